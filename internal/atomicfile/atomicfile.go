@@ -1,0 +1,79 @@
+// Package atomicfile replaces files so that a reader sees the old content or
+// the new, and never a part.
+package atomicfile
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+)
+
+const tempPrefix = ".procsafe-tmp-"
+
+// Write replaces path with data. The result survives a kill, and a power loss
+// once Write has returned. The umask applies to perm. A symbolic link at path
+// is replaced, not followed.
+func Write(path string, data []byte, perm fs.FileMode) error {
+	if err := replace(path, data, perm, true); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// WriteNoSync is [Write] without the wait for the disk: after a power loss
+// the file may be old or empty.
+func WriteNoSync(path string, data []byte, perm fs.FileMode) error {
+	return replace(path, data, perm, false)
+}
+
+func replace(path string, data []byte, perm fs.FileMode, durable bool) error {
+	temp := TempPath(filepath.Dir(path))
+	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err == nil && durable {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		_ = os.Remove(temp) // the first error is the cause
+	}
+	return err
+}
+
+// TempPath returns an unused name in dir for something that will be renamed
+// into place.
+func TempPath(dir string) string {
+	return filepath.Join(dir, tempPrefix+rand.Text())
+}
+
+// IsTemp reports whether a base name came from [TempPath], so that what a
+// killed writer left can be swept.
+func IsTemp(name string) bool {
+	return strings.HasPrefix(name, tempPrefix)
+}
+
+// SyncDir makes the names in dir durable, where the system can.
+func SyncDir(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	file, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	err = file.Sync()
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		err = nil // some network and FUSE file systems
+	}
+	return errors.Join(err, file.Close())
+}
