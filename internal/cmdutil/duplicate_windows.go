@@ -1,0 +1,16 @@
+package cmdutil
+
+import (
+	"os"
+
+	"golang.org/x/sys/windows"
+)
+
+func duplicate(file *os.File) (*os.File, error) {
+	self := windows.CurrentProcess()
+	var handle windows.Handle
+	if err := windows.DuplicateHandle(self, windows.Handle(file.Fd()), self, &handle, 0, false, windows.DUPLICATE_SAME_ACCESS); err != nil {
+		return nil, os.NewSyscallError("DuplicateHandle", err)
+	}
+	return os.NewFile(uintptr(handle), file.Name()), nil
+}

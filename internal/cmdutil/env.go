@@ -1,0 +1,52 @@
+// Package cmdutil adapts an exec.Cmd that a caller has built, without changing
+// what the caller asked of it.
+package cmdutil
+
+import (
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// LookupEnv returns the value that a child started with env would see.
+func LookupEnv(env []string, name string) (string, bool) {
+	for _, entry := range slices.Backward(env) {
+		if defines(entry, name) {
+			return entry[len(name)+1:], true
+		}
+	}
+	return "", false
+}
+
+// Getenv is [LookupEnv] where unset and empty mean the same.
+func Getenv(env []string, name string) string {
+	value, _ := LookupEnv(env, name)
+	return value
+}
+
+// Setenv returns a copy of env in which name has the value.
+func Setenv(env []string, name, value string) []string {
+	return append(Unsetenv(env, name), name+"="+value)
+}
+
+// Unsetenv returns a copy of env without the names. It is never nil, which
+// os/exec would read as "inherit everything".
+func Unsetenv(env []string, names ...string) []string {
+	kept := make([]string, 0, len(env)+1)
+	for _, entry := range env {
+		if !slices.ContainsFunc(names, func(name string) bool { return defines(entry, name) }) {
+			kept = append(kept, entry)
+		}
+	}
+	return kept
+}
+
+func defines(entry, name string) bool {
+	if len(entry) <= len(name) || entry[len(name)] != '=' {
+		return false
+	}
+	if runtime.GOOS == "windows" {
+		return strings.EqualFold(entry[:len(name)], name)
+	}
+	return entry[:len(name)] == name
+}
