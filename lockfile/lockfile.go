@@ -1,0 +1,185 @@
+package lockfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"sync"
+)
+
+var (
+	// ErrLocked means that [Options.NoWait] was set and the lock is taken.
+	ErrLocked = errors.New("already locked")
+
+	// ErrReplaced means that the locked file was removed or replaced, so
+	// that the lock no longer keeps out those who come by its path.
+	ErrReplaced = errors.New("the lock file was removed or replaced while it was held")
+
+	// ErrReentrant means that the context comes from a [Do] that still holds
+	// the same lock, in either mode.
+	ErrReentrant = errors.New("already held by an enclosing Do; locks are not reentrant")
+)
+
+// Options says how to take a lock. The zero value waits for an exclusive one.
+type Options struct {
+	_ [0]func() // not comparable, so that it can grow
+
+	// Shared admits other shared holders. It needs only read access to an
+	// existing file.
+	Shared bool
+
+	// NoWait fails with an error that matches [ErrLocked] instead of
+	// waiting. It fails only while somebody holds the lock: in a conflicting
+	// mode, or shared with a writer waiting for it.
+	NoWait bool
+
+	// Inherit makes [Lock.File] available for exec.Cmd.ExtraFiles. The lock
+	// then lasts until it is released here and every process that inherited
+	// the descriptor has closed it or ended, even if this process is killed.
+	// On Windows it fails with [errors.ErrUnsupported].
+	Inherit bool
+
+	// Purpose is shown to waiters, and stored in the side file: put no secret
+	// in it. It is cut to 512 bytes.
+	Purpose string
+
+	// OnWait is called at most once, on the caller's goroutine, when the
+	// caller has joined the queue. It gets the longest-standing holder, or the
+	// zero Holder if none is known. Others queue behind it, so it should
+	// return soon.
+	OnWait func(Holder)
+
+	// Logger is told of waits. Nil logs nothing.
+	Logger *slog.Logger
+}
+
+func (opts Options) logger() *slog.Logger {
+	if opts.Logger == nil {
+		return silent
+	}
+	return opts.Logger
+}
+
+var silent = slog.New(slog.DiscardHandler)
+
+// A Lock is a lock that is held until Release or the end of the process; the
+// garbage collector never releases it. It is safe for concurrent use.
+type Lock struct {
+	path string      // absolute, with the caller's symbolic links
+	info fs.FileInfo // of the locked file
+
+	mu    sync.Mutex
+	claim *claim // nil once released
+}
+
+// held keeps every Lock reachable, since collecting a file closes it.
+var held sync.Map
+
+// Acquire locks the file at path, and creates it and its parent directories
+// if they are missing. What it creates in a group-writable directory is open
+// to that group, whatever the umask.
+//
+// It waits until the lock is free or ctx ends. In that case the error matches
+// ctx.Err() and names the holder. Once Acquire has returned, ctx has no effect
+// on the lock.
+func Acquire(ctx context.Context, path string, opts Options) (*Lock, error) {
+	req := newRequest(ctx, path, opts)
+	return req.run(req.lockFile)
+}
+
+// Do calls fn while it holds the lock at path, and releases it when fn
+// returns or panics. It returns the error of fn, joined with that of
+// [Lock.Release] if there is one.
+//
+// While fn runs, taking the same lock with the context that it was given
+// fails with [ErrReentrant].
+func Do(ctx context.Context, path string, opts Options, fn func(context.Context) error) (err error) {
+	lock, err := Acquire(ctx, path, opts)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if releaseErr := lock.Release(); releaseErr != nil {
+			err = errors.Join(err, releaseErr)
+		}
+	}()
+	return fn(context.WithValue(ctx, sectionKey{}, &section{lock: lock, outer: innermostSection(ctx)}))
+}
+
+// Release gives up the lock. With [Options.Inherit] it only closes this
+// process's descriptor, so the lock stays with children that have it.
+//
+// The lock is given up even if the error matches [ErrReplaced]. Further calls
+// do nothing and return nil.
+func (l *Lock) Release() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.claim == nil {
+		return nil
+	}
+	err := errors.Join(verifyIdentity(l.path, l.info), l.claim.drop())
+	l.claim = nil
+	held.Delete(l)
+	return annotate(l.path, err)
+}
+
+// Check returns nil if the lock is held and its path still names the locked
+// file. The error matches [ErrReplaced] if the file was removed or replaced,
+// and [fs.ErrClosed] after Release.
+func (l *Lock) Check() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.claim == nil {
+		return annotate(l.path, fmt.Errorf("released: %w", fs.ErrClosed))
+	}
+	return annotate(l.path, verifyIdentity(l.path, l.info))
+}
+
+// File returns the descriptor that carries the lock, for exec.Cmd.ExtraFiles.
+// Release closes it. It is nil without [Options.Inherit], and after Release.
+func (l *Lock) File() *os.File {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.claim == nil {
+		return nil
+	}
+	return l.claim.handle.file()
+}
+
+func (l *Lock) holds(file fs.FileInfo) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.claim != nil && os.SameFile(l.info, file)
+}
+
+// A section is a running Do, as its context remembers it.
+type section struct {
+	lock  *Lock
+	outer *section
+}
+
+type sectionKey struct{}
+
+func innermostSection(ctx context.Context) *section {
+	inner, _ := ctx.Value(sectionKey{}).(*section)
+	return inner
+}
+
+func insideSectionOf(ctx context.Context, file fs.FileInfo) bool {
+	for s := innermostSection(ctx); s != nil; s = s.outer {
+		if s.lock.holds(file) {
+			return true
+		}
+	}
+	return false
+}
+
+func annotate(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("lock %s: %w", path, err)
+}

@@ -1,0 +1,82 @@
+//go:build unix
+
+package lockfile
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// O_NONBLOCK, so that a FIFO put in the file's place cannot hang the open.
+	openFlags = os.O_RDONLY | unix.O_NONBLOCK
+	noFollow  = unix.O_NOFOLLOW
+)
+
+func identify(_ string, info fs.FileInfo) fileID {
+	stat := info.Sys().(*syscall.Stat_t)
+	return fileID{device: uint64(stat.Dev), inode: stat.Ino} //nolint:unconvert // Dev's type varies
+}
+
+// openLocked returns nil, and no error, if the lock is taken.
+func openLocked(path string, shared, wait bool) (*os.File, error) {
+	how := unix.LOCK_EX
+	if shared {
+		how = unix.LOCK_SH
+	}
+	if !wait {
+		how |= unix.LOCK_NB
+	}
+	file, err := openAndFlock(path, openFlags, how)
+	if errors.Is(err, unix.EBADF) || errors.Is(err, unix.EIO) {
+		// NFS locks exclusively only what is open for writing.
+		file, err = openAndFlock(path, openFlags|os.O_RDWR, how)
+	}
+	if errors.Is(err, unix.EWOULDBLOCK) && !wait {
+		return nil, nil
+	}
+	return file, err
+}
+
+func openAndFlock(path string, flags, how int) (*os.File, error) {
+	file, err := os.OpenFile(path, flags, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(file.Fd()), how); err != nil {
+		_ = file.Close() // err is the cause
+		return nil, err
+	}
+	return file, nil
+}
+
+// shareLikeParent opens a new file or directory to those who may write to its
+// parent, and so could replace it anyway. It does what it can: the lock works
+// for its creator regardless.
+func shareLikeParent(created *os.File) {
+	dir, err := os.Stat(parent(created.Name()))
+	if err != nil || dir.Mode()&0o020 == 0 || dir.Mode()&(fs.ModeSticky|0o002) == fs.ModeSticky|0o002 {
+		return
+	}
+	info, err := created.Stat()
+	if err != nil {
+		return
+	}
+	var grant fs.FileMode
+	if created.Chown(-1, int(dir.Sys().(*syscall.Stat_t).Gid)) == nil {
+		grant |= 0o070
+	}
+	if dir.Mode()&0o002 != 0 {
+		grant |= 0o077
+	}
+	if info.IsDir() {
+		grant |= dir.Mode() & fs.ModeSticky
+	} else {
+		grant &^= 0o011
+	}
+	_ = created.Chmod(info.Mode() | grant)
+}

@@ -1,0 +1,205 @@
+package lockfile
+
+import (
+	"container/list"
+	"log/slog"
+	"slices"
+	"time"
+)
+
+const (
+	// handOverTime is how long OnWait is put off when no holder is known,
+	// since a new one may be about to write its record.
+	handOverTime = 5 * time.Millisecond
+
+	// shortcutPause is how often a waiter that is not the head of its lane
+	// wakes, to try its shortcut.
+	shortcutPause = 500 * time.Millisecond
+
+	// abandonedPause is how often the head tries the lock while it waits
+	// behind a cancelled flock, which may want more than it does.
+	abandonedPause = 10 * time.Millisecond
+)
+
+// A waiter takes a request through three waits: for the head of its lane,
+// for the tickets of other processes, and for the lock itself.
+type waiter struct {
+	*request
+	lane      *lane
+	openQueue func() *sideFile
+	holders   func() []record
+	shortcut  func() (*Lock, error) // if set, is tried now and then while others are ahead
+
+	place   *list.Element // in the lane
+	turn    chan struct{} // closed at the head of the lane
+	queue   *sideFile     // open from then on
+	ticket  ticket
+	ahead   []ticket
+	unknown bool // a first look found no holder to announce
+}
+
+func newWaiter(r *request, id fileID, openQueue func() *sideFile, holders func() []record) *waiter {
+	return &waiter{request: r, lane: useLane(id), openQueue: openQueue, holders: holders}
+}
+
+// tryOrEnqueue calls try if the lane is empty, and joins the lane unless that
+// settles the matter.
+func (w *waiter) tryOrEnqueue(try func() (*Lock, error)) (*Lock, error) {
+	w.lane.mu.Lock()
+	defer w.lane.mu.Unlock()
+	empty := w.lane.turns.Len() == 0
+	if empty {
+		if lock, err := try(); lock != nil || err != nil {
+			return lock, err
+		}
+	}
+	w.turn = make(chan struct{})
+	w.place = w.lane.turns.PushBack(w.turn)
+	if empty {
+		close(w.turn)
+	}
+	return nil, nil
+}
+
+func (w *waiter) leave() {
+	w.queue.close()
+	if w.place != nil {
+		w.lane.dequeue(w.place)
+	}
+	w.lane.done()
+}
+
+// reachFront waits until nobody is ahead. It returns a lock only if the
+// shortcut gave one.
+func (w *waiter) reachFront() (*Lock, error) {
+	for !isClosed(w.turn) {
+		if _, lock, err := w.pauseInQueue(w.turn, shortcutPause); lock != nil || err != nil {
+			return lock, err
+		}
+	}
+	w.queue = w.openQueue()
+	w.ticket, w.ahead = w.queue.takeTicket(w.opts.Shared)
+	for len(w.ahead) > 0 {
+		i, gone := w.lane.watchOne(w.queue, w.ahead)
+		isGone, lock, err := w.pauseInQueue(gone, beat)
+		if lock != nil || err != nil {
+			return lock, err
+		}
+		if isGone || !w.queue.stillWaiting(w.ahead[i]) {
+			w.ahead = slices.Delete(w.ahead, i, i+1)
+			w.ahead = slices.DeleteFunc(w.ahead, func(t ticket) bool { return !w.queue.stillWaiting(t) })
+		}
+	}
+	return nil, nil
+}
+
+func (w *waiter) pauseInQueue(event <-chan struct{}, limit time.Duration) (bool, *Lock, error) {
+	happened, err := w.pause(event, limit)
+	if happened || err != nil || w.shortcut == nil {
+		return happened, nil, err
+	}
+	w.lane.mu.Lock()
+	defer w.lane.mu.Unlock()
+	lock, err := w.shortcut()
+	return false, lock, err
+}
+
+// lockAtFront waits for the holders to leave.
+func (w *waiter) lockAtFront(site site) (*Lock, error) {
+	for {
+		abandoned := w.lane.abandonedWait()
+		if lock, err := w.try(site); lock != nil || err != nil {
+			return lock, err
+		}
+		if abandoned == nil {
+			return w.lockInKernel(newClaim(site, w.opts))
+		}
+		if _, err := w.pause(abandoned, abandonedPause); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (w *waiter) lockInKernel(claim *claim) (*Lock, error) {
+	var lockErr error
+	returned := make(chan struct{})
+	go func() {
+		defer close(returned)
+		_, lockErr = claim.lock(true)
+	}()
+	finished := false
+	defer func() { // also if OnWait panics
+		if !finished {
+			w.lane.abandon(claim, returned)
+		}
+	}()
+	for !finished {
+		var err error
+		if finished, err = w.pause(returned, beat); err != nil {
+			return nil, err
+		}
+	}
+	return claim.conclude(true, lockErr)
+}
+
+// pause waits for event, for at most limit, and reports whether it happened.
+// It is where a waiter announces itself, keeps its ticket valid and gives up.
+func (w *waiter) pause(event <-chan struct{}, limit time.Duration) (bool, error) {
+	if w.ctx.Err() != nil {
+		return false, w.giveUp()
+	}
+	if w.announce(); !w.announced {
+		limit = min(limit, handOverTime)
+	}
+	w.ticket = w.queue.renew(w.ticket)
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	select {
+	case <-w.ctx.Done():
+	case <-event:
+	case <-timer.C:
+	}
+	if w.ctx.Err() != nil {
+		return false, w.giveUp()
+	}
+	return isClosed(event), nil
+}
+
+func (w *waiter) giveUp() error {
+	return refusal(w.ctx.Err(), w.currentHolders())
+}
+
+func (w *waiter) currentHolders() []record {
+	w.lane.mu.Lock()
+	defer w.lane.mu.Unlock()
+	return w.holders()
+}
+
+func (w *waiter) announce() {
+	log := w.opts.logger()
+	if w.announced || w.opts.OnWait == nil && !log.Enabled(w.ctx, slog.LevelInfo) {
+		w.announced = true
+		return
+	}
+	var holder Holder
+	if holders := w.currentHolders(); len(holders) > 0 {
+		holder = holders[0].Holder
+	} else if !w.unknown {
+		w.unknown = true
+		return
+	}
+	w.announced = true
+	log.InfoContext(w.ctx, "waiting for a lock", "path", w.path, "holder", holder.String())
+	if w.opts.OnWait != nil {
+		w.opts.OnWait(holder)
+	}
+}
+
+func isClosed(event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	default:
+		return false
+	}
+}
