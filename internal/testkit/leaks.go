@@ -12,17 +12,30 @@ import (
 	"time"
 )
 
-// settledLeaks polls, because the end of a goroutine or of an orphan is not
-// an event that anyone can wait for.
-func settledLeaks(marker string, patience time.Duration) []string {
-	deadline := time.Now().Add(patience)
-	for {
-		leaks := append(leakedGoroutines(), LeakedProcesses(marker)...)
-		if len(leaks) == 0 || time.Now().After(deadline) {
-			return leaks
-		}
-		time.Sleep(10 * time.Millisecond)
+// settle polls, because the end of a goroutine or of an orphan is not an
+// event that anyone can wait for.
+func settle(patience time.Duration, settled func() bool) {
+	for deadline := time.Now().Add(patience); !settled() && time.Now().Before(deadline); {
+		time.Sleep(2 * time.Millisecond)
 	}
+}
+
+func settledLeaks(marker string, patience time.Duration) (leaks []string) {
+	settle(patience, func() bool {
+		leaks = append(leakedGoroutines(), LeakedProcesses(marker)...)
+		return len(leaks) == 0
+	})
+	return leaks
+}
+
+// SettledProcesses is [LeakedProcesses] once those that are about to end have
+// had that long to do so.
+func SettledProcesses(marker string, patience time.Duration) (leaks []string) {
+	settle(patience, func() bool {
+		leaks = LeakedProcesses(marker)
+		return len(leaks) == 0
+	})
+	return leaks
 }
 
 func leakedGoroutines() []string {

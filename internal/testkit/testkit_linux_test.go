@@ -49,3 +49,17 @@ func TestLeakCheckSeesAGoroutine(t *testing.T) {
 	<-started
 	require.Contains(t, strings.Join(leakedGoroutines(), ""), "TestLeakCheckSeesAGoroutine.func")
 }
+
+func TestKillTreeEndsAnotherSessionToo(t *testing.T) {
+	gate, marker := TempGate(t), "TREE_TEST="+t.TempDir()
+	cmd := exec.Command("sh", "-c", "setsid sh -c "+ShellQuote(gate.Script()+"; true")+"; true")
+	cmd.Env = append(os.Environ(), marker)
+	require.NoError(t, cmd.Start())
+	require.NoError(t, gate.Await(t.Context()))
+	require.Len(t, Descendants(cmd.Process.Pid), 2)
+
+	KillTree(cmd.Process.Pid)
+
+	require.EqualError(t, cmd.Wait(), "signal: killed")
+	require.Empty(t, LeakedProcesses(marker))
+}
