@@ -1,0 +1,134 @@
+//go:build unix
+
+package execx
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A group is the leader and its process group. Their id cannot be reused while
+// the leader is unreaped, so it is reaped as late as possible.
+type group struct {
+	id      int
+	process *os.Process
+	handle  pidfd
+	exited  chan struct{}
+	retired bool // the id may be someone else's
+
+	reapOnce sync.Once
+	reaped   chan struct{}
+	state    *os.ProcessState
+	err      error
+}
+
+func watchGroup(leader *os.Process) *group {
+	g := &group{
+		id:      leader.Pid,
+		process: leader,
+		handle:  openPidfd(leader.Pid),
+		exited:  make(chan struct{}),
+		reaped:  make(chan struct{}),
+	}
+	go func() {
+		defer close(g.exited)
+		if !g.handle.awaitExit(g.id) {
+			g.reap()
+		}
+	}()
+	return g
+}
+
+func (g *group) reap() {
+	g.reapOnce.Do(func() {
+		g.state, g.err = g.process.Wait()
+		close(g.reaped)
+	})
+}
+
+// signal sends sig to the group, unless its id may have been reused.
+func (g *group) signal(sig syscall.Signal) error {
+	if g.retired {
+		return unix.ESRCH
+	}
+	err := g.handle.signalGroup(sig)
+	if errors.Is(err, errors.ErrUnsupported) {
+		// An id stays taken while its group has a member. So if a process has
+		// the id of our reaped leader, our group has ended.
+		if isClosed(g.reaped) && !errors.Is(unix.Kill(g.id, 0), unix.ESRCH) {
+			err = unix.ESRCH
+		} else {
+			err = unix.Kill(-g.id, sig)
+		}
+	}
+	g.retired = errors.Is(err, unix.ESRCH) && isClosed(g.reaped)
+	return err
+}
+
+// exists reports whether the group has a member, which may be a zombie.
+func (g *group) exists() bool { return !errors.Is(g.signal(0), unix.ESRCH) }
+
+// leaderStrayed reports whether the leader has joined another group.
+func (g *group) leaderStrayed() bool {
+	if isClosed(g.exited) {
+		return false
+	}
+	id, err := unix.Getpgid(g.id)
+	return err == nil && id != g.id
+}
+
+// reapOrphans collects the dead members that this process has inherited, as
+// PID 1 does. The leader must have been reaped.
+func (g *group) reapOrphans() {
+	for g.exists() {
+		if pid, _ := unix.Wait4(-g.id, nil, unix.WNOHANG, nil); pid <= 0 {
+			return
+		}
+	}
+}
+
+// release returns the leader's exit status. One that is still running is
+// reaped whenever it ends.
+func (g *group) release() (*os.ProcessState, error) {
+	if !isClosed(g.exited) {
+		go func() {
+			<-g.exited
+			g.reap()
+			g.handle.close()
+		}()
+		return nil, errors.New("the command has outlived SIGKILL")
+	}
+	g.reap()
+	g.handle.close()
+	return g.state, g.err
+}
+
+// groupAttributes returns the caller's attributes, plus a new process group.
+func groupAttributes(callers *syscall.SysProcAttr) (*syscall.SysProcAttr, error) {
+	var attr syscall.SysProcAttr
+	if callers != nil {
+		attr = *callers
+	}
+	if attr.Pgid != 0 {
+		return nil, errors.New("execx: SysProcAttr.Pgid is set, but a run needs a process group of its own: leave it zero")
+	}
+	// A background group that reads its terminal is frozen by SIGTTIN. Without
+	// a terminal, a prompt on /dev/tty fails and an inherited Stdin works.
+	if !attr.Setpgid && !attr.Foreground && !attr.Noctty && hasTerminal() {
+		attr.Setsid = true
+	}
+	attr.Setpgid = !attr.Setsid
+	return &attr, nil
+}
+
+var hasTerminal = sync.OnceValue(func() bool {
+	fd, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err == nil {
+		_ = unix.Close(fd)
+	}
+	return err == nil
+})

@@ -1,0 +1,96 @@
+//go:build unix
+
+package execx
+
+import "github.com/procsafe/procsafe/internal/proctable"
+
+// A member is a process of the run.
+type member struct {
+	proctable.Process
+	nested string // the runs inside ours that it belongs to, as in a marker
+}
+
+// evidence is what ties processes to one run.
+type evidence struct {
+	id        string
+	leader    int      // 0 once it is reaped
+	group     int      // 0 once the id may have been reused
+	since     uint64   // when the leader started
+	pipes     []string // the run's own output pipes
+	known     map[int]member
+	groupOnly bool // what has left the group is spared
+}
+
+// members judges which processes of table belong to the run, dead or alive.
+func (e evidence) members(table *snapshot) map[int]member {
+	found := make(map[int]member)
+	var add func(p *sighting, nested string)
+	add = func(p *sighting, nested string) {
+		if _, seen := found[p.PID]; seen {
+			return
+		}
+		if own, marked := nestedRuns(p.marker, e.id); marked {
+			nested = own
+		}
+		found[p.PID] = member{Process: p.Process, nested: nested}
+		for _, relative := range e.relatives(table, p) {
+			add(relative, nested)
+		}
+	}
+	for _, p := range e.roots(table) {
+		nested := ""
+		if old, ok := e.known[p.PID]; ok && old.Start == p.Start {
+			nested = old.nested
+		}
+		add(p, nested)
+	}
+	return found
+}
+
+// roots returns the processes that belong to the run on their own evidence.
+func (e evidence) roots(table *snapshot) []*sighting {
+	var roots []*sighting
+	if e.group != 0 {
+		roots = append(roots, table.byGroup[e.group]...)
+	}
+	if e.groupOnly {
+		return roots
+	}
+	if leader := table.byPID[e.leader]; leader != nil {
+		roots = append(roots, leader)
+	}
+	for pid, old := range e.known {
+		if p := table.byPID[pid]; p != nil && p.Start == old.Start {
+			roots = append(roots, p)
+		}
+	}
+	for _, trace := range append([]string{e.id}, e.pipes...) {
+		for _, p := range table.byTrace[trace] {
+			if p.Start >= e.since {
+				roots = append(roots, p)
+			}
+		}
+	}
+	return roots
+}
+
+// relatives returns the processes that belong to the run because p does.
+func (e evidence) relatives(table *snapshot, p *sighting) []*sighting {
+	if e.groupOnly {
+		return nil
+	}
+	var relatives []*sighting
+	// A scan is not atomic: an older process is tied to an earlier owner of the pid.
+	for _, tied := range [][]*sighting{table.byParent[p.PID], table.byGroup[p.PID]} {
+		for _, other := range tied {
+			if other.Start >= p.Start {
+				relatives = append(relatives, other)
+			}
+		}
+	}
+	// The middle process of a double fork is a zombie, which shows no traces.
+	if founder := table.byPID[p.SID]; founder != nil && founder.Dead() && founder.Start >= e.since && p.SID == p.PGID {
+		relatives = append(relatives, founder)
+	}
+	return relatives
+}

@@ -1,0 +1,135 @@
+package execx
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"os"
+	"syscall"
+	"time"
+)
+
+// Options says when and how a run is stopped. The zero value has no timeout,
+// and on a cancel sends SIGTERM to the tree and SIGKILL 10 seconds later.
+type Options struct {
+	_ [0]func() // not comparable, so that it can grow
+
+	// Timeout stops the run this long after the call of Run or Start. Zero
+	// means none. A negative one has passed already, so nothing is started.
+	Timeout time.Duration
+
+	// Grace is the time from the first signal to SIGKILL. Zero means 10
+	// seconds; [NoEscalation] means never.
+	Grace time.Duration
+
+	// Drain is how long output may take to reach the Cmd's writers after the
+	// tree has ended; then the run fails with [ErrOutputBlocked]. Zero means 5
+	// seconds, and at most 1 second more once a stop has been asked for.
+	Drain time.Duration
+
+	// Signal is the first signal. Nil means SIGTERM. SIGCONT follows it, so
+	// that a stopped process can run its handler.
+	Signal os.Signal
+
+	// Target says who gets the first signal. SIGKILL always reaches all.
+	Target Target
+
+	// Leftovers says what happens to descendants after a normal exit.
+	Leftovers Leftovers
+
+	// Watchdog stops the run in the same way if this process dies, and keeps
+	// its output pipes writable meanwhile. It costs one /bin/sh per run, which
+	// needs cat, grep and sleep. Where it cannot run, Start fails.
+	Watchdog bool
+
+	// Kill, once closed, acts as [Process.Kill]. It serves callers that hold
+	// no Process, as on a second Ctrl-C. If it is closed, nothing is started.
+	Kill <-chan struct{}
+
+	// Logger is told of stops and kills, but never of arguments, environment
+	// or output. Nil means no log.
+	Logger *slog.Logger
+}
+
+// NoEscalation as [Options.Grace] waits for the tree however long it takes.
+// Only [Process.Kill] and [Options.Kill] then send SIGKILL.
+const NoEscalation time.Duration = -1
+
+// A Target says who gets the first signal. The zero value leaves the choice to
+// the package that runs the command; here it means Tree.
+type Target int
+
+const (
+	// Tree signals the command and all its descendants at once.
+	Tree Target = iota + 1
+	// Leader signals the command alone, so that it can wind its children down.
+	// What is left when it has exited then gets the signal too.
+	Leader
+)
+
+// Leftovers says what happens to the descendants of a command that has exited
+// by itself. They are stopped as a run is: signal, grace, SIGKILL.
+type Leftovers int
+
+const (
+	// StopGroup stops what stayed in the process group, and spares daemons
+	// that detached on purpose, such as gpg-agent or an ssh master.
+	StopGroup Leftovers = iota
+	// StopAll stops those too, for one scan of /proc per run. On macOS and the
+	// BSDs, Start fails with [errors.ErrUnsupported].
+	StopAll
+	// Keep stops nothing.
+	Keep
+)
+
+const (
+	defaultGrace = 10 * time.Second
+	// terraformGrace must outlast the provider call in flight.
+	terraformGrace = 5 * time.Minute
+)
+
+// TerraformOptions returns the options under which Terraform and OpenTofu save
+// their state and release its lock: one SIGINT, to the leader, and a grace of
+// 5 minutes. SIGTERM to the tree kills the providers instead, and the resource
+// that is being created is never recorded.
+func TerraformOptions() Options {
+	return Options{Signal: os.Interrupt, Target: Leader, Grace: terraformGrace}
+}
+
+func (o Options) withDefaults() Options {
+	o.Grace = cmp.Or(o.Grace, defaultGrace)
+	o.Target = cmp.Or(o.Target, Tree)
+	if o.Signal == nil {
+		o.Signal = syscall.SIGTERM
+	}
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	return o
+}
+
+// highestSignal is the largest number that any platform gives a signal.
+const highestSignal = 128
+
+func (o Options) validate() error {
+	sig, _ := o.Signal.(syscall.Signal)
+	switch {
+	case o.Grace < 0 && o.Grace != NoEscalation:
+		return errors.New("execx: Options.Grace is negative: use a positive duration or NoEscalation")
+	case o.Drain < 0:
+		return errors.New("execx: Options.Drain is negative: use a positive duration, or zero for the default")
+	case sig <= 0 || sig > highestSignal:
+		return errors.New("execx: Options.Signal is not a signal of this system: use one such as syscall.SIGTERM")
+	case o.Target != Tree && o.Target != Leader:
+		return errors.New("execx: Options.Target is neither Tree nor Leader")
+	case o.Leftovers < StopGroup || o.Leftovers > Keep:
+		return errors.New("execx: Options.Leftovers is not StopGroup, StopAll or Keep")
+	}
+	return nil
+}
+
+// signal returns the first signal of valid options.
+func (o Options) signal() syscall.Signal {
+	sig, _ := o.Signal.(syscall.Signal)
+	return sig
+}

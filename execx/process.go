@@ -1,0 +1,120 @@
+package execx
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"sync"
+	"time"
+)
+
+// Run starts cmd and waits for it: see [Start] and [Process.Wait].
+func Run(ctx context.Context, cmd *exec.Cmd, opts Options) (Result, error) {
+	p, err := start(ctx, cmd, opts)
+	if err != nil {
+		if stop := (*stopError)(nil); errors.As(err, &stop) {
+			return stop.result(), err
+		}
+		return Result{ExitCode: -1}, err
+	}
+	p.supervise()
+	return p.Wait()
+}
+
+// Start starts cmd in a process group of its own. The run is stopped when ctx
+// ends; if it has ended already, nothing is started. The caller must call
+// [Process.Wait], and none of cmd's own Start, Run and Wait.
+//
+// Env, Dir, Stdin, the writers and pipes, ExtraFiles and SysProcAttr are
+// honoured. A nil Stdin is empty. Setsid stands in for Setpgid, and is the
+// default while this process has a terminal, where a background group would
+// freeze at a prompt. A non-zero Pgid is an error. Cancel and WaitDelay are
+// overwritten, so the context of [exec.CommandContext] acts as [Process.Stop].
+//
+// A program that is still open for writing (ETXTBSY) is tried for 3 seconds.
+func Start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
+	p, err := start(ctx, cmd, opts)
+	if err != nil {
+		return nil, err
+	}
+	go p.supervise()
+	return p, nil
+}
+
+// A Process is a running command with its descendants. Its methods may be
+// called from any goroutine, any number of times.
+type Process struct {
+	ctx      context.Context // the caller's, with Options.Timeout
+	cancel   context.CancelCauseFunc
+	endTimer context.CancelFunc
+	cmd      *exec.Cmd
+	opts     Options
+	pid      int
+	began    time.Time
+
+	tree     *tree
+	streams  streams
+	watchdog *watchdog // nil without Options.Watchdog
+
+	kill     chan struct{}
+	killOnce sync.Once
+	done     chan struct{} // the tree has ended
+	finished chan struct{} // so has its output, and the fields below are final
+	waitOnce sync.Once
+
+	state  *os.ProcessState
+	result Result
+	err    error
+}
+
+// Pid returns the command's process id, which is also that of its group.
+func (p *Process) Pid() int { return p.pid }
+
+// Stop begins the graceful stop and returns at once. It does nothing if a stop
+// is under way or the command has exited.
+func (p *Process) Stop() {
+	if contextStop(p.ctx) == nil {
+		p.cancel(nil)
+	}
+}
+
+// Kill sends SIGKILL to the tree, cutting any grace short, and returns at once.
+// It does nothing once the tree has ended.
+func (p *Process) Kill() {
+	p.killOnce.Do(func() { close(p.kill) })
+	p.Stop()
+}
+
+// Done returns a channel that is closed when the tree has ended. Output may
+// then still be on its way to the writers; Wait waits for that too.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Wait waits until the tree has ended and its output has been written. It
+// closes the Cmd's StdoutPipe and other pipes and sets its ProcessState, so
+// read such a pipe first. It does not wait for a blocked Stdin reader.
+//
+// A plain failure returns the [*exec.ExitError] itself. A run that was stopped
+// returns an error even if the command then exits 0; it matches either
+// [context.DeadlineExceeded] or [context.Canceled]. No Write to the Cmd's
+// writers is in flight unless the error matches [ErrOutputBlocked].
+//
+// If a writer fails, the command goes on, the rest of that output is dropped,
+// and the error matches the writer's. After 64 MiB of it the run is stopped.
+func (p *Process) Wait() (Result, error) {
+	<-p.finished
+	p.waitOnce.Do(func() {
+		releaseStarted(p.cmd)
+		p.cmd.ProcessState = p.state
+	})
+	return p.result, p.err
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,109 @@
+package execx
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/internal/proctable"
+)
+
+// signalProcessGroup is PIDFD_SIGNAL_PROCESS_GROUP, of Linux 6.9.
+const signalProcessGroup = 1 << 2
+
+// A pidfd names a process for good, whoever gets its pid later. The zero value
+// stands for one that an old kernel or a seccomp profile has refused.
+type pidfd struct {
+	file *os.File
+	fd   int
+}
+
+// openPidfd opens a second pidfd: that of package os must stay blocking.
+func openPidfd(pid int) pidfd {
+	fd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return pidfd{}
+	}
+	// Only a non-blocking file joins the poller. If this fails, awaitExit does
+	// without it.
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK)
+	return pidfd{file: os.NewFile(uintptr(fd), "pidfd"), fd: fd}
+}
+
+// awaitExit waits for a child's exit without reaping it, and reports whether it
+// could. With a pidfd it occupies no thread.
+func (h pidfd) awaitExit(pid int) bool {
+	var err error
+	exited := func(flags int) bool {
+		var info unix.Siginfo
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			err = unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOWAIT|flags, nil)
+		}
+		return err != nil || info.Signo != 0
+	}
+	conn, connErr := h.file.SyscallConn()
+	if connErr != nil || conn.Read(func(uintptr) bool { return exited(unix.WNOHANG) }) != nil {
+		exited(0)
+	}
+	return err == nil
+}
+
+func (h pidfd) signalGroup(sig syscall.Signal) error {
+	if h.file == nil {
+		return errors.ErrUnsupported
+	}
+	err := unix.PidfdSendSignal(h.fd, sig, nil, signalProcessGroup)
+	if err != nil && !errors.Is(err, unix.ESRCH) {
+		return errors.ErrUnsupported
+	}
+	return err
+}
+
+func (h pidfd) close() { _ = h.file.Close() }
+
+// signalProcess sends sig to p, unless its pid names another process by now.
+func signalProcess(p proctable.Process, sig syscall.Signal) error {
+	// Opened before the check, the pidfd names the process that passed it.
+	fd, openErr := unix.PidfdOpen(p.PID, 0)
+	if openErr == nil {
+		defer unix.Close(fd)
+	}
+	if _, same := p.Reread(); !same {
+		return unix.ESRCH
+	}
+	if openErr == nil {
+		if err := unix.PidfdSendSignal(fd, sig, nil, 0); err == nil || errors.Is(err, unix.ESRCH) {
+			return err
+		}
+	}
+	return unix.Kill(p.PID, sig)
+}
+
+// openForWriting reports whether exec is known to fail with ETXTBSY: the kernel
+// refuses the file's owner a read lease on the same ground.
+func openForWriting(path string) bool {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	// A writer that arrives now is announced by a signal: pick a harmless one.
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETSIG, int(unix.SIGURG)); err != nil {
+		return false
+	}
+	if _, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK); err == nil {
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
+	}
+	// Network file systems refuse leases for reasons of their own.
+	return errors.Is(err, unix.EAGAIN) && modifiedLately(fd)
+}
+
+func modifiedLately(fd int) bool {
+	const lately = 60 // seconds
+	var stat unix.Stat_t
+	var now unix.Timespec
+	return unix.Fstat(fd, &stat) == nil && unix.ClockGettime(unix.CLOCK_REALTIME, &now) == nil &&
+		now.Sec-stat.Ctim.Sec < lately
+}

@@ -1,0 +1,120 @@
+package execx
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+// A tree is a Job Object. A process leaves it only by CREATE_BREAKAWAY_FROM_JOB,
+// which is how a daemon detaches on purpose.
+type tree struct {
+	job       windows.Handle
+	pid       uint32
+	breakaway bool
+	asked     bool
+
+	exit  chan struct{}
+	state *os.ProcessState
+	err   error
+}
+
+func newTree(cmd *exec.Cmd, opts Options) (*tree, error) {
+	var attr syscall.SysProcAttr
+	if cmd.SysProcAttr != nil {
+		attr = *cmd.SysProcAttr
+	}
+	// Suspended, it cannot start a child before it is in the job.
+	attr.CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_SUSPENDED
+	cmd.SysProcAttr = &attr
+	return &tree{breakaway: opts.Leftovers != StopAll, exit: make(chan struct{})}, nil
+}
+
+func (t *tree) attach(leader *os.Process, _ *streams) error {
+	t.pid = uint32(leader.Pid)
+	if err := t.enterJob(); err != nil {
+		_ = leader.Kill()
+		_, _ = leader.Wait()
+		_ = windows.CloseHandle(t.job)
+		return fmt.Errorf("execx: cannot put the process in a Job Object: %w", err)
+	}
+	go func() {
+		defer close(t.exit)
+		t.state, t.err = leader.Wait()
+	}()
+	return nil
+}
+
+func (t *tree) enterJob() (err error) {
+	if t.job, err = windows.CreateJobObject(nil, nil); err != nil {
+		return err
+	}
+	if t.breakaway {
+		var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+		limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK
+		if _, err := windows.SetInformationJobObject(t.job, windows.JobObjectExtendedLimitInformation,
+			uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits))); err != nil {
+			return err
+		}
+	}
+	process, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE|windows.PROCESS_SUSPEND_RESUME, false, t.pid)
+	if err != nil {
+		return err
+	}
+	defer windows.CloseHandle(process)
+	if err := windows.AssignProcessToJobObject(t.job, process); err != nil {
+		return err
+	}
+	// Package os has closed the handle of the thread, which ResumeThread needs.
+	if status, _, _ := windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess").Call(uintptr(process)); status != 0 {
+		return windows.NTStatus(status)
+	}
+	return nil
+}
+
+// jobAccounting is JOBOBJECT_BASIC_ACCOUNTING_INFORMATION.
+type jobAccounting struct {
+	_               [4]int64
+	_               [2]uint32
+	activeProcesses uint32
+	_               uint32
+}
+
+func (t *tree) alive() bool {
+	var info jobAccounting
+	err := windows.QueryInformationJobObject(t.job, windows.JobObjectBasicAccountingInformation,
+		uintptr(unsafe.Pointer(&info)), uint32(unsafe.Sizeof(info)), nil)
+	return !isClosed(t.exit) || err == nil && info.activeProcesses > 0
+}
+
+// askAll sends CTRL_BREAK, once. It reaches the whole console process group,
+// and only while the leader's id is sure to be ours.
+func (t *tree) askAll(syscall.Signal) {
+	if !t.asked && !isClosed(t.exit) {
+		_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, t.pid)
+	}
+	t.asked = true
+}
+
+func (t *tree) release() (*os.ProcessState, error) {
+	_ = windows.CloseHandle(t.job)
+	if !isClosed(t.exit) {
+		return nil, errors.New("the command has outlived its job's termination")
+	}
+	return t.state, t.err
+}
+
+func (t *tree) askLeader(sig syscall.Signal) { t.askAll(sig) }
+func (t *tree) kill() bool                   { return windows.TerminateJobObject(t.job, 1) == nil }
+func (t *tree) exited() <-chan struct{}      { return t.exit }
+
+// The job keeps track of its members by itself.
+func (*tree) mark(*exec.Cmd, *watchdog) {}
+func (*tree) keepToLeftovers(Leftovers) {}
+func (*tree) survey()                   {}
+func (*tree) busy() bool                { return false }

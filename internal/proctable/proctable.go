@@ -1,0 +1,141 @@
+// Package proctable reads Linux's process table from /proc.
+//
+// Every answer is out of date as soon as it is given. A pid names the same
+// process only while [Process.Start] is unchanged.
+package proctable
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// ErrGone reports that no process has the pid, or none that /proc shows.
+var ErrGone = errors.New("no such process")
+
+// List returns the processes that can be read, zombies included. It fails
+// where /proc is [Missing] or [Foreign].
+func List() ([]Process, error) {
+	var all []Process
+	err := Walk(func(p Process) { all = append(all, p) })
+	return all, err
+}
+
+// listings bounds a Walk on a machine that never stops forking.
+const listings = 4
+
+// Walk calls visit for each process that can be read. It fails where /proc is
+// [Missing] or [Foreign].
+//
+// A process that forks and exits during one pass would hide both itself and
+// its child, so Walk lists /proc again until nothing new has appeared.
+func Walk(visit func(Process)) error {
+	if v := namespace(); v != Complete {
+		return fmt.Errorf("%s: %w", v, errors.ErrUnsupported)
+	}
+	seen := make(map[int]bool)
+	for range listings {
+		pids, err := listPIDs()
+		if err != nil {
+			return err
+		}
+		before := len(seen)
+		for _, pid := range pids {
+			if seen[pid] {
+				continue
+			}
+			seen[pid] = true
+			p, err := Stat(pid)
+			if err == nil {
+				visit(p)
+			} else if !errors.Is(err, ErrGone) && !errors.Is(err, fs.ErrPermission) {
+				return err
+			}
+		}
+		if len(seen) == before {
+			break
+		}
+	}
+	return nil
+}
+
+func listPIDs() ([]int, error) {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	pids := make([]int, 0, len(names))
+	for _, name := range names {
+		if name[0] > '9' {
+			continue
+		}
+		if pid, err := strconv.Atoi(name); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids, err
+}
+
+// Argv returns a process's arguments: none for a zombie or a kernel thread.
+func Argv(pid int) ([]string, error) { return readStrings(pid, "cmdline") }
+
+// Environ returns the environment that a process was started with. For another
+// user's or a non-dumpable process the error matches [fs.ErrPermission].
+func Environ(pid int) ([]string, error) { return readStrings(pid, "environ") }
+
+// Cwd returns a process's working directory, as its own mount namespace names
+// it. The kernel appends " (deleted)" to one that was removed.
+func Cwd(pid int) (string, error) { return readLink(pid, "cwd") }
+
+// Exe returns the path of a process's program, in the manner of [Cwd].
+func Exe(pid int) (string, error) { return readLink(pid, "exe") }
+
+// Descriptor returns what a process's descriptor refers to: a path, or a name
+// such as "pipe:[1234]". For a closed one the error matches [ErrGone].
+func Descriptor(pid, fd int) (string, error) { return readLink(pid, "fd/"+strconv.Itoa(fd)) }
+
+// Path returns the path of an entry in a process's directory.
+func Path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+func readLink(pid int, name string) (string, error) {
+	target, err := os.Readlink(Path(pid, name))
+	return target, markGone(err)
+}
+
+func readStrings(pid int, name string) ([]string, error) {
+	data, err := os.ReadFile(Path(pid, name))
+	if err == nil && len(data) == 0 {
+		awaitExec(pid)
+		data, err = os.ReadFile(Path(pid, name))
+	}
+	if err != nil || len(data) == 0 {
+		return nil, markGone(err)
+	}
+	return strings.Split(string(bytes.TrimSuffix(data, []byte{0})), "\x00"), nil
+}
+
+// awaitExec waits briefly for a process that is inside execve, where its
+// arguments and environment read as empty.
+func awaitExec(pid int) {
+	for range 50 {
+		if p, err := Stat(pid); err != nil || !p.loading {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func markGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
+		return fmt.Errorf("%w: %w", ErrGone, err)
+	}
+	return err
+}

@@ -1,0 +1,119 @@
+package proctable
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// A Process is one reading of /proc/PID/stat.
+type Process struct {
+	PID, PPID, PGID, SID int
+
+	Comm  string // the program's name, cut to 15 bytes
+	State byte   // R, S, D, T, Z, ... as in proc(5)
+	Start uint64 // hundredths of a second from boot to the fork
+
+	threads int
+	ignored uint64 // a bit for each of the signals 1 to 31
+	loading bool   // inside execve
+}
+
+// Dead reports whether the process has ended and only awaits its parent. A
+// zombie whose other threads still run holds its files, and is not dead.
+func (p Process) Dead() bool { return (p.State == 'Z' || p.State == 'X') && p.threads <= 1 }
+
+// Busy reports whether the process is running, or waiting for a CPU or a disk.
+func (p Process) Busy() bool { return p.State == 'R' || p.State == 'D' }
+
+// Ignores reports whether the process ignores a standard signal.
+func (p Process) Ignores(sig syscall.Signal) bool { return sig > 0 && p.ignored>>(sig-1)&1 == 1 }
+
+// Reread returns the present state of the same process, or false if its pid
+// is free or names another by now.
+func (p Process) Reread() (Process, bool) {
+	now, err := Stat(p.PID)
+	return now, err == nil && now.Start == p.Start
+}
+
+// Stat reads one process. The error matches [ErrGone] if there is none.
+func Stat(pid int) (Process, error) {
+	// Package os would double the system calls, on the hot path of a scan.
+	path := Path(pid, "stat")
+	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return Process{}, markGone(&fs.PathError{Op: "open", Path: path, Err: err})
+	}
+	defer syscall.Close(fd)
+	var buf [1024]byte
+	n, err := syscall.Read(fd, buf[:])
+	if err != nil {
+		return Process{}, markGone(&fs.PathError{Op: "read", Path: path, Err: err})
+	}
+	p, err := parseStat(buf[:n])
+	if err != nil {
+		return Process{}, fmt.Errorf("%s: %w", path, err)
+	}
+	p.PID = pid
+	return p, nil
+}
+
+// Fields of stat, numbered as in proc(5).
+const (
+	fieldState     = 3
+	fieldPPID      = 4
+	fieldPGID      = 5
+	fieldSID       = 6
+	fieldFlags     = 9
+	fieldThreads   = 20
+	fieldStart     = 22
+	fieldStartCode = 26
+	fieldIgnored   = 33
+)
+
+const (
+	flagExiting      = 0x4
+	flagKernelThread = 0x200000
+)
+
+var errMalformed = errors.New("unknown format")
+
+func parseStat(line []byte) (Process, error) {
+	// The name may itself hold spaces and parentheses.
+	open, end := bytes.IndexByte(line, '('), bytes.LastIndexByte(line, ')')
+	if open < 0 || end < open {
+		return Process{}, errMalformed
+	}
+	var fields [fieldIgnored + 1]string
+	rest := strings.TrimSpace(string(line[end+1:]))
+	for i := fieldState; i < len(fields); i++ {
+		fields[i], rest, _ = strings.Cut(rest, " ")
+	}
+	valid := len(fields[fieldState]) == 1
+	number := func(field int) int64 {
+		n, err := strconv.ParseInt(fields[field], 10, 64)
+		valid = valid && err == nil
+		return n
+	}
+	p := Process{
+		PPID:    int(number(fieldPPID)),
+		PGID:    int(number(fieldPGID)),
+		SID:     int(number(fieldSID)),
+		Comm:    string(line[open+1 : end]),
+		Start:   uint64(number(fieldStart)),
+		threads: int(number(fieldThreads)),
+		ignored: uint64(number(fieldIgnored)),
+	}
+	hasProgram := number(fieldFlags)&(flagExiting|flagKernelThread) == 0
+	if !valid {
+		return Process{}, errMalformed
+	}
+	p.State = fields[fieldState][0]
+	// Sandboxes that report no start time report no code address either.
+	p.loading = hasProgram && p.Start != 0 && fields[fieldStartCode] == "0"
+	return p, nil
+}
