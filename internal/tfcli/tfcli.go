@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 // An Invocation is one run of the tool.
@@ -83,12 +85,7 @@ func Parse(dir string, args, env []string) (Invocation, error) {
 
 // Getenv returns a variable of the run's environment, or "".
 func (inv Invocation) Getenv(name string) string {
-	for _, entry := range slices.Backward(inv.Env) {
-		if value, found := strings.CutPrefix(entry, name+"="); found {
-			return value
-		}
-	}
-	return ""
+	return cmdutil.Getenv(inv.Env, name)
 }
 
 func absolute(dir string) (string, error) {

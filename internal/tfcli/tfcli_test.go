@@ -5,7 +5,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
+	"github.com/procsafe/procsafe/execx"
 	"github.com/stretchr/testify/require"
 )
 
@@ -73,4 +75,13 @@ func TestSplitWords(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, want, words, text)
 	}
+}
+
+func TestExecOptionsDefaultFieldByField(t *testing.T) {
+	want := execx.TerraformOptions()
+	want.Timeout = time.Hour
+	require.Equal(t, want, ExecOptions(execx.Options{Timeout: time.Hour}))
+
+	own := execx.Options{Grace: execx.NoEscalation, Signal: os.Kill, Target: execx.Tree}
+	require.Equal(t, own, ExecOptions(own))
 }
