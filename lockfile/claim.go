@@ -51,7 +51,7 @@ func (c *claim) tryOnce() (*Lock, error) {
 func (c *claim) conclude(locked bool, err error) (*Lock, error) {
 	var info fs.FileInfo
 	if locked && err == nil {
-		info, err = c.identify()
+		info, err = c.lockedFile()
 	}
 	if !locked || err != nil {
 		_ = c.handle.close() // err is the cause
@@ -64,8 +64,8 @@ func (c *claim) conclude(locked bool, err error) (*Lock, error) {
 	return lock, nil
 }
 
-// identify returns the locked file, if it is the one that was meant.
-func (c *claim) identify() (fs.FileInfo, error) {
+// lockedFile returns ErrReplaced unless that is the file that was meant.
+func (c *claim) lockedFile() (fs.FileInfo, error) {
 	info, err := c.handle.stat()
 	if err != nil {
 		return nil, err

@@ -46,7 +46,7 @@ func (r *request) lockNow(site site) (*Lock, error) {
 
 // readersAheadOfWriter returns the holders, if a writer is waiting for them.
 func readersAheadOfWriter(site site) []record {
-	side := site.openSide()
+	side := site.peekSide()
 	defer side.close()
 	if slices.ContainsFunc(side.waiting(), func(t ticket) bool { return !t.shared }) {
 		return side.holders()
@@ -55,7 +55,7 @@ func readersAheadOfWriter(site site) []record {
 }
 
 func settlingTime(site site) time.Duration {
-	side := site.openSide()
+	side := site.peekSide()
 	defer side.close()
 	switch {
 	case side.marked(markForked):

@@ -60,6 +60,7 @@ func sidePath(lockPath string) string {
 	return dir + name + sideSuffix
 }
 
+// openSideFile opens the side file of a lock, with the region that key selects.
 func openSideFile(lockPath string, key uint64, log *slog.Logger) *sideFile {
 	path := sidePath(lockPath)
 	file, err := openOrCreateRangeFile(path)
@@ -67,13 +68,30 @@ func openSideFile(lockPath string, key uint64, log *slog.Logger) *sideFile {
 		log.Debug("locking without a side file", "path", path, "reason", err)
 		return nil
 	}
-	side := &sideFile{file: file, region: int64(1+key%regionCount) * regionSize}
-	if err := side.checkHeader(); err != nil {
+	side, err := newSideFile(file, key)
+	if err != nil {
 		log.Info("locking without a side file", "path", path, "reason", err)
-		file.close()
-		return nil
 	}
 	return side
+}
+
+// peekSideFile is openSideFile for one who only looks, and so creates nothing.
+func peekSideFile(lockPath string, key uint64) *sideFile {
+	file, err := openRangeFile(sidePath(lockPath), false)
+	if err != nil {
+		return nil
+	}
+	side, _ := newSideFile(file, key) // whoever locks reports it
+	return side
+}
+
+func newSideFile(file rangeFile, key uint64) (*sideFile, error) {
+	side := &sideFile{file: file, region: int64(1+key%regionCount) * regionSize}
+	if err := side.checkHeader(); err != nil {
+		file.close()
+		return nil, err
+	}
+	return side, nil
 }
 
 func openOrCreateRangeFile(path string) (rangeFile, error) {

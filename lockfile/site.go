@@ -34,8 +34,10 @@ type fileID struct {
 
 func (s site) openSide() *sideFile { return openSideFile(s.file, s.id.inode, s.log) }
 
+func (s site) peekSide() *sideFile { return peekSideFile(s.file, s.id.inode) }
+
 func (s site) holders() []record {
-	side := s.openSide()
+	side := s.peekSide()
 	defer side.close()
 	return side.holders()
 }

@@ -1,0 +1,282 @@
+package lockfile_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/internal/testkit"
+	"github.com/procsafe/procsafe/lockfile"
+)
+
+func TestWaiterLearnsTheHolder(t *testing.T) {
+	path, link, before := tempLock(t), tempLock(t), time.Now()
+	require.NoError(t, os.Symlink(path, link))
+	holder := start(t, "held", path)
+	host, err := os.Hostname()
+	require.NoError(t, err)
+
+	var log bytes.Buffer
+	waiter := enqueue(t, link, lockfile.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	require.WithinRange(t, waiter.holder.Since, before, time.Now())
+	require.Equal(t, lockfile.Holder{PID: holder.cmd.Process.Pid, Host: host, Purpose: "helper", Since: waiter.holder.Since}, waiter.holder)
+	described := fmt.Sprintf("pid %d on %s", holder.cmd.Process.Pid, host)
+	require.ErrorContains(t, waiter.abort(t), described)
+	require.ErrorContains(t, probe(path, shared), described)
+	require.Contains(t, log.String(), `msg="waiting for a lock"`)
+	require.Contains(t, log.String(), described)
+}
+
+func TestHolderIsTheReaderThatRemains(t *testing.T) {
+	path := tempLock(t)
+	first := hold(t, path, lockfile.Options{Shared: true, Purpose: "first"})
+	hold(t, path, lockfile.Options{Shared: true, Purpose: "second"})
+	require.ErrorContains(t, probe(path, exclusive), `"first" and 1 more`)
+	require.NoError(t, first.Release())
+	require.Equal(t, "second", enqueue(t, path, exclusive).holder.Purpose)
+}
+
+func TestPurposeIsAnyText(t *testing.T) {
+	for purpose, want := range map[string]string{
+		"two\nlines \"ü\"":           "two\nlines \"ü\"",
+		strings.Repeat("€", 9999):    strings.Repeat("€", 170),
+		strings.Repeat("\x00", 9999): strings.Repeat("\x00", 512),
+	} {
+		path := filepath.Join(t.TempDir(), strings.Repeat("n", 255))
+		hold(t, path, lockfile.Options{Purpose: purpose})
+		holder := enqueue(t, path, exclusive).holder
+		require.Equal(t, want, holder.Purpose)
+		require.NotContains(t, holder.String(), "\n")
+	}
+}
+
+func TestDeadHolderIsNotReported(t *testing.T) {
+	path := tempLock(t)
+	start(t, "held", path).kill()
+	startFlock(t, path)
+	waiter := enqueue(t, path, exclusive)
+	require.Zero(t, waiter.holder)
+	require.ErrorContains(t, waiter.abort(t), "an unknown process")
+}
+
+func startFlock(t *testing.T, path string) *process {
+	t.Helper()
+	if _, err := exec.LookPath("flock"); err != nil {
+		t.Skip("flock(1) is not installed")
+	}
+	p := startCmd(t, exec.Command("flock", "-o", path, "sh", "-c", "echo held; exec cat"))
+	p.expect(t, "held")
+	t.Cleanup(func() { _, _ = p.input.Close(), p.cmd.Wait() })
+	return p
+}
+
+func TestProcessesAreServedInOrder(t *testing.T) {
+	path := tempLock(t)
+	holder := start(t, "held", path, "shared")
+	var waiters []*process
+	for _, mode := range []string{"exclusive", "shared", "inherit", "exclusive", "shared"} {
+		waiters = append(waiters, start(t, "waiting", path, mode))
+	}
+	require.ErrorIs(t, probe(path, shared), lockfile.ErrLocked, "NoWait must not starve a writer either")
+	for _, waiter := range waiters {
+		holder.release(t)
+		waiter.expect(t, "held")
+		holder = waiter
+	}
+}
+
+func TestKilledHolderAndWaitersBlockNobody(t *testing.T) {
+	path := tempLock(t)
+	holder, first, second := start(t, "held", path), start(t, "waiting", path), start(t, "waiting", path)
+	waiter := enqueue(t, path, exclusive)
+	second.kill()
+	first.kill()
+	holder.kill()
+	waiter.await(t)
+}
+
+func TestStoppedWaiterDelaysOthersOnce(t *testing.T) {
+	t.Parallel()
+	path := tempLock(t)
+	lock := hold(t, path, exclusive)
+	stopped := start(t, "waiting", path)
+	stopped.stop(t)
+	require.NoError(t, lock.Release())
+	require.NoError(t, probe(path, exclusive))
+	require.NoError(t, hold(t, path, exclusive).Release())
+
+	lock = hold(t, path, lockfile.Options{OnWait: func(lockfile.Holder) { t.Error("delayed again") }})
+	require.NoError(t, stopped.cmd.Process.Signal(syscall.SIGCONT))
+	require.NoError(t, lock.Release())
+	stopped.expect(t, "held")
+}
+
+func TestWriterKeepsItsPlaceWhileItWaits(t *testing.T) {
+	t.Parallel()
+	path := tempLock(t)
+	outer := hold(t, path, shared)
+	writer := start(t, "waiting", path)
+
+	began := time.Now()
+	inner := enqueue(t, path, shared).await(t)
+	require.GreaterOrEqual(t, time.Since(began), 3*time.Second, "only as a nested reader may it pass")
+	require.NoError(t, inner.Release())
+	require.NoError(t, outer.Release())
+	writer.expect(t, "held")
+}
+
+func TestSlotsAcrossProcesses(t *testing.T) {
+	dir := t.TempDir()
+	first, second := start(t, "held", dir, "slot"), start(t, "held", dir, "slot", "inherit")
+	third := start(t, "waiting", dir, "slot")
+	fourth := enqueueSlot(t, dir, 2)
+	require.Equal(t, first.cmd.Process.Pid, fourth.holder.PID)
+	second.kill()
+	third.expect(t, "held")
+	first.release(t)
+	fourth.await(t)
+}
+
+func TestChildKeepsInheritedLock(t *testing.T) {
+	path := tempLock(t)
+	lock := hold(t, path, lockfile.Options{Shared: true, Inherit: true})
+	cmd := exec.Command("cat")
+	cmd.ExtraFiles = []*os.File{lock.File()}
+	heir := startCmd(t, cmd)
+	startCmd(t, exec.Command("cat")) // inherits nothing
+	require.NoError(t, lock.File().Close())
+	require.NoError(t, lock.Release())
+	require.Nil(t, lock.File())
+
+	require.ErrorIs(t, probe(path, exclusive), lockfile.ErrLocked)
+	heir.release(t)
+	require.NoError(t, probe(path, exclusive))
+}
+
+func TestInheritedLockOutlivesKilledRunner(t *testing.T) {
+	path := tempLock(t)
+	heirInput, keepAlive, err := os.Pipe()
+	require.NoError(t, err)
+	defer keepAlive.Close()
+	defer heirInput.Close()
+	cmd := testkit.Helper("hold", path, "inherit", "bequeath")
+	cmd.ExtraFiles = []*os.File{heirInput}
+	runner := startCmd(t, cmd)
+	runner.expect(t, "held")
+	runner.kill()
+
+	require.ErrorIs(t, probe(path, shared), lockfile.ErrLocked)
+	waiter := enqueue(t, path, exclusive)
+	require.NoError(t, keepAlive.Close())
+	waiter.await(t)
+}
+
+// A child has a copy of every descriptor between fork and exec.
+func TestNoWaitIgnoresForkedCopies(t *testing.T) {
+	ctx, cancel := context.WithCancel(patient(t))
+	var forkers sync.WaitGroup
+	defer forkers.Wait()
+	defer cancel()
+	for range 3 {
+		forkers.Go(func() {
+			for ctx.Err() == nil {
+				_ = exec.Command("true").Run()
+			}
+		})
+	}
+	path := tempLock(t)
+	for misled := 0; misled < 20; {
+		lock, err := lockfile.Acquire(ctx, path, lockfile.Options{Shared: true, Inherit: true})
+		require.NoError(t, err)
+		require.NoError(t, lock.Release())
+		if !bareFlockSucceeds(t, path) {
+			misled++
+		}
+		require.NoError(t, probe(path, exclusive))
+	}
+}
+
+func bareFlockSucceeds(t *testing.T, path string) bool {
+	file, err := os.Open(path)
+	require.NoError(t, err)
+	defer file.Close()
+	defer func() { _ = unix.Flock(int(file.Fd()), unix.LOCK_UN) }()
+	return unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil
+}
+
+func TestNoWaitIgnoresCancelledWaits(t *testing.T) {
+	path := tempLock(t)
+	for i := range 100 {
+		lock := hold(t, path, exclusive)
+		_ = enqueue(t, path, lockfile.Options{Inherit: i%2 == 0}).abort(t)
+		if i%20 == 0 {
+			other := start(t, "waiting", path, "linger")
+			require.NoError(t, other.input.Close())
+			other.expect(t, "gave up")
+		}
+		require.NoError(t, lock.Release())
+		require.NoError(t, probe(path, exclusive))
+	}
+}
+
+// usage counts this process's descriptors below dir, and its threads that are
+// blocked on a lock.
+func usage(dir string) (descriptors, threads int) {
+	links, _ := filepath.Glob("/proc/self/fd/*")
+	for _, link := range links {
+		if target, _ := os.Readlink(link); strings.HasPrefix(target, dir) {
+			descriptors++
+		}
+	}
+	calls, _ := filepath.Glob("/proc/self/task/*/syscall")
+	for _, call := range calls {
+		text, _ := os.ReadFile(call)
+		number, _, _ := strings.Cut(string(text), " ")
+		if number == strconv.Itoa(unix.SYS_FLOCK) || number == strconv.Itoa(unix.SYS_FCNTL) {
+			threads++
+		}
+	}
+	return descriptors, threads
+}
+
+func TestCancelledWaitsLeaveLittleAndThenNothing(t *testing.T) {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	path := filepath.Join(dir, "lock")
+	holder := start(t, "held", path)
+	for i := range 50 { // at the front
+		_ = enqueue(t, path, lockfile.Options{Shared: i%2 == 0}).abort(t)
+	}
+	other := start(t, "waiting", path)
+	var crowd []*pending
+	for i := range 500 { // behind another process
+		crowd = append(crowd, enqueue(t, path, lockfile.Options{Shared: i%2 == 0}))
+	}
+	for _, waiter := range crowd {
+		_ = waiter.abort(t)
+	}
+	descriptors, threads := usage(dir)
+	require.LessOrEqual(t, descriptors, 4)
+	require.LessOrEqual(t, threads, 2)
+	require.Positive(t, descriptors, "the count must see them")
+
+	other.kill()
+	holder.release(t)
+	eventually(t, func() bool {
+		descriptors, threads := usage(dir)
+		return descriptors+threads == 0
+	}, "nothing is left")
+}
