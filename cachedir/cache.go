@@ -1,0 +1,138 @@
+package cachedir
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/lockfile"
+)
+
+// firstWait makes three attempts outlast a registry's restart.
+const firstWait = 2 * time.Second
+
+// Options configures a [Cache]. The zero value is ready to use.
+type Options struct {
+	_ [0]func() // not comparable, so that it can grow
+
+	// Exec says how the tool is stopped. Fields that are unset come from
+	// [execx.TerraformOptions]. Timeout is per attempt and starts with the
+	// tool. Of these, [Cache.InitFunc] uses Timeout and Kill, which end the
+	// context that it gives to run.
+	Exec execx.Options
+
+	// Retry says how often an init is tried; its first wait defaults to 2
+	// seconds. With a nil If, only failures that are known to be transient are
+	// retried, and a run that timed out is not. If is given an [*Error], and
+	// can ask [Error.Transient] for the built-in verdict.
+	Retry execx.Retry
+
+	// NoReplay never adds remembered hashes to .terraform.lock.hcl. A provider
+	// is then downloaded by every init whose lock file lacks its h1: hash for
+	// this platform.
+	NoReplay bool
+
+	// MustExist refuses to start a new, empty cache, as on a volume that
+	// failed to mount. The error matches [io/fs.ErrNotExist].
+	MustExist bool
+
+	// Logger is told of waits, retries, repairs and each provider that is
+	// reused or downloaded. Nil logs nothing.
+	Logger *slog.Logger
+}
+
+// A Cache is a directory that goroutines and processes share. It holds no
+// resource and needs no closing.
+//
+// If the directory is emptied or replaced, the next call logs a warning and
+// goes on with what is there, or fails if that is nothing and
+// [Options.MustExist] is set.
+type Cache struct {
+	store *store.Store
+	opts  Options
+	log   *slog.Logger
+}
+
+// Open opens the cache in dir, and creates it if need be. It keeps everything
+// in one subdirectory and leaves the rest alone, so dir can be a plain plugin
+// cache as well. A cache of a newer format is refused.
+func Open(dir string, opts Options) (*Cache, error) {
+	opts.Exec = tfcli.ExecOptions(opts.Exec)
+	opts.Exec.Logger = cmp.Or(opts.Exec.Logger, opts.Logger)
+	opts.Retry.Initial = cmp.Or(opts.Retry.Initial, firstWait)
+	log := cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	opened, err := store.Open(dir, opts.MustExist, log)
+	if err != nil {
+		return nil, annotate(err)
+	}
+	return &Cache{store: opened, opts: opts, log: log}, nil
+}
+
+// Section calls fn while no other Section with that key runs on this cache, in
+// any process, and returns its error. The key is any text.
+//
+// The same key with the context that fn was given fails with
+// [lockfile.ErrReentrant]. If the cache was emptied while fn ran, the error
+// matches [lockfile.ErrReplaced].
+func (c *Cache) Section(ctx context.Context, key string, fn func(context.Context) error) error {
+	if _, err := c.store.Attach(ctx); err != nil {
+		return annotate(err)
+	}
+	return c.store.Do(ctx, store.NewKey("section", key), lockfile.Options{Purpose: "a section", Logger: c.log}, fn)
+}
+
+// PruneOptions says what [Cache.Prune] removes. The zero value removes only
+// what dead inits and fills left behind.
+type PruneOptions struct {
+	_ [0]func() // not comparable, so that it can grow
+
+	// MaxBytes removes the least recently used packages and entries until the
+	// rest is no larger. Zero means no limit.
+	MaxBytes int64
+
+	// UnusedFor removes those that no Init or Ensure has used for so long.
+	// Zero means no limit.
+	UnusedFor time.Duration
+
+	// DryRun reports what would go, and removes nothing.
+	DryRun bool
+}
+
+// A PruneReport says what [Cache.Prune] did.
+type PruneReport struct {
+	// Removed names a package as "address version", an entry by its key, and
+	// a leftover as "work/NAME".
+	Removed []string
+
+	// FreedBytes is the size of the files in Removed, and KeptBytes of those
+	// in the packages and entries that remain.
+	FreedBytes, KeptBytes int64
+}
+
+// Prune removes what opts says, and is safe beside running inits. Even above
+// MaxBytes it keeps each [Entry] that is held, and each package that a running
+// init or an initialised workspace links to: an apply can come days after its
+// plan. Delete a workspace, or its .terraform, to let its packages go.
+func (c *Cache) Prune(ctx context.Context, opts PruneOptions) (PruneReport, error) {
+	if opts.MaxBytes < 0 || opts.UnusedFor < 0 {
+		return PruneReport{}, errors.New("cachedir: PruneOptions has a negative limit: use zero for none")
+	}
+	if _, err := c.store.Attach(ctx); err != nil {
+		return PruneReport{}, annotate(err)
+	}
+	report, err := c.store.Prune(ctx, store.Limits{MaxBytes: opts.MaxBytes, UnusedFor: opts.UnusedFor, DryRun: opts.DryRun})
+	return PruneReport(report), annotate(err)
+}
+
+func annotate(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cachedir: %w", err)
+}

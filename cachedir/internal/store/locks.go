@@ -1,0 +1,104 @@
+package store
+
+import (
+	"context"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/lockfile"
+)
+
+// lockLifetime is the age at which an idle lock file is removed. Keys come
+// from callers and workspaces, so their files would otherwise pile up.
+const lockLifetime = time.Hour
+
+// A Key names a lock or a mark. It has no dot.
+type Key string
+
+// pruneKey is held shared while links to stored packages are made, and
+// exclusively while Prune looks for links and acts on what it saw.
+const pruneKey Key = "prune"
+
+// NewKey returns the key of any texts, in the name space of kind.
+func NewKey(kind string, parts ...string) Key { return Key(kind + "-" + digest(parts...)) }
+
+// Lock takes a lock of the cache.
+func (s *Store) Lock(ctx context.Context, key Key, opts lockfile.Options) (*lockfile.Lock, error) {
+	return lockfile.Acquire(ctx, s.path(locksDir, string(key)), opts)
+}
+
+// Do runs fn under a lock of the cache.
+func (s *Store) Do(ctx context.Context, key Key, opts lockfile.Options, fn func(context.Context) error) error {
+	return lockfile.Do(ctx, s.path(locksDir, string(key)), opts, fn)
+}
+
+// WithoutPrune runs fn, which must not take long, while no package can be
+// pruned.
+func (s *Store) WithoutPrune(ctx context.Context, fn func(context.Context) error) error {
+	return s.Do(ctx, pruneKey, lockfile.Options{Shared: true, Purpose: "linking providers"}, fn)
+}
+
+// ifIdle runs fn under the lock if nobody holds it, and reports whether it did.
+func (s *Store) ifIdle(ctx context.Context, key Key, fn func()) bool {
+	lock, err := s.Lock(ctx, key, lockfile.Options{NoWait: true, Purpose: "cleaning up"})
+	if err != nil {
+		return false
+	}
+	fn()
+	_ = lock.Release() // fn may have removed the file
+	return true
+}
+
+// Mark notes that something happened now. A lost mark costs a wait.
+func (s *Store) Mark(key Key) {
+	path := s.path(locksDir, string(key))
+	if os.WriteFile(path, nil, 0o666) == nil {
+		touch(path)
+	}
+}
+
+// MarkedSince reports whether [Store.Mark] was last called at start or later.
+func (s *Store) MarkedSince(key Key, start time.Time) bool {
+	return !modified(s.path(locksDir, string(key))).Before(start)
+}
+
+// touch sets the time itself, since the kernel's clock for files is coarse.
+func touch(path string) {
+	_ = os.Chtimes(path, time.Time{}, time.Now()) // the time only orders and ages things
+}
+
+// modified returns the zero time for a missing file.
+func modified(path string) time.Time {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// dropIdleLocks removes each file while it holds it. Whoever has opened it by
+// then finds it replaced, and starts again with the new one.
+func (s *Store) dropIdleLocks(ctx context.Context) {
+	files := map[string][]string{}
+	for _, name := range tree.Names(s.path(locksDir)) {
+		if key, _, isSide := strings.Cut(name, "."); isSide {
+			files[key] = append(files[key], name)
+		} else {
+			files[key] = nil
+		}
+	}
+	for key, sides := range files {
+		path := s.path(locksDir, key)
+		if time.Since(modified(path)) < lockLifetime {
+			continue
+		}
+		s.ifIdle(ctx, Key(key), func() {
+			for _, side := range sides {
+				_ = os.Remove(s.path(locksDir, side)) // the next Prune tries again
+			}
+			_ = os.Remove(path)
+		})
+	}
+}

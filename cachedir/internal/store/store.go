@@ -1,0 +1,178 @@
+// Package store is the cache directory: docs/formats/cachedir.md describes
+// what it holds. It knows nothing of running an init.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/lockfile"
+)
+
+const (
+	formatVersion = 1
+
+	// rootName is no host name, so it is free in a plain plugin cache, and the
+	// tools pass over it there.
+	rootName = "_procsafe"
+
+	formatFile    = "format.json"
+	packagesDir   = "packages"
+	entriesDir    = "entries"
+	workDir       = "work"
+	locksDir      = "locks"
+	workspacesDir = "workspaces"
+	configsDir    = "configs"
+
+	maxRecordSize = 4 << 20
+)
+
+// A Store is an open cache directory. It holds no descriptor.
+type Store struct {
+	root      string
+	mustExist bool
+	log       *slog.Logger
+
+	mu sync.Mutex
+	id string // of the cache that was last found at root
+}
+
+type format struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+}
+
+// Open opens the cache in dir, and unless mustExist starts one if need be.
+func Open(dir string, mustExist bool, log *slog.Logger) (*Store, error) {
+	if dir == "" {
+		return nil, errors.New("no cache directory is named")
+	}
+	if !filepath.IsAbs(dir) {
+		current, err := os.Getwd()
+		if err != nil {
+			return nil, err
+		}
+		dir = tfcli.Resolve(current, dir)
+	}
+	s := &Store{root: tfcli.Resolve(dir, rootName), mustExist: mustExist, log: log}
+	if _, err := s.Attach(context.Background()); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Store) path(elements ...string) string {
+	return filepath.Join(s.root, filepath.Join(elements...))
+}
+
+// Attach returns the identity of the cache that is at the path now. Every
+// operation starts with it, so that all users follow a replacement together.
+func (s *Store) Attach(ctx context.Context) (string, error) {
+	id, err := s.readID()
+	if errors.Is(err, fs.ErrNotExist) {
+		if s.mustExist {
+			return "", fmt.Errorf("%s holds no cache and MustExist is set (is its volume mounted?): %w", filepath.Dir(s.root), fs.ErrNotExist)
+		}
+		id, err = s.create(ctx)
+	}
+	if err != nil {
+		return "", err
+	}
+	s.mu.Lock()
+	previous := s.id
+	s.id = id
+	s.mu.Unlock()
+	if previous != "" && previous != id {
+		s.log.WarnContext(ctx, "the cache directory was emptied or replaced", "path", filepath.Dir(s.root))
+	}
+	return id, nil
+}
+
+// Is reports whether the cache at the path still has that identity.
+func (s *Store) Is(id string) bool {
+	current, err := s.readID()
+	return err == nil && current == id
+}
+
+func (s *Store) readID() (string, error) {
+	path := s.path(formatFile)
+	text, err := tree.ReadFile(path, maxRecordSize)
+	if err != nil {
+		return "", err
+	}
+	var found format
+	err = json.Unmarshal([]byte(strings.TrimPrefix(text, "\ufeff")), &found)
+	if found.Version > formatVersion {
+		return "", fmt.Errorf("%s has format version %d, and this program knows only version %d: upgrade it, or use another directory",
+			path, found.Version, formatVersion)
+	}
+	if err != nil || found.Version != formatVersion || found.ID == "" {
+		return "", fmt.Errorf("%s names no format version: delete it if this is a version %d cache, or else use another directory", path, formatVersion)
+	}
+	return found.ID, nil
+}
+
+func (s *Store) create(ctx context.Context) (id string, err error) {
+	err = s.Do(ctx, Key("format"), lockfile.Options{Purpose: "starting the cache"}, func(context.Context) error {
+		if id, err = s.readID(); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		id = rand.Text()
+		return atomicfile.Write(s.path(formatFile), encode(format{formatVersion, id}), 0o666)
+	})
+	return id, err
+}
+
+// digest names a list of texts. 96 bits are beyond anyone who aims at a given one.
+func digest(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:12])
+}
+
+func encode[T any](record T) []byte {
+	data, _ := json.Marshal(record) // records hold only strings and numbers
+	return append(data, '\n')
+}
+
+// readRecord returns false for a record that is missing or torn.
+func readRecord[T any](path string) (T, bool) {
+	var record, none T
+	text, err := tree.ReadFile(path, maxRecordSize)
+	if err != nil || json.Unmarshal([]byte(text), &record) != nil {
+		return none, false
+	}
+	return record, true
+}
+
+// writeRecord does not wait for the disk: a lost record costs a download.
+func writeRecord[T any](path string, record T) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return atomicfile.WriteNoSync(path, encode(record), 0o666)
+}
+
+// below returns what follows a directory of any cache in path. The same cache
+// can be mounted or spelt differently by the process that made a link.
+func below(path, dir string) (string, bool) {
+	marker := "/" + rootName + "/" + dir + "/"
+	path = filepath.ToSlash(path)
+	if at := strings.LastIndex(path, marker); at >= 0 {
+		return path[at+len(marker):], true
+	}
+	return "", false
+}

@@ -1,0 +1,111 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/atomicfile"
+)
+
+// StageDir is the private plugin cache in an init's work directory.
+const StageDir = "plugins"
+
+// foreignLifetime is how long the word of another host protects packages. Its
+// workspaces may be out of sight, and a pod's name never comes back.
+const foreignLifetime = 14 * 24 * time.Hour
+
+// A registration says where to look for links to stored packages.
+type registration struct {
+	Host      string   `json:"host"`
+	Providers string   `json:"providers"`
+	Packages  []string `json:"packages"` // linked to when it was written
+}
+
+// Hostname tells apart the workspaces that have one path on several machines.
+func Hostname() string {
+	name, _ := os.Hostname() // hosts without a name pass for one
+	return name
+}
+
+// Register notes that the providers directory of a workspace links to the
+// packages. Call it in [Store.WithoutPrune].
+func (s *Store) Register(providers string, packages []Package) error {
+	current := registration{Host: Hostname(), Providers: providers}
+	for _, pkg := range packages {
+		current.Packages = append(current.Packages, pkg.ID())
+	}
+	path := s.path(workspacesDir, digest(current.Host, providers)+".json")
+	if old, found := readRecord[registration](path); found && slices.Equal(old.Packages, current.Packages) {
+		touch(path)
+		return nil
+	}
+	return writeRecord(path, current)
+}
+
+// Links returns the target of every slot in dir, or "" for a slot that is no
+// link. After an error there may be more.
+func Links(dir string) (map[Slot]string, error) {
+	leaves, err := tree.Leaves(dir, SlotDepth)
+	links := map[Slot]string{}
+	for _, leaf := range leaves {
+		slot, _ := ParseSlot(leaf)
+		links[slot], _ = os.Readlink(slot.In(dir))
+	}
+	return links, err
+}
+
+func linkedIDs(dir string) ([]string, error) {
+	links, err := Links(dir)
+	var ids []string
+	for _, target := range links {
+		if pkg, stored := PackageAt(target); stored {
+			ids = append(ids, pkg.ID())
+		}
+	}
+	return ids, err
+}
+
+// inUse returns the IDs of the packages that a workspace or a running init
+// links to. It needs the prune lock. With forget, it drops the registrations
+// that protect nothing.
+func (s *Store) inUse(forget bool) (map[string]bool, error) {
+	var ids []string
+	for _, name := range tree.Names(s.path(workDir)) {
+		seeded, _ := linkedIDs(s.path(workDir, name, StageDir))
+		ids = append(ids, seeded...)
+	}
+	entries, err := os.ReadDir(s.path(workspacesDir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	host := Hostname()
+	for _, entry := range entries {
+		path := s.path(workspacesDir, entry.Name())
+		linked := protectedBy(path, host)
+		if forget && (len(linked) == 0 || atomicfile.IsTemp(entry.Name())) {
+			_ = os.Remove(path) // the next Prune tries again
+		}
+		ids = append(ids, linked...)
+	}
+	used := map[string]bool{}
+	for _, id := range ids {
+		used[id] = true
+	}
+	return used, nil
+}
+
+func protectedBy(path, host string) []string {
+	registered, found := readRecord[registration](path)
+	if !found {
+		return nil
+	}
+	linked, err := linkedIDs(registered.Providers)
+	if err != nil || registered.Host != host && time.Since(modified(path)) < foreignLifetime {
+		return append(linked, registered.Packages...)
+	}
+	return linked
+}

@@ -1,0 +1,183 @@
+// Package tree holds the operations on whole directories that the cache needs.
+package tree
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
+)
+
+// A Stamp summarises the metadata of a directory's files. Any write changes
+// it, even one that restores the size and the modification time.
+type Stamp struct {
+	Files       string `json:"files"`
+	Executables int    `json:"executables"`
+}
+
+// StampOf returns the stamp of dir, reading no file's content.
+func StampOf(dir string) (Stamp, error) {
+	var stamp Stamp
+	hash := sha256.New()
+	err := walkFiles(dir, func(path string, info fs.FileInfo) error {
+		if info.Mode()&0o100 != 0 {
+			stamp.Executables++
+		}
+		_, err := fmt.Fprintf(hash, "%q %d %d %d\n", path[len(dir):], info.Size(), info.ModTime().UnixNano(), changeTime(path))
+		return err
+	})
+	stamp.Files = hex.EncodeToString(hash.Sum(nil))
+	return stamp, err
+}
+
+// walkFiles visits everything below dir that is not a directory.
+func walkFiles(dir string, visit func(path string, info fs.FileInfo) error) error {
+	return filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		if err != nil || info.IsDir() {
+			return err
+		}
+		return visit(path, info)
+	})
+}
+
+// Size returns the bytes in the regular files of dir that can be seen.
+func Size(dir string) (size int64) {
+	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error { // skips what vanishes
+		if err == nil && info.Mode().IsRegular() {
+			size += info.Size()
+		}
+		return nil
+	})
+	return size
+}
+
+// Sync writes dir and all that it holds to the disk.
+func Sync(dir string) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir():
+			return atomicfile.SyncDir(path)
+		case entry.Type().IsRegular():
+			return syncFile(path)
+		default:
+			return nil
+		}
+	})
+}
+
+func syncFile(path string) error {
+	access := os.O_RDONLY
+	if runtime.GOOS == "windows" {
+		access = os.O_RDWR
+	}
+	file, err := os.OpenFile(path, access, 0)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil // its maker's choice; the file system writes it in its own time
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// Seal takes the write bits from the files of dir. Directories keep theirs,
+// so that the tree can be deleted.
+func Seal(dir string) error {
+	return walkFiles(dir, func(path string, info fs.FileInfo) error {
+		return os.Chmod(path, info.Mode().Perm()&^0o222)
+	})
+}
+
+// MakeRemovable lets the owner change dir and every directory below it.
+func MakeRemovable(dir string) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil || info.Mode()&0o700 == 0o700 {
+			return err
+		}
+		return os.Chmod(path, info.Mode()|0o700)
+	})
+}
+
+// Remove is [os.RemoveAll], also for directories that were made read-only.
+func Remove(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = MakeRemovable(dir) // RemoveAll says what is still in the way
+	return os.RemoveAll(dir)
+}
+
+// Move renames a directory, or copies it if to is on another file system. A
+// copy can be seen before it is whole, and leaves from in place.
+func Move(from, to string) error {
+	if err := os.Rename(from, to); !errors.Is(err, syscall.EXDEV) {
+		return err
+	}
+	if err := os.CopyFS(to, os.DirFS(from)); err != nil {
+		return err
+	}
+	return AwaitWriters(to)
+}
+
+// Names lists dir in order. A directory that cannot be read is empty.
+func Names(dir string) []string {
+	entries, _ := os.ReadDir(dir)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names
+}
+
+// Leaves returns the slash-separated paths of all that lies exactly depth
+// levels below dir. It skips what vanishes, and goes on after any other error.
+func Leaves(dir string, depth int) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil, nil
+	}
+	var leaves []string
+	for _, entry := range entries {
+		if depth == 1 {
+			leaves = append(leaves, entry.Name())
+		} else if entry.IsDir() {
+			below, belowErr := Leaves(filepath.Join(dir, entry.Name()), depth-1)
+			err = errors.Join(err, belowErr)
+			for _, leaf := range below {
+				leaves = append(leaves, entry.Name()+"/"+leaf)
+			}
+		}
+	}
+	return leaves, err
+}
+
+// ReadFile returns the text of a regular file of at most limit bytes.
+func ReadFile(path string, limit int64) (string, error) {
+	info, err := os.Stat(path) // opening a named pipe would block
+	if err != nil {
+		return "", err
+	}
+	if !info.Mode().IsRegular() || info.Size() > limit {
+		return "", fmt.Errorf("%s is not a regular file of at most %d bytes", path, limit)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	return string(data), err
+}

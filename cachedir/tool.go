@@ -1,0 +1,198 @@
+package cachedir
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tfdiag"
+)
+
+const (
+	outputLimit = 64 << 10
+	// progressLineLimit holds any line about a provider's installation.
+	progressLineLimit = 2 << 10
+)
+
+// A tool is one run of terraform or tofu that has not started yet.
+type tool interface {
+	invocation() (tfcli.Invocation, error)
+	// program is the base name of the executable, or "" if it is not known.
+	program() string
+	// run returns nil if the init succeeded. It passes the tool's standard
+	// output to onLine, if it can see it.
+	run(ctx context.Context, env map[string]string, onLine func(string)) *failure
+	// abandon frees what run would have.
+	abandon()
+}
+
+// A failure is an Error with the flattened text of the tool's errors.
+type failure struct {
+	*Error
+	text string
+}
+
+func newFailure(ctx context.Context, err error, output, text string) *failure {
+	failed := &failure{&Error{Output: output, Err: err, cause: classify(text, err)}, text}
+	if ctx.Err() != nil {
+		failed.stoppedBy(ctx.Err())
+	}
+	return failed
+}
+
+func (f *failure) stoppedBy(err error) {
+	f.cause = causeCanceled
+	if errors.Is(err, context.DeadlineExceeded) {
+		f.cause = causeTimeout
+	}
+}
+
+func (f *failure) stopped() bool { return f.cause == causeCanceled || f.cause == causeTimeout }
+
+// errorText leaves out warnings, whose causes the tool has survived. Output
+// with no error in the tool's own form is taken whole.
+func errorText(diagnostics []tfdiag.Diagnostic, output string) string {
+	if len(diagnostics) == 0 {
+		return tfdiag.Flatten(output)
+	}
+	texts := make([]string, len(diagnostics))
+	for i, diagnostic := range diagnostics {
+		texts[i] = diagnostic.Text()
+	}
+	return strings.Join(texts, "\n")
+}
+
+// A command is the tool of Init.
+type command struct {
+	cmd     *exec.Cmd
+	opts    execx.Options
+	started bool
+}
+
+func (c *command) invocation() (tfcli.Invocation, error) {
+	if c.cmd == nil {
+		return tfcli.Invocation{}, errors.New("newCmd returned nil")
+	}
+	inv, err := tfcli.FromCmd(c.cmd)
+	if err == nil && (inv.Subcommand != "init" || c.cmd.Args[1] == "-c") {
+		err = errors.New(`the command is not "TOOL [-chdir=DIR] init ...": run a shell or another wrapper through InitFunc`)
+	}
+	return inv, err
+}
+
+func (c *command) program() string { return filepath.Base(c.cmd.Path) }
+
+func (c *command) run(ctx context.Context, env map[string]string, onLine func(string)) *failure {
+	c.cmd.Env = c.cmd.Environ()
+	for name, value := range env {
+		if value == "" {
+			c.cmd.Env = cmdutil.Unsetenv(c.cmd.Env, name)
+		} else {
+			c.cmd.Env = cmdutil.Setenv(c.cmd.Env, name, value)
+		}
+	}
+	output := execx.NewCapture(outputLimit)
+	var stdout, stderr lockedCollector
+	observe := func(errs io.Writer) io.Writer {
+		return io.MultiWriter(output, errs, execx.Lines(progressLineLimit, func(line string, _ bool) { onLine(line) }))
+	}
+	untap, err := cmdutil.Tap(c.cmd, observe(&stdout), observe(&stderr))
+	var result execx.Result
+	if err == nil {
+		c.started = true
+		result, err = execx.Run(ctx, c.cmd, c.opts)
+		untap()
+	}
+	if err == nil {
+		return nil
+	}
+	failed := newFailure(ctx, err, output.String(), errorText(append(stderr.errors(), stdout.errors()...), output.String()))
+	failed.detail = err.Error()
+	if result.TimedOut || result.Canceled {
+		failed.stoppedBy(err)
+	}
+	return failed
+}
+
+// abandon closes the caller's pipes, as a Start that fails does.
+func (c *command) abandon() {
+	if c.cmd != nil && !c.started && c.cmd.Process == nil {
+		c.cmd.Err = errors.New("cachedir: the init was given up before it started")
+		_ = c.cmd.Start() // returns Err
+	}
+}
+
+// A lockedCollector can be read while a blocked writer still has it.
+type lockedCollector struct {
+	mu        sync.Mutex
+	collector tfdiag.Collector
+}
+
+func (l *lockedCollector) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.collector.Write(p)
+}
+
+func (l *lockedCollector) errors() []tfdiag.Diagnostic {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.collector.Errors())
+}
+
+// A function is the tool of InitFunc.
+type function struct {
+	ws      Workspace
+	call    func(context.Context, map[string]string) error
+	timeout time.Duration
+}
+
+func (f function) invocation() (tfcli.Invocation, error) {
+	inv, err := tfcli.Parse(f.ws.Dir, f.ws.Args, f.ws.Env)
+	if err == nil && inv.Subcommand == "" {
+		// All of Args are options, of which -chdir alone goes before "init".
+		inv, err = tfcli.Parse(inv.StartDir, slices.Concat(f.ws.Args, []string{"init"}, f.ws.Args), f.ws.Env)
+	}
+	if err == nil && inv.Subcommand != "init" {
+		err = errors.New(`the Args of a Workspace are those of an init without the program name, such as {"init", "-upgrade"}`)
+	}
+	return inv, err
+}
+
+func (function) program() string { return "" }
+func (function) abandon()        {}
+
+func (f function) run(ctx context.Context, env map[string]string, _ func(string)) *failure {
+	if f.timeout != 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, f.timeout)
+		defer cancel()
+	}
+	err := f.call(ctx, env)
+	if err == nil {
+		return nil
+	}
+	text := err.Error()
+	var exit *exec.ExitError
+	if errors.As(err, &exit) && len(exit.Stderr) > 0 {
+		text += "\n" + string(exit.Stderr)
+	}
+	output := execx.NewCapture(outputLimit)
+	_, _ = io.WriteString(output, text) // it takes every write
+	if ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
+		err = errors.Join(ctx.Err(), err)
+	}
+	// The first error may share its line with the wrapper's own words.
+	failed := newFailure(ctx, err, output.String(), errorText(tfdiag.Errors(strings.Replace(text, ": Error: ", ":\nError: ", 1)), text))
+	failed.detail = describe(err)
+	return failed
+}

@@ -1,0 +1,127 @@
+package cachedirtest
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/procsafe/procsafe/e2e/internal/registry"
+	"github.com/procsafe/procsafe/e2e/internal/tfrig"
+	"github.com/procsafe/procsafe/internal/testkit"
+	"github.com/stretchr/testify/require"
+)
+
+// lockKinds are the states that a root's lock file is found in.
+var lockKinds = []struct {
+	name string
+	lock func(*world) string
+	args []string
+}{
+	{"none", func(*world) string { return "" }, nil},
+	{"matching", func(w *world) string { return w.fullEntry(alpha2) + w.fullEntry(beta) }, nil},
+	{"zh only", func(w *world) string {
+		return "# mine\n" + entry(alpha2, w.zipHashes(alpha2)...) + entry(beta, w.zipHashes(beta)...)
+	}, nil},
+	{"from a Mac", func(w *world) string {
+		return "\ufeff" + strings.ReplaceAll(w.macEntry(alpha2)+w.macEntry(beta), "\n", " // saved on Windows\r\n")
+	}, nil},
+	{"partial", func(w *world) string { return w.fullEntry(beta) }, nil},
+	{"upgrade", func(w *world) string { return w.fullEntry(alpha) + w.fullEntry(beta) }, []string{"-upgrade"}},
+}
+
+func TestEveryLockFileGivesAPlainResultFromOneDownload(t *testing.T) {
+	t.Parallel()
+	config := tfrig.Uses(anyVersion(alpha), beta)
+	for _, tool := range tools {
+		for _, source := range []string{"registry", "mirror"} {
+			for _, kind := range lockKinds {
+				t.Run(tool.String()+"/"+source+"/"+kind.name, func(t *testing.T) {
+					w := newWorld(t, tool, alpha, alpha2, beta)
+					if source == "mirror" {
+						require.NoError(t, w.rig.Configure(w.reg.MirrorConfig()))
+					}
+					lock := kind.lock(w)
+					want := w.plain(lock, config, kind.args...)
+					dirs := []string{w.root(lock, config), w.root(lock, config)}
+					w.initAll(dirs, kind.args...)
+
+					require.Equal(t, 1, w.reg.Downloads(alpha2), w.log)
+					require.Equal(t, 2, w.reg.Downloads(), w.log)
+					for _, dir := range dirs {
+						require.Equal(t, want, lockOf(t, dir))
+						require.FileExists(t, installed(dir, alpha2))
+						requireNoBrokenLink(t, dir)
+					}
+					require.NotContains(t, w.log.String(), "retrying")
+					w.requireTidy()
+				})
+			}
+		}
+	}
+}
+
+func TestOneInstallServesEveryKindOfLockFile(t *testing.T) {
+	config := tfrig.Uses(anyVersion(alpha), beta)
+	forEachTool(t, []registry.Package{alpha, alpha2, beta}, func(t *testing.T, w *world) {
+		want := w.plain("", config)
+		first := w.init(w.root("", config))
+		require.Equal(t, []string{alpha2.String(), beta.String()}, first.Downloaded)
+		require.Empty(t, first.Reused)
+
+		onlyH1 := entry(alpha2, w.reg.Archive(alpha2, registry.Native).H1) + w.fullEntry(beta)
+		for _, lock := range []string{"", want, onlyH1, lockKinds[2].lock(w), lockKinds[4].lock(w)} {
+			dir := w.root(lock, config)
+			report := w.init(dir)
+			require.Equal(t, first.Downloaded, report.Reused)
+			require.Empty(t, report.Downloaded)
+			require.Equal(t, 1, report.Attempts)
+			require.Equal(t, want, lockOf(t, dir))
+			if lock == "" || lock == want {
+				w.plan(dir)
+			}
+		}
+		require.Equal(t, 2, w.reg.Downloads())
+	})
+}
+
+func TestProcessesDownloadOnce(t *testing.T) {
+	w := newWorld(t, testkit.Terraform, alpha, beta)
+	var runners []*exec.Cmd
+	for _, config := range []string{
+		tfrig.Uses(alpha, beta), tfrig.Uses(beta, anyVersion(alpha)), tfrig.Uses(anyVersion(beta)),
+		tfrig.Uses(anyVersion(alpha), anyVersion(beta)), tfrig.Uses(alpha),
+	} {
+		runners = append(runners, w.runner(w.root("", config)))
+	}
+	for _, runner := range runners {
+		require.NoError(t, runner.Start())
+	}
+	for _, runner := range runners {
+		require.NoError(t, runner.Wait())
+	}
+	require.Equal(t, 2, w.reg.Downloads())
+	w.plan(runners[0].Dir)
+	w.requireTidy()
+}
+
+func TestANewReleaseIsPickedUpAndDownloadedOnce(t *testing.T) {
+	config := tfrig.Uses(anyVersion(alpha))
+	forEachTool(t, []registry.Package{alpha}, func(t *testing.T, w *world) {
+		old := w.root("", config)
+		w.init(old)
+		require.NoError(t, w.reg.Publish(alpha2))
+		want := w.plain("", config)
+
+		dirs := []string{w.root("", config), w.root("", config), w.root("", config)}
+		w.initAll(dirs)
+		for _, dir := range dirs {
+			require.Equal(t, want, lockOf(t, dir))
+		}
+		require.Equal(t, []string{alpha.String()}, w.init(old).Reused, "a lock file still pins")
+		require.Equal(t, []string{alpha2.String()}, w.init(old, "-upgrade").Reused)
+		require.Equal(t, want, lockOf(t, old))
+		// Followers wait only so long for the first init to ask the registry.
+		overtaken := strings.Count(w.log.String(), "others no longer wait")
+		require.LessOrEqual(t, w.reg.Downloads(), 1+3*overtaken, w.log)
+	})
+}
