@@ -1,0 +1,148 @@
+package gitguard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/procsafe/procsafe/gitguard/internal/failure"
+	"github.com/procsafe/procsafe/gitguard/internal/filestamp"
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+)
+
+// checkOut moves the top work tree to commit.
+func (s *syncer) checkOut(ctx context.Context, commit string) error {
+	if err := s.beginCheckout(ctx, s.top, commit); err != nil {
+		return err
+	}
+	mode := "--no-overwrite-ignore"
+	if s.src.Force {
+		mode = "--force"
+	}
+	_, err := s.in(ctx, s.top, "checkout", "--quiet", "--no-recurse-submodules", "--detach", mode, commit, "--")
+	if err != nil && causeOf(err) != failure.LocalChanges { // a refusal has written nothing
+		return err
+	}
+	if saveErr := s.progress.finishCheckouts(s.top); err == nil {
+		err = saveErr
+	}
+	if err != nil {
+		return err
+	}
+	return s.removeUntracked(ctx, s.top)
+}
+
+// beginCheckout clears the way in t, and notes what is about to be written.
+func (s *syncer) beginCheckout(ctx context.Context, t tree, commit string) error {
+	next := checkout{To: commit}
+	if t.Complete() {
+		if err := s.endOperations(ctx, t); err != nil {
+			return err
+		}
+	}
+	if t.Complete() && !s.src.Force {
+		var err error
+		if next.From, err = s.commitOf(ctx, t, "HEAD"); err != nil {
+			return err
+		}
+		if err := s.rollBack(ctx, t, next.From); err != nil {
+			return err
+		}
+		if next.From == commit {
+			return nil
+		}
+	}
+	next.Since = time.Now().Add(-filestamp.Tick).UTC()
+	s.progress.Checkouts[t.name] = next
+	return s.progress.save()
+}
+
+// endOperations deals with an unfinished rebase and its like. A forced
+// checkout ends a merge or a single cherry-pick, but not those with a directory.
+func (s *syncer) endOperations(ctx context.Context, t tree) error {
+	for _, operation := range []struct {
+		marker, name string
+		outlasts     bool
+	}{
+		{"rebase-merge", "rebase", true}, {"rebase-apply", "rebase or git am", true}, {"sequencer", "cherry-pick or revert", true},
+		{"MERGE_HEAD", "merge", false}, {"CHERRY_PICK_HEAD", "cherry-pick", false}, {"REVERT_HEAD", "revert", false},
+	} {
+		path := filepath.Join(t.Git, operation.marker)
+		switch {
+		case !gitdir.Exists(path):
+		case !s.src.Force:
+			return fmt.Errorf("a %s is in progress in %s: finish or abort it, or set Source.Force", operation.name, t.dir)
+		case operation.outlasts:
+			err := s.alone(ctx, func() error {
+				return s.discard(t.Git, path, "a "+operation.name+" was in progress")
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *syncer) removeUntracked(ctx context.Context, t tree) error {
+	if !s.src.Force {
+		return nil
+	}
+	args := []string{"clean", "--quiet", "-ffdx"}
+	if info, err := os.Lstat(filepath.Join(t.dir, volumeDirectory)); err == nil && info.IsDir() && t.dir == s.top.dir {
+		args = append(args, "--exclude=/"+volumeDirectory)
+	}
+	// Removing the lease would make a second one.
+	if lease, err := filepath.Rel(t.dir, s.at.lease); err == nil && s.opts.LeasePath != "" && filepath.IsLocal(lease) {
+		literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(filepath.ToSlash(lease))
+		args = append(args, "--exclude=/"+literal+"*")
+	}
+	_, err := s.in(ctx, t, args...)
+	return err
+}
+
+var errBusy = errors.New("the repository needs a repair, which must wait")
+
+// alone runs a repair while no git is at work in the repository.
+func (s *syncer) alone(ctx context.Context, repair func() error) error {
+	lease, err := s.monopolize(ctx, s.at, waitForOthers)
+	if err != nil {
+		return err
+	}
+	if lease == nil {
+		return fmt.Errorf("%w: another command, or a process that it started, holds the lease", errBusy)
+	}
+	defer s.release(lease)
+	if git, found := s.findGits(s.at.Layout).MayHold(os.Geteuid()); found {
+		return fmt.Errorf("%w: %v", errBusy, git)
+	}
+	// The lock of a git that may be hidden is not to go with its directory.
+	report, err := s.sweep(ctx, s.at, lease)
+	if err != nil {
+		return err
+	}
+	if lock, found := firstBlocking(report.Kept); found {
+		return fmt.Errorf("%w: %s", errBusy, describeKept(lock))
+	}
+	return repair()
+}
+
+// discard removes path, which lies below top, with all that it holds.
+func (s *syncer) discard(top, path, reason string) error {
+	if !gitdir.Exists(path) {
+		return nil
+	}
+	err := removeBelow(top, path, (*os.Root).RemoveAll)
+	if err == nil {
+		s.logRepair(path, reason)
+	}
+	return err
+}
+
+func (r *Repo) logRepair(path, reason string) {
+	r.log.Info("repaired the repository", "path", path, "reason", reason)
+}

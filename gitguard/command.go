@@ -1,0 +1,88 @@
+package gitguard
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A command is a git command line, split at its subcommand.
+type command struct {
+	global []string // options before the subcommand
+	name   string   // "" if there is none, or the program is not git
+	args   []string
+}
+
+func parseCommand(args []string) command {
+	for i := 0; i < len(args); i++ {
+		switch arg := args[i]; {
+		case slices.Contains([]string{"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source"}, arg):
+			i++
+		case strings.HasPrefix(arg, "-"):
+		case len(arg) <= 24 && strings.Trim(arg, "abcdefghijklmnopqrstuvwxyz-") == "":
+			return command{global: args[:i:i], name: arg, args: args[i+1:]}
+		default:
+			return command{} // not shaped like a subcommand, so not fit for a message
+		}
+	}
+	return command{}
+}
+
+func (r *Repo) isGit(program string) bool {
+	return program == r.opts.Git || strings.TrimSuffix(filepath.Base(program), ".exe") == "git"
+}
+
+func commandName(subcommand string) string {
+	if subcommand == "" {
+		return "git command"
+	}
+	return "git " + subcommand
+}
+
+// operand returns the first argument that is not an option.
+func (c command) operand() string {
+	if i := slices.IndexFunc(c.args, func(arg string) bool { return !strings.HasPrefix(arg, "-") }); i >= 0 {
+		return c.args[i]
+	}
+	return ""
+}
+
+func (c command) creates() bool { return c.name == "init" || c.name == "clone" }
+
+// downloads reports whether the command only reads from a remote, so that it
+// can be cut off anywhere and run again.
+func (c command) downloads() bool {
+	switch c.name {
+	case "fetch", "clone", "ls-remote":
+		return true
+	case "remote":
+		return c.operand() == "update" || c.operand() == "prune"
+	case "submodule":
+		return c.operand() == "update" && !c.hasOption("--merge", "--rebase")
+	}
+	return false
+}
+
+// repeatable reports whether running the command again, after it gave up
+// part-way, does what one run would have done.
+func (c command) repeatable() bool {
+	switch c.name {
+	case "checkout", "switch":
+		return !c.hasOption("-b", "-c", "--create", "--orphan", "-t", "--track", "-m", "--merge")
+	case "reset", "restore", "clean", "add", "read-tree", "config", "sparse-checkout",
+		"gc", "maintenance", "pack-refs", "repack", "prune":
+		return true
+	case "remote":
+		return c.operand() == "set-url" || c.downloads()
+	case "submodule":
+		return c.operand() == "sync" || c.operand() == "init" || c.downloads()
+	}
+	return c.downloads()
+}
+
+func (c command) hasOption(options ...string) bool {
+	return slices.ContainsFunc(c.args, func(arg string) bool {
+		name, _, _ := strings.Cut(arg, "=")
+		return slices.Contains(options, name)
+	})
+}

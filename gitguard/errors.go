@@ -1,0 +1,113 @@
+package gitguard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/procsafe/procsafe/gitguard/internal/failure"
+)
+
+// An Error is a failed command or Sync.
+type Error struct {
+	// Stderr is the head and tail of git's error output, with the credentials
+	// of URLs masked. A remote can put any text in it.
+	Stderr string
+	// Err is what execx returned, such as an *exec.ExitError, or what kept
+	// git from running.
+	Err error
+
+	op      string // "git fetch", or a step of this package
+	cause   failure.Cause
+	cleaned bool // locks were removed after the failure
+}
+
+// Error names the subcommand and the cause, in one line. It holds no
+// arguments, no output of git and no credentials.
+func (e *Error) Error() string {
+	op := e.op
+	if op == "" {
+		op = "git"
+	}
+	var exit *exec.ExitError
+	switch {
+	case e.Err == nil:
+		return op + " failed"
+	case e.cause.Text == "":
+		return op + ": " + oneLine(e.Err)
+	case errors.As(e.Err, &exit) || strings.HasPrefix(op, "gitguard"):
+		return fmt.Sprintf("%s: %s (%s)", op, e.cause.Text, oneLine(e.Err))
+	}
+	return op + ": " + e.cause.Text
+}
+
+// Unwrap returns Err.
+func (e *Error) Unwrap() error { return e.Err }
+
+func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
+
+// wrap gives an error of this package's own steps the form of the others.
+func wrap(step string, err error) error {
+	var wrapped *Error
+	if err == nil || errors.As(err, &wrapped) {
+		return err
+	}
+	wrapped = &Error{op: strings.TrimSpace("gitguard " + step), Err: err}
+	switch {
+	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):
+		wrapped.cause = failure.Unwritable
+	case errors.Is(err, syscall.ENOSPC):
+		wrapped.cause = failure.DiskFull
+	case errors.Is(err, errBusy):
+		wrapped.cause.Remedy = failure.Retry
+	}
+	return wrapped
+}
+
+func causeOf(err error) failure.Cause {
+	var failed *Error
+	if errors.As(err, &failed) {
+		return failed.cause
+	}
+	return failure.Cause{}
+}
+
+// exitStatus returns the status with which git ended by itself, or -1.
+func exitStatus(err error) int {
+	var exit *exec.ExitError
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || !errors.As(err, &exit) {
+		return -1
+	}
+	return exit.ExitCode()
+}
+
+// blame names a lock that was kept, so that the error says what to do.
+func (e *Error) blame(kept []Lock) {
+	// The output only chooses among locks that the walk has found.
+	named := slices.DeleteFunc(slices.Clone(kept), func(lock Lock) bool {
+		return !strings.Contains(e.Stderr, "/"+filepath.Base(lock.Path))
+	})
+	if lock, found := firstBlocking(append(named, kept...)); found {
+		e.cause.Text += "; " + describeKept(lock)
+	}
+}
+
+// firstBlocking skips temporary packs and objects, which are in nobody's way.
+func firstBlocking(locks []Lock) (Lock, bool) {
+	for _, lock := range locks {
+		if slices.Contains([]string{".lock", ".new", ".pid"}, filepath.Ext(lock.Path)) {
+			return lock, true
+		}
+	}
+	return Lock{}, false
+}
+
+func describeKept(lock Lock) string {
+	return fmt.Sprintf("kept %q as %v: %s", lock.Path, lock.Verdict, lock.Reason)
+}

@@ -1,0 +1,124 @@
+package gitguard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+)
+
+// claimDirectory makes sure that there is a git directory, however empty, to
+// hold the lease and the turn of the Syncs.
+func (r *Repo) claimDirectory(force bool) (site, error) {
+	at, err := r.locate()
+	dotGit := filepath.Join(at.dir, ".git")
+	switch {
+	case at.Bare:
+		return at, fmt.Errorf("%s is a bare repository, with no work tree to sync: fetch into it with Git", at.dir)
+	case errors.Is(err, gitdir.ErrBadGitfile) && force:
+		// Another Sync may be doing the same. Its directory is not empty for long.
+		if err := os.Remove(dotGit); err == nil {
+			r.logRepair(dotGit, "it led to no git directory")
+		}
+	case errors.Is(err, gitdir.ErrBadGitfile):
+		return at, fmt.Errorf("%w: repair it, or set Source.Force to start a new repository", err)
+	case err != nil && !errors.Is(err, gitdir.ErrNone):
+		return at, err
+	case err == nil && at.Complete():
+		return at, nil
+	}
+	if !force {
+		// In this order: another Sync begins the repository before it writes files.
+		occupied, err := holdsFiles(at)
+		if err != nil {
+			return at, err
+		}
+		if occupied && !slices.ContainsFunc([]string{"HEAD", "objects", "config"}, func(name string) bool {
+			return gitdir.Exists(filepath.Join(dotGit, name))
+		}) {
+			return at, fmt.Errorf("%s is not empty and is not a git repository: use another directory, or set Source.Force to replace what it holds", at.dir)
+		}
+	}
+	if err := os.MkdirAll(dotGit, 0o777); err != nil {
+		return at, err
+	}
+	return r.locate()
+}
+
+func holdsFiles(at site) (bool, error) {
+	entries, err := os.ReadDir(at.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		path := filepath.Join(at.dir, entry.Name())
+		isLease := at.lease != "" && (strings.HasPrefix(path, at.lease) || gitdir.Within(path, at.lease))
+		return entry.Name() != ".git" && entry.Name() != volumeDirectory && !isLease
+	}), err
+}
+
+// volumeDirectory is at the top of a fresh ext4 volume, and belongs to root.
+const volumeDirectory = "lost+found"
+
+// initialize completes the repository and points origin at the URL.
+func (s *syncer) initialize(ctx context.Context) error {
+	const urlKey, fetchKey = "remote.origin.url", "remote.origin.fetch"
+	settings := map[string][]string{}
+	if s.top.Complete() {
+		out, err := s.in(ctx, s.top, "config", "--local", "-z", "--get-regexp", `^remote\.origin\.(url|fetch)$`)
+		if err != nil && exitStatus(err) != 1 {
+			return s.explainBySecondOpinion(ctx, err)
+		}
+		for _, entry := range splitZ(out) {
+			key, value, _ := strings.Cut(entry, "\n")
+			settings[key] = append(settings[key], value)
+		}
+	}
+	var steps [][]string
+	// The URL is written last, so without it the first git init may not have ended.
+	if len(settings[urlKey]) == 0 && s.top.Git == filepath.Join(s.top.dir, ".git") {
+		steps = append(steps, []string{"init", "--quiet"})
+	}
+	if len(settings[fetchKey]) == 0 {
+		steps = append(steps, []string{"config", "--local", "--replace-all", fetchKey, "+refs/heads/*:refs/remotes/origin/*"})
+	}
+	if urls := settings[urlKey]; len(urls) == 0 || urls[0] != s.src.URL {
+		steps = append(steps, []string{"config", "--local", "--replace-all", "--", urlKey, s.src.URL})
+	}
+	for _, args := range steps {
+		if _, err := s.in(ctx, s.top, args...); err != nil {
+			return s.explainBySecondOpinion(ctx, err)
+		}
+	}
+	return s.dropBrokenRefs(ctx, s.top)
+}
+
+// explainBySecondOpinion asks another command when git config fails without
+// a cause: it does not say why it rejects a repository.
+func (s *syncer) explainBySecondOpinion(ctx context.Context, err error) error {
+	if exitStatus(err) == 128 && causeOf(err).Text == "" {
+		if _, better := s.in(ctx, s.top, "rev-parse", "--git-dir"); causeOf(better).Text != "" {
+			return better
+		}
+	}
+	return err
+}
+
+// adoptSHA256 changes the hash function of a repository that is still empty.
+// Git init has to choose one before the remote is known.
+func (s *syncer) adoptSHA256(ctx context.Context) bool {
+	objects, err := s.in(ctx, s.top, "cat-file", "--batch-all-objects", "--batch-check")
+	if err != nil || objects != "" || gitdir.Exists(filepath.Join(s.top.Common, "reftable")) {
+		return false
+	}
+	if _, err = s.in(ctx, s.top, "config", "--local", "core.repositoryformatversion", "1"); err == nil {
+		_, err = s.in(ctx, s.top, "config", "--local", "extensions.objectformat", "sha256")
+	}
+	return err == nil
+}

@@ -1,0 +1,20 @@
+//go:build !unix
+
+package filestamp
+
+import (
+	"io/fs"
+	"os"
+)
+
+// Of stamps the file at path, and not what it may link to.
+func Of(path string) (Stamp, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return Stamp{}, err
+	}
+	return Stamp{Size: info.Size(), Owner: -1, Modified: info.ModTime(), Changed: info.ModTime()}, nil
+}
+
+// Inode returns 0: this system has no cheap file number.
+func Inode(fs.FileInfo) uint64 { return 0 }

@@ -1,0 +1,211 @@
+package gitdir
+
+import (
+	"bytes"
+	"compress/zlib"
+	"crypto/sha1"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// A Kind says what is wrong with a file or directory.
+type Kind string
+
+// The kinds of damage. Git writes each of these files under another name and
+// renames it, so only a power loss or a kill leaves one like this.
+const (
+	BadIndex     Kind = "the index is empty or is no index"
+	BadHead      Kind = "HEAD is empty or names nothing"
+	BadRef       Kind = "the ref is empty or names nothing"
+	BadObject    Kind = "the object file is empty or cut short"
+	HalfWorktree Kind = "the work tree entry is half-made"
+)
+
+// Damage is something in a git directory that git cannot get past by itself.
+type Damage struct {
+	Kind Kind
+	Path string
+}
+
+// FindDamage examines one work tree's git directory and its common directory.
+// It goes by sizes, unless deep makes it read the index and every loose ref and object.
+func FindDamage(l Layout, deep bool) ([]Damage, error) {
+	finder := damageFinder{deep: deep}
+	finder.index(l.Git)
+	if head := filepath.Join(l.Git, "HEAD"); Exists(head) && holdsNoRef(head) {
+		finder.add(BadHead, head)
+	}
+	for _, dir := range finder.subdirs(l.Common) {
+		switch filepath.Base(dir) {
+		case "refs":
+			finder.files(dir, finder.ref)
+		case "objects":
+			finder.objects(dir)
+		case "worktrees":
+			finder.worktrees(dir, l.Git)
+		}
+	}
+	return finder.found, finder.err
+}
+
+type damageFinder struct {
+	walker
+	deep  bool
+	found []Damage
+}
+
+func (f *damageFinder) add(kind Kind, path string) {
+	f.found = append(f.found, Damage{Kind: kind, Path: path})
+}
+
+func (f *damageFinder) index(git string) {
+	const headerAndChecksum = 12 + 20
+	path := filepath.Join(git, "index")
+	info, err := os.Lstat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return
+	}
+	if line := ReadLine(path); info.Size() < headerAndChecksum || line != "" && !strings.HasPrefix(line, "DIRC") || f.deep && failsChecksum(path) {
+		f.add(BadIndex, path)
+	}
+}
+
+// failsChecksum accepts a checksum of zeros, which index.skipHash writes.
+func failsChecksum(index string) bool {
+	content, err := os.ReadFile(index)
+	if err != nil || len(content) < sha256.Size {
+		return false
+	}
+	short, long := len(content)-sha1.Size, len(content)-sha256.Size
+	sum := [sha1.Size]byte(content[short:])
+	skipped := sum == [sha1.Size]byte{} && bytes.HasPrefix(content, []byte("DIRC"))
+	return !skipped && sum != sha1.Sum(content[:short]) && [sha256.Size]byte(content[long:]) != sha256.Sum256(content[:long])
+}
+
+func (f *damageFinder) ref(dir string, entry fs.DirEntry) {
+	path := filepath.Join(dir, entry.Name())
+	// With reftable, refs/heads is a file that holds a notice.
+	if strings.HasSuffix(path, ".lock") || filepath.Base(dir) == "refs" && entry.Name() == "heads" {
+		return
+	}
+	if isEmpty(entry) || f.deep && holdsNoRef(path) {
+		f.add(BadRef, path)
+	}
+}
+
+func (f *damageFinder) objects(objects string) {
+	for _, dir := range f.subdirs(objects) {
+		fanOut := filepath.Base(dir)
+		for _, entry := range f.list(dir) {
+			path := filepath.Join(dir, entry.Name())
+			if fanOut == "pack" {
+				f.pack(path, entry)
+			} else if IsObjectID(fanOut+entry.Name()) && (isEmpty(entry) || f.deep && failsToInflate(path)) {
+				f.add(BadObject, path)
+			}
+		}
+	}
+}
+
+// pack reports both halves of a pack, since either is useless alone.
+func (f *damageFinder) pack(path string, entry fs.DirEntry) {
+	ext := filepath.Ext(path)
+	if strings.HasPrefix(entry.Name(), "pack-") && (ext == ".pack" || ext == ".idx") && isEmpty(entry) {
+		f.add(BadObject, strings.TrimSuffix(path, ext)+".idx")
+		f.add(BadObject, strings.TrimSuffix(path, ext)+".pack")
+	}
+}
+
+// failsToInflate is false for a file that cannot be read: that proves nothing.
+func failsToInflate(path string) bool {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	content, err := zlib.NewReader(file)
+	if err == nil {
+		_, err = io.Copy(io.Discard, content)
+	}
+	var unreadable *fs.PathError
+	return err != nil && !errors.As(err, &unreadable)
+}
+
+func (f *damageFinder) worktrees(dir, own string) {
+	for _, entry := range f.subdirs(dir) {
+		head, commondir := filepath.Join(entry, "HEAD"), filepath.Join(entry, "commondir")
+		halfMade := isBlank(head) || holdsNoRef(head) || isBlank(commondir)
+		if halfMade && entry != own && !LockedByUser(entry) {
+			f.add(HalfWorktree, entry)
+		}
+	}
+}
+
+// LockedByUser reports whether a work tree entry is protected by `git worktree
+// lock`. While `git worktree add` makes one, it locks it as "initializing",
+// and has yet to write an index.
+func LockedByUser(entry string) bool {
+	locked := filepath.Join(entry, "locked")
+	reason := ReadLine(locked)
+	beingMade := reason == "initializing" || reason == "" && !Exists(filepath.Join(entry, "index"))
+	return Exists(locked) && !beingMade
+}
+
+// holdsNoRef reports whether path is a regular file that can be read, and
+// names neither a ref nor an object.
+func holdsNoRef(path string) bool {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	content, err := os.ReadFile(path)
+	value := strings.TrimSpace(string(content))
+	return err == nil && !strings.HasPrefix(value, "ref:") && !namesObject(value)
+}
+
+func namesObject(text string) bool {
+	return IsObjectID(text) && strings.Trim(text, "0") != ""
+}
+
+func isBlank(path string) bool {
+	info, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0
+}
+
+func isEmpty(entry fs.DirEntry) bool {
+	info, err := entry.Info()
+	return err == nil && info.Mode().IsRegular() && info.Size() == 0
+}
+
+// PastValues returns up to limit objects that a ref has named, newest first,
+// from its log in the git directory.
+func PastValues(git, ref string, limit int) []string {
+	log, _ := os.ReadFile(filepath.Join(git, "logs", ref)) // no log, no past
+	lines := strings.Split(string(log), "\n")
+	var objects []string
+	for i := len(lines) - 1; i >= 0 && len(objects) < limit; i-- {
+		if fields := strings.SplitN(lines[i], " ", 3); len(fields) == 3 && namesObject(fields[1]) {
+			objects = append(objects, fields[1])
+		}
+	}
+	return objects
+}
+
+// WorktreeHeads maps the entry of each linked work tree with a detached HEAD
+// to the object that it names.
+func WorktreeHeads(l Layout) map[string]string {
+	heads := map[string]string{}
+	for _, entry := range new(walker).subdirs(filepath.Join(l.Common, "worktrees")) {
+		if head := ReadLine(filepath.Join(entry, "HEAD")); IsObjectID(head) {
+			heads[entry] = head
+		}
+	}
+	return heads
+}

@@ -1,0 +1,163 @@
+// Package gitdir reads the layout of a repository without running git, which
+// refuses to answer in a damaged one.
+package gitdir
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+var (
+	// ErrNone means that the directory holds no repository, not even a part.
+	ErrNone = errors.New("no repository")
+	// ErrBadGitfile means that .git is a file or a link that leads to no git directory.
+	ErrBadGitfile = errors.New("does not lead to a git directory")
+)
+
+// pointerLimit bounds the files that hold one path or one ref.
+const pointerLimit = 8 << 10
+
+// A Layout names the directories of one repository.
+type Layout struct {
+	Git    string // holds this work tree's HEAD and index
+	Common string // holds objects and refs; differs from Git in a linked work tree
+	Bare   bool
+}
+
+// Resolve finds the repository in dir, and never one above it. A directory
+// named .git counts however incomplete it is.
+func Resolve(dir string) (Layout, error) {
+	dotGit := filepath.Join(dir, ".git")
+	info, err := os.Lstat(dotGit)
+	switch {
+	case err == nil && info.IsDir():
+		return layoutOf(dotGit), nil
+	case err == nil:
+		return followGitfile(dotGit)
+	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR):
+		return Layout{}, err
+	}
+	if layout := layoutOf(dir); layout.Complete() {
+		layout.Bare = true
+		return layout, nil
+	}
+	return Layout{}, ErrNone
+}
+
+func followGitfile(path string) (Layout, error) {
+	target, ok := strings.CutPrefix(ReadLine(path), "gitdir: ")
+	if isDir(path) { // a symbolic link serves as a gitfile
+		target, ok = path, true
+	}
+	if ok {
+		if layout := layoutOf(pointedAt(filepath.Dir(path), target)); layout.Complete() {
+			return layout, nil
+		}
+	}
+	return Layout{}, fmt.Errorf("%s %w", path, ErrBadGitfile)
+}
+
+func layoutOf(git string) Layout {
+	if target := ReadLine(filepath.Join(git, "commondir")); target != "" {
+		if linked := (Layout{Git: git, Common: pointedAt(git, target)}); linked.hasStores() {
+			return linked
+		}
+	}
+	return Layout{Git: git, Common: git}
+}
+
+// pointedAt resolves a path that was read from a file in dir. It does not
+// clean the path first: ".." after a symbolic link is not lexical.
+func pointedAt(dir, target string) string {
+	if !filepath.IsAbs(target) {
+		target = dir + string(filepath.Separator) + target
+	}
+	return RealPath(target)
+}
+
+// Complete reports whether the parts that git looks for are all there.
+func (l Layout) Complete() bool {
+	return Exists(filepath.Join(l.Git, "HEAD")) && l.hasStores()
+}
+
+func (l Layout) hasStores() bool {
+	return isDir(filepath.Join(l.Common, "objects")) && isDir(filepath.Join(l.Common, "refs"))
+}
+
+// Outermost returns the common directory of the top superproject, if this is
+// a submodule whose git directory is kept there, and else l.Common.
+func (l Layout) Outermost() string {
+	outermost := l.Common
+	for dir := filepath.Dir(l.Common); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if filepath.Base(dir) != "modules" {
+			continue
+		}
+		if parent := layoutOf(filepath.Dir(dir)); parent.Complete() {
+			outermost = parent.Common
+		}
+	}
+	return outermost
+}
+
+// Enclosing returns the repository that a git started in path would use.
+func Enclosing(path string) (Layout, bool) {
+	for ; ; path = filepath.Dir(path) {
+		if layout, err := Resolve(path); err == nil && layout.Complete() {
+			return layout, true
+		}
+		if path == filepath.Dir(path) {
+			return Layout{}, false
+		}
+	}
+}
+
+// ReadLine returns the first line of a small regular file, or "".
+func ReadLine(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return "" // opening a FIFO would block
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	content, _ := io.ReadAll(io.LimitReader(file, pointerLimit)) // a part is judged like the whole
+	line, _, _ := bytes.Cut(content, []byte("\n"))
+	return strings.TrimRight(string(line), "\r")
+}
+
+// RealPath resolves the symbolic links in as much of an absolute path as exists.
+func RealPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	path = filepath.Clean(path)
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(RealPath(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// Within reports whether path is dir or lies below it. Both are clean.
+func Within(dir, path string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || os.IsPathSeparator(rest[0]) || os.IsPathSeparator(dir[len(dir)-1]))
+}
+
+// Exists reports whether path names anything, a dangling link included.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

@@ -1,0 +1,151 @@
+// Package gitproc finds the gits that may be using a repository. Open
+// descriptors cannot tell: a live git has none on most of its locks.
+package gitproc
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/proctable"
+)
+
+// AnyUser stands for an owner that is not known.
+const AnyUser = -1
+
+// A Git is a running git that may be using the repository.
+type Git struct {
+	PID int
+	// Opaque means that only its arguments can be read, and that they do not
+	// name the repository. It counts for the files of User alone.
+	Opaque bool
+	User   int
+}
+
+func (g Git) String() string {
+	if g.Opaque {
+		return fmt.Sprintf("git process %d belongs to the lock's owner, cannot be inspected, and may be using the repository", g.PID)
+	}
+	return fmt.Sprintf("git process %d is using the repository", g.PID)
+}
+
+// A Sighting is one look at the process table.
+type Sighting struct {
+	Gits       []Git
+	Visibility proctable.Visibility
+	Self       int // the user who looked
+}
+
+// MayHold returns a git that may hold a lock file with that owner.
+func (s Sighting) MayHold(owner int) (Git, bool) {
+	for _, git := range s.Gits {
+		if !git.Opaque || git.User == owner || git.User == AnyUser || owner == AnyUser {
+			return git, true
+		}
+	}
+	return Git{}, false
+}
+
+// BlindTo says why a git of that user could have been missed, or returns "".
+func (s Sighting) BlindTo(owner int) string {
+	switch {
+	case s.Visibility == proctable.Complete:
+	case s.Visibility != proctable.Hidden:
+		return "other processes cannot be seen from here"
+	case owner != s.Self && s.Self != 0:
+		return "hidepid hides the processes of the lock's owner"
+	}
+	return ""
+}
+
+// Find looks for the gits that may be using the repository. A process whose
+// program is named like program counts as a git too.
+func Find(repo gitdir.Layout, program string) Sighting {
+	sighting := Sighting{Visibility: proctable.Check(), Self: os.Geteuid()}
+	err := proctable.Walk(func(p proctable.Process) {
+		if p.Dead() || p.PID == os.Getpid() || !isGit(p, filepath.Base(program)) {
+			return
+		}
+		view, err := inspect(p.PID)
+		if errors.Is(err, proctable.ErrGone) || view.isDaemon() {
+			return
+		}
+		if view.uses(repo) {
+			sighting.Gits = append(sighting.Gits, Git{PID: p.PID})
+		} else if err != nil {
+			sighting.Gits = append(sighting.Gits, Git{PID: p.PID, Opaque: true, User: userOf(p.PID)})
+		}
+	})
+	if err != nil {
+		sighting.Visibility = proctable.Missing
+	}
+	return sighting
+}
+
+// isGit accepts git under its dashed names too, but not git-sync and the like.
+func isGit(p proctable.Process, program string) bool {
+	const commLength = 15
+	if p.Comm == "git" || p.Comm == program[:min(len(program), commLength)] {
+		return true
+	}
+	if !strings.HasPrefix(p.Comm, "git") {
+		return false
+	}
+	exe, err := proctable.Exe(p.PID)
+	if errors.Is(err, fs.ErrPermission) {
+		return p.Comm == "git-receive-pac"
+	}
+	return strings.TrimSuffix(filepath.Base(exe), deleted) == "git" || filepath.Base(filepath.Dir(exe)) == "git-core" || p.Comm == "git-receive-pac"
+}
+
+// userOf returns the user who owns the files that a process makes.
+func userOf(pid int) int {
+	status, _ := os.ReadFile(proctable.Path(pid, "status")) // unreadable: any user
+	for line := range strings.Lines(string(status)) {
+		if fields := strings.Fields(line); len(fields) == 5 && fields[0] == "Uid:" {
+			if user, err := strconv.Atoi(fields[4]); err == nil {
+				return user
+			}
+		}
+	}
+	return AnyUser
+}
+
+// StopCredentialDaemons ends each git credential cache that has inherited the
+// lease, and returns their pids. Such a daemon never lets go, and having the
+// lease shows that one of this package's commands started it.
+func StopCredentialDaemons(lease string) []int {
+	var stopped []int
+	_ = proctable.Walk(func(p proctable.Process) { // where none can be seen, none is stopped
+		if !strings.HasPrefix(p.Comm, "git") {
+			return
+		}
+		if argv, _ := proctable.Argv(p.PID); !(view{argv: argv}).runs(credentialDaemon) || !hasOpen(p.PID, lease) {
+			return
+		}
+		process, err := os.FindProcess(p.PID) // pins the process, where the kernel can
+		if err != nil {
+			return
+		}
+		defer func() { _ = process.Release() }()
+		if _, same := p.Reread(); same && process.Signal(syscall.SIGTERM) == nil {
+			stopped = append(stopped, p.PID)
+		}
+	})
+	return stopped
+}
+
+func hasOpen(pid int, path string) bool {
+	descriptors, _ := os.ReadDir(proctable.Path(pid, "fd")) // unreadable: not ours to stop
+	return slices.ContainsFunc(descriptors, func(descriptor fs.DirEntry) bool {
+		target, err := os.Readlink(proctable.Path(pid, "fd/"+descriptor.Name()))
+		return err == nil && target == path
+	})
+}

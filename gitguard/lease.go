@@ -1,0 +1,118 @@
+package gitguard
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
+	"github.com/procsafe/procsafe/lockfile"
+)
+
+const (
+	inheritable = runtime.GOOS != "windows"
+
+	// A lease outlives its last holder by some milliseconds: a killed process
+	// takes time to close it, and a fork elsewhere in this process holds a
+	// copy until its exec.
+	lingerTime = 200 * time.Millisecond
+	lingerPoll = 4 * time.Millisecond
+)
+
+// An effort says how hard to try for the exclusive lease.
+type effort int
+
+const (
+	tryOnce effort = iota
+	outlastLinger
+	waitForOthers
+)
+
+func (r *Repo) share(ctx context.Context, at site, name string) (*lockfile.Lock, error) {
+	return lockfile.Acquire(ctx, at.lease, lockfile.Options{Shared: true, Inherit: inheritable, Purpose: name})
+}
+
+// monopolize takes the lease exclusively. It returns nil if others hold it.
+func (r *Repo) monopolize(ctx context.Context, at site, effort effort) (*lockfile.Lock, error) {
+	opts := lockfile.Options{NoWait: true, Purpose: "cleaning"}
+	var lease *lockfile.Lock
+	try := func() (held bool, err error) {
+		if lease, err = lockfile.Acquire(ctx, at.lease, opts); errors.Is(err, lockfile.ErrLocked) {
+			return true, nil
+		}
+		return false, err
+	}
+	held, err := try()
+	if !held || effort == tryOnce {
+		return lease, err
+	}
+	for _, pid := range gitproc.StopCredentialDaemons(at.lease) {
+		r.log.Info("stopped a credential cache that had inherited the lease", "pid", pid)
+	}
+	if held, err = whileLingering(ctx, try); !held || effort == outlastLinger {
+		return lease, err
+	}
+
+	bounded, cancel := context.WithTimeout(ctx, r.patience)
+	defer cancel()
+	opts.NoWait, opts.OnWait = false, r.logWait("waiting for other git commands", at)
+	if lease, err = lockfile.Acquire(bounded, at.lease, opts); err != nil && bounded.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return lease, err
+}
+
+func (r *Repo) logWait(message string, at site) func(lockfile.Holder) {
+	return func(holder lockfile.Holder) {
+		attrs := []any{"dir", at.dir}
+		if holder.PID != 0 {
+			attrs = append(attrs, "pid", holder.PID, "host", holder.Host, "purpose", holder.Purpose)
+		}
+		r.log.Info(message, attrs...)
+	}
+}
+
+// leaseIsHeld does not go through lockfile, which would create files.
+func leaseIsHeld(ctx context.Context, at site) (bool, error) {
+	return whileLingering(ctx, func() (bool, error) {
+		probe := flock.New(at.lease, flock.SetFlag(os.O_RDONLY))
+		free, err := probe.TryLock()
+		if errors.Is(err, fs.ErrNotExist) {
+			return false, nil
+		}
+		return !free, errors.Join(err, probe.Close())
+	})
+}
+
+func whileLingering(ctx context.Context, try func() (held bool, err error)) (bool, error) {
+	for range lingerTime / lingerPoll {
+		if held, err := try(); !held || err != nil {
+			return false, err
+		}
+		if err := sleep(ctx, lingerPoll); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// release does not fail the work that the lock covered, which is done.
+func (r *Repo) release(lock *lockfile.Lock) {
+	if err := lock.Release(); err != nil {
+		r.log.Warn("could not release a lock in good order", "dir", r.dir, "error", err)
+	}
+}

@@ -1,0 +1,150 @@
+package gitguard
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
+	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+)
+
+const (
+	defaultStaleAfter = 15 * time.Minute
+	leaseName         = "procsafe.lease"
+
+	// leasePatience bounds the wait for other commands after a lock error.
+	// New commands queue behind that wait, so it is short.
+	leasePatience = 5 * time.Second
+)
+
+// Options configure a [Repo]. The zero value is ready to use.
+type Options struct {
+	_ [0]func()
+
+	// Git is the program that Git and Sync run. "" means git from PATH.
+	Git string
+
+	// Env is the environment for Git and Sync. Nil means this process's. Like
+	// a Cmd's own, it is changed as [Repo.Run] describes.
+	Env []string
+
+	// Exec says how each git process is run and stopped. Its Timeout is for
+	// one attempt of one command; the context bounds the whole call.
+	Exec execx.Options
+
+	// Retry says how often Git and Sync try. A nil If retries lock errors,
+	// transient network failures and transfers that timed out. Any other If
+	// replaces those rules, and is given an [*Error].
+	Retry execx.Retry
+
+	// LeasePath is the lease file. Its records are kept beside it, under names
+	// that begin with its own. "" means procsafe.lease in the common git
+	// directory, which for a submodule is its superproject's. All who use a
+	// repository must name the same file.
+	LeasePath string
+
+	// Exclusive declares that no git hidden from this process ever uses the
+	// repository, other than through this package. Every lock that is not
+	// live is then stale.
+	Exclusive bool
+
+	// StaleAfter is the age at which a lock that is not live is stale without
+	// other evidence. 0 means 15 minutes; a negative value means never.
+	StaleAfter time.Duration
+
+	// Logger is told of removals, repairs, waits and retries. Nil logs nothing.
+	Logger *slog.Logger
+}
+
+// A Repo is a directory that holds a repository, or will. It is safe for
+// concurrent use, as are many Repos and processes on one directory. It keeps
+// nothing open between calls.
+type Repo struct {
+	dir  string
+	opts Options
+	log  *slog.Logger
+
+	// Tests replace these.
+	patience      time.Duration
+	findGits      func(gitdir.Layout) gitproc.Sighting
+	beforeRemoval func()
+}
+
+// Open returns the Repo for dir: the top of a work tree, or a bare repository.
+// It touches nothing, and dir need not exist yet. A repository above dir is
+// never used.
+func Open(dir string, opts Options) (*Repo, error) {
+	if dir == "" {
+		return nil, errors.New(`gitguard: the directory is "": use "." for the working directory`)
+	}
+	paths := []*string{&dir}
+	if opts.LeasePath != "" {
+		paths = append(paths, &opts.LeasePath)
+	}
+	if opts.Git = cmp.Or(opts.Git, "git"); filepath.Base(opts.Git) != opts.Git {
+		paths = append(paths, &opts.Git) // else it would be looked for in dir
+	}
+	for _, path := range paths {
+		var err error
+		if *path, err = filepath.Abs(*path); err != nil {
+			return nil, fmt.Errorf("gitguard: %w", err)
+		}
+	}
+	opts.Env = slices.Clone(opts.Env)
+	opts.StaleAfter = cmp.Or(opts.StaleAfter, defaultStaleAfter)
+	opts.Exec.Logger = cmp.Or(opts.Exec.Logger, opts.Logger)
+	return &Repo{
+		dir: dir, opts: opts, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		patience: leasePatience, beforeRemoval: func() {},
+		findGits: func(layout gitdir.Layout) gitproc.Sighting { return gitproc.Find(layout, opts.Git) },
+	}, nil
+}
+
+// A site is where a Repo's files are at one moment. It is looked up for each
+// call, because the repository can appear or be replaced between two.
+type site struct {
+	gitdir.Layout
+	dir   string // without symbolic links
+	lease string // "" if there is no repository and no LeasePath
+}
+
+// locate returns a site that is usable even with an error, which says why it
+// has no Layout.
+func (r *Repo) locate() (site, error) {
+	at := site{dir: gitdir.RealPath(r.dir)}
+	var err error
+	at.Layout, err = gitdir.Resolve(at.dir)
+	if r.opts.LeasePath != "" {
+		at.lease = gitdir.RealPath(r.opts.LeasePath)
+	} else if err == nil {
+		at.lease = filepath.Join(at.Outermost(), leaseName)
+	}
+	return at, err
+}
+
+func (at site) hasRepository() bool { return at.Common != "" }
+
+func (at site) records() runlog.Log { return runlog.Log{Lease: at.lease} }
+
+// runs returns the records that bear on this repository. Others may share its lease.
+func (at site) runs() ([]runlog.Run, error) {
+	runs, err := at.records().Read()
+	if err != nil {
+		return nil, wrap("", err)
+	}
+	return slices.DeleteFunc(runs, func(run runlog.Run) bool {
+		return !at.owns(run) && !gitdir.Within(run.Repo, at.Common)
+	}), nil
+}
+
+// owns reports whether a walk of this repository sees all that run can have left.
+func (at site) owns(run runlog.Run) bool {
+	return run.Torn() || run.Repo == at.dir || gitdir.Within(at.Common, run.Repo)
+}

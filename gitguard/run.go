@@ -1,0 +1,233 @@
+package gitguard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/gitguard/internal/failure"
+	"github.com/procsafe/procsafe/gitguard/internal/filestamp"
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/internal/cmdutil"
+)
+
+const stderrLimit = 32 << 10
+
+var notStarted = execx.Result{ExitCode: -1}
+
+// Run runs cmd once, under the lease, as [execx.Run] does. It may be git or a
+// program that runs git. An empty cmd.Dir means the Repo's directory. A
+// failure is an [*Error].
+//
+// Stale locks with fixed names, such as index.lock, are removed first. All
+// stale locks are removed after a command that was stopped or killed, and
+// after a lock error, for which Run waits up to 5 s for other commands to end.
+//
+// Run adds a descriptor to cmd.ExtraFiles and changes cmd.Env, so that git
+// asks no questions, detaches no maintenance, speaks English and does not look
+// above the directory. GIT_DIR, GIT_INDEX_FILE and the other variables that
+// redirect git are dropped; config and credentials are kept.
+func (r *Repo) Run(ctx context.Context, cmd *exec.Cmd) (execx.Result, error) {
+	if cmd == nil {
+		return notStarted, wrap("", errors.New("the Cmd is nil"))
+	}
+	var c command
+	if len(cmd.Args) > 0 && r.isGit(cmd.Args[0]) {
+		c = parseCommand(cmd.Args[1:])
+	}
+	at, _ := r.locate() // without a repository, git makes one or says what is wrong
+	if err := r.prepare(ctx, at, cmd, c); err != nil {
+		return resultBeforeStart(ctx), wrap("", err)
+	}
+	began := time.Now()
+	end, err := r.runLeased(ctx, at, cmd, c)
+	if err != nil {
+		return resultBeforeStart(ctx), wrap("", err)
+	}
+	if end.err == nil && !end.unclean {
+		return end.Result, nil
+	}
+	if !at.hasRepository() {
+		leased := at.lease != ""
+		if at, _ = r.locate(); at.hasRepository() && !leased && end.unclean {
+			r.recordLate(ctx, at, c, began, end.outcome)
+		}
+	}
+	return end.Result, r.cleanUpAfter(ctx, at, end)
+}
+
+func resultBeforeStart(ctx context.Context) execx.Result {
+	result := notStarted
+	result.TimedOut = errors.Is(ctx.Err(), context.DeadlineExceeded)
+	result.Canceled = errors.Is(ctx.Err(), context.Canceled)
+	return result
+}
+
+func (r *Repo) prepare(ctx context.Context, at site, cmd *exec.Cmd, c command) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	workDir := at.dir
+	if cmd.Dir == "" {
+		cmd.Dir = r.dir
+	} else if absolute, err := filepath.Abs(cmd.Dir); err == nil && absolute != at.dir {
+		workDir = gitdir.RealPath(absolute)
+	}
+	cmd.Env = guardedEnv(cmd.Environ(), at, workDir, c)
+	leaveTerminal(cmd)
+	if at.hasRepository() {
+		return r.cleanIfDue(ctx, at)
+	}
+	if c.creates() && workDir == at.dir && cmd.Err == nil {
+		return os.MkdirAll(at.dir, 0o777)
+	}
+	return nil
+}
+
+// An ending is how a command went.
+type ending struct {
+	execx.Result
+	err     *Error
+	unclean bool // it may have left files behind
+	outcome runlog.Outcome
+}
+
+// runLeased returns an error only if the command could not be tried.
+func (r *Repo) runLeased(ctx context.Context, at site, cmd *exec.Cmd, c command) (ending, error) {
+	if at.lease == "" { // a lease file would make git clone refuse the directory
+		return r.execute(ctx, cmd, c)
+	}
+	lease, err := r.share(ctx, at, commandName(c.name))
+	if err != nil {
+		return ending{}, err
+	}
+	defer r.release(lease)
+	if inheritable {
+		cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), lease.File())
+	}
+	// A full disk must not stop the command that would free it.
+	record, err := at.records().Begin(cmp.Or(at.Common, at.dir), c.name, time.Time{})
+	if err != nil {
+		r.logRecordError(err)
+		return r.execute(ctx, cmd, c)
+	}
+	end, err := r.execute(ctx, cmd, c)
+	switch {
+	case !end.unclean:
+		r.logRecordError(os.Remove(record))
+	case !end.Survivors: // a survivor can still make locks
+		_, err := runlog.End(record, end.outcome)
+		r.logRecordError(err)
+	}
+	return end, err
+}
+
+// recordLate records a run that made the repository, and so had no lease.
+func (r *Repo) recordLate(ctx context.Context, at site, c command, began time.Time, outcome runlog.Outcome) {
+	lease, err := r.share(context.WithoutCancel(ctx), at, commandName(c.name))
+	if err != nil {
+		r.logRecordError(err)
+		return
+	}
+	defer r.release(lease)
+	record, err := at.records().Begin(at.Common, c.name, began.Add(-filestamp.Tick))
+	if err == nil {
+		_, err = runlog.End(record, outcome)
+	}
+	r.logRecordError(err)
+}
+
+func (r *Repo) logRecordError(err error) {
+	if err != nil {
+		r.log.Warn("could not write a lease record", "dir", r.dir, "error", err)
+	}
+}
+
+func (r *Repo) execute(ctx context.Context, cmd *exec.Cmd, c command) (ending, error) {
+	stderr := execx.NewCapture(stderrLimit)
+	untap, err := cmdutil.Tap(cmd, nil, stderr)
+	if err != nil {
+		return ending{}, err
+	}
+	result, err := execx.Run(ctx, cmd, r.opts.Exec)
+	untap()
+	end := ending{Result: result}
+	output := stderr.String()
+	if cmd.Process != nil {
+		end.outcome, end.unclean = outcomeOf(result, c, output)
+	}
+	if err != nil {
+		end.err = &Error{
+			Stderr: failure.Redact(output, cmd.Args...), Err: err,
+			op: commandName(c.name), cause: r.explain(ctx, cmd, c, result, err, output),
+		}
+	}
+	return end, nil
+}
+
+func outcomeOf(result execx.Result, c command, stderr string) (outcome runlog.Outcome, unclean bool) {
+	// A shell reports a signal as 128 plus its number; 129 is git's usage error.
+	signalled := result.ExitCode < 0 || result.ExitCode > 129 && result.ExitCode <= 128+64
+	switch {
+	case result.TimedOut || result.Canceled:
+		return runlog.Stopped, true
+	case result.Killed || signalled || failure.ChildWasKilled(stderr):
+		return runlog.Killed, true
+	case result.ExitCode != 0 && (c.downloads() || c.name == "pull") && failure.TransferBroke(stderr):
+		return runlog.Failed, true
+	}
+	return "", false
+}
+
+func (r *Repo) explain(ctx context.Context, cmd *exec.Cmd, c command, result execx.Result, err error, stderr string) failure.Cause {
+	switch {
+	case result.TimedOut && ctx.Err() == nil && c.downloads():
+		return failure.Cause{Remedy: failure.Retry}
+	case result.TimedOut || result.Canceled:
+		return failure.Cause{}
+	case cmd.Process != nil && result.ExitCode < 0:
+		return failure.Cause{} // what it printed last is not why it ended
+	case cmd.Process != nil:
+		return failure.Explain(stderr)
+	case cmd.Err == nil && !gitdir.Exists(cmd.Dir):
+		return failure.Cause{Text: "the directory does not exist"}
+	}
+	_, lookErr := exec.LookPath(cmd.Path)
+	missing := errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+	if missing && lookErr != nil && r.isGit(cmd.Path) {
+		return failure.NoGit
+	}
+	return failure.Cause{}
+}
+
+// cleanUpAfter cleans if the ending calls for it, and returns its error.
+func (r *Repo) cleanUpAfter(ctx context.Context, at site, end ending) error {
+	locked := end.err != nil && end.err.cause.Remedy == failure.Unlock
+	switch {
+	case !at.hasRepository():
+	case locked:
+		report, err := r.clean(ctx, at, waitForOthers)
+		if ctx.Err() != nil {
+			end.err.Err = errors.Join(end.err.Err, ctx.Err())
+		} else {
+			r.logCleanError(err)
+		}
+		end.err.cleaned = len(report.Removed) > 0
+		end.err.blame(report.Kept)
+	case end.unclean:
+		_, err := r.clean(context.WithoutCancel(ctx), at, outlastLinger)
+		r.logCleanError(err)
+	}
+	if end.err == nil {
+		return nil
+	}
+	return end.err
+}

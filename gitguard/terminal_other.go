@@ -1,0 +1,7 @@
+//go:build !unix
+
+package gitguard
+
+import "os/exec"
+
+func leaveTerminal(*exec.Cmd) {}
