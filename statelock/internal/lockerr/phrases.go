@@ -1,0 +1,72 @@
+package lockerr
+
+import "strings"
+
+// Everything that this package knows about the tools' prose. A phrase that
+// loggers start in lower case is given without its first letter.
+var (
+	// The last four are printed without the usual title, by a backend that
+	// locks in order to create a missing state.
+	lockFailures = phrases{
+		"rror acquiring the state lock",
+		"HTTP remote state already locked",
+		"already locked by another terraform client",
+		"already locked by another tofu client",
+		"ailed to lock s3 state",
+		"ailed to lock azure state",
+	}
+	// Errors whose detail is the output of some other program.
+	quotingErrors = phrases{"provisioner error", "rror running command", "External Program Execution Failed"}
+	// Every line of a provisioner's output starts with one of these.
+	provisioners = phrases{"(local-exec)", "(remote-exec)"}
+	// After these come values, which can be any text.
+	valueHeadings = phrases{"will perform the following actions", "Outputs:"}
+	// The advice that follows the Lock Info.
+	trailers = phrases{"Terraform acquires a", "OpenTofu acquires a"}
+
+	applySigns      = phrases{": Creating...", ": Modifying...", ": Destroying...", "Apply complete!", "Destroy complete!"}
+	releaseFailures = phrases{"rror releasing the state lock", "ailed to unlock"}
+	saveFailures    = phrases{"Error: Failed to persist state to backend"}
+	// Failures that can leave a lock behind without saying so.
+	doubtfulEnds = phrases{"Two interrupts received", "panic: ", "fatal error: ", "rror loading state", "rror unlocking", "/leases"}
+
+	// Backends whose Lock Info must not be acted on, for when the directory
+	// does not name the backend.
+	backendSigns = map[string]phrases{
+		"local": {"message: resource temporarily unavailable", "another process has locked a portion"},
+		"pg":    {"Workspace is already locked", "Cannot lock workspace"},
+	}
+)
+
+const (
+	blockTitle = "Lock Info:"
+	httpLocked = "HTTP remote state already locked"
+)
+
+// labels are the fields of a Lock Info block, in order and padded as printed.
+var labels = [...]string{
+	"ID:        ", "Path:      ", "Operation: ", "Who:       ", "Version:   ", "Created:   ", "Info:      ",
+}
+
+type phrases []string
+
+// index returns where the earliest phrase starts, or -1.
+func (p phrases) index(text string) int {
+	earliest := -1
+	for _, phrase := range p {
+		if at := strings.Index(text, phrase); at >= 0 && (earliest < 0 || at < earliest) {
+			earliest = at
+		}
+	}
+	return earliest
+}
+
+func (p phrases) in(text string) bool { return p.index(text) >= 0 }
+
+// before returns text up to the earliest phrase, or all of it.
+func (p phrases) before(text string) string {
+	if at := p.index(text); at >= 0 {
+		return text[:at]
+	}
+	return text
+}

@@ -1,0 +1,188 @@
+// Package lockerr reads what a run of Terraform or OpenTofu says about the
+// state lock, a line at a time and in bounded memory.
+package lockerr
+
+import (
+	"strings"
+
+	"github.com/procsafe/procsafe/internal/tfdiag"
+)
+
+const (
+	// maxMessage is how much of a lock error is kept. Real ones are under 2 KiB.
+	maxMessage = 64 << 10
+	// maxWrappings is how many layers of quoting by loggers are undone.
+	maxWrappings = 6
+)
+
+// Findings are what a run's output showed.
+type Findings struct {
+	LockFailed bool   // the run itself could not acquire the lock
+	Lock       Info   // what it said of the holder
+	Backend    string // "local" or "pg", if the lock error is theirs
+
+	OtherError    bool // it reported some other error
+	Applied       bool // it began to change resources
+	ReleaseFailed bool
+	SaveFailed    bool // it could not save the state to the backend
+	Doubtful      bool // it may have left a lock, or an incomplete state
+}
+
+// Merge combines the findings of a run's two streams.
+func Merge(stdout, stderr Findings) Findings {
+	all := stderr
+	// With -json the errors are on stdout, and stderr has none.
+	if !stderr.LockFailed && !stderr.OtherError {
+		all.LockFailed, all.Lock, all.Backend = stdout.LockFailed, stdout.Lock, stdout.Backend
+	}
+	all.OtherError = all.OtherError || stdout.OtherError
+	all.Applied = all.Applied || stdout.Applied
+	all.ReleaseFailed = all.ReleaseFailed || stdout.ReleaseFailed
+	all.SaveFailed = all.SaveFailed || stdout.SaveFailed
+	all.Doubtful = all.Doubtful || stdout.Doubtful
+	return all
+}
+
+// A Scanner reads one stream of output. The zero value is ready.
+type Scanner struct {
+	found      Findings
+	message    strings.Builder // the lock error, from its title on
+	collecting bool
+	complete   bool // message has a Lock Info block and has ended
+	quotes     quoteTracker
+}
+
+// Line reads the next line, with or without its end.
+func (s *Scanner) Line(line string) { s.read(line, 0) }
+
+// Findings returns what the lines so far have shown.
+func (s *Scanner) Findings() Findings {
+	found := s.found
+	if found.LockFailed {
+		found.Lock, found.Backend = readMessage(s.message.String())
+	}
+	return found
+}
+
+func (s *Scanner) read(line string, depth int) {
+	line = strings.TrimRight(line, "\r\n")
+	if !s.collecting && !s.quotes.inHeredoc() && !mayMatter(line) {
+		return
+	}
+	line = tfdiag.StripColor(line)
+	switch {
+	case s.quotes.isValue(line):
+	case provisioners.in(lockFailures.before(line)):
+		s.found.Applied = true
+	case s.readEvents(line, depth):
+	case depth < maxWrappings && unwrap(line, s.collecting, func(inner string) { s.read(inner, depth+1) }):
+	default:
+		s.readBoxed(line)
+	}
+}
+
+// mayMatter is a cheap test that most lines of a long output fail.
+func mayMatter(line string) bool {
+	if len(line) < len(tfdiag.BoxBottom) {
+		return false
+	}
+	for _, hint := range [...]string{"rror", "lock", "...", " line ", "<<", "-exec)", "Warning",
+		"complete!", "actions", "Outputs:", "interrupts", "panic: ", "/leases", "Failed", tfdiag.BoxBottom} {
+		if strings.Contains(line, hint) {
+			return true
+		}
+	}
+	return false
+}
+
+// readEvents reads the -json events in a line, and reports whether it had any.
+func (s *Scanner) readEvents(line string, depth int) bool {
+	found := false
+	for prefix, event := range events(line) {
+		found = true
+		s.readBoxed(prefix)
+		if event.Level != "error" {
+			s.found.Applied = s.found.Applied || applySigns.in(event.Message)
+			s.found.Doubtful = s.found.Doubtful || doubtfulEnds.in(event.Message)
+			continue
+		}
+		title := event.Message
+		if event.Diagnostic.Summary != "" {
+			title = "Error: " + event.Diagnostic.Summary
+		}
+		// An event, unlike plain text, says where its detail ends.
+		outside := s.quotes
+		s.quotes.quoting = outside.quoting || !strings.Contains(title, " state")
+		for inner := range strings.Lines(title + "\n" + event.Diagnostic.Detail) {
+			if depth < maxWrappings {
+				s.read(inner, depth+1)
+			}
+		}
+		s.quotes = outside
+		s.endMessage()
+	}
+	return found
+}
+
+// readBoxed takes the gutter for the start of a line, which also restores the
+// lines of a box that was flattened.
+func (s *Scanner) readBoxed(line string) {
+	boxed := false
+	for text := range strings.SplitSeq(line, tfdiag.Gutter) {
+		margin := !boxed && len(text) < len(line)
+		if boxed {
+			text = strings.TrimPrefix(text, " ")
+		}
+		text, _, closes := strings.Cut(text, tfdiag.BoxBottom)
+		s.readText(text, boxed, margin)
+		if closes {
+			s.endMessage()
+			if !boxed {
+				s.quotes.closeBox()
+			}
+		}
+		boxed = true
+	}
+}
+
+// readText reads plain text. A margin is what a logger put before a gutter.
+func (s *Scanner) readText(text string, boxed, margin bool) {
+	at := lockFailures.index(text)
+	before := lockFailures.before(text)
+	if s.quotes.follow(before, at >= 0, boxed) {
+		s.found.OtherError = true
+	}
+	s.found.Applied = s.found.Applied || applySigns.in(text)
+	s.found.Doubtful = s.found.Doubtful || doubtfulEnds.in(text)
+	s.found.SaveFailed = s.found.SaveFailed || (!s.quotes.quoting && saveFailures.in(text))
+	if releaseFailures.in(before) {
+		s.found.ReleaseFailed = true
+		s.endMessage()
+		return
+	}
+	switch {
+	case s.collecting && !margin:
+		s.collect(text)
+	case at >= 0 && !s.collecting && !s.complete && !s.quotes.quoting:
+		s.found.LockFailed, s.collecting = true, true
+		s.message.Reset()
+		s.collect(text[at:])
+	}
+}
+
+func (s *Scanner) collect(text string) {
+	room := maxMessage - s.message.Len()
+	kept := trailers.before(text[:min(len(text), room)])
+	s.message.WriteString(kept)
+	s.message.WriteByte('\n')
+	if len(kept) < len(text) || s.message.Len() >= maxMessage {
+		s.endMessage()
+	}
+}
+
+// endMessage lets a later lock error replace one that named no holder.
+func (s *Scanner) endMessage() {
+	if s.collecting {
+		s.collecting, s.complete = false, strings.Contains(s.message.String(), blockTitle)
+	}
+}
