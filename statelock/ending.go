@@ -1,0 +1,65 @@
+package statelock
+
+import (
+	"slices"
+
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/lockerr"
+)
+
+// lockingCommands cannot succeed without the state lock. init can.
+var lockingCommands = []string{"plan", "apply", "destroy", "refresh", "import", "taint", "untaint"}
+
+// An ending is how one start of the tool went. Its methods are pure.
+type ending struct {
+	result  execx.Result
+	err     error
+	found   lockerr.Findings
+	started bool
+	exited  bool // no signal ended it, and all its output was read
+}
+
+func (e ending) byItself() bool { return e.exited && !e.result.TimedOut && !e.result.Canceled }
+
+// lockFailed reports whether the run failed for want of the lock, having done
+// nothing, so that it is safe to repeat.
+func (e ending) lockFailed() bool {
+	return e.err != nil && e.result.ExitCode != 0 && e.found.LockFailed &&
+		!e.found.Applied && !e.found.ReleaseFailed && !e.found.SaveFailed
+}
+
+// succeeded allows for -detailed-exitcode. A panic exits 2 as well.
+func (e ending) succeeded(l *launch) bool {
+	changes := e.result.ExitCode == 2 && l.inv.Bool("detailed-exitcode", false) && !e.found.Doubtful
+	return e.byItself() && (e.result.ExitCode == 0 || changes)
+}
+
+// gotLock reports whether the run proved that no earlier one holds the lock.
+func (e ending) gotLock(l *launch, run journal.Run) bool {
+	return slices.Contains(lockingCommands, run.Command) && !run.NoLock && !l.inv.Bool("help", false) &&
+		(e.succeeded(l) || e.found.Applied || e.found.ReleaseFailed)
+}
+
+// outcome says whether the run may have left its lock, and in what condition.
+// run.Seen is the time of its end.
+func (e ending) outcome(l *launch, run journal.Run) (outcome journal.Outcome, mayHoldLock bool) {
+	switch {
+	case !e.started:
+		return journal.Unrecorded, false
+	case e.result.Survivors:
+		return journal.Escaped, true
+	case e.exited && e.lockFailed():
+		// If the reply to its request was lost, the lock in its way is its own.
+		lock := Info(e.found.Lock)
+		return journal.Complete, lock.ID == "" || within(lock, run.Started, run.Seen)
+	case !e.byItself() || e.found.Doubtful || (e.found.SaveFailed && e.found.ReleaseFailed):
+		return journal.Interrupted, true
+	case e.found.ReleaseFailed:
+		return journal.Complete, true
+	case e.succeeded(l) || (e.result.ExitCode == 1 && e.found.OtherError):
+		return journal.Complete, false
+	}
+	// A crash, or a wrapper whose tool was killed.
+	return journal.Interrupted, true
+}

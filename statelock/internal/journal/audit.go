@@ -1,0 +1,143 @@
+package journal
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/lockfile"
+)
+
+const (
+	// A controller that is refused every 15 s fills a file in about a day.
+	maxAuditBytes = 4 << 20
+	oldAuditFiles = 7
+
+	// maxText bounds each text that comes from outside.
+	maxText = 1024
+)
+
+// An Event is a kind of audit record.
+type Event string
+
+// A decision to release is followed by one of the other two, unless the runner dies.
+const (
+	Decided       Event = "decision"
+	Released      Event = "released"
+	ReleaseFailed Event = "release-failed"
+)
+
+// An Entry is one line of the audit log.
+type Entry struct {
+	Version  int       `json:"version"`
+	Time     time.Time `json:"time"`
+	Event    Event     `json:"event"`
+	By       string    `json:"by"` // user@host of the process that decided
+	PID      int       `json:"pid"`
+	State    string    `json:"state"`
+	Lock     Lock      `json:"lock"`
+	Policy   Policy    `json:"policy"`
+	Evidence Evidence  `json:"evidence"`
+	Unlock   bool      `json:"unlock"`
+	Reason   string    `json:"reason"`
+}
+
+// Lock is the state lock of an [Entry].
+type Lock struct {
+	ID        string    `json:"id"`
+	Path      string    `json:"path,omitempty"`
+	Operation string    `json:"operation,omitempty"`
+	Who       string    `json:"who,omitempty"`
+	Version   string    `json:"tool_version,omitempty"`
+	Created   time.Time `json:"created,omitzero"`
+}
+
+// Policy is the policy of an [Entry].
+type Policy struct {
+	ForceUnlock    string `json:"force_unlock"`
+	LockIdentifier string `json:"lock_identifier,omitempty"`
+	SoleUser       bool   `json:"sole_user"`
+	AfterApply     bool   `json:"after_apply"`
+	AllowRacy      bool   `json:"allow_racy"`
+}
+
+// Evidence is what was known about the lock of an [Entry].
+type Evidence struct {
+	Backend       string `json:"backend"`
+	Holder        string `json:"holder"`
+	StateComplete bool   `json:"state_complete"`
+	Source        string `json:"source"`
+}
+
+// Audit appends entry to the log, and returns once it is on the disk.
+func (j *Journal) Audit(ctx context.Context, entry Entry) error {
+	entry.Version, entry.Time, entry.PID = Version, time.Now().UTC(), os.Getpid()
+	lock := &entry.Lock
+	for _, text := range []*string{&entry.State, &entry.Reason, &lock.ID, &lock.Path, &lock.Operation, &lock.Who, &lock.Version} {
+		*text = (*text)[:min(len(*text), maxText)]
+	}
+	line, err := json.Marshal(entry)
+	if err != nil {
+		return err
+	}
+	return lockfile.Do(ctx, filepath.Join(j.dir, "append.lock"), lockfile.Options{}, func(context.Context) error {
+		if err := j.rotateAudit(); err != nil {
+			return err
+		}
+		if err := appendLine(j.auditPath(0), line); err != nil {
+			return err
+		}
+		return atomicfile.SyncDir(j.dir)
+	})
+}
+
+func (j *Journal) auditPath(age int) string {
+	if age == 0 {
+		return filepath.Join(j.dir, "audit.jsonl")
+	}
+	return filepath.Join(j.dir, "audit."+strconv.Itoa(age)+".jsonl")
+}
+
+func (j *Journal) rotateAudit() error {
+	if info, err := os.Stat(j.auditPath(0)); err != nil || info.Size() < maxAuditBytes {
+		return nil
+	}
+	for age := oldAuditFiles; age > 0; age-- {
+		if err := os.Rename(j.auditPath(age-1), j.auditPath(age)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func appendLine(path string, line []byte) (err error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, fileMode)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	// A line that a crash tore must not spoil this one.
+	last := []byte{'\n'}
+	if info.Size() > 0 {
+		if _, err := file.ReadAt(last, info.Size()-1); err != nil {
+			return err
+		}
+	}
+	if last[0] != '\n' {
+		line = append([]byte{'\n'}, line...)
+	}
+	if _, err := file.Write(append(line, '\n')); err != nil {
+		return err
+	}
+	return file.Sync()
+}

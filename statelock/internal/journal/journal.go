@@ -1,0 +1,103 @@
+// Package journal stores what a Guard remembers: the runs on each state that
+// may hold its lock, states that could not be saved, and the audit log.
+package journal
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
+)
+
+// Version is that of every file in the directory.
+const Version = 1
+
+const (
+	dirMode  = 0o700
+	fileMode = 0o600
+)
+
+// A Journal is a directory that any number of processes share.
+type Journal struct {
+	dir    string
+	logger *slog.Logger
+}
+
+// Open creates dir if need be. It refuses one of a newer version.
+func Open(dir string, logger *slog.Logger) (*Journal, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	j := &Journal{dir: dir, logger: logger}
+	_, err = j.prepare()
+	return j, err
+}
+
+// prepare checks the format marker, and reports whether it had to write one.
+func (j *Journal) prepare() (created bool, err error) {
+	marker := filepath.Join(j.dir, "format.json")
+	data, _ := os.ReadFile(marker) // if it is unreadable, writing it tells why
+	if version, err := checkVersion(marker, data); version == Version || err != nil {
+		return false, err
+	}
+	if err := makeDir(j.dir); err != nil {
+		return false, err
+	}
+	content := fmt.Sprintf(`{"format":"procsafe statelock journal","version":%d}`+"\n", Version)
+	return true, atomicfile.Write(marker, []byte(content), fileMode)
+}
+
+// checkVersion returns 0 for a file that is torn.
+func checkVersion(path string, data []byte) (int, error) {
+	var header struct{ Version int }
+	if json.Unmarshal(data, &header) == nil && header.Version > Version {
+		return 0, fmt.Errorf("%s has format version %d, and this procsafe reads up to %d: upgrade it, or use another journal directory",
+			path, header.Version, Version)
+	}
+	return header.Version, nil
+}
+
+// makeDir creates dir and its parents so that they survive a power loss.
+func makeDir(dir string) error {
+	if info, err := os.Stat(dir); err == nil && info.IsDir() {
+		return nil
+	}
+	parent := filepath.Dir(dir)
+	if parent != dir {
+		if err := makeDir(parent); err != nil {
+			return err
+		}
+	}
+	if err := os.MkdirAll(dir, dirMode); err != nil {
+		return err
+	}
+	_ = atomicfile.SyncDir(parent) // a parent may be writable and not readable
+	return nil
+}
+
+// A State is the part of a journal about one Terraform state.
+type State struct {
+	key    string
+	dir    string
+	logger *slog.Logger
+}
+
+// State returns the part for a key, which is any text, and creates it if need be.
+func (j *Journal) State(key string) (*State, error) {
+	created, err := j.prepare()
+	if err != nil {
+		return nil, err
+	}
+	if created {
+		j.logger.Warn("the journal was lost; starting a new one", "dir", j.dir)
+	}
+	sum := sha256.Sum256([]byte(key))
+	state := &State{key: key, dir: filepath.Join(j.dir, "states", hex.EncodeToString(sum[:16])), logger: j.logger}
+	return state, makeDir(state.dir)
+}

@@ -1,0 +1,217 @@
+package journal
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/lockfile"
+)
+
+// CanInherit says whether a child can be given a lock.
+const CanInherit = runtime.GOOS != "windows"
+
+// maxEnded bounds the ended runs of a state. They pile up only while no run
+// gets the lock.
+const maxEnded = 32
+
+const recoveryPurpose = "judging the state lock"
+
+// contents is the file runs.json.
+type contents struct {
+	Version int    `json:"version"`
+	State   string `json:"state"` // for people
+	// Release changes before each attempt to release the state lock.
+	Release  string   `json:"release,omitempty"`
+	Runs     []Run    `json:"runs"`
+	Resolved []string `json:"resolved,omitempty"` // digests of errored.tfstate files
+}
+
+func (s *State) ledgerPath() string { return filepath.Join(s.dir, "runs.json") }
+
+func (s *State) slotPath(slot int) string {
+	return filepath.Join(s.dir, "run-"+strconv.Itoa(slot)+".lock")
+}
+
+// read takes a file that is missing, unreadable or torn for an empty one.
+func (s *State) read() (contents, error) {
+	data, _ := os.ReadFile(s.ledgerPath())
+	version, err := checkVersion(s.ledgerPath(), data)
+	var stored contents
+	if version != Version || json.Unmarshal(data, &stored) != nil {
+		return contents{}, err
+	}
+	stored.Runs = slices.DeleteFunc(stored.Runs, func(run Run) bool { return !run.wellFormed() })
+	return stored, nil
+}
+
+// A Ledger is a state's runs, locked against every other goroutine and process.
+// While it is open, no guarded run on the state starts.
+type Ledger struct {
+	contents
+	state *State
+	gate  *lockfile.Lock
+}
+
+// Lock opens the ledger. For a recovery, which can take seconds, those who wait
+// say so, and [Ledger.Gate] can be given to a child.
+func (s *State) Lock(ctx context.Context, recovery bool) (*Ledger, error) {
+	opts := lockfile.Options{OnWait: func(holder lockfile.Holder) {
+		if holder.Purpose == recoveryPurpose {
+			s.logger.Info("waiting for another recovery", "state", s.key, "holder", holder)
+		}
+	}}
+	if recovery {
+		opts.Inherit, opts.Purpose = CanInherit, recoveryPurpose
+	}
+	if err := makeDir(s.dir); err != nil { // it can have been deleted during a run
+		return nil, err
+	}
+	gate, err := lockfile.Acquire(ctx, filepath.Join(s.dir, "gate.lock"), opts)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := s.read()
+	if err != nil {
+		return nil, errors.Join(err, gate.Release())
+	}
+	return &Ledger{contents: stored, state: s, gate: gate}, nil
+}
+
+// Close unlocks the ledger without saving it.
+func (l *Ledger) Close() {
+	_ = l.gate.Release() // Save reports a gate that was replaced
+}
+
+// Gate returns the descriptor that keeps the ledger locked, or nil.
+func (l *Ledger) Gate() *os.File { return l.gate.File() }
+
+// Save makes the ledger durable.
+func (l *Ledger) Save() error {
+	if err := l.gate.Check(); err != nil {
+		return err
+	}
+	if len(l.Runs) == 0 && len(l.Resolved) == 0 {
+		// If a power loss brings it back, its runs look killed, as they might be.
+		if err := os.Remove(l.state.ledgerPath()); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	l.trim()
+	l.Version, l.State = Version, l.state.key[:min(len(l.state.key), maxText)]
+	data, err := json.Marshal(l.contents)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(l.state.ledgerPath(), append(data, '\n'), fileMode)
+}
+
+// trim keeps both ends: the holder of a stuck lock is the oldest run, or, if
+// that lock was removed by hand, one of the newest.
+func (l *Ledger) trim() {
+	var ended []string
+	for _, run := range l.Runs {
+		if !run.Live() {
+			ended = append(ended, run.ID)
+		}
+	}
+	if len(ended) > maxEnded {
+		l.Forget(ended[maxEnded/2 : len(ended)-maxEnded/2]...)
+	}
+}
+
+// Start gives run an ID, a slot and its start time, and saves the ledger. The
+// caller holds the slot until the run has ended. Call [Ledger.Sweep] first.
+func (l *Ledger) Start(ctx context.Context, run *Run) (*lockfile.Lock, error) {
+	for slot := 0; ; slot++ {
+		if slices.ContainsFunc(l.Runs, func(other Run) bool { return other.Live() && other.Slot == slot }) {
+			continue
+		}
+		held, err := lockfile.Acquire(ctx, l.state.slotPath(slot), lockfile.Options{NoWait: true, Inherit: run.Inherited})
+		if errors.Is(err, lockfile.ErrLocked) {
+			continue // by a daemon that a finished run left
+		}
+		if err != nil {
+			return nil, err
+		}
+		run.ID, run.Slot, run.Started = rand.Text(), slot, time.Now().UTC()
+		run.Seen = run.Started
+		l.Runs = append(l.Runs, *run)
+		if err := l.Save(); err != nil {
+			return nil, errors.Join(err, held.Release())
+		}
+		return held, nil
+	}
+}
+
+// Update replaces the record of run. If that was lost, so may the slot's file
+// have been, and a new one of that name says nothing about the run's tree.
+func (l *Ledger) Update(run Run) {
+	if at := slices.IndexFunc(l.Runs, func(other Run) bool { return other.ID == run.ID }); at >= 0 {
+		run.Inherited = l.Runs[at].Inherited
+		l.Runs[at] = run
+	} else {
+		run.Inherited = false
+		l.Runs = append(l.Runs, run)
+	}
+}
+
+// Forget removes runs.
+func (l *Ledger) Forget(ids ...string) {
+	l.Runs = slices.DeleteFunc(l.Runs, func(run Run) bool { return slices.Contains(ids, run.ID) })
+}
+
+// NoteRelease tells the runs under way that what they saw of the state lock is
+// out of date.
+func (l *Ledger) NoteRelease() { l.Release = rand.Text() }
+
+// Sweep ends the runs whose slots are free. It waits up to patience in all for
+// those that started no later than waitFor.
+func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Duration) {
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for i := range l.Runs {
+		run := &l.Runs[i]
+		if !run.Live() {
+			continue
+		}
+		path := l.state.slotPath(run.Slot)
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			// The run may hold the file that was deleted.
+			run.Inherited, run.Outcome = false, Unrecorded
+		} else if !isFree(ctx, path, true) && (patience == 0 || run.Started.After(waitFor) || !isFree(waiting, path, false)) {
+			continue
+		}
+		run.end(time.Now())
+		l.state.removeTemporaries()
+	}
+}
+
+func isFree(ctx context.Context, path string, noWait bool) bool {
+	probe, err := lockfile.Acquire(ctx, path, lockfile.Options{NoWait: noWait})
+	return err == nil && probe.Release() == nil
+}
+
+// removeTemporaries deletes what killed writers left. A copy of an unsaved
+// state is written outside the gate, so only old files go.
+func (s *State) removeTemporaries() {
+	entries, _ := os.ReadDir(s.dir) // the next sweep tries again
+	for _, entry := range entries {
+		if !atomicfile.IsTemp(entry.Name()) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour {
+			_ = os.Remove(filepath.Join(s.dir, entry.Name()))
+		}
+	}
+}

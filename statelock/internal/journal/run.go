@@ -1,0 +1,61 @@
+package journal
+
+import "time"
+
+const (
+	// Heartbeat is how often a runner confirms that it is still there.
+	Heartbeat = 30 * time.Second
+
+	// A tool whose runner has died can still ask for the lock. It does so
+	// right after it starts, so a lock that is younger than this is another's.
+	orphanWindow = Heartbeat + time.Minute
+)
+
+// An Outcome is how a run that may have left its lock ended.
+type Outcome string
+
+const (
+	// Unrecorded means that the run goes on, or that its runner died.
+	Unrecorded Outcome = ""
+	// Interrupted means that it was stopped or crashed.
+	Interrupted Outcome = "interrupted"
+	// Complete means that it ended by itself, with all that it changed saved.
+	Complete Outcome = "complete"
+	// Escaped means that a descendant is known to have outlived it.
+	Escaped Outcome = "escaped"
+)
+
+// A Run is one start of the tool that may hold the state's lock.
+type Run struct {
+	ID      string   `json:"id"`
+	Who     []string `json:"who"`               // what the tool may call itself
+	Command string   `json:"command,omitempty"` // the subcommand, if it is a known one
+	NoLock  bool     `json:"no_lock,omitempty"` // it has -lock=false
+	Place   string   `json:"place,omitempty"`   // see backend.Backend
+	Dir     string   `json:"dir,omitempty"`     // until it has been searched for errored.tfstate
+
+	// Slot numbers the lock file that is held for as long as the run lives.
+	Slot int `json:"slot"`
+	// Inherited means that the tool's whole tree holds it, not only the runner.
+	Inherited bool `json:"inherited"`
+
+	Started time.Time `json:"started"`
+	Seen    time.Time `json:"seen"` // when its runner last wrote
+	// Ended is set once the slot was found free. The run asked for no lock later.
+	Ended   time.Time `json:"ended,omitzero"`
+	Outcome Outcome   `json:"outcome,omitempty"`
+}
+
+// Live reports whether the run still held its slot when that was last tried.
+func (r Run) Live() bool { return r.Ended.IsZero() }
+
+func (r *Run) end(now time.Time) {
+	r.Ended = r.Seen
+	if r.Outcome == Unrecorded {
+		r.Ended = r.Seen.Add(min(now.Sub(r.Seen), orphanWindow))
+	}
+}
+
+func (r Run) wellFormed() bool {
+	return r.ID != "" && r.Slot >= 0 && !r.Started.IsZero() && !r.Seen.IsZero()
+}

@@ -1,0 +1,170 @@
+package journal
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/lockfile"
+)
+
+const (
+	unsavedPrefix = "errored-"
+	unsavedSuffix = ".tfstate"
+	// lostDigest names the empty file that stands for a state which the tool
+	// could only print.
+	lostDigest = "lost"
+
+	maxResolved = 16
+)
+
+// Rescue copies the errored.tfstate of dir, and of every run that has not been
+// searched since it ended, unless it has been resolved. dir may be "".
+func (s *State) Rescue(dir string) error {
+	stored, err := s.read()
+	if err != nil {
+		return err
+	}
+	return s.rescueAll(stored, dir)
+}
+
+// Rescue is [State.Rescue], after which ended runs are not searched again:
+// their directories may come to serve other states.
+func (l *Ledger) Rescue(dir string) error {
+	if err := l.state.rescueAll(l.contents, dir); err != nil {
+		return err
+	}
+	for i := range l.Runs {
+		if !l.Runs[i].Live() {
+			l.Runs[i].Dir = ""
+		}
+	}
+	return nil
+}
+
+func (s *State) rescueAll(stored contents, dir string) error {
+	_, err := s.rescue(dir, stored.Resolved)
+	for _, run := range stored.Runs {
+		if err == nil && run.Dir != dir {
+			_, err = s.rescue(run.Dir, stored.Resolved)
+		}
+	}
+	return err
+}
+
+// RescueFailedSave is for a run that said it could not save the state. If it
+// left no file, the state is marked as lost.
+func (s *State) RescueFailedSave(dir string) error {
+	found, err := s.rescue(dir, nil)
+	if found || err != nil {
+		return err
+	}
+	return atomicfile.Write(s.unsavedPath(lostDigest), nil, fileMode)
+}
+
+func (s *State) rescue(dir string, resolved []string) (found bool, err error) {
+	if dir == "" {
+		return false, nil
+	}
+	original := filepath.Join(dir, "errored.tfstate")
+	// A link is a repository's doing, not the tool's, and could name any file.
+	if info, err := os.Lstat(original); err != nil || !info.Mode().IsRegular() {
+		return false, nil
+	}
+	data, err := os.ReadFile(original)
+	if err == nil {
+		err = s.keep(data, resolved)
+	}
+	if err != nil {
+		return true, &RescueError{Original: original, Err: err}
+	}
+	return true, nil
+}
+
+// A RescueError means that an errored.tfstate exists and could not be copied.
+type RescueError struct {
+	Original string
+	Err      error
+}
+
+func (e *RescueError) Error() string {
+	return fmt.Sprintf("%s could not be copied to the journal, so do not delete it: %v", e.Original, e.Err)
+}
+
+func (e *RescueError) Unwrap() error { return e.Err }
+
+func (s *State) keep(data []byte, resolved []string) error {
+	sum := sha256.Sum256(data)
+	digest := hex.EncodeToString(sum[:12])
+	path := s.unsavedPath(digest)
+	if _, err := os.Stat(path); err == nil || slices.Contains(resolved, digest) {
+		return nil
+	}
+	if err := atomicfile.Write(path, data, fileMode); err != nil {
+		return err
+	}
+	s.logger.Warn("kept a state that could not be saved", "state", s.key, "path", path)
+	return nil
+}
+
+func (s *State) unsavedPath(digest string) string {
+	return filepath.Join(s.dir, unsavedPrefix+digest+unsavedSuffix)
+}
+
+// An Unsaved is a state that the tool could not save to its backend.
+type Unsaved struct {
+	Path   string // of the copy; "" if the tool left no file
+	digest string
+}
+
+// Unsaved returns those that are not resolved, oldest first.
+func (s *State) Unsaved() ([]Unsaved, error) {
+	entries, err := os.ReadDir(s.dir)
+	if err != nil {
+		return nil, err
+	}
+	var files []fs.FileInfo
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), unsavedPrefix) && strings.HasSuffix(entry.Name(), unsavedSuffix) {
+			if info, err := entry.Info(); err == nil { // else just resolved
+				files = append(files, info)
+			}
+		}
+	}
+	slices.SortStableFunc(files, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
+	unsaved := make([]Unsaved, len(files))
+	for i, file := range files {
+		unsaved[i].digest = strings.TrimSuffix(strings.TrimPrefix(file.Name(), unsavedPrefix), unsavedSuffix)
+		if unsaved[i].digest != lostDigest {
+			unsaved[i].Path = filepath.Join(s.dir, file.Name())
+		}
+	}
+	return unsaved, nil
+}
+
+// Resolving calls fn while no other caller resolves this state.
+func (s *State) Resolving(ctx context.Context, fn func(context.Context) error) error {
+	return lockfile.Do(ctx, filepath.Join(s.dir, "resolve.lock"),
+		lockfile.Options{Purpose: "resolving an unsaved state", Logger: s.logger}, fn)
+}
+
+// Resolve deletes the copy, and remembers not to copy its original again.
+func (l *Ledger) Resolve(unsaved Unsaved) error {
+	l.Resolved = append(l.Resolved, unsaved.digest)
+	l.Resolved = l.Resolved[max(0, len(l.Resolved)-maxResolved):]
+	if err := l.Save(); err != nil {
+		return err
+	}
+	if err := os.Remove(l.state.unsavedPath(unsaved.digest)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return atomicfile.SyncDir(l.state.dir)
+}
