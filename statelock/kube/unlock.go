@@ -1,0 +1,124 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/procsafe/procsafe/statelock"
+)
+
+const lockInfoAnnotation = "app.terraform.io/lock-info"
+
+// ErrNotHeld means that no Lease has the lock any more: it was released, or has
+// changed hands. Nothing was changed.
+var ErrNotHeld = errors.New("no Lease holds that lock")
+
+// LeaseName returns the name of the Lease that locks a workspace ("" is the
+// default one) of the backend with that secret_suffix.
+func LeaseName(workspace, secretSuffix string) string {
+	return "lock-tfstate-" + cmp.Or(workspace, "default") + "-" + secretSuffix
+}
+
+type lease struct {
+	Metadata metadata
+	Spec     struct{ HolderIdentity string }
+}
+
+// Unlock releases the lock with lock.ID, by a patch that the API server applies
+// only if the Lease is still the same object with the same holder. Otherwise the
+// error matches [ErrNotHeld]. It judges nothing: ask [statelock.Policy.Decide]
+// first, as a Guard does.
+//
+// Unlike force-unlock, it never touches the state's Secret. So it clears a lock
+// from a first init that was killed, and cannot create an empty state.
+func (c *Cluster) Unlock(ctx context.Context, lock statelock.Info) error {
+	if strings.TrimSpace(lock.ID) == "" {
+		return errors.New("kube: the lock has no ID, and only a known ID is released")
+	}
+	held, err := c.findLease(ctx, lock.ID)
+	if err == nil {
+		err = c.release(ctx, held)
+	}
+	if err != nil {
+		return fmt.Errorf("kube: releasing the lock in namespace %s: %w", c.opts.Namespace, err)
+	}
+	c.opts.Logger.Info("released the Lease", "namespace", c.opts.Namespace, "lease", held.Metadata.Name)
+	return nil
+}
+
+func (c *Cluster) leases() string {
+	return "/apis/coordination.k8s.io/v1/namespaces/" + c.opts.Namespace + "/leases"
+}
+
+func (c *Cluster) findLease(ctx context.Context, id string) (lease, error) {
+	if c.opts.Lease != "" {
+		named, err := request[lease](ctx, c, c.leases()+"/"+c.opts.Lease, nil)
+		if err == nil && named.Spec.HolderIdentity != id {
+			err = ErrNotHeld
+		}
+		return named, err
+	}
+	type leaseList struct {
+		Metadata struct{ Continue string }
+		Items    []lease
+	}
+	query := url.Values{"labelSelector": {"tfstate=true"}, "limit": {"500"}}
+	for {
+		page, err := request[leaseList](ctx, c, c.leases()+"?"+query.Encode(), nil)
+		if err != nil {
+			return lease{}, err
+		}
+		for _, item := range page.Items {
+			if item.Spec.HolderIdentity == id {
+				return item, nil
+			}
+		}
+		if page.Metadata.Continue == "" || page.Metadata.Continue == query.Get("continue") {
+			return lease{}, ErrNotHeld
+		}
+		query.Set("continue", page.Metadata.Continue)
+	}
+}
+
+func (c *Cluster) release(ctx context.Context, held lease) error {
+	if held.Metadata.UID == "" || !objectName.MatchString(held.Metadata.Name) {
+		return errors.New("the reply is not a Lease; check Server")
+	}
+	patch, err := releasePatch(held)
+	if err != nil {
+		return err
+	}
+	after, err := request[lease](ctx, c, c.leases()+"/"+held.Metadata.Name, patch)
+	// That is how the API server reports a test that failed.
+	if failure := (*statusError)(nil); errors.As(err, &failure) && failure.code == http.StatusUnprocessableEntity {
+		return fmt.Errorf("%w: %w", ErrNotHeld, err)
+	}
+	// A redirect turns the patch into a GET, which succeeds.
+	if err == nil && (after.Metadata.UID != held.Metadata.UID || after.Spec.HolderIdentity != "") {
+		return errors.New("the server accepted the patch and did not apply it; check Server")
+	}
+	return err
+}
+
+func releasePatch(held lease) ([]byte, error) {
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value string `json:"value,omitempty"`
+	}
+	operations := []operation{
+		{"test", "/metadata/uid", held.Metadata.UID},
+		{"test", "/spec/holderIdentity", held.Spec.HolderIdentity},
+		{"remove", "/spec/holderIdentity", ""},
+	}
+	if _, ok := held.Metadata.Annotations[lockInfoAnnotation]; ok {
+		operations = append(operations, operation{"remove", "/metadata/annotations/" + strings.ReplaceAll(lockInfoAnnotation, "/", "~1"), ""})
+	}
+	return json.Marshal(operations)
+}
