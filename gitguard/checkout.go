@@ -78,7 +78,7 @@ func (s *syncer) endOperations(ctx context.Context, t tree) error {
 			return fmt.Errorf("a %s is in progress in %s: finish or abort it, or set Source.Force", operation.name, t.dir)
 		case operation.outlasts:
 			err := s.alone(ctx, func() error {
-				return s.discard(t.Git, path, "a "+operation.name+" was in progress")
+				return s.discard(ctx, t.Git, path, "a "+operation.name+" was in progress")
 			})
 			if err != nil {
 				return err
@@ -116,7 +116,7 @@ func (s *syncer) alone(ctx context.Context, repair func() error) error {
 	if lease == nil {
 		return fmt.Errorf("%w: another command, or a process that it started, holds the lease", errBusy)
 	}
-	defer s.release(lease)
+	defer s.release(ctx, lease)
 	if git, found := s.findGits(s.at.Layout).MayHold(os.Geteuid()); found {
 		return fmt.Errorf("%w: %v", errBusy, git)
 	}
@@ -132,17 +132,17 @@ func (s *syncer) alone(ctx context.Context, repair func() error) error {
 }
 
 // discard removes path, which lies below top, with all that it holds.
-func (s *syncer) discard(top, path, reason string) error {
+func (s *syncer) discard(ctx context.Context, top, path, reason string) error {
 	if !gitdir.Exists(path) {
 		return nil
 	}
 	err := removeBelow(top, path, (*os.Root).RemoveAll)
 	if err == nil {
-		s.logRepair(path, reason)
+		s.logRepair(ctx, path, reason)
 	}
 	return err
 }
 
-func (r *Repo) logRepair(path, reason string) {
-	r.log.Info("repaired the repository", "path", path, "reason", reason)
+func (r *Repo) logRepair(ctx context.Context, path, reason string) {
+	r.log.InfoContext(ctx, "repaired the repository", "path", path, "reason", reason)
 }

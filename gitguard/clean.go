@@ -76,18 +76,18 @@ func (r *Repo) cleanIfDue(ctx context.Context, at site) error {
 	}
 	lease, err := r.monopolize(ctx, at, tryOnce)
 	if lease != nil {
-		defer r.release(lease)
+		defer r.release(ctx, lease)
 		_, err = r.sweep(ctx, at, lease)
 	}
-	r.logCleanError(err)
+	r.logCleanError(ctx, err)
 	return nil
 }
 
 // logCleanError is for cleaning that nobody asked for: git says for itself
 // whether what remains is in its way.
-func (r *Repo) logCleanError(err error) {
+func (r *Repo) logCleanError(ctx context.Context, err error) {
 	if err != nil {
-		r.log.Warn("could not clean the repository", "dir", r.dir, "error", err)
+		r.log.WarnContext(ctx, "could not clean the repository", "dir", r.dir, "error", err)
 	}
 }
 
@@ -111,7 +111,7 @@ func (r *Repo) clean(ctx context.Context, at site, effort effort) (Report, error
 		suspects, err := findSuspects(ctx, at)
 		return Report{Kept: r.judge(at, suspects, nil, true)}, err
 	}
-	defer r.release(lease)
+	defer r.release(ctx, lease)
 	return r.sweep(ctx, at, lease)
 }
 
@@ -143,7 +143,7 @@ func (r *Repo) sweep(ctx context.Context, at site, lease *lockfile.Lock) (Report
 			removeErr := remove(at, lease, suspects[i])
 			switch {
 			case removeErr == nil:
-				r.logRemoval(suspects[i], lock)
+				r.logRemoval(ctx, suspects[i], lock)
 				report.Removed = append(report.Removed, lock)
 				continue
 			case errors.Is(removeErr, fs.ErrNotExist):
@@ -156,19 +156,19 @@ func (r *Repo) sweep(ctx context.Context, at site, lease *lockfile.Lock) (Report
 				err = removeErr
 			}
 		}
-		r.log.Debug("kept a lock", "path", lock.Path, "verdict", lock.Verdict, "reason", lock.Reason)
+		r.log.DebugContext(ctx, "kept a lock", "path", lock.Path, "verdict", lock.Verdict, "reason", lock.Reason)
 		report.Kept, kept = append(report.Kept, lock), append(kept, suspects[i])
 	}
 	retire(at, runs, kept, walkErr == nil)
 	return report, errors.Join(walkErr, err)
 }
 
-func (r *Repo) logRemoval(file suspect, lock Lock) {
+func (r *Repo) logRemoval(ctx context.Context, file suspect, lock Lock) {
 	message := "removed a stale lock"
 	if file.Temporary {
 		message = "removed a dead temporary file"
 	}
-	r.log.Info(message, "path", lock.Path, "reason", lock.Reason)
+	r.log.InfoContext(ctx, message, "path", lock.Path, "reason", lock.Reason)
 }
 
 // findSuspects returns only once no new file could pass for one of them. Any

@@ -31,7 +31,7 @@ func (s *syncer) fetch(ctx context.Context) (string, error) {
 		options = s.unshallow()
 	}
 	if s.refetch {
-		s.logRepair(s.top.Git, "fetching everything again, since no smaller step has mended it")
+		s.logRepair(ctx, s.top.Git, "fetching everything again, since no smaller step has mended it")
 		options = append(options, "--refetch")
 	}
 	_, err := s.in(ctx, s.top, slices.Concat(fetchCommand, options, []string{"--", "origin", "+" + s.src.Rev + ":" + targetRef})...)
@@ -93,7 +93,7 @@ func (s *syncer) keepLocalCommits(ctx context.Context) error {
 		}
 	}
 	if _, err = s.in(ctx, s.top, "update-ref", savedRefs+head, head); err == nil {
-		s.log.Info("saved commits that no ref held", "dir", s.dir, "ref", savedRefs+head)
+		s.log.InfoContext(ctx, "saved commits that no ref held", "dir", s.dir, "ref", savedRefs+head)
 	}
 	return err
 }

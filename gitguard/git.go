@@ -38,7 +38,7 @@ func (r *Repo) Git(ctx context.Context, args ...string) (stdout string, err erro
 // fetch to run next. A plain --prune would miss the old name when one branch
 // is fetched, and could delete local branches when a pattern names them.
 func (r *Repo) pruneFor(ctx context.Context, fetch command) []string {
-	r.log.Info("pruning refs that the remote no longer has", "dir", r.dir)
+	r.log.InfoContext(ctx, "pruning refs that the remote no longer has", "dir", r.dir)
 	remotes, _ := r.git(ctx, "", slices.Concat(fetch.global, []string{"remote"})...) // the next fetch reports what is wrong
 	names := strings.Fields(remotes)
 	if i := slices.IndexFunc(fetch.args, func(arg string) bool { return slices.Contains(names, arg) }); i >= 0 {
@@ -82,7 +82,7 @@ func (r *Repo) retry(ctx context.Context, try func(context.Context) error) error
 	var last error
 	err := policy.Do(ctx, func(ctx context.Context) error {
 		if attempt++; attempt > 1 {
-			r.log.Info("retrying", "dir", r.dir, "cause", last.Error(), "attempt", attempt)
+			r.log.InfoContext(ctx, "retrying", "dir", r.dir, "cause", last.Error(), "attempt", attempt)
 		}
 		last = try(ctx)
 		return last

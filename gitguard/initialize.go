@@ -15,7 +15,7 @@ import (
 
 // claimDirectory makes sure that there is a git directory, however empty, to
 // hold the lease and the turn of the Syncs.
-func (r *Repo) claimDirectory(force bool) (site, error) {
+func (r *Repo) claimDirectory(ctx context.Context, force bool) (site, error) {
 	at, err := r.locate()
 	dotGit := filepath.Join(at.dir, ".git")
 	switch {
@@ -24,7 +24,7 @@ func (r *Repo) claimDirectory(force bool) (site, error) {
 	case errors.Is(err, gitdir.ErrBadGitfile) && force:
 		// Another Sync may be doing the same. Its directory is not empty for long.
 		if err := os.Remove(dotGit); err == nil {
-			r.logRepair(dotGit, "it led to no git directory")
+			r.logRepair(ctx, dotGit, "it led to no git directory")
 		}
 	case errors.Is(err, gitdir.ErrBadGitfile):
 		return at, fmt.Errorf("%w: repair it, or set Source.Force to start a new repository", err)

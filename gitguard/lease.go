@@ -52,7 +52,7 @@ func (r *Repo) monopolize(ctx context.Context, at site, effort effort) (*lockfil
 		return lease, err
 	}
 	for _, pid := range gitproc.StopCredentialDaemons(at.lease) {
-		r.log.Info("stopped a credential cache that had inherited the lease", "pid", pid)
+		r.log.InfoContext(ctx, "stopped a credential cache that had inherited the lease", "pid", pid)
 	}
 	if held, err = whileLingering(ctx, try); !held || effort == outlastLinger {
 		return lease, err
@@ -60,20 +60,20 @@ func (r *Repo) monopolize(ctx context.Context, at site, effort effort) (*lockfil
 
 	bounded, cancel := context.WithTimeout(ctx, r.patience)
 	defer cancel()
-	opts.NoWait, opts.OnWait = false, r.logWait("waiting for other git commands", at)
+	opts.NoWait, opts.OnWait = false, r.logWait(ctx, "waiting for other git commands", at)
 	if lease, err = lockfile.Acquire(bounded, at.lease, opts); err != nil && bounded.Err() != nil {
 		return nil, ctx.Err()
 	}
 	return lease, err
 }
 
-func (r *Repo) logWait(message string, at site) func(lockfile.Holder) {
+func (r *Repo) logWait(ctx context.Context, message string, at site) func(lockfile.Holder) {
 	return func(holder lockfile.Holder) {
 		attrs := []any{"dir", at.dir}
 		if holder.PID != 0 {
 			attrs = append(attrs, "pid", holder.PID, "host", holder.Host, "purpose", holder.Purpose)
 		}
-		r.log.Info(message, attrs...)
+		r.log.InfoContext(ctx, message, attrs...)
 	}
 }
 
@@ -111,8 +111,8 @@ func sleep(ctx context.Context, d time.Duration) error {
 }
 
 // release does not fail the work that the lock covered, which is done.
-func (r *Repo) release(lock *lockfile.Lock) {
+func (r *Repo) release(ctx context.Context, lock *lockfile.Lock) {
 	if err := lock.Release(); err != nil {
-		r.log.Warn("could not release a lock in good order", "dir", r.dir, "error", err)
+		r.log.WarnContext(ctx, "could not release a lock in good order", "dir", r.dir, "error", err)
 	}
 }

@@ -34,7 +34,7 @@ func (s *syncer) mend(ctx context.Context, t tree) error {
 	return s.alone(ctx, func() error {
 		found, err := gitdir.FindDamage(t.Layout, s.suspect) // what a live git was making is whole by now
 		for _, damage := range found {
-			if err := s.mendOne(t, damage); err != nil {
+			if err := s.mendOne(ctx, t, damage); err != nil {
 				return err
 			}
 		}
@@ -42,7 +42,7 @@ func (s *syncer) mend(ctx context.Context, t tree) error {
 	})
 }
 
-func (s *syncer) mendOne(t tree, damage gitdir.Damage) error {
+func (s *syncer) mendOne(ctx context.Context, t tree, damage gitdir.Damage) error {
 	if damage.Kind != gitdir.BadIndex && damage.Kind != gitdir.HalfWorktree && !s.progress.Incomplete[t.name] {
 		s.progress.Incomplete[t.name] = true // first: the removal hides that anything was lost
 		if err := s.progress.save(); err != nil {
@@ -51,7 +51,7 @@ func (s *syncer) mendOne(t tree, damage gitdir.Damage) error {
 	}
 	switch damage.Kind {
 	case gitdir.BadIndex:
-		return s.discard(t.Git, damage.Path, string(damage.Kind))
+		return s.discard(ctx, t.Git, damage.Path, string(damage.Kind))
 	case gitdir.BadHead:
 		value := "ref: " + unbornBranch
 		if gitdir.Exists(filepath.Join(t.Common, "reftable")) {
@@ -59,19 +59,19 @@ func (s *syncer) mendOne(t tree, damage gitdir.Damage) error {
 		} else if past := gitdir.PastValues(t.Git, "HEAD", 1); len(past) > 0 {
 			value = past[0]
 		}
-		return s.rewrite(damage.Path, value, string(damage.Kind))
+		return s.rewrite(ctx, damage.Path, value, string(damage.Kind))
 	case gitdir.BadRef:
 		if past := gitdir.PastValues(t.Common, strings.TrimPrefix(damage.Path, t.Common), 1); len(past) > 0 {
-			return s.rewrite(damage.Path, past[0], string(damage.Kind))
+			return s.rewrite(ctx, damage.Path, past[0], string(damage.Kind))
 		}
 	}
-	return s.discard(t.Common, damage.Path, string(damage.Kind))
+	return s.discard(ctx, t.Common, damage.Path, string(damage.Kind))
 }
 
-func (s *syncer) rewrite(path, value, reason string) error {
+func (s *syncer) rewrite(ctx context.Context, path, value, reason string) error {
 	err := atomicfile.Write(path, []byte(value+"\n"), 0o666)
 	if err == nil {
-		s.logRepair(path, reason)
+		s.logRepair(ctx, path, reason)
 	}
 	return err
 }
@@ -104,7 +104,7 @@ func (s *syncer) dropBrokenRefs(ctx context.Context, t tree) error {
 	var steps [][]string
 	for _, name := range slices.Sorted(maps.Keys(refs)) {
 		if missing[refs[name]] {
-			s.logRepair(t.Git, "dropped "+name+", whose object "+refs[name]+" is gone")
+			s.logRepair(ctx, t.Git, "dropped "+name+", whose object "+refs[name]+" is gone")
 			steps = append(steps, []string{"update-ref", "--no-deref", "-d", name})
 		}
 	}
@@ -124,7 +124,7 @@ func (s *syncer) dropBrokenRefs(ctx context.Context, t tree) error {
 	}
 	for entry, object := range worktrees {
 		if missing[object] && entry != t.Git && !gitdir.LockedByUser(entry) {
-			if err := s.alone(ctx, func() error { return s.discard(t.Common, entry, "its HEAD names a missing object") }); err != nil {
+			if err := s.alone(ctx, func() error { return s.discard(ctx, t.Common, entry, "its HEAD names a missing object") }); err != nil {
 				return err
 			}
 		}

@@ -2,6 +2,7 @@ package gitguard
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,8 +17,10 @@ func (s *syncer) restoreObjects(ctx context.Context, t tree) error {
 		return nil
 	}
 	// The index can give back HEAD's trees, for which a remote would send all their files too.
-	if _, err := s.in(ctx, t, "write-tree", "--missing-ok"); err != nil && exitStatus(err) < 0 {
-		return err
+	if gitdir.Exists(filepath.Join(t.Git, "index")) { // else git would write an empty one
+		if _, err := s.in(ctx, t, "write-tree", "--missing-ok"); err != nil && exitStatus(err) < 0 {
+			return err
+		}
 	}
 	var asked []string
 	for {
@@ -29,7 +32,7 @@ func (s *syncer) restoreObjects(ctx context.Context, t tree) error {
 			break
 		}
 		asked = lost
-		s.logRepair(t.Git, "fetching the objects that were lost")
+		s.logRepair(ctx, t.Git, "fetching the objects that were lost")
 		if err := s.fetchObjects(ctx, t, lost); err != nil {
 			return err
 		}
@@ -57,7 +60,7 @@ func (s *syncer) fetchObjects(ctx context.Context, t tree, objects []string) err
 	case cause == failure.UnknownRevision || cause == failure.Corrupt:
 		return nil // if the checkout needs it, that fails and calls for the next repair
 	case cause.Remedy == failure.FetchAll:
-		s.logRepair(t.Git, "fetching everything again, since the remote serves no object by its name")
+		s.logRepair(ctx, t.Git, "fetching everything again, since the remote serves no object by its name")
 		_, err = s.in(ctx, t, slices.Concat(fetchCommand, []string{"--refetch", "origin"})...)
 	}
 	return err

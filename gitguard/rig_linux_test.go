@@ -219,15 +219,21 @@ func (r *rig) syncTo(src Source, want string) {
 	require.NoError(r.t, r.check(r.dir, want))
 }
 
-// check judges a repository by its commit, its status and fsck, submodules included.
-func (r *rig) check(dir, want string) error {
+// checkOne judges a repository by its commit, its status and fsck.
+func (r *rig) checkOne(dir, want string) error {
 	if head, err := r.try(dir, "rev-parse", "HEAD"); err != nil || head != want {
 		return fmt.Errorf("%s is at %q, not %s: %w", dir, head, want, err)
 	}
 	if status, err := r.try(dir, "status", "--porcelain", "--ignored", "--ignore-submodules=none"); err != nil || status != "" {
 		return fmt.Errorf("%s has the status %q: %w", dir, status, err)
 	}
-	if _, err := r.try(dir, "fsck", "--no-dangling"); err != nil || !gitdir.Exists(dir+"/.gitmodules") {
+	_, err := r.try(dir, "fsck", "--no-dangling")
+	return err
+}
+
+// check judges its submodules too.
+func (r *rig) check(dir, want string) error {
+	if err := r.checkOne(dir, want); err != nil || !gitdir.Exists(dir+"/.gitmodules") {
 		return err
 	}
 	listing, err := r.try(dir, "ls-files", "--stage", "-z")

@@ -76,7 +76,7 @@ func (s *syncer) rollBack(ctx context.Context, t tree, head string) error {
 	if err != nil {
 		return err
 	}
-	s.logRepair(t.dir, "a checkout was interrupted, or its index was lost")
+	s.logRepair(ctx, t.dir, "a checkout was interrupted, or its index was lost")
 	return s.progress.finishCheckouts(t)
 }
 

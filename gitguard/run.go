@@ -109,23 +109,23 @@ func (r *Repo) runLeased(ctx context.Context, at site, cmd *exec.Cmd, c command)
 	if err != nil {
 		return ending{}, err
 	}
-	defer r.release(lease)
+	defer r.release(ctx, lease)
 	if inheritable {
 		cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), lease.File())
 	}
 	// A full disk must not stop the command that would free it.
 	record, err := at.records().Begin(cmp.Or(at.Common, at.dir), c.name, time.Time{})
 	if err != nil {
-		r.logRecordError(err)
+		r.logRecordError(ctx, err)
 		return r.execute(ctx, cmd, c)
 	}
 	end, err := r.execute(ctx, cmd, c)
 	switch {
 	case !end.unclean:
-		r.logRecordError(os.Remove(record))
+		r.logRecordError(ctx, os.Remove(record))
 	case !end.Survivors: // a survivor can still make locks
 		_, err := runlog.End(record, end.outcome)
-		r.logRecordError(err)
+		r.logRecordError(ctx, err)
 	}
 	return end, err
 }
@@ -134,20 +134,20 @@ func (r *Repo) runLeased(ctx context.Context, at site, cmd *exec.Cmd, c command)
 func (r *Repo) recordLate(ctx context.Context, at site, c command, began time.Time, outcome runlog.Outcome) {
 	lease, err := r.share(context.WithoutCancel(ctx), at, commandName(c.name))
 	if err != nil {
-		r.logRecordError(err)
+		r.logRecordError(ctx, err)
 		return
 	}
-	defer r.release(lease)
+	defer r.release(ctx, lease)
 	record, err := at.records().Begin(at.Common, c.name, began.Add(-filestamp.Tick))
 	if err == nil {
 		_, err = runlog.End(record, outcome)
 	}
-	r.logRecordError(err)
+	r.logRecordError(ctx, err)
 }
 
-func (r *Repo) logRecordError(err error) {
+func (r *Repo) logRecordError(ctx context.Context, err error) {
 	if err != nil {
-		r.log.Warn("could not write a lease record", "dir", r.dir, "error", err)
+		r.log.WarnContext(ctx, "could not write a lease record", "dir", r.dir, "error", err)
 	}
 }
 
@@ -218,13 +218,13 @@ func (r *Repo) cleanUpAfter(ctx context.Context, at site, end ending) error {
 		if ctx.Err() != nil {
 			end.err.Err = errors.Join(end.err.Err, ctx.Err())
 		} else {
-			r.logCleanError(err)
+			r.logCleanError(ctx, err)
 		}
 		end.err.cleaned = len(report.Removed) > 0
 		end.err.blame(report.Kept)
 	case end.unclean:
 		_, err := r.clean(context.WithoutCancel(ctx), at, outlastLinger)
-		r.logCleanError(err)
+		r.logCleanError(ctx, err)
 	}
 	if end.err == nil {
 		return nil

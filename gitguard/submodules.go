@@ -143,7 +143,7 @@ func (s *syncer) mendSubmodule(ctx context.Context, parent tree, sub submodule) 
 	case !usable && !gitdir.Exists(sub.Git) && (len(files) == 0 || !s.src.Force && !gitdir.Exists(gitfile)):
 		return nil
 	}
-	return s.alone(ctx, func() error { return s.resetSubmodule(parent, sub, usable) })
+	return s.alone(ctx, func() error { return s.resetSubmodule(ctx, parent, sub, usable) })
 }
 
 // isCloned reports whether the clone got as far as a commit.
@@ -167,13 +167,13 @@ func (s *syncer) isCloned(ctx context.Context, sub submodule) (bool, error) {
 	return head != "" && !(s.refetch && s.src.Force), err
 }
 
-func (s *syncer) resetSubmodule(parent tree, sub submodule, usable bool) error {
+func (s *syncer) resetSubmodule(ctx context.Context, parent tree, sub submodule, usable bool) error {
 	const reason = "the submodule was half-made"
 	gitfile := filepath.Join(sub.dir, ".git")
 	if usable {
 		// An index without its files would make them look deleted on purpose.
 		if files, _ := os.ReadDir(sub.dir); !slices.ContainsFunc(files, func(file fs.DirEntry) bool { return file.Name() != ".git" }) {
-			if err := s.discard(sub.Git, filepath.Join(sub.Git, "index"), "the submodule's directory was empty"); err != nil {
+			if err := s.discard(ctx, sub.Git, filepath.Join(sub.Git, "index"), "the submodule's directory was empty"); err != nil {
 				return err
 			}
 		}
@@ -181,7 +181,7 @@ func (s *syncer) resetSubmodule(parent tree, sub submodule, usable bool) error {
 		if err != nil {
 			return err
 		}
-		return s.rewrite(gitfile, "gitdir: "+filepath.ToSlash(target), "it did not lead to the submodule's git directory")
+		return s.rewrite(ctx, gitfile, "gitdir: "+filepath.ToSlash(target), "it did not lead to the submodule's git directory")
 	}
 	if !gitdir.IsOwnGitDir(parent.Git, sub.Git) {
 		return fmt.Errorf("the git directory of the submodule %s overlaps another's", sub.dir)
@@ -190,7 +190,7 @@ func (s *syncer) resetSubmodule(parent tree, sub submodule, usable bool) error {
 	if s.src.Force {
 		leftover = sub.dir
 	}
-	if err := s.discard(parent.dir, leftover, reason); err != nil {
+	if err := s.discard(ctx, parent.dir, leftover, reason); err != nil {
 		return err
 	}
 	// HEAD goes first, so that a removal which is cut off leaves it half-made.
@@ -199,7 +199,7 @@ func (s *syncer) resetSubmodule(parent tree, sub submodule, usable bool) error {
 			return err
 		}
 	}
-	if err := s.discard(parent.Git, sub.Git, reason); err != nil {
+	if err := s.discard(ctx, parent.Git, sub.Git, reason); err != nil {
 		return err
 	}
 	return os.MkdirAll(sub.dir, 0o777)

@@ -45,17 +45,17 @@ func (r *Repo) sync(ctx context.Context, src Source) (commit string, err error) 
 	if err := ctx.Err(); err != nil {
 		return "", err
 	}
-	at, err := r.claimDirectory(src.Force)
+	at, err := r.claimDirectory(ctx, src.Force)
 	if err != nil {
 		return "", err
 	}
 	turn, err := lockfile.Acquire(ctx, at.lease+".sync", lockfile.Options{
-		Purpose: "git sync", OnWait: r.logWait("waiting for another sync", at),
+		Purpose: "git sync", OnWait: r.logWait(ctx, "waiting for another sync", at),
 	})
 	if err != nil {
 		return "", err
 	}
-	defer r.release(turn)
+	defer r.release(ctx, turn)
 
 	s := &syncer{Repo: r, src: src, at: at, top: tree{dir: at.dir, name: ".", Layout: at.Layout}}
 	if s.progress, err = loadProgress(at.Git); err != nil {
@@ -147,7 +147,7 @@ func (s *syncer) escalate(ctx context.Context, err error) bool {
 	default:
 		return false
 	}
-	s.log.Debug("repairing", "dir", s.dir, "cause", err.Error())
+	s.log.DebugContext(ctx, "repairing", "dir", s.dir, "cause", err.Error())
 	s.tried = append(s.tried, remedy)
 	return true
 }
@@ -160,7 +160,7 @@ func (s *syncer) cleanAll(ctx context.Context) error {
 	}
 	_, err := s.clean(ctx, s.at, outlastLinger)
 	if ctx.Err() == nil {
-		s.logCleanError(err)
+		s.logCleanError(ctx, err)
 	}
 	return ctx.Err()
 }

@@ -158,4 +158,3 @@ func (r *rig) killDuringCheckout(src Source) {
 	v, _ := r.hold(r.runner(job{Sync: &src}), r.gateSmudge)
 	v.killAll()
 }
-

@@ -19,7 +19,7 @@ type Kind string
 // The kinds of damage. Git writes each of these files under another name and
 // renames it, so only a power loss or a kill leaves one like this.
 const (
-	BadIndex     Kind = "the index is empty or is no index"
+	BadIndex     Kind = "the index is empty or cut short"
 	BadHead      Kind = "HEAD is empty or names nothing"
 	BadRef       Kind = "the ref is empty or names nothing"
 	BadObject    Kind = "the object file is empty or cut short"
@@ -33,7 +33,7 @@ type Damage struct {
 }
 
 // FindDamage examines one work tree's git directory and its common directory.
-// It goes by sizes, unless deep makes it read the index and every loose ref and object.
+// It judges loose refs and objects by their sizes, unless deep makes it read them.
 func FindDamage(l Layout, deep bool) ([]Damage, error) {
 	finder := damageFinder{deep: deep}
 	finder.index(l.Git)
@@ -63,23 +63,21 @@ func (f *damageFinder) add(kind Kind, path string) {
 	f.found = append(f.found, Damage{Kind: kind, Path: path})
 }
 
+// index checks the sum itself: git does not, and may crash on a cut index.
 func (f *damageFinder) index(git string) {
-	const headerAndChecksum = 12 + 20
 	path := filepath.Join(git, "index")
-	info, err := os.Lstat(path)
-	if err != nil || !info.Mode().IsRegular() {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
 		return
 	}
-	if line := ReadLine(path); info.Size() < headerAndChecksum || line != "" && !strings.HasPrefix(line, "DIRC") || f.deep && failsChecksum(path) {
+	if content, err := os.ReadFile(path); err == nil && failsChecksum(content) {
 		f.add(BadIndex, path)
 	}
 }
 
 // failsChecksum accepts a checksum of zeros, which index.skipHash writes.
-func failsChecksum(index string) bool {
-	content, err := os.ReadFile(index)
-	if err != nil || len(content) < sha256.Size {
-		return false
+func failsChecksum(content []byte) bool {
+	if len(content) < sha256.Size {
+		return true
 	}
 	short, long := len(content)-sha1.Size, len(content)-sha256.Size
 	sum := [sha1.Size]byte(content[short:])
