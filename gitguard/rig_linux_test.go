@@ -23,7 +23,7 @@ import (
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m, testkit.Helpers{"runner": playRunner}) }
+func TestMain(m *testing.M) { testkit.Main(m, testkit.Helpers{"runner": playRunner, "cleaner": playCleaner}) }
 
 // A job is what a runner process does: a Sync, if there is one, and then commands.
 type job struct {
