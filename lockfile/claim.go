@@ -17,6 +17,7 @@ type claim struct {
 	side   *sideFile
 	handle handle
 	depth  int // see mayJoinReaders
+	draft  draft
 }
 
 func newClaim(site site, opts Options) *claim {
@@ -43,8 +44,14 @@ func (c *claim) lock(wait bool) (bool, error) {
 	}
 }
 
+func (c *claim) writeRecord() { c.draft = c.side.write(newRecord(c.opts, c.depth)) }
+
 func (c *claim) tryOnce() (*Lock, error) {
-	return c.conclude(c.lock(false))
+	locked, err := c.lock(false)
+	if locked {
+		c.writeRecord()
+	}
+	return c.conclude(locked, err)
 }
 
 // conclude turns the outcome of lock into a Lock, or else drops the claim.
@@ -58,7 +65,7 @@ func (c *claim) conclude(locked bool, err error) (*Lock, error) {
 		c.side.close()
 		return nil, err
 	}
-	c.side.publish(newRecord(c.opts, c.depth))
+	c.side.vouch(c.draft)
 	lock := &Lock{path: c.site.path, info: info, claim: c}
 	held.Store(lock, nil)
 	return lock, nil

@@ -43,7 +43,7 @@ func ExampleAcquire() {
 		log.Print(err)
 		return
 	}
-	defer reader.Release()
+	defer func() { _ = reader.Release() }()
 
 	_, err = lockfile.Acquire(ctx, path, lockfile.Options{NoWait: true})
 	fmt.Println("in use:", errors.Is(err, lockfile.ErrLocked))
@@ -58,7 +58,7 @@ func ExampleAcquireSlot() {
 		slot, err := lockfile.AcquireSlot(context.Background(), dir, 2, lockfile.Options{NoWait: true})
 		fmt.Println("plan", plan, "may run:", err == nil)
 		if err == nil {
-			defer slot.Release()
+			defer func() { _ = slot.Release() }()
 		}
 	}
 	// Output:
@@ -74,7 +74,7 @@ func ExampleLock_File() {
 		log.Print(err)
 		return
 	}
-	defer lock.Release()
+	defer func() { _ = lock.Release() }()
 
 	cmd := exec.Command("git", "-C", "/data/repo", "fetch")
 	cmd.ExtraFiles = []*os.File{lock.File()}

@@ -46,8 +46,8 @@ func TestFixtureRecords(t *testing.T) {
 	defer theirs.Close()
 	require.ErrorContains(t, probe(path, exclusive), "an unknown process", "nobody vouches for the records")
 
-	old.own(t, old.region+16+1, 1)
-	require.Equal(t, lockfile.Holder{PID: 42, Host: "runner-1", Purpose: "fetch \"main\"", Since: time.Unix(1700000001, 0)},
+	old.own(t, old.region+1<<49+1<<43, 1+2_000_000)
+	require.Equal(t, lockfile.Holder{PID: 42, Host: "runner-1", Purpose: "fetch \"main\"", Since: time.Unix(1700000003, 0)},
 		enqueue(t, path, exclusive).holder)
 
 	_, err := old.side.WriteAt([]byte("7"), 64+4096+16)
@@ -60,7 +60,7 @@ func TestTicketLayout(t *testing.T) {
 	hold(t, path, exclusive)
 	before := time.Now().UnixMilli() / 100
 	enqueue(t, path, shared)
-	ticket := unix.Flock_t{Type: unix.F_RDLCK, Start: old.region + 1<<18}
+	ticket := unix.Flock_t{Type: unix.F_RDLCK, Start: old.region, Len: 1 << 49}
 	require.NoError(t, unix.FcntlFlock(old.side.Fd(), unix.F_OFD_GETLK, &ticket))
 	require.Equal(t, old.region+1<<18, ticket.Start)
 	var lengths []int64

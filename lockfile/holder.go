@@ -41,11 +41,13 @@ const (
 	recordSize     = 4096
 	recordCount    = 64 // further readers stay unknown
 
-	// A holder locks one byte to reserve a record, writes it, and only then
-	// locks a second to vouch for it. So what a dead holder left is never
-	// taken for its successor's.
+	// A holder locks a byte to reserve a record, writes it, and only then
+	// locks a range to vouch for it. So what a dead holder left is never
+	// taken for its successor's. The length of that range is the time between
+	// the two, which lets a waiter write before its turn comes.
 	reserveOffset = 1 << 40
-	vouchOffset   = 16 // in the region
+	vouchOffset   = regionSize / 2 // in the region
+	vouchSize     = vouchOffset / recordCount
 )
 
 // A record is what a holder tells about itself.
@@ -60,7 +62,7 @@ type storedRecord struct {
 	PID     int    `json:"pid"`
 	Host    string `json:"host"`
 	Purpose string `json:"purpose"`
-	Since   int64  `json:"since"`
+	Written int64  `json:"written"`
 	Shared  bool   `json:"shared"`
 	Depth   int    `json:"depth"`
 }
@@ -86,15 +88,21 @@ func decodeRecord(data []byte) (record, bool) {
 	if string(sum) != fmt.Sprintf("%08x", crc32.ChecksumIEEE(body)) || json.Unmarshal(body, &s) != nil {
 		return record{}, false
 	}
-	return record{Holder{s.PID, s.Host, s.Purpose, time.Unix(0, s.Since)}, s.Shared, s.Depth}, true
+	return record{Holder{s.PID, s.Host, s.Purpose, time.Unix(0, s.Written)}, s.Shared, s.Depth}, true
 }
 
 func recordOffset(index int64) int64 { return headerSize + index*recordSize }
 
-// publish shows r for as long as s is open, if there is room.
-func (s *sideFile) publish(r record) {
+// A draft is a record that is written, but that nobody vouches for yet.
+type draft struct {
+	index int64
+	since time.Time // zero: there was no room for it
+}
+
+// write stores r, unseen, in a place that is reserved until s is closed.
+func (s *sideFile) write(r record) draft {
 	if s == nil || !s.hasHeader {
-		return
+		return draft{}
 	}
 	for index := range int64(recordCount) {
 		err := s.file.own(span{reserveOffset + index, 1})
@@ -103,9 +111,18 @@ func (s *sideFile) publish(r record) {
 		}
 		s.locked = true
 		if data := r.encode(); err == nil && len(data) <= recordSize && s.file.writeAt(data, recordOffset(index)) {
-			_ = s.file.own(span{s.region + vouchOffset + index, 1}) // advisory
+			return draft{index, r.Since}
 		}
-		return
+		break
+	}
+	return draft{}
+}
+
+// vouch shows d as a holder from now until s is closed.
+func (s *sideFile) vouch(d draft) {
+	if !d.since.IsZero() {
+		waited := min(time.Since(d.since).Microseconds(), vouchSize-1)
+		_ = s.file.own(span{s.region + vouchOffset + d.index*vouchSize, 1 + waited}) // advisory
 	}
 }
 
@@ -116,9 +133,10 @@ func (s *sideFile) holders() []record {
 	}
 	var records []record
 	first := s.region + vouchOffset
-	for _, vouched := range s.ownedWithin(first, first+recordCount) {
-		data, _ := s.file.readAt(make([]byte, recordSize), recordOffset(vouched.offset-first)) // no data, no record
+	for _, vouched := range s.ownedWithin(first, first+recordCount*vouchSize) {
+		data, _ := s.file.readAt(make([]byte, recordSize), recordOffset((vouched.offset-first)/vouchSize)) // no data, no record
 		if r, ok := decodeRecord(data); ok {
+			r.Since = r.Since.Add(time.Duration(vouched.length-1) * time.Microsecond)
 			records = append(records, r)
 		}
 	}

@@ -28,8 +28,7 @@ type site struct {
 // A fileID is the same for every spelling of a path.
 type fileID struct {
 	device, inode uint64
-	name          string // where there are no inodes
-	slots         int    // for the queue of AcquireSlot
+	slots         int // for the queue of AcquireSlot
 }
 
 func (s site) openSide() *sideFile { return openSideFile(s.file, s.id.inode, s.log) }

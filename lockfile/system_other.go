@@ -5,6 +5,7 @@ package lockfile
 import (
 	"errors"
 	"fmt"
+	"hash/crc64"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,11 +17,12 @@ const (
 	noFollow  = 0
 )
 
+// identify lets the resolved name stand in for an inode number.
 func identify(path string, _ fs.FileInfo) fileID {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		path = resolved
 	}
-	return fileID{name: strings.ToLower(path)}
+	return fileID{inode: crc64.Checksum([]byte(strings.ToLower(path)), crc64.MakeTable(crc64.ECMA))}
 }
 
 func openLocked(string, bool, bool) (*os.File, error) {

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// A region is cut into cells. The first has the marks and the holders;
+	// The first half of a region is cut into cells. The first has the marks;
 	// each of the others has room for one ticket.
 	cellSize = 1 << 18
 
@@ -49,7 +49,7 @@ func (t ticket) validAt(now int64) bool {
 // tickets lists the valid tickets of others, and the cell after all tickets.
 func (s *sideFile) tickets() (valid []ticket, next int64) {
 	next = s.region + cellSize
-	for _, owned := range s.ownedWithin(next, s.region+regionSize) {
+	for _, owned := range s.ownedWithin(next, s.region+vouchOffset) {
 		if t := ticketOf(owned); t.validAt(currentBeat()) {
 			valid = append(valid, t)
 		}
@@ -80,7 +80,7 @@ func (s *sideFile) takeTicket(shared bool) (mine ticket, ahead []ticket) {
 	// Each failure is another process that came at the same moment.
 	const maxTries = 1000
 	ahead, next := s.tickets()
-	for try := 0; try < maxTries && next < s.region+regionSize; try, next = try+1, next+cellSize {
+	for try := 0; try < maxTries && next < s.region+vouchOffset; try, next = try+1, next+cellSize {
 		mine = ticket{offset: next, shared: shared, renewed: currentBeat()}
 		err := s.file.own(mine.span())
 		if err == nil {

@@ -121,6 +121,7 @@ func (w *waiter) lockAtFront(site site) (*Lock, error) {
 }
 
 func (w *waiter) lockInKernel(claim *claim) (*Lock, error) {
+	claim.writeRecord() // now, to keep it out of the hand-off
 	var lockErr error
 	returned := make(chan struct{})
 	go func() {

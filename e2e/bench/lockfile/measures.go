@@ -89,8 +89,8 @@ func (b *bench) writerAmongReaders() error {
 		return withTeam(peer, b.path(peer), 1+readers, func(t team) ([]writerWait, error) {
 			start := now() + lead
 			jobs := []job{{From: start + 2*hold}}
-			for i := range time.Duration(readers) {
-				jobs = append(jobs, job{From: start + i*hold/readers, Until: start + time.Second, Hold: hold, Shared: true})
+			for delay := time.Duration(0); delay < hold; delay += hold / readers {
+				jobs = append(jobs, job{From: start + delay, Until: start + time.Second, Hold: hold, Shared: true})
 			}
 			results, err := t.do(jobs...)
 			if err != nil {

@@ -63,10 +63,12 @@ func work(peerName, path string) error {
 }
 
 func takeTurns(peer peer, path string, job job) (turns []turn, err error) {
+	ctx, cancel := context.WithCancel(context.Background()) // as a runner's is
+	defer cancel()
 	time.Sleep(job.From - now())
 	for len(turns) == 0 || now() < job.Until {
 		t := turn{Asked: now()}
-		unlock, err := peer.lock(context.Background(), path, job.Shared)
+		unlock, err := peer.lock(ctx, path, job.Shared)
 		if err != nil {
 			return nil, err
 		}
