@@ -1,0 +1,64 @@
+# Where CI=true, a missing tool is an error; elsewhere its tests are skipped.
+OPTIONAL := $(if $(filter true,$(CI)),,--optional)
+LINT := PATH="$(CURDIR)/.tools/golangci-lint/bin:$$PATH" golangci-lint
+PLATFORMS := linux/arm64 linux/386 linux/arm darwin/arm64 freebsd/amd64 windows/amd64
+BENCHMARKS := $(addprefix bench-,$(notdir $(wildcard e2e/bench/*)))
+
+SEED ?= 1
+SOAK_FLAGS ?= -duration 10m -baseline
+
+.PHONY: test demo tools check lint vet tidy cross api soak soak-system bench $(BENCHMARKS)
+.NOTPARALLEL:
+
+test:
+	scripts/install-tools.sh $(OPTIONAL) demo test
+	go test -race -count=1 ./...
+	cd e2e && go test -race -count=1 -timeout 20m ./...
+
+demo:
+	@scripts/install-tools.sh demo
+	@cd e2e && go build -o ../.build/demo ./demo
+	@.build/demo
+
+tools:
+	scripts/install-tools.sh demo test bench lint
+
+check: vet tidy cross lint
+
+lint:
+	scripts/install-tools.sh lint
+	$(LINT) run ./...
+	cd e2e && $(LINT) run ./...
+
+vet:
+	go vet ./...
+	cd e2e && go vet ./...
+
+tidy:
+	go mod tidy -diff
+	cd e2e && go mod tidy -diff
+
+# go vet compiles the tests too, which go build does not.
+cross:
+	@set -e; for platform in $(PLATFORMS); do \
+		echo "go vet for $$platform"; \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go vet ./...; \
+	done
+
+# Adds new exported names to api.txt. It never removes a line.
+api:
+	go test ./internal/promises -run TestAPI -count=1 -update
+
+soak: soak-system
+
+soak-system:
+	scripts/install-tools.sh demo
+	cd e2e && go build -o ../.build/soak ./soak
+	.build/soak -seed $(SEED) $(SOAK_FLAGS)
+
+bench: $(BENCHMARKS)
+
+$(BENCHMARKS): bench-%:
+	scripts/install-tools.sh demo test bench
+	cd e2e && go build -o ../.build/$@ ./bench/$*
+	.build/$@ $(BENCH_FLAGS)
