@@ -1,6 +1,7 @@
 package statelock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,13 +34,14 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 		return false, c.stopped(err)
 	}
 	// Before prepare, which may clean the directory.
-	if err := c.checkUnsaved(ctx, c.state.Rescue(""), nil); err != nil {
+	if err := c.checkUnsaved(ctx, c.state.Rescue(ctx, ""), nil); err != nil {
 		return false, err
 	}
 	a := &attempt{}
 	if a.launch, err = prepare(); err != nil {
 		return false, err
 	}
+	a.tool = cmp.Or(a.tool, c.opts.Tool)
 	if err := c.begin(ctx, a); err != nil {
 		return false, err
 	}
@@ -48,10 +50,10 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 	c.execute(ctx, a)
 	c.report.Result, c.report.ReleaseFailed = a.result, a.found.ReleaseFailed
 	if a.found.ReleaseFailed {
-		c.opts.Logger.Warn("the run could not release its state lock", "state", c.key)
+		c.opts.Logger.WarnContext(ctx, "the run could not release its state lock", "state", c.key)
 	}
 
-	rescueErr := c.rescue(a)
+	rescueErr := c.rescue(ctx, a)
 	if rescueErr == nil && a.byItself() && a.lockFailed() {
 		return c.recover(ctx, a)
 	}
@@ -91,7 +93,7 @@ func (c *call) begin(ctx context.Context, a *attempt) error {
 	}
 	defer ledger.Close()
 	ledger.Sweep(ctx, time.Time{}, 0)
-	if err := c.checkUnsaved(ctx, ledger.Rescue(a.inv.Dir), nil); err != nil {
+	if err := c.checkUnsaved(ctx, ledger.Rescue(ctx, a.inv.Dir), nil); err != nil {
 		return err
 	}
 	a.survey(ledger)
@@ -178,7 +180,7 @@ func (c *call) finish(ctx context.Context, a *attempt, keepRecord bool) {
 		err = ledger.Save()
 	}
 	if err != nil {
-		c.opts.Logger.Warn("could not journal the end of a run", "state", c.key, "error", err)
+		c.opts.Logger.WarnContext(ctx, "could not journal the end of a run", "state", c.key, "error", err)
 	}
 }
 

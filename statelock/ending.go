@@ -31,7 +31,7 @@ func (e ending) lockFailed() bool {
 
 // succeeded allows for -detailed-exitcode. A panic exits 2 as well.
 func (e ending) succeeded(l *launch) bool {
-	changes := e.result.ExitCode == 2 && l.inv.Bool("detailed-exitcode", false) && !e.found.Doubtful
+	changes := e.result.ExitCode == 2 && l.inv.Bool("detailed-exitcode", false) && !e.found.Abrupt
 	return e.byItself() && (e.result.ExitCode == 0 || changes)
 }
 
@@ -53,11 +53,11 @@ func (e ending) outcome(l *launch, run journal.Run) (outcome journal.Outcome, ma
 		// If the reply to its request was lost, the lock in its way is its own.
 		lock := Info(e.found.Lock)
 		return journal.Complete, lock.ID == "" || within(lock, run.Started, run.Seen)
-	case !e.byItself() || e.found.Doubtful || (e.found.SaveFailed && e.found.ReleaseFailed):
-		return journal.Interrupted, true
-	case e.found.ReleaseFailed:
+	case e.byItself() && e.found.ReleaseFailed && !e.found.Abrupt && !e.found.SaveFailed:
 		return journal.Complete, true
-	case e.succeeded(l) || (e.result.ExitCode == 1 && e.found.OtherError):
+	case !e.byItself() || e.found.ReleaseFailed:
+		return journal.Interrupted, true
+	case e.succeeded(l) || (e.result.ExitCode == 1 && e.found.OtherError && !e.found.LockInDoubt && !e.found.Abrupt):
 		return journal.Complete, false
 	}
 	// A crash, or a wrapper whose tool was killed.

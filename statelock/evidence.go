@@ -139,9 +139,10 @@ func mayPrecede(started time.Time, lock Info) bool {
 	return lock.Created.IsZero() || !started.After(latest(lock))
 }
 
-// within reports whether the lock is known to be from that span of time.
+// within reports whether the lock is from that span of time. It gives no benefit
+// of the doubt, since it leads to a release.
 func within(lock Info, from, to time.Time) bool {
-	return !lock.Created.IsZero() && mayPrecede(from, lock) && !lock.Created.After(to)
+	return !lock.Created.Before(from) && !lock.Created.After(to)
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

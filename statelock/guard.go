@@ -165,11 +165,11 @@ type call struct {
 	looks  int // how often the tool has been started
 }
 
-func (g *Guard) newCall(key string) (*call, error) {
+func (g *Guard) newCall(ctx context.Context, key string) (*call, error) {
 	if key == "" {
 		return nil, errors.New("statelock: the state's key is empty; give each state a name of its own")
 	}
-	state, err := g.journal.State(key)
+	state, err := g.journal.State(ctx, key)
 	if err != nil {
 		return nil, journalError(err)
 	}
@@ -177,7 +177,7 @@ func (g *Guard) newCall(key string) (*call, error) {
 }
 
 func (g *Guard) guard(ctx context.Context, key string, prepare func() (*launch, error)) (Report, error) {
-	c, err := g.newCall(key)
+	c, err := g.newCall(ctx, key)
 	if err != nil {
 		return Report{Result: notStarted}, err
 	}

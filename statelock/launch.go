@@ -32,7 +32,7 @@ var subcommands = []string{
 // A launch is one start of the tool, by either form.
 type launch struct {
 	inv      tfcli.Invocation
-	tool     string // its path, unless it is unknown or a wrapper
+	tool     string // its path, or "" if that is not known
 	attr     *syscall.SysProcAttr
 	inherits bool
 	run      func(ctx context.Context, slot *os.File) ending

@@ -47,7 +47,7 @@ func (c *call) recover(ctx context.Context, a *attempt) (again bool, err error) 
 	defer r.ledger.Close()
 	a.recordEnd(r.ledger, false)
 	r.ledger.Sweep(ctx, cmp.Or(latest(r.lock), time.Now()), dyingTime)
-	rescueErr := r.ledger.Rescue("")
+	rescueErr := r.ledger.Rescue(ctx, "")
 	if err := r.ledger.Save(); err != nil {
 		return false, r.locked("the journal cannot be written: "+err.Error(), err)
 	}
@@ -75,10 +75,10 @@ func (r recovery) judgeAndAct(ctx context.Context) (again bool, err error) {
 		err := r.releaseLock(ctx, found, decision)
 		return err == nil, err
 	case lookAgain && auditErr == nil:
-		r.log("looking at the state lock again", decision)
+		r.log(ctx, "looking at the state lock again", decision)
 		return true, nil
 	}
-	r.log("kept the state lock", decision)
+	r.log(ctx, "kept the state lock", decision)
 	return false, r.locked(decision.Reason, errors.Join(auditErr, livenessErr, ctx.Err()))
 }
 
@@ -92,7 +92,7 @@ func (r recovery) gather(ctx context.Context) (finding, error) {
 		return run.ID == r.record.ID && (r.seenBefore || r.lock.ID == "")
 	})
 	if mayBeLocal(r.lock, hostname()) {
-		s.users, s.canSee = backend.Users(r.inv, cmp.Or(r.tool, r.opts.Tool))
+		s.users, s.canSee = backend.Users(r.inv, r.tool)
 	}
 	found := s.weigh()
 	found.Backend = cmp.Or(where.Type, r.found.Backend)
@@ -150,12 +150,14 @@ func (r recovery) decide(found finding, livenessErr error) (decision Decision, l
 // a racy backend a force-unlock would hit the next holder. A lock is known to be
 // stuck only if it was seen after its holder had ended.
 func (r recovery) mayHaveChangedHands() bool {
-	now := time.Now()
-	if !r.busySince.IsZero() && within(r.lock, r.busySince, now) {
+	if r.lock.Created.IsZero() || r.lock.Created.After(time.Now()) {
+		return false // any live run counts as the holder of such a lock
+	}
+	if !r.busySince.IsZero() && mayPrecede(r.busySince, r.lock) {
 		return true
 	}
 	// The lock that Yes names is older than this call.
-	return r.opts.Policy.ForceUnlock == Auto && !r.seenBefore && within(r.lock, r.record.Started, now)
+	return r.opts.Policy.ForceUnlock == Auto && !r.seenBefore && mayPrecede(r.record.Started, r.lock)
 }
 
 func (r recovery) audit(ctx context.Context, event journal.Event, found finding, decision Decision) error {
@@ -178,8 +180,8 @@ func (r recovery) audit(ctx context.Context, event journal.Event, found finding,
 	})
 }
 
-func (r recovery) log(message string, decision Decision) {
-	r.opts.Logger.Info(message, "state", r.key, "id", clip(r.lock.ID), "who", clip(r.lock.Who), "reason", decision.Reason)
+func (r recovery) log(ctx context.Context, message string, decision Decision) {
+	r.opts.Logger.InfoContext(ctx, message, "state", r.key, "id", clip(r.lock.ID), "who", clip(r.lock.Who), "reason", decision.Reason)
 }
 
 func (r recovery) locked(reason string, cause error) *Error {

@@ -35,20 +35,20 @@ func (r recovery) releaseLock(ctx context.Context, found finding, decision Decis
 		if _, wedged := Parse(output); wedged && found.Backend == "kubernetes" {
 			failure.Reason += "; force-unlock cannot clear a Lease that has no state yet, but package kube's Unlock can"
 		}
-		r.log("could not release the state lock", failure)
+		r.log(ctx, "could not release the state lock", failure)
 		locked := r.locked(failure.Reason, errors.Join(err, r.audit(ctx, journal.ReleaseFailed, found, failure)))
 		locked.Output = output
 		return locked
 	}
 	r.report.Unlocked, r.report.StateMayBeIncomplete = true, mayBeIncomplete(r.lock, found.Evidence)
-	r.log("released the state lock", decision)
+	r.log(ctx, "released the state lock", decision)
 	if r.report.StateMayBeIncomplete {
-		r.opts.Logger.Warn("the state may be incomplete", "state", r.key)
+		r.opts.Logger.WarnContext(ctx, "the state may be incomplete", "state", r.key)
 	}
 	// A state has one lock, so no run that had ended holds one now.
 	r.ledger.Forget(superseded(r.ledger.Runs, append(found.runs, r.endedBefore...), r.record.Place)...)
 	if err := errors.Join(r.ledger.Save(), r.audit(ctx, journal.Released, found, decision)); err != nil {
-		r.opts.Logger.Warn("could not journal the release", "state", r.key, "error", err)
+		r.opts.Logger.WarnContext(ctx, "could not journal the release", "state", r.key, "error", err)
 	}
 	return nil
 }
@@ -57,7 +57,7 @@ func (r recovery) releaseLock(ctx context.Context, found finding, decision Decis
 func (r recovery) unlockObstacle() string {
 	switch {
 	case r.opts.Unlock != nil:
-	case r.opts.Tool == "" && r.tool == "":
+	case r.tool == "":
 		return "the command is not the tool itself, so it cannot run force-unlock; set Options.Tool or Options.Unlock"
 	// The tool looks for these even after "--", prints its version and exits 0.
 	case slices.Contains([]string{"-v", "-version", "--version"}, r.lock.ID):

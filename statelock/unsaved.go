@@ -27,12 +27,12 @@ func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx cont
 	if resolve == nil {
 		return errors.New("statelock: resolve is nil; to discard the state, pass a function that returns nil")
 	}
-	c, err := g.newCall(state)
+	c, err := g.newCall(ctx, state)
 	if err != nil {
 		return err
 	}
 	return c.state.Resolving(ctx, func(ctx context.Context) error {
-		if err := c.state.Rescue(""); err != nil {
+		if err := c.state.Rescue(ctx, ""); err != nil {
 			return journalError(err)
 		}
 		pending, err := c.state.Unsaved()
@@ -49,9 +49,7 @@ func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx cont
 }
 
 func (c *call) resolve(ctx context.Context, unsaved journal.Unsaved, resolve func(context.Context, string) error) error {
-	resolving, cancel := context.WithCancel(ctx)
-	defer cancel()
-	if err := resolve(context.WithValue(resolving, resolvingKey{c.key}, c.Guard), unsaved.Path); err != nil {
+	if err := resolve(context.WithValue(ctx, resolvingKey{c.key}, c.Guard), unsaved.Path); err != nil {
 		return err
 	}
 	// The state may have been pushed, so this must not be lost to a cancel.
@@ -63,17 +61,17 @@ func (c *call) resolve(ctx context.Context, unsaved journal.Unsaved, resolve fun
 	if err := ledger.Resolve(unsaved); err != nil {
 		return journalError(err)
 	}
-	c.opts.Logger.Info("resolved an unsaved state", "state", c.key)
+	c.opts.Logger.InfoContext(ctx, "resolved an unsaved state", "state", c.key)
 	return nil
 }
 
 // rescue copies the errored.tfstate that an attempt left, before the caller can
 // clean its directory.
-func (c *call) rescue(a *attempt) error {
+func (c *call) rescue(ctx context.Context, a *attempt) error {
 	if a.found.SaveFailed && a.err != nil {
-		return c.state.RescueFailedSave(a.inv.Dir)
+		return c.state.RescueFailedSave(ctx, a.inv.Dir)
 	}
-	return c.state.Rescue(a.inv.Dir)
+	return c.state.Rescue(ctx, a.inv.Dir)
 }
 
 // checkUnsaved returns the error that blocks runs, if there is one. rescueErr

@@ -36,7 +36,7 @@ func (c *Cluster) Liveness(ctx context.Context, lock statelock.Info) (statelock.
 	if err != nil {
 		return statelock.Unknown, fmt.Errorf("kube: looking for pod %s: %w", name, err)
 	}
-	c.opts.Logger.Info("judged the holder's pod", "pod", name, "verdict", verdict.String(), "reason", why)
+	c.opts.Logger.InfoContext(ctx, "judged the holder's pod", "pod", name, "verdict", verdict.String(), "reason", why)
 	return verdict, nil
 }
 

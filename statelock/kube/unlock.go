@@ -48,7 +48,7 @@ func (c *Cluster) Unlock(ctx context.Context, lock statelock.Info) error {
 	if err != nil {
 		return fmt.Errorf("kube: releasing the lock in namespace %s: %w", c.opts.Namespace, err)
 	}
-	c.opts.Logger.Info("released the Lease", "namespace", c.opts.Namespace, "lease", held.Metadata.Name)
+	c.opts.Logger.InfoContext(ctx, "released the Lease", "namespace", c.opts.Namespace, "lease", held.Metadata.Name)
 	return nil
 }
 

@@ -3,6 +3,7 @@
 package journal
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -89,13 +90,13 @@ type State struct {
 }
 
 // State returns the part for a key, which is any text, and creates it if need be.
-func (j *Journal) State(key string) (*State, error) {
+func (j *Journal) State(ctx context.Context, key string) (*State, error) {
 	created, err := j.prepare()
 	if err != nil {
 		return nil, err
 	}
 	if created {
-		j.logger.Warn("the journal was lost; starting a new one", "dir", j.dir)
+		j.logger.WarnContext(ctx, "the journal was lost; starting a new one", "dir", j.dir)
 	}
 	sum := sha256.Sum256([]byte(key))
 	state := &State{key: key, dir: filepath.Join(j.dir, "states", hex.EncodeToString(sum[:16])), logger: j.logger}

@@ -67,7 +67,7 @@ type Ledger struct {
 func (s *State) Lock(ctx context.Context, recovery bool) (*Ledger, error) {
 	opts := lockfile.Options{OnWait: func(holder lockfile.Holder) {
 		if holder.Purpose == recoveryPurpose {
-			s.logger.Info("waiting for another recovery", "state", s.key, "holder", holder)
+			s.logger.InfoContext(ctx, "waiting for another recovery", "state", s.key, "holder", holder)
 		}
 	}}
 	if recovery {

@@ -28,18 +28,18 @@ const (
 
 // Rescue copies the errored.tfstate of dir, and of every run that has not been
 // searched since it ended, unless it has been resolved. dir may be "".
-func (s *State) Rescue(dir string) error {
+func (s *State) Rescue(ctx context.Context, dir string) error {
 	stored, err := s.read()
 	if err != nil {
 		return err
 	}
-	return s.rescueAll(stored, dir)
+	return s.rescueAll(ctx, stored, dir)
 }
 
 // Rescue is [State.Rescue], after which ended runs are not searched again:
 // their directories may come to serve other states.
-func (l *Ledger) Rescue(dir string) error {
-	if err := l.state.rescueAll(l.contents, dir); err != nil {
+func (l *Ledger) Rescue(ctx context.Context, dir string) error {
+	if err := l.state.rescueAll(ctx, l.contents, dir); err != nil {
 		return err
 	}
 	for i := range l.Runs {
@@ -50,11 +50,11 @@ func (l *Ledger) Rescue(dir string) error {
 	return nil
 }
 
-func (s *State) rescueAll(stored contents, dir string) error {
-	_, err := s.rescue(dir, stored.Resolved)
+func (s *State) rescueAll(ctx context.Context, stored contents, dir string) error {
+	_, err := s.rescue(ctx, dir, stored.Resolved)
 	for _, run := range stored.Runs {
 		if err == nil && run.Dir != dir {
-			_, err = s.rescue(run.Dir, stored.Resolved)
+			_, err = s.rescue(ctx, run.Dir, stored.Resolved)
 		}
 	}
 	return err
@@ -62,15 +62,15 @@ func (s *State) rescueAll(stored contents, dir string) error {
 
 // RescueFailedSave is for a run that said it could not save the state. If it
 // left no file, the state is marked as lost.
-func (s *State) RescueFailedSave(dir string) error {
-	found, err := s.rescue(dir, nil)
+func (s *State) RescueFailedSave(ctx context.Context, dir string) error {
+	found, err := s.rescue(ctx, dir, nil)
 	if found || err != nil {
 		return err
 	}
 	return atomicfile.Write(s.unsavedPath(lostDigest), nil, fileMode)
 }
 
-func (s *State) rescue(dir string, resolved []string) (found bool, err error) {
+func (s *State) rescue(ctx context.Context, dir string, resolved []string) (found bool, err error) {
 	if dir == "" {
 		return false, nil
 	}
@@ -81,7 +81,7 @@ func (s *State) rescue(dir string, resolved []string) (found bool, err error) {
 	}
 	data, err := os.ReadFile(original)
 	if err == nil {
-		err = s.keep(data, resolved)
+		err = s.keep(ctx, data, resolved)
 	}
 	if err != nil {
 		return true, &RescueError{Original: original, Err: err}
@@ -101,7 +101,7 @@ func (e *RescueError) Error() string {
 
 func (e *RescueError) Unwrap() error { return e.Err }
 
-func (s *State) keep(data []byte, resolved []string) error {
+func (s *State) keep(ctx context.Context, data []byte, resolved []string) error {
 	sum := sha256.Sum256(data)
 	digest := hex.EncodeToString(sum[:12])
 	path := s.unsavedPath(digest)
@@ -111,7 +111,7 @@ func (s *State) keep(data []byte, resolved []string) error {
 	if err := atomicfile.Write(path, data, fileMode); err != nil {
 		return err
 	}
-	s.logger.Warn("kept a state that could not be saved", "state", s.key, "path", path)
+	s.logger.WarnContext(ctx, "kept a state that could not be saved", "state", s.key, "path", path)
 	return nil
 }
 

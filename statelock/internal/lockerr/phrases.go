@@ -15,6 +15,8 @@ var (
 		"ailed to lock s3 state",
 		"ailed to lock azure state",
 	}
+	// Titles below which a backend's own lock error can follow.
+	backendErrors = phrases{"rror loading state", "rror locking", "ailed to load state", "ailed to get existing workspaces"}
 	// Errors whose detail is the output of some other program.
 	quotingErrors = phrases{"provisioner error", "rror running command", "External Program Execution Failed"}
 	// Every line of a provisioner's output starts with one of these.
@@ -25,10 +27,12 @@ var (
 	trailers = phrases{"Terraform acquires a", "OpenTofu acquires a"}
 
 	applySigns      = phrases{": Creating...", ": Modifying...", ": Destroying...", "Apply complete!", "Destroy complete!"}
-	releaseFailures = phrases{"rror releasing the state lock", "ailed to unlock"}
+	releaseFailures = phrases{"rror releasing the state lock"}
 	saveFailures    = phrases{"Error: Failed to persist state to backend"}
 	// Failures that can leave a lock behind without saying so.
-	doubtfulEnds = phrases{"Two interrupts received", "panic: ", "fatal error: ", "rror loading state", "rror unlocking", "/leases"}
+	lockDoubts = phrases{"rror loading state", "rror unlocking", "/leases"}
+	// Ends after which the state may lack what was done.
+	abruptEnds = phrases{"Two interrupts received", "panic: ", "fatal error: ", "Failed to save state"}
 
 	// Backends whose Lock Info must not be acted on, for when the directory
 	// does not name the backend.
@@ -46,6 +50,11 @@ const (
 // labels are the fields of a Lock Info block, in order and padded as printed.
 var labels = [...]string{
 	"ID:        ", "Path:      ", "Operation: ", "Who:       ", "Version:   ", "Created:   ", "Info:      ",
+}
+
+// isAboutState reports whether an error's detail is the backend's own words.
+func isAboutState(title string) bool {
+	return lockFailures.in(title) || backendErrors.in(title) || saveFailures.in(title)
 }
 
 type phrases []string

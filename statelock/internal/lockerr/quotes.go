@@ -64,7 +64,7 @@ func (q *quoteTracker) follow(text string, cut, boxed bool) (otherError bool) {
 	switch {
 	case quotingErrors.in(text) && (q.inError || strings.Contains(text, "provisioner")):
 	case q.inError && namesSource(text):
-	case boxed && otherError && lastError == 0 && !strings.Contains(text, " state"):
+	case boxed && otherError && lastError == 0 && !isAboutState(text):
 	default:
 		return otherError
 	}

@@ -25,7 +25,8 @@ type Findings struct {
 	Applied       bool // it began to change resources
 	ReleaseFailed bool
 	SaveFailed    bool // it could not save the state to the backend
-	Doubtful      bool // it may have left a lock, or an incomplete state
+	LockInDoubt   bool // it failed in a way that can leave a lock behind
+	Abrupt        bool // it may have changed things that it did not save
 }
 
 // Merge combines the findings of a run's two streams.
@@ -39,7 +40,8 @@ func Merge(stdout, stderr Findings) Findings {
 	all.Applied = all.Applied || stdout.Applied
 	all.ReleaseFailed = all.ReleaseFailed || stdout.ReleaseFailed
 	all.SaveFailed = all.SaveFailed || stdout.SaveFailed
-	all.Doubtful = all.Doubtful || stdout.Doubtful
+	all.LockInDoubt = all.LockInDoubt || stdout.LockInDoubt
+	all.Abrupt = all.Abrupt || stdout.Abrupt
 	return all
 }
 
@@ -102,8 +104,7 @@ func (s *Scanner) readEvents(line string, depth int) bool {
 		found = true
 		s.readBoxed(prefix)
 		if event.Level != "error" {
-			s.found.Applied = s.found.Applied || applySigns.in(event.Message)
-			s.found.Doubtful = s.found.Doubtful || doubtfulEnds.in(event.Message)
+			s.noteSigns(event.Message)
 			continue
 		}
 		title := event.Message
@@ -112,7 +113,7 @@ func (s *Scanner) readEvents(line string, depth int) bool {
 		}
 		// An event, unlike plain text, says where its detail ends.
 		outside := s.quotes
-		s.quotes.quoting = outside.quoting || !strings.Contains(title, " state")
+		s.quotes.quoting = outside.quoting || !isAboutState(title)
 		for inner := range strings.Lines(title + "\n" + event.Diagnostic.Detail) {
 			if depth < maxWrappings {
 				s.read(inner, depth+1)
@@ -152,8 +153,7 @@ func (s *Scanner) readText(text string, boxed, margin bool) {
 	if s.quotes.follow(before, at >= 0, boxed) {
 		s.found.OtherError = true
 	}
-	s.found.Applied = s.found.Applied || applySigns.in(text)
-	s.found.Doubtful = s.found.Doubtful || doubtfulEnds.in(text)
+	s.noteSigns(text)
 	s.found.SaveFailed = s.found.SaveFailed || (!s.quotes.quoting && saveFailures.in(text))
 	if releaseFailures.in(before) {
 		s.found.ReleaseFailed = true
@@ -168,6 +168,14 @@ func (s *Scanner) readText(text string, boxed, margin bool) {
 		s.message.Reset()
 		s.collect(text[at:])
 	}
+}
+
+// noteSigns counts even quoted text, since each sign only makes a caller more
+// careful.
+func (s *Scanner) noteSigns(text string) {
+	s.found.Applied = s.found.Applied || applySigns.in(text)
+	s.found.LockInDoubt = s.found.LockInDoubt || lockDoubts.in(text)
+	s.found.Abrupt = s.found.Abrupt || abruptEnds.in(text)
 }
 
 func (s *Scanner) collect(text string) {

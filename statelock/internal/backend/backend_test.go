@@ -1,0 +1,28 @@
+package backend
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/internal/tfcli"
+)
+
+func TestPlaceFollowsTheStateAndNotItsCredentials(t *testing.T) {
+	of := func(kind, config string, env ...string) Backend {
+		dir := t.TempDir()
+		recorded := "\ufeff" + `{"backend":{"type":"` + kind + `","config":{` + config + "}}}\r\n"
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "terraform.tfstate"), []byte(recorded), 0o600))
+		return Of(tfcli.Invocation{DataDir: dir, Env: env})
+	}
+	first := of("http", `"address":"a","password":"x"`)
+	require.Equal(t, "http", first.Type)
+	require.Equal(t, first, of("http", `"address":null`, "TF_HTTP_ADDRESS=a", "TF_WORKSPACE=default"))
+	require.NotEqual(t, first, of("http", `"address":"b"`))
+	require.NotEqual(t, first, of("http", `"address":"a"`, "TF_WORKSPACE=prod"))
+	require.Equal(t, of("kubernetes", `"namespace":null`), of("kubernetes", `"namespace":"default"`))
+	require.NotEqual(t, of("oss", `"key":"a"`), of("oss", `"key":"b"`))
+	require.Zero(t, of("http", "torn"))
+}

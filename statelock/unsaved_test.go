@@ -1,0 +1,86 @@
+//go:build unix
+
+package statelock
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func (f *fake) blocked() Report {
+	f.t.Helper()
+	report, err := f.open(Options{Policy: solePolicy}).Run(f.t.Context(), "state", func() *exec.Cmd {
+		f.t.Error("a command was built for a blocked state")
+		return nil
+	})
+	require.ErrorIs(f.t, err, ErrUnsavedState)
+	return report
+}
+
+func (f *fake) resolve(result error) (paths []string) {
+	require.Equal(f.t, result, f.open(Options{}).Resolve(f.t.Context(), "state", func(_ context.Context, path string) error {
+		paths = append(paths, path)
+		return result
+	}))
+	return paths
+}
+
+func TestUnsavedStateBlocksUntilResolved(t *testing.T) {
+	f := newFake(t)
+	f.write("body", "rm body; echo precious >errored.tfstate; exit 1")
+	report, err := f.run(Options{}, "apply")
+	require.ErrorIs(t, err, ErrUnsavedState)
+	require.ErrorAs(t, err, new(*exec.ExitError))
+	kept, err := os.ReadFile(report.UnsavedState)
+	require.NoError(t, err)
+	require.Equal(t, "precious\n", string(kept))
+	info, err := os.Stat(report.UnsavedState)
+	require.NoError(t, err)
+	require.Equal(t, os.FileMode(0o600), info.Mode())
+
+	_, err = f.open(Options{}).Run(t.Context(), "another state", func() *exec.Cmd { return exec.Command("true") })
+	require.NoError(t, err)
+	f.resolve(errors.New("the push failed"))
+	f.blocked()
+
+	require.Equal(t, []string{report.UnsavedState}, f.resolve(nil))
+	require.NoFileExists(t, report.UnsavedState)
+	require.Empty(t, f.resolve(nil))
+	_, err = f.run(Options{}, "plan")
+	require.NoError(t, err, "the original, which is still there, blocked the run")
+
+	f.write("errored.tfstate", "from an unguarded run")
+	_, err = f.run(Options{}, "plan")
+	require.ErrorIs(t, err, ErrUnsavedState)
+	require.Len(t, f.calls(), 2)
+}
+
+func TestUnsavedStateOfADeadRunnerIsCopiedBeforeNewCmd(t *testing.T) {
+	f := newFake(t)
+	f.killedPlan()
+	f.write("errored.tfstate", "written by an orphan")
+	require.FileExists(t, f.blocked().UnsavedState)
+	require.FileExists(t, f.path("lock"))
+}
+
+func TestStateThatWasOnlyPrintedBlocksToo(t *testing.T) {
+	f := newFake(t)
+	f.write("output", sample(t, "terraform-1.15.5-http-persist-failed-no-backup-nocolor"))
+	f.write("body", "cat output >&2; exit 1")
+	_, err := f.run(Options{}, "apply")
+	require.ErrorContains(t, err, "left no errored.tfstate")
+	require.Empty(t, f.blocked().UnsavedState)
+	require.Equal(t, []string{""}, f.resolve(nil))
+}
+
+func TestLinkNamedLikeAnUnsavedStateIsNotFollowed(t *testing.T) {
+	f := newFake(t)
+	require.NoError(t, os.Symlink("tool", f.path("errored.tfstate")))
+	_, err := f.run(Options{}, "plan")
+	require.NoError(t, err)
+}
