@@ -190,7 +190,7 @@ func (p *pace) wait(wake, wakeToo <-chan struct{}) {
 	}
 }
 
-// Progress is what the watchdog must know to take a stop over.
+// progress is what the watchdog must know to take a stop over.
 type progress string
 
 const (

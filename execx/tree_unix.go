@@ -115,8 +115,7 @@ func (t *tree) stillRuns(m member) bool {
 	return same && !now.Dead() && (!t.evidence.groupOnly || now.PGID == t.group.id)
 }
 
-// busy reports whether a member is doing something other than waiting. One
-// that has ended may have left a successor, and counts.
+// busy reports whether a member is doing something other than waiting.
 func (t *tree) busy() bool {
 	busy := slices.ContainsFunc(t.living, func(m member) bool {
 		now, same := m.Reread()
@@ -125,7 +124,7 @@ func (t *tree) busy() bool {
 	if busy {
 		return true
 	}
-	t.survey()
+	t.survey() // it may be one that has started since
 	return slices.ContainsFunc(t.living, member.Busy)
 }
 

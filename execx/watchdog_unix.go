@@ -54,6 +54,7 @@ func startWatchdog(p *Process) (*watchdog, error) {
 	cmd := exec.Command(watchdogShell, watchdogArgs(p.tree.evidence.id, p.opts, len(pipes))...)
 	cmd.Dir = "/"
 	cmd.Env = []string{
+		"script=" + watchdogScript, // as an argument it would flood ps
 		"LC_ALL=C",
 		"PATH=/usr/bin:/bin:" + os.Getenv("PATH"),
 		markerVariable + "=" + os.Getenv(markerVariable),
@@ -95,7 +96,7 @@ func watchdogArgs(id string, opts Options, pipes int) []string {
 	}
 	leftovers := [...]string{StopGroup: "group", StopAll: "all", Keep: "keep"}[opts.Leftovers]
 	return []string{
-		"-c", watchdogScript, "procsafe-watchdog",
+		"-c", `eval "$script"`, "procsafe-watchdog",
 		id, strconv.Itoa(int(opts.signal())), target, leftovers, grace, strconv.Itoa(pipes), proc,
 	}
 }

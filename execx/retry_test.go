@@ -1,0 +1,88 @@
+package execx
+
+import (
+	"context"
+	"errors"
+	"math"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+var errFlaky = errors.New("flaky")
+
+func TestRetryAttempts(t *testing.T) {
+	for name, test := range map[string]struct {
+		retry           Retry
+		failures, calls int
+		want            error
+	}{
+		"default":   {Retry{}, 9, 3, errFlaky},
+		"once":      {Retry{Attempts: 1}, 9, 1, errFlaky},
+		"recovers":  {Retry{Attempts: 5}, 3, 4, nil},
+		"refused":   {Retry{If: func(error) bool { return false }}, 9, 1, errFlaky},
+		"for hours": {Retry{Attempts: 500}, 999, 500, errFlaky},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			calls, last := 0, time.Now()
+			err := test.retry.Do(t.Context(), func(context.Context) error {
+				last = time.Now()
+				if calls++; calls <= test.failures {
+					return errFlaky
+				}
+				return nil
+			})
+			require.Equal(t, test.want, err, name)
+			require.Equal(t, test.calls, calls, name)
+			require.Zero(t, time.Since(last), "%s: no wait follows the last attempt", name)
+		})
+	}
+}
+
+func TestRetryWaits(t *testing.T) {
+	firsts := map[time.Duration]bool{}
+	for range 50 {
+		next := Retry{Initial: time.Second, Max: 10 * time.Second}.waits()
+		for i, middle := range []time.Duration{1, 2, 4, 8, 10, 10} {
+			wait := next()
+			require.GreaterOrEqual(t, wait, middle*time.Second/2)
+			require.LessOrEqual(t, wait, min(middle*time.Second*3/2, 10*time.Second))
+			if i == 0 {
+				firsts[wait] = true
+			}
+		}
+	}
+	require.Greater(t, len(firsts), 40, "jitter")
+	require.LessOrEqual(t, Retry{Max: time.Millisecond}.waits()(), time.Millisecond)
+	require.GreaterOrEqual(t, Retry{Initial: time.Hour}.waits()(), time.Hour/2)
+	require.Positive(t, Retry{Initial: math.MaxInt64}.waits()())
+}
+
+func TestRetryEndsWithItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		calls, began := 0, time.Now()
+		fail := func(context.Context) error { calls++; return errFlaky }
+		err := Retry{Initial: time.Hour}.Do(ctx, fail)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorIs(t, err, errFlaky)
+		require.Equal(t, time.Second, time.Since(began))
+
+		require.Equal(t, context.DeadlineExceeded, Retry{}.Do(ctx, fail))
+		require.ErrorContains(t, Retry{Attempts: -1}.Do(t.Context(), fail), "negative")
+		require.Equal(t, 1, calls)
+	})
+}
+
+func TestRetryCancelDoesNotLookLikeATimeout(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	err := Retry{}.Do(ctx, func(context.Context) error {
+		cancel()
+		return context.DeadlineExceeded
+	})
+	require.ErrorIs(t, err, context.Canceled)
+	require.NotErrorIs(t, err, context.DeadlineExceeded)
+}

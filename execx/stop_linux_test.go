@@ -1,0 +1,360 @@
+package execx
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+// Each script has a descendant "a" that os/exec's stop does not reach.
+var descendants = map[string]string{
+	"grandchild":                     "ACTOR a %s & wait",
+	"grandchild without our output":  "ACTOR a %s QUIET & wait",
+	"setsid":                         "setsid ACTOR a %s & wait",
+	"found by its parent alone":      "setsid BARE ACTOR a %s QUIET & wait",
+	"found by its marker alone":      "(setsid ACTOR a %s QUIET &); exec ACTOR b obeys",
+	"found by its output pipe alone": "(setsid BARE ACTOR a %s &); exec ACTOR b obeys",
+	"found by its group alone":       "(BARE ACTOR a %s QUIET &); exec ACTOR b obeys",
+}
+
+func TestStopReachesDescendants(t *testing.T) {
+	for name, script := range descendants {
+		actors := []string{"a"}
+		if script[0] == '(' {
+			actors = append(actors, "b")
+		}
+		t.Run(name+"/outlives os/exec", func(t *testing.T) {
+			s := newStage(t)
+			cmd := s.sh(fmt.Sprintf(script, "stays"))
+			cmd.Stdout = nil
+			s.startPlain(cmd, actors...)
+			require.NoError(t, cmd.Process.Signal(unix.SIGTERM))
+			_ = cmd.Wait()
+			require.True(t, s.alive("a"))
+		})
+		t.Run(name+"/is asked once and awaited", func(t *testing.T) {
+			s := newStage(t)
+			p := s.start(s.sh(fmt.Sprintf(script, "stays")), Options{Grace: long}, actors...)
+			p.Stop()
+			s.hear("a terminated")
+			p.Stop()
+			requireRunning(t, p)
+			s.dismiss("a")
+			result := stopped(t, p)
+			require.False(t, result.Killed || result.Survivors)
+			require.Len(t, s.events(), len(actors))
+		})
+		t.Run(name+"/is killed", func(t *testing.T) {
+			s := newStage(t)
+			p := s.start(s.sh(fmt.Sprintf(script, "stays")), Options{Grace: short}, actors...)
+			p.Stop()
+			result := stopped(t, p)
+			require.True(t, result.Killed)
+			require.False(t, result.Survivors)
+			s.requireDead(actors...)
+		})
+	}
+}
+
+func TestStopOfAGroup(t *testing.T) {
+	s := newStage(t)
+	p := s.start(s.sh("ACTOR child stays & exec ACTOR leader stays"), Options{Grace: NoEscalation}, "leader", "child")
+	p.Stop()
+	s.hear("leader terminated", "child terminated")
+	s.dismiss("leader")
+	requireRunning(t, p)
+	p.Kill()
+	require.Equal(t, Result{Canceled: true, Killed: true}, stopped(t, p))
+	s.requireDead("child")
+	require.Len(t, s.events(), 2)
+}
+
+func TestStopIsAnErrorEvenAfterExitZero(t *testing.T) {
+	s := newStage(t)
+	p := s.start(s.actorCmd("a", "obeys"), Options{Signal: unix.SIGHUP, Grace: long}, "a")
+	p.Stop()
+	require.Equal(t, Result{Canceled: true}, stopped(t, p))
+	require.Equal(t, []string{"a hangup"}, s.events())
+}
+
+func TestStopWakesAStoppedChild(t *testing.T) {
+	for _, target := range []Target{Tree, Leader} {
+		s := newStage(t)
+		p := s.start(s.sh("setsid ACTOR stray obeys & exec ACTOR leader obeys"), Options{Grace: long, Target: target}, "leader", "stray")
+		for _, name := range []string{"leader", "stray"} {
+			s.send(name, unix.SIGSTOP)
+			eventually(t, func() bool { return s.state(name) == "T" })
+		}
+		p.Stop()
+		require.Equal(t, Result{Canceled: true}, stopped(t, p))
+		require.ElementsMatch(t, []string{"leader terminated", "stray terminated"}, s.events())
+	}
+}
+
+func TestStopOfTheLeaderComesFirst(t *testing.T) {
+	s := newStage(t)
+	script := "ACTOR child stays & setsid BARE ACTOR stray stays QUIET & exec ACTOR leader stays"
+	p := s.start(s.sh(script), TerraformOptions(), "leader", "child", "stray")
+	p.Stop()
+	s.hear("leader interrupt")
+	requireRunning(t, p)
+	require.Equal(t, []string{"leader interrupt"}, s.events())
+
+	s.dismiss("leader")
+	s.hear("child interrupt", "stray interrupt")
+	requireRunning(t, p)
+	s.dismiss("child", "stray")
+	require.Equal(t, Result{Canceled: true}, stopped(t, p))
+	require.Len(t, s.events(), 3)
+}
+
+func TestStopSparesTheCleanUp(t *testing.T) {
+	s := newStage(t)
+	script := `clean() { setsid ACTOR cleaner stays & exit; }; trap clean TERM; ACTOR a obeys & wait`
+	p := s.start(s.sh(script), Options{Grace: long}, "a")
+	p.Stop()
+	s.ready("cleaner")
+	requireRunning(t, p)
+	s.dismiss("cleaner")
+	require.False(t, stopped(t, p).Killed)
+	require.Equal(t, []string{"a terminated"}, s.events())
+}
+
+func TestStopSparesOtherRuns(t *testing.T) {
+	s := newStage(t)
+	first := s.start(s.sh("setsid ACTOR first stays & wait"), Options{Grace: short, Leftovers: StopAll}, "first")
+	second := s.start(s.sh("(setsid ACTOR daemon stays &); exec ACTOR second stays"), Options{}, "second", "daemon")
+	s.startPlain(s.actorCmd("plain", "stays"), "plain")
+	first.Stop()
+	stopped(t, first)
+	requireRunning(t, second)
+	s.dismiss("second", "daemon", "plain")
+	require.Subset(t, []string{"first terminated"}, s.events())
+}
+
+func TestStopOfManyRuns(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var runs []*Process
+	for range 40 {
+		cmd := exec.Command("sh", "-c", "setsid sh -c 'echo; exec sleep 100' & wait")
+		out, err := cmd.StdoutPipe()
+		require.NoError(t, err)
+		p, err := Start(ctx, cmd, Options{Grace: long})
+		require.NoError(t, err)
+		_, err = out.Read(make([]byte, 1))
+		require.NoError(t, err)
+		runs = append(runs, p)
+	}
+	cancel()
+	for _, p := range runs {
+		require.Equal(t, Result{ExitCode: -1, Canceled: true}, stopped(t, p))
+	}
+}
+
+func TestKillEndsATreeThatKeepsForking(t *testing.T) {
+	s := newStage(t)
+	cmd := s.sh("ACTOR a stays & for i in $(seq 300); do setsid sleep 20 & sleep 0.002; done; wait")
+	cmd.Stdout = nil
+	out, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	p := s.start(cmd, Options{}, "a")
+	p.Kill()
+	<-p.Done()
+	require.NoError(t, out.(*os.File).SetReadDeadline(time.Now().Add(10*time.Second)))
+	_, err = io.ReadAll(out)
+	require.NoError(t, err, "a process still holds the pipe")
+}
+
+func TestNestedRuns(t *testing.T) {
+	t.Run("a runner that dies leaves its run to us", func(t *testing.T) {
+		s := newStage(t)
+		p := s.start(s.runnerCmd(job{Script: "(setsid ACTOR daemon obeys &); exec ACTOR tool obeys"}), Options{Grace: long}, "runner", "tool", "daemon")
+		p.Stop()
+		require.False(t, stopped(t, p).Killed)
+		require.ElementsMatch(t, []string{"tool terminated", "daemon terminated"}, s.events())
+	})
+	for name, nested := range map[string]job{"runner": {Forwards: true}, "watchdog": {Watchdog: true}} {
+		t.Run("its own "+name+" signals it", func(t *testing.T) {
+			s := newStage(t)
+			nested.Script, nested.Signal, nested.Grace = "exec ACTOR tool stays", unix.SIGINT, long
+			p := s.start(s.runnerCmd(nested), Options{Grace: long}, "runner", "tool")
+			p.Stop()
+			s.hear("tool interrupt")
+			requireRunning(t, p)
+			s.dismiss("tool")
+			require.False(t, stopped(t, p).Killed)
+			require.Equal(t, []string{"tool interrupt"}, s.events())
+		})
+	}
+	t.Run("our grace bounds it", func(t *testing.T) {
+		s := newStage(t)
+		nested := job{Script: "(setsid ACTOR tool stays QUIET &); exec ACTOR b stays", Forwards: true, Grace: NoEscalation}
+		p := s.start(s.runnerCmd(nested), Options{Grace: short}, "runner", "tool", "b")
+		p.Stop()
+		require.True(t, stopped(t, p).Killed)
+		s.requireDead("runner", "tool", "b")
+	})
+}
+
+func TestSurvivorThatCannotBeFound(t *testing.T) {
+	s := newStage(t)
+	script := "(setsid BARE ACTOR lost stays 5>&1 QUIET &); exec ACTOR a obeys"
+	p := s.start(s.sh(script), Options{Grace: long}, "lost", "a")
+	p.Stop()
+	require.Equal(t, Result{Canceled: true, Survivors: true}, stopped(t, p))
+	s.dismiss("lost")
+}
+
+func TestKillSkipsTheSignal(t *testing.T) {
+	for name, kill := range map[string]func(*Process, chan struct{}){
+		"method": func(p *Process, _ chan struct{}) { p.Kill() },
+		"option": func(_ *Process, c chan struct{}) { close(c) },
+	} {
+		for _, inGrace := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, " in grace ", inGrace), func(t *testing.T) {
+				s, c := newStage(t), make(chan struct{})
+				p := s.start(s.actorCmd("a", "stays"), Options{Grace: NoEscalation, Kill: c}, "a")
+				if inGrace {
+					p.Stop()
+					s.hear("a terminated")
+				}
+				kill(p, c)
+				require.Equal(t, Result{ExitCode: -1, Canceled: true, Killed: true}, stopped(t, p))
+				require.Equal(t, inGrace, len(s.events()) == 1)
+			})
+		}
+	}
+}
+
+func TestSIGKILLAsTheFirstSignal(t *testing.T) {
+	s := newStage(t)
+	p := s.start(s.actorCmd("a", "stays"), Options{Signal: os.Kill, Grace: long}, "a")
+	p.Stop()
+	require.True(t, stopped(t, p).Killed)
+}
+
+func TestTimeouts(t *testing.T) {
+	const timeout = 30 * time.Millisecond
+	run := func(t *testing.T, ctx context.Context, cmd *exec.Cmd, opts Options) { //nolint:revive // t comes first
+		result, err := Run(ctx, cmd, opts)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.NotErrorIs(t, err, context.Canceled)
+		require.Equal(t, Result{ExitCode: -1, TimedOut: true}, outcome(result))
+	}
+	t.Run("option", func(t *testing.T) {
+		began := time.Now()
+		run(t, t.Context(), exec.Command("sleep", "100"), Options{Timeout: timeout})
+		require.GreaterOrEqual(t, time.Since(began), timeout)
+	})
+	t.Run("deadline shared with CommandContext", func(t *testing.T) {
+		ctx, cancel := context.WithTimeoutCause(t.Context(), timeout, context.Canceled)
+		defer cancel()
+		run(t, ctx, exec.CommandContext(ctx, "sleep", "100"), Options{})
+	})
+}
+
+func TestTheFirstReasonCounts(t *testing.T) {
+	s := newStage(t)
+	cause := errors.New("superseded by a newer commit")
+	ctx, cancel := context.WithCancelCause(t.Context())
+	p, err := Start(ctx, s.actorCmd("a", "stays"), Options{Grace: short})
+	require.NoError(t, err)
+	s.ready("a")
+	cancel(fmt.Errorf("%w: %w", cause, context.DeadlineExceeded))
+	require.Equal(t, Result{ExitCode: -1, Canceled: true, Killed: true}, stopped(t, p))
+	result, err := p.Wait()
+	require.ErrorIs(t, err, cause)
+	require.GreaterOrEqual(t, result.Duration, short)
+}
+
+func TestCommandContextStopsGracefully(t *testing.T) {
+	for _, ownCancel := range []func() error{nil, func() error { panic("not overwritten") }} {
+		s := newStage(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		cmd := exec.CommandContext(ctx, "sh", "-c", s.expand("exec ACTOR a stays"))
+		cmd.Cancel, cmd.WaitDelay = ownCancel, time.Nanosecond
+		p := s.start(cmd, Options{Grace: long}, "a")
+		cancel()
+		s.hear("a terminated")
+		requireRunning(t, p)
+		s.dismiss("a")
+		require.Equal(t, Result{Canceled: true}, stopped(t, p))
+	}
+}
+
+func TestLogAndErrorHoldNoSecret(t *testing.T) {
+	s := newStage(t)
+	var log bytes.Buffer
+	cmd := s.sh("echo hunter2; exec ACTOR a stays")
+	cmd.Env = append(os.Environ(), "TOKEN=hunter2")
+	logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	p := s.start(cmd, Options{Grace: short, Logger: logger}, "a")
+	p.Stop()
+	_, err := p.Wait()
+	require.EqualError(t, err, "execx: stopped: context canceled; signal: killed")
+	require.Contains(t, log.String(), `level=INFO msg="stopping a process"`)
+	require.Contains(t, log.String(), `level=INFO msg="killing a process"`)
+	require.NotContains(t, log.String(), "hunter2")
+}
+
+func TestLeftovers(t *testing.T) {
+	const script = "ACTOR member obeys & setsid ACTOR daemon obeys & exec ACTOR leader stays"
+	for mode, asked := range map[Leftovers][]string{
+		StopGroup: {"member terminated"},
+		StopAll:   {"member terminated", "daemon terminated"},
+		Keep:      nil,
+	} {
+		t.Run(fmt.Sprint(mode), func(t *testing.T) {
+			t.Parallel()
+			s := newStage(t)
+			p := s.start(s.sh(script), Options{Leftovers: mode, Grace: long, Drain: long}, "leader", "member", "daemon")
+			s.dismiss("leader")
+			result, err := p.Wait()
+			require.NoError(t, err)
+			require.Equal(t, Result{}, outcome(result))
+			require.ElementsMatch(t, asked, s.events())
+			require.Equal(t, mode == Keep, s.alive("member"))
+			require.Equal(t, mode != StopAll, s.alive("daemon"))
+		})
+	}
+}
+
+func TestLeftoverThatStaysIsKilled(t *testing.T) {
+	s := newStage(t)
+	p := s.start(s.sh("ACTOR member stays & exec ACTOR leader stays"), Options{Grace: short}, "leader", "member")
+	s.dismiss("leader")
+	result, err := p.Wait()
+	require.NoError(t, err)
+	require.Equal(t, Result{Killed: true}, outcome(result))
+	s.requireDead("member")
+}
+
+func TestLeftoverThatIsDeafToSIGINT(t *testing.T) {
+	result, err := Run(t.Context(), exec.Command("sh", "-c", "trap '' INT; sleep 100 &"), Options{Signal: os.Interrupt})
+	require.NoError(t, err)
+	require.False(t, result.Killed)
+	require.Less(t, result.Duration, defaultGrace)
+}
+
+func TestLeftoverThatIsAboutToDetach(t *testing.T) {
+	s := newStage(t)
+	cmd := s.sh("setsid ACTOR daemon talks &")
+	_, err := Run(t.Context(), cmd, Options{})
+	require.NoError(t, err)
+	s.ready("daemon")
+	s.send("daemon", syscall.SIGHUP)
+	s.hear("daemon hangup") // it has written to the pipe, and lived
+	require.Empty(t, cmd.Stdout.(*Capture).String())
+}
