@@ -239,7 +239,8 @@ func TestReusedIDsAreLeftAlone(t *testing.T) {
 		leader := exec.Command("true")
 		leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		require.NoError(t, leader.Start())
-		g := watchGroup(leader.Process)
+		g := newGroup(leader.Process)
+		g.watch()
 		<-g.exited
 		g.reap()
 		defer g.handle.close()

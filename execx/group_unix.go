@@ -26,21 +26,29 @@ type group struct {
 	err      error
 }
 
-func watchGroup(leader *os.Process) *group {
-	g := &group{
+func newGroup(leader *os.Process) *group {
+	return &group{
 		id:      leader.Pid,
 		process: leader,
 		handle:  openPidfd(leader.Pid),
 		exited:  make(chan struct{}),
 		reaped:  make(chan struct{}),
 	}
+}
+
+// watch closes g.exited when the leader exits.
+func (g *group) watch() {
+	if g.handle.exitsSoon() {
+		close(g.exited)
+		return
+	}
+	g.handle.enablePolling()
 	go func() {
 		defer close(g.exited)
 		if !g.handle.awaitExit(g.id) {
 			g.reap()
 		}
 	}()
-	return g
 }
 
 func (g *group) reap() {
@@ -108,7 +116,7 @@ func (g *group) release() (*os.ProcessState, error) {
 }
 
 // groupAttributes returns the caller's attributes, plus a new process group.
-func groupAttributes(callers *syscall.SysProcAttr) (*syscall.SysProcAttr, error) {
+func groupAttributes(callers *syscall.SysProcAttr, watched bool) (*syscall.SysProcAttr, error) {
 	var attr syscall.SysProcAttr
 	if callers != nil {
 		attr = *callers
@@ -116,9 +124,10 @@ func groupAttributes(callers *syscall.SysProcAttr) (*syscall.SysProcAttr, error)
 	if attr.Pgid != 0 {
 		return nil, errors.New("execx: SysProcAttr.Pgid is set, but a run needs a process group of its own: leave it zero")
 	}
-	// A background group that reads its terminal is frozen by SIGTTIN. Without
-	// a terminal, a prompt on /dev/tty fails and an inherited Stdin works.
-	if !attr.Setpgid && !attr.Foreground && !attr.Noctty && hasTerminal() {
+	// A session of its own takes the run out of job control. That would freeze
+	// it with SIGTTIN at a prompt on our terminal, and, if a member is stopped
+	// when this process dies, send it SIGHUP ahead of the watchdog's signal.
+	if !attr.Setpgid && !attr.Foreground && !attr.Noctty && (watched || hasTerminal()) {
 		attr.Setsid = true
 	}
 	attr.Setpgid = !attr.Setsid

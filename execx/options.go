@@ -27,7 +27,7 @@ type Options struct {
 	// seconds, and at most 1 second more once a stop has been asked for.
 	Drain time.Duration
 
-	// Signal is the first signal. Nil means SIGTERM. SIGCONT follows it, so
+	// Signal is the first signal. Nil means SIGTERM. SIGCONT goes with it, so
 	// that a stopped process can run its handler.
 	Signal os.Signal
 

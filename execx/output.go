@@ -43,7 +43,7 @@ type output struct {
 	dropped int64
 }
 
-func (o *output) copy(stop context.CancelCauseFunc) {
+func (o *output) copy(stop context.CancelFunc) {
 	defer o.pipe.Close()
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
@@ -53,7 +53,7 @@ func (o *output) copy(stop context.CancelCauseFunc) {
 		n, err = o.pipe.Read(buf[:])
 		o.deliver(buf[:n])
 		if o.dropped > maxDropped {
-			stop(nil)
+			stop()
 		}
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {

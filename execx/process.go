@@ -28,9 +28,10 @@ func Run(ctx context.Context, cmd *exec.Cmd, opts Options) (Result, error) {
 //
 // Env, Dir, Stdin, the writers and pipes, ExtraFiles and SysProcAttr are
 // honoured. A nil Stdin is empty. Setsid stands in for Setpgid, and is the
-// default while this process has a terminal, where a background group would
-// freeze at a prompt. A non-zero Pgid is an error. Cancel and WaitDelay are
-// overwritten, so the context of [exec.CommandContext] acts as [Process.Stop].
+// default with a Watchdog or while this process has a terminal, where a
+// background group would freeze at a prompt. A non-zero Pgid is an error.
+// Cancel and WaitDelay are overwritten, so the context of [exec.CommandContext]
+// acts as [Process.Stop].
 //
 // A program that is still open for writing (ETXTBSY) is tried for 3 seconds.
 func Start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
@@ -46,7 +47,7 @@ func Start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 // called from any goroutine, any number of times.
 type Process struct {
 	ctx      context.Context // the caller's, with Options.Timeout
-	cancel   context.CancelCauseFunc
+	cancel   context.CancelFunc
 	endTimer context.CancelFunc
 	cmd      *exec.Cmd
 	opts     Options
@@ -75,7 +76,7 @@ func (p *Process) Pid() int { return p.pid }
 // is under way or the command has exited.
 func (p *Process) Stop() {
 	if contextStop(p.ctx) == nil {
-		p.cancel(nil)
+		p.cancel()
 	}
 }
 

@@ -2,9 +2,11 @@ package execx
 
 import (
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 
@@ -13,25 +15,36 @@ import (
 
 func TestWaitingRunsShareOneFreshScan(t *testing.T) {
 	began, finish := make(chan uint64), make(chan struct{})
-	s := scanner{take: func(since uint64) (*snapshot, error) {
-		began <- since
+	s := scanner{take: func(of scope) (*snapshot, error) {
+		began <- of.since
 		<-finish
 		return newSnapshot(), nil
 	}}
 	var scans sync.WaitGroup
-	scans.Go(func() { _, _ = s.scan(500) })
+	scans.Go(func() { _, _ = s.scan(scope{since: 500}) })
 	require.EqualValues(t, 500, <-began)
 	for since := uint64(20); since > 10; since-- {
-		scans.Go(func() { _, _ = s.scan(since) })
+		scans.Go(func() { _, _ = s.scan(scope{since: since}) })
 		eventually(t, func() bool {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			return s.next != nil && s.next.since == since
+			return s.next != nil && s.next.scope.since == since
 		})
 	}
 	close(finish)
 	require.EqualValues(t, 11, <-began)
 	scans.Wait() // a third scan would block
+}
+
+func TestAScanThatHangsIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := scanner{take: func(scope) (*snapshot, error) {
+			<-t.Context().Done()
+			return newSnapshot(), nil
+		}}
+		_, err := s.scan(scope{})
+		require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+	})
 }
 
 func TestMembers(t *testing.T) {

@@ -4,7 +4,9 @@ package execx
 
 import (
 	"math"
+	"os"
 	"sync"
+	"time"
 
 	"github.com/procsafe/procsafe/internal/proctable"
 )
@@ -28,13 +30,25 @@ type snapshot struct {
 // noTraces as the start time of a scan reads no process's traces.
 const noTraces = math.MaxUint64
 
-// takeSnapshot reads the traces of the processes that started at or after
-// since. Older ones cannot be descendants, and are most of the table.
-func takeSnapshot(since uint64) (*snapshot, error) {
+// A scope lets a scan pass over processes that are older than the leader. They
+// cannot be descendants, and are most of the table.
+type scope struct {
+	since   uint64    // the start time from which traces are read
+	horizon time.Time // for proctable.WalkSince
+}
+
+func (s *scope) include(other scope) {
+	s.since = min(s.since, other.since)
+	if other.horizon.Before(s.horizon) {
+		s.horizon = other.horizon
+	}
+}
+
+func takeSnapshot(of scope) (*snapshot, error) {
 	s := newSnapshot()
-	err := proctable.Walk(func(p proctable.Process) {
+	err := proctable.WalkSince(of.horizon, func(p proctable.Process) {
 		seen := &sighting{Process: p}
-		if p.Start >= since && !p.Dead() {
+		if p.Start >= of.since && !p.Dead() {
 			seen.readTraces()
 		}
 		s.add(seen)
@@ -74,41 +88,53 @@ func (p *sighting) readTraces() {
 // A scanner lets the runs that stop together share their scans, which would
 // otherwise cost the square of their number.
 type scanner struct {
-	take     func(since uint64) (*snapshot, error)
+	take     func(scope) (*snapshot, error)
 	scanning sync.Mutex
 	mu       sync.Mutex
 	next     *scanRequest // has not begun
 }
 
 type scanRequest struct {
-	since uint64
+	scope scope
 	done  chan struct{}
 	table *snapshot
 	err   error
 }
 
+// scanPatience keeps a stop bounded: reading the environment of a process that
+// hangs in the kernel, whoever's it is, hangs too.
+const scanPatience = 10 * time.Second
+
 var sharedScanner = scanner{take: takeSnapshot}
 
 // scan returns a snapshot that was begun after the call.
-func (s *scanner) scan(since uint64) (*snapshot, error) {
+func (s *scanner) scan(of scope) (*snapshot, error) {
 	s.mu.Lock()
 	request, first := s.next, s.next == nil
 	if first {
-		request = &scanRequest{since: since, done: make(chan struct{})}
+		request = &scanRequest{scope: of, done: make(chan struct{})}
 		s.next = request
 	}
-	request.since = min(request.since, since)
+	request.scope.include(of)
 	s.mu.Unlock()
 
 	if first {
-		s.scanning.Lock()
-		s.mu.Lock()
-		s.next = nil
-		s.mu.Unlock()
-		request.table, request.err = s.take(request.since)
-		s.scanning.Unlock()
-		close(request.done)
+		go s.serve(request)
 	}
-	<-request.done
-	return request.table, request.err
+	select {
+	case <-request.done:
+		return request.table, request.err
+	case <-time.After(scanPatience):
+		return nil, os.ErrDeadlineExceeded
+	}
+}
+
+func (s *scanner) serve(request *scanRequest) {
+	defer close(request.done)
+	s.scanning.Lock()
+	defer s.scanning.Unlock()
+	s.mu.Lock()
+	s.next = nil
+	s.mu.Unlock()
+	request.table, request.err = s.take(request.scope)
 }

@@ -13,14 +13,16 @@ import (
 // askLeader sends the first signal to the leader alone. All are continued,
 // since it may wait for a child that is stopped.
 func (t *tree) askLeader(sig syscall.Signal) {
+	t.wake()
 	_ = t.group.process.Signal(sig)
-	t.signalAll(unix.SIGCONT)
+	t.wake()
 }
 
 // askAll sends the first signal to the members of the last survey and to the
 // group. Processes that start later are spared: they are the clean-up.
 func (t *tree) askAll(sig syscall.Signal) {
 	t.signal, t.asked = sig, make(map[string]bool)
+	t.wake()
 	// Who is in the group decides who is signalled how, so it must be fresh.
 	for i, m := range t.living {
 		if id, err := unix.Getpgid(m.PID); err == nil {
@@ -39,7 +41,7 @@ func (t *tree) askAll(sig syscall.Signal) {
 			}
 		}
 	}
-	t.signalAll(unix.SIGCONT)
+	t.wake()
 }
 
 // askStrays sends the first signal to the members outside the group that have
@@ -100,11 +102,14 @@ func (t *tree) kill() bool {
 	return reached
 }
 
-func (t *tree) signalAll(sig syscall.Signal) {
-	_ = t.signalGroup(sig)
+// wake continues the members that are stopped. It comes before the first signal
+// because the kernel sends SIGHUP to a group whose leader dies while a member is
+// stopped, and after it for a member that stops again, as on a terminal read.
+func (t *tree) wake() {
+	_ = t.signalGroup(unix.SIGCONT)
 	for _, m := range t.living {
 		if t.isStray(m) {
-			_ = signalProcess(m.Process, sig)
+			_ = signalProcess(m.Process, unix.SIGCONT)
 		}
 	}
 }

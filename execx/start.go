@@ -41,7 +41,7 @@ func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 	if opts.Timeout != 0 {
 		ctx, p.endTimer = context.WithTimeout(ctx, opts.Timeout)
 	}
-	p.ctx, p.cancel = context.WithCancelCause(ctx)
+	p.ctx, p.cancel = context.WithCancel(ctx)
 	if err := p.launch(); err != nil {
 		p.watchdog.dismiss()
 		p.streams.close()
@@ -54,7 +54,7 @@ func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 }
 
 func (p *Process) releaseContext() {
-	p.cancel(nil)
+	p.cancel()
 	p.endTimer()
 }
 

@@ -55,6 +55,7 @@ func (p *Process) supervise() {
 
 // awaitExitOrStop returns nil if the command has exited by itself.
 func (p *Process) awaitExitOrStop() *stopError {
+	p.tree.watch()
 	select {
 	case <-p.tree.exited():
 		return nil

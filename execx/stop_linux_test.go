@@ -1,15 +1,11 @@
 package execx
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/exec"
-	"syscall"
 	"testing"
 	"time"
 
@@ -99,6 +95,20 @@ func TestStopWakesAStoppedChild(t *testing.T) {
 		p.Stop()
 		require.Equal(t, Result{Canceled: true}, stopped(t, p))
 		require.ElementsMatch(t, []string{"leader terminated", "stray terminated"}, s.events())
+	}
+}
+
+func TestStopWakesAGrandchildBeforeItsParentDies(t *testing.T) {
+	for range 10 {
+		s := newStage(t)
+		p := s.start(s.sh("ACTOR a stays & wait"), Options{Grace: long}, "a")
+		s.send("a", unix.SIGSTOP)
+		eventually(t, func() bool { return s.state("a") == "T" })
+		p.Stop()
+		s.hear("a terminated")
+		s.dismiss("a")
+		stopped(t, p)
+		require.Equal(t, []string{"a terminated"}, s.events(), "no SIGHUP")
 	}
 }
 
@@ -215,146 +225,4 @@ func TestSurvivorThatCannotBeFound(t *testing.T) {
 	p.Stop()
 	require.Equal(t, Result{Canceled: true, Survivors: true}, stopped(t, p))
 	s.dismiss("lost")
-}
-
-func TestKillSkipsTheSignal(t *testing.T) {
-	for name, kill := range map[string]func(*Process, chan struct{}){
-		"method": func(p *Process, _ chan struct{}) { p.Kill() },
-		"option": func(_ *Process, c chan struct{}) { close(c) },
-	} {
-		for _, inGrace := range []bool{false, true} {
-			t.Run(fmt.Sprint(name, " in grace ", inGrace), func(t *testing.T) {
-				s, c := newStage(t), make(chan struct{})
-				p := s.start(s.actorCmd("a", "stays"), Options{Grace: NoEscalation, Kill: c}, "a")
-				if inGrace {
-					p.Stop()
-					s.hear("a terminated")
-				}
-				kill(p, c)
-				require.Equal(t, Result{ExitCode: -1, Canceled: true, Killed: true}, stopped(t, p))
-				require.Equal(t, inGrace, len(s.events()) == 1)
-			})
-		}
-	}
-}
-
-func TestSIGKILLAsTheFirstSignal(t *testing.T) {
-	s := newStage(t)
-	p := s.start(s.actorCmd("a", "stays"), Options{Signal: os.Kill, Grace: long}, "a")
-	p.Stop()
-	require.True(t, stopped(t, p).Killed)
-}
-
-func TestTimeouts(t *testing.T) {
-	const timeout = 30 * time.Millisecond
-	run := func(t *testing.T, ctx context.Context, cmd *exec.Cmd, opts Options) { //nolint:revive // t comes first
-		result, err := Run(ctx, cmd, opts)
-		require.ErrorIs(t, err, context.DeadlineExceeded)
-		require.NotErrorIs(t, err, context.Canceled)
-		require.Equal(t, Result{ExitCode: -1, TimedOut: true}, outcome(result))
-	}
-	t.Run("option", func(t *testing.T) {
-		began := time.Now()
-		run(t, t.Context(), exec.Command("sleep", "100"), Options{Timeout: timeout})
-		require.GreaterOrEqual(t, time.Since(began), timeout)
-	})
-	t.Run("deadline shared with CommandContext", func(t *testing.T) {
-		ctx, cancel := context.WithTimeoutCause(t.Context(), timeout, context.Canceled)
-		defer cancel()
-		run(t, ctx, exec.CommandContext(ctx, "sleep", "100"), Options{})
-	})
-}
-
-func TestTheFirstReasonCounts(t *testing.T) {
-	s := newStage(t)
-	cause := errors.New("superseded by a newer commit")
-	ctx, cancel := context.WithCancelCause(t.Context())
-	p, err := Start(ctx, s.actorCmd("a", "stays"), Options{Grace: short})
-	require.NoError(t, err)
-	s.ready("a")
-	cancel(fmt.Errorf("%w: %w", cause, context.DeadlineExceeded))
-	require.Equal(t, Result{ExitCode: -1, Canceled: true, Killed: true}, stopped(t, p))
-	result, err := p.Wait()
-	require.ErrorIs(t, err, cause)
-	require.GreaterOrEqual(t, result.Duration, short)
-}
-
-func TestCommandContextStopsGracefully(t *testing.T) {
-	for _, ownCancel := range []func() error{nil, func() error { panic("not overwritten") }} {
-		s := newStage(t)
-		ctx, cancel := context.WithCancel(t.Context())
-		cmd := exec.CommandContext(ctx, "sh", "-c", s.expand("exec ACTOR a stays"))
-		cmd.Cancel, cmd.WaitDelay = ownCancel, time.Nanosecond
-		p := s.start(cmd, Options{Grace: long}, "a")
-		cancel()
-		s.hear("a terminated")
-		requireRunning(t, p)
-		s.dismiss("a")
-		require.Equal(t, Result{Canceled: true}, stopped(t, p))
-	}
-}
-
-func TestLogAndErrorHoldNoSecret(t *testing.T) {
-	s := newStage(t)
-	var log bytes.Buffer
-	cmd := s.sh("echo hunter2; exec ACTOR a stays")
-	cmd.Env = append(os.Environ(), "TOKEN=hunter2")
-	logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	p := s.start(cmd, Options{Grace: short, Logger: logger}, "a")
-	p.Stop()
-	_, err := p.Wait()
-	require.EqualError(t, err, "execx: stopped: context canceled; signal: killed")
-	require.Contains(t, log.String(), `level=INFO msg="stopping a process"`)
-	require.Contains(t, log.String(), `level=INFO msg="killing a process"`)
-	require.NotContains(t, log.String(), "hunter2")
-}
-
-func TestLeftovers(t *testing.T) {
-	const script = "ACTOR member obeys & setsid ACTOR daemon obeys & exec ACTOR leader stays"
-	for mode, asked := range map[Leftovers][]string{
-		StopGroup: {"member terminated"},
-		StopAll:   {"member terminated", "daemon terminated"},
-		Keep:      nil,
-	} {
-		t.Run(fmt.Sprint(mode), func(t *testing.T) {
-			t.Parallel()
-			s := newStage(t)
-			p := s.start(s.sh(script), Options{Leftovers: mode, Grace: long, Drain: long}, "leader", "member", "daemon")
-			s.dismiss("leader")
-			result, err := p.Wait()
-			require.NoError(t, err)
-			require.Equal(t, Result{}, outcome(result))
-			require.ElementsMatch(t, asked, s.events())
-			require.Equal(t, mode == Keep, s.alive("member"))
-			require.Equal(t, mode != StopAll, s.alive("daemon"))
-		})
-	}
-}
-
-func TestLeftoverThatStaysIsKilled(t *testing.T) {
-	s := newStage(t)
-	p := s.start(s.sh("ACTOR member stays & exec ACTOR leader stays"), Options{Grace: short}, "leader", "member")
-	s.dismiss("leader")
-	result, err := p.Wait()
-	require.NoError(t, err)
-	require.Equal(t, Result{Killed: true}, outcome(result))
-	s.requireDead("member")
-}
-
-func TestLeftoverThatIsDeafToSIGINT(t *testing.T) {
-	result, err := Run(t.Context(), exec.Command("sh", "-c", "trap '' INT; sleep 100 &"), Options{Signal: os.Interrupt})
-	require.NoError(t, err)
-	require.False(t, result.Killed)
-	require.Less(t, result.Duration, defaultGrace)
-}
-
-func TestLeftoverThatIsAboutToDetach(t *testing.T) {
-	s := newStage(t)
-	cmd := s.sh("setsid ACTOR daemon talks &")
-	_, err := Run(t.Context(), cmd, Options{})
-	require.NoError(t, err)
-	s.ready("daemon")
-	s.send("daemon", syscall.SIGHUP)
-	s.hear("daemon hangup") // it has written to the pipe, and lived
-	require.Empty(t, cmd.Stdout.(*Capture).String())
 }

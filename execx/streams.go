@@ -87,7 +87,7 @@ func compareWriters(a, b io.Writer) (same, unsure bool) {
 }
 
 // start begins to copy. An output calls stop if it has to drop too much.
-func (s *streams) start(stop context.CancelCauseFunc) {
+func (s *streams) start(stop context.CancelFunc) {
 	closeFiles(s.childEnds)
 	if s.input != nil {
 		go s.input.copy()

@@ -13,6 +13,8 @@ import (
 type pidfd struct{}
 
 func openPidfd(int) pidfd                      { return pidfd{} }
+func (pidfd) exitsSoon() bool                  { return false }
+func (pidfd) enablePolling()                   {}
 func (pidfd) awaitExit(int) bool               { return false }
 func (pidfd) signalGroup(syscall.Signal) error { return errors.ErrUnsupported }
 func (pidfd) close()                           {}

@@ -3,6 +3,7 @@ package execx
 import (
 	"errors"
 	"os"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -16,8 +17,9 @@ const signalProcessGroup = 1 << 2
 // A pidfd names a process for good, whoever gets its pid later. The zero value
 // stands for one that an old kernel or a seccomp profile has refused.
 type pidfd struct {
-	file *os.File
-	fd   int
+	valid bool
+	fd    int
+	file  *os.File // owns fd once it is in the poller
 }
 
 // openPidfd opens a second pidfd: that of package os must stay blocking.
@@ -26,15 +28,41 @@ func openPidfd(pid int) pidfd {
 	if err != nil {
 		return pidfd{}
 	}
-	// Only a non-blocking file joins the poller. If this fails, awaitExit does
-	// without it.
-	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK)
-	return pidfd{file: os.NewFile(uintptr(fd), "pidfd"), fd: fd}
+	return pidfd{valid: true, fd: fd}
+}
+
+// A detour through the poller adds a tenth to the shortest commands. So a few
+// runs at a time may first wait briefly on a thread, as package os does.
+const (
+	briefWaitMillis = 5
+	briefWaiters    = 8
+)
+
+var waitingBriefly atomic.Int32
+
+// exitsSoon reports whether the process has exited within a brief wait.
+func (h *pidfd) exitsSoon() bool {
+	defer waitingBriefly.Add(-1)
+	if waitingBriefly.Add(1) > briefWaiters || !h.valid {
+		return false
+	}
+	fds := []unix.PollFd{{Fd: int32(h.fd), Events: unix.POLLIN}}
+	_, _ = unix.Poll(fds, briefWaitMillis)
+	return fds[0].Revents&unix.POLLIN != 0
+}
+
+// enablePolling hands the pidfd to Go's poller. If that fails, awaitExit does
+// without it.
+func (h *pidfd) enablePolling() {
+	if h.valid {
+		_, _ = unix.FcntlInt(uintptr(h.fd), unix.F_SETFL, unix.O_NONBLOCK)
+		h.file = os.NewFile(uintptr(h.fd), "pidfd")
+	}
 }
 
 // awaitExit waits for a child's exit without reaping it, and reports whether it
 // could. With a pidfd it occupies no thread.
-func (h pidfd) awaitExit(pid int) bool {
+func (h *pidfd) awaitExit(pid int) bool {
 	var err error
 	exited := func(flags int) bool {
 		var info unix.Siginfo
@@ -50,8 +78,8 @@ func (h pidfd) awaitExit(pid int) bool {
 	return err == nil
 }
 
-func (h pidfd) signalGroup(sig syscall.Signal) error {
-	if h.file == nil {
+func (h *pidfd) signalGroup(sig syscall.Signal) error {
+	if !h.valid {
 		return errors.ErrUnsupported
 	}
 	err := unix.PidfdSendSignal(h.fd, sig, nil, signalProcessGroup)
@@ -61,7 +89,13 @@ func (h pidfd) signalGroup(sig syscall.Signal) error {
 	return err
 }
 
-func (h pidfd) close() { _ = h.file.Close() }
+func (h *pidfd) close() {
+	if h.file != nil {
+		_ = h.file.Close()
+	} else if h.valid {
+		_ = unix.Close(h.fd)
+	}
+}
 
 // signalProcess sends sig to p, unless its pid names another process by now.
 func signalProcess(p proctable.Process, sig syscall.Signal) error {

@@ -27,6 +27,7 @@ type tree struct {
 	group    *group
 	evidence evidence
 	outputs  []*output
+	began    time.Time
 
 	living      []member // at the last survey
 	groupZombie bool     // it saw a dead member of the group
@@ -41,12 +42,12 @@ func newTree(cmd *exec.Cmd, opts Options) (*tree, error) {
 	if opts.Leftovers == StopAll && runtime.GOOS != "linux" {
 		return nil, fmt.Errorf("execx: StopAll needs Linux: %w", errors.ErrUnsupported)
 	}
-	attr, err := groupAttributes(cmd.SysProcAttr)
+	attr, err := groupAttributes(cmd.SysProcAttr, opts.Watchdog)
 	if err != nil {
 		return nil, err
 	}
 	cmd.SysProcAttr = attr
-	return &tree{evidence: evidence{id: rand.Text()}}, nil
+	return &tree{evidence: evidence{id: rand.Text()}, began: time.Now()}, nil
 }
 
 // mark adds the run's marker to the environment of cmd.
@@ -61,9 +62,12 @@ func (t *tree) mark(cmd *exec.Cmd, dog *watchdog) {
 }
 
 func (t *tree) attach(leader *os.Process, s *streams) error {
-	t.group, t.outputs = watchGroup(leader), s.outputs
+	t.group, t.outputs = newGroup(leader), s.outputs
 	return nil
 }
+
+// watch makes exited work. It may block for a few milliseconds.
+func (t *tree) watch() { t.group.watch() }
 
 // exited is closed when the leader has exited.
 func (t *tree) exited() <-chan struct{} { return t.group.exited }
@@ -133,7 +137,11 @@ func (t *tree) survey() {
 	if t.surveyed.IsZero() {
 		t.gatherEvidence()
 	}
-	table, err := sharedScanner.scan(t.evidence.since)
+	of := scope{since: t.evidence.since}
+	if !isClosed(t.group.reaped) {
+		of.horizon = proctable.Horizon(t.group.id, t.began)
+	}
+	table, err := sharedScanner.scan(of)
 	t.surveyed = time.Now()
 	if err != nil {
 		t.living = slices.DeleteFunc(t.living, func(m member) bool { return !t.stillRuns(m) })

@@ -15,6 +15,7 @@ import (
 // which is how a daemon detaches on purpose.
 type tree struct {
 	job       windows.Handle
+	leader    windows.Handle // keeps pid from being reused
 	pid       uint32
 	breakaway bool
 	asked     bool
@@ -40,7 +41,7 @@ func (t *tree) attach(leader *os.Process, _ *streams) error {
 	if err := t.enterJob(); err != nil {
 		_ = leader.Kill()
 		_, _ = leader.Wait()
-		_ = windows.CloseHandle(t.job)
+		t.closeHandles()
 		return fmt.Errorf("execx: cannot put the process in a Job Object: %w", err)
 	}
 	go func() {
@@ -62,16 +63,15 @@ func (t *tree) enterJob() (err error) {
 			return err
 		}
 	}
-	process, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE|windows.PROCESS_SUSPEND_RESUME, false, t.pid)
+	t.leader, err = windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE|windows.PROCESS_SUSPEND_RESUME, false, t.pid)
 	if err != nil {
 		return err
 	}
-	defer windows.CloseHandle(process)
-	if err := windows.AssignProcessToJobObject(t.job, process); err != nil {
+	if err := windows.AssignProcessToJobObject(t.job, t.leader); err != nil {
 		return err
 	}
 	// Package os has closed the handle of the thread, which ResumeThread needs.
-	if status, _, _ := windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess").Call(uintptr(process)); status != 0 {
+	if status, _, _ := windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess").Call(uintptr(t.leader)); status != 0 {
 		return windows.NTStatus(status)
 	}
 	return nil
@@ -92,17 +92,18 @@ func (t *tree) alive() bool {
 	return !isClosed(t.exit) || err == nil && info.activeProcesses > 0
 }
 
-// askAll sends CTRL_BREAK, once. It reaches the whole console process group,
-// and only while the leader's id is sure to be ours.
+// askAll sends CTRL_BREAK, once. It reaches the whole console process group.
 func (t *tree) askAll(syscall.Signal) {
-	if !t.asked && !isClosed(t.exit) {
+	if !t.asked {
 		_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, t.pid)
 	}
 	t.asked = true
 }
 
+func (t *tree) closeHandles() { _, _ = windows.CloseHandle(t.job), windows.CloseHandle(t.leader) }
+
 func (t *tree) release() (*os.ProcessState, error) {
-	_ = windows.CloseHandle(t.job)
+	t.closeHandles()
 	if !isClosed(t.exit) {
 		return nil, errors.New("the command has outlived its job's termination")
 	}
@@ -116,5 +117,6 @@ func (t *tree) exited() <-chan struct{}      { return t.exit }
 // The job keeps track of its members by itself.
 func (*tree) mark(*exec.Cmd, *watchdog) {}
 func (*tree) keepToLeftovers(Leftovers) {}
+func (*tree) watch()                    {}
 func (*tree) survey()                   {}
 func (*tree) busy() bool                { return false }

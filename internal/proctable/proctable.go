@@ -35,7 +35,11 @@ const listings = 4
 //
 // A process that forks and exits during one pass would hide both itself and
 // its child, so Walk lists /proc again until nothing new has appeared.
-func Walk(visit func(Process)) error {
+func Walk(visit func(Process)) error { return WalkSince(time.Time{}, visit) }
+
+// WalkSince is [Walk], but may skip processes that are older than since, at a
+// fraction of the cost. Take since from [Horizon].
+func WalkSince(since time.Time, visit func(Process)) error {
 	if v := namespace(); v != Complete {
 		return fmt.Errorf("%s: %w", v, errors.ErrUnsupported)
 	}
@@ -51,6 +55,9 @@ func Walk(visit func(Process)) error {
 				continue
 			}
 			seen[pid] = true
+			if !since.IsZero() && existedBefore(pid, since) {
+				continue
+			}
 			p, err := Stat(pid)
 			if err == nil {
 				visit(p)
@@ -63,6 +70,29 @@ func Walk(visit func(Process)) error {
 		}
 	}
 	return nil
+}
+
+// Horizon returns a time for [WalkSince] that keeps the process pid, which was
+// forked after began, and all that are younger. It is zero if there is none.
+func Horizon(pid int, began time.Time) time.Time {
+	const coarseClock = 50 * time.Millisecond
+	// The two differ if the wall clock has been set meanwhile.
+	horizon := began.Round(0)
+	if other := time.Now().Round(0).Add(-time.Since(began)); other.Before(horizon) {
+		horizon = other
+	}
+	horizon = horizon.Add(-coarseClock)
+	if info, err := os.Lstat(Path(pid, "")); err != nil || info.ModTime().Before(horizon) {
+		return time.Time{} // an imitation of /proc, with times of its own
+	}
+	return horizon
+}
+
+// existedBefore relies on the time of a process's directory, which is when it
+// was first looked up and so no earlier than the fork.
+func existedBefore(pid int, t time.Time) bool {
+	info, err := os.Lstat("/proc/" + strconv.Itoa(pid))
+	return err == nil && info.ModTime().Before(t)
 }
 
 func listPIDs() ([]int, error) {

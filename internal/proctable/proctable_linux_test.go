@@ -80,3 +80,18 @@ func TestVisibilityEvidence(t *testing.T) {
 	require.False(t, hidesProcesses(hiding+plain))
 	require.False(t, hidesProcesses(plain+"3 1 0:7 / /mnt/proc rw - proc proc rw,hidepid=2\n"))
 }
+
+func TestWalkSinceSkipsOnlyOlderProcesses(t *testing.T) {
+	must(Stat(os.Getpid()))
+	time.Sleep(100 * time.Millisecond) // beyond the horizon's margin
+	began := time.Now()
+	cmd := exec.Command("true")
+	require.NoError(t, cmd.Start())
+	defer func() { _ = cmd.Wait() }()
+
+	var pids []int
+	require.NoError(t, WalkSince(Horizon(cmd.Process.Pid, began), func(p Process) { pids = append(pids, p.PID) }))
+	require.Contains(t, pids, cmd.Process.Pid)
+	require.NotContains(t, pids, os.Getpid())
+	require.Zero(t, Horizon(os.Getpid(), began), "a process that looks older than it is said to be")
+}

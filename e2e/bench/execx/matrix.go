@@ -150,19 +150,19 @@ func awaitChild(dir string) (*os.Process, error) {
 
 // judge is called when the contender has returned.
 func (f fault) judge(pid int, dir string) string {
-	alive := func() bool {
-		p, err := proctable.Stat(pid)
-		return err == nil && !p.Dead()
+	cleaned := func() bool {
+		_, err := os.Stat(filepath.Join(dir, "cleaned"))
+		return err == nil || f.manner == "ignores"
 	}
-	aliveAtReturn := alive()
+	cleanedInTime := cleaned()
 	time.Sleep(2 * cleanUp)
-	_, err := os.Stat(filepath.Join(dir, "cleaned"))
+	child, err := proctable.Stat(pid)
 	switch {
-	case alive():
+	case err == nil && !child.Dead():
 		return "left"
-	case err != nil && f.manner != "ignores":
+	case !cleaned():
 		return "killed"
-	case aliveAtReturn:
+	case !cleanedInTime:
 		return "early"
 	}
 	return "ok"
