@@ -23,14 +23,14 @@ const maxSettings = 4 << 20
 // A Backend is where a run keeps its state. The zero value is an unknown one.
 type Backend struct {
 	Type string
-	// Place is equal for runs on one state. It is a hash, since an address can
-	// hold a password.
+	// Place is equal for runs on one state, or "" if that is unknown. It is a
+	// hash, since an address can hold a password.
 	Place string
 }
 
 // placeSettings are those that choose the state, as opposed to credentials and
-// tuning, each with the variable that it defaults to. For other backends every
-// setting counts.
+// tuning, each with the variable that it defaults to. The first is required.
+// For other backends every setting counts.
 var placeSettings = map[string][]struct{ name, variable string }{
 	"http":       {{"address", "TF_HTTP_ADDRESS"}},
 	"kubernetes": {{"secret_suffix", ""}, {"namespace", "KUBE_NAMESPACE"}},
@@ -51,9 +51,21 @@ func Of(inv tfcli.Invocation) Backend {
 	if err != nil || json.Unmarshal([]byte(data), &recorded) != nil || recorded.Backend.Type == "" {
 		return Backend{}
 	}
-	kind, config := recorded.Backend.Type, recorded.Backend.Config
-	hash := sha256.New()
-	fmt.Fprintf(hash, "%q %q", kind, workspace(inv))
+	found := Backend{Type: recorded.Backend.Type}
+	if address := address(found.Type, recorded.Backend.Config, inv); address != "" {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %s", found.Type, workspace(inv), address))
+		found.Place = hex.EncodeToString(sum[:12])
+	}
+	return found
+}
+
+// address returns the settings that choose the state, or "" if there are none.
+func address(kind string, config map[string]json.RawMessage, inv tfcli.Invocation) string {
+	if placeSettings[kind] == nil && len(config) > 0 {
+		all, _ := json.Marshal(config) // it came from JSON
+		return string(all)
+	}
+	var values []string
 	for _, setting := range placeSettings[kind] {
 		var value string
 		_ = json.Unmarshal(config[setting.name], &value) // unset if it is no string
@@ -63,12 +75,12 @@ func Of(inv tfcli.Invocation) Backend {
 		if setting.name == "namespace" {
 			value = cmp.Or(value, "default")
 		}
-		fmt.Fprintf(hash, " %q", value)
+		values = append(values, value)
 	}
-	if placeSettings[kind] == nil {
-		_ = json.NewEncoder(hash).Encode(config) // it came from JSON
+	if len(values) == 0 || values[0] == "" {
+		return ""
 	}
-	return Backend{Type: kind, Place: hex.EncodeToString(hash.Sum(nil)[:12])}
+	return fmt.Sprintf("%q", values)
 }
 
 func workspace(inv tfcli.Invocation) string {

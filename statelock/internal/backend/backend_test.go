@@ -22,7 +22,8 @@ func TestPlaceFollowsTheStateAndNotItsCredentials(t *testing.T) {
 	require.Equal(t, first, of("http", `"address":null`, "TF_HTTP_ADDRESS=a", "TF_WORKSPACE=default"))
 	require.NotEqual(t, first, of("http", `"address":"b"`))
 	require.NotEqual(t, first, of("http", `"address":"a"`, "TF_WORKSPACE=prod"))
-	require.Equal(t, of("kubernetes", `"namespace":null`), of("kubernetes", `"namespace":"default"`))
+	require.Equal(t, of("kubernetes", `"secret_suffix":"a","namespace":null`), of("kubernetes", `"secret_suffix":"a","namespace":"default"`))
+	require.Equal(t, Backend{Type: "kubernetes"}, of("kubernetes", ""))
 	require.NotEqual(t, of("oss", `"key":"a"`), of("oss", `"key":"b"`))
 	require.Zero(t, of("http", "torn"))
 }
