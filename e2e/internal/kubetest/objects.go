@@ -6,12 +6,16 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 // RoundTripper adapts a function, to put a hook in front of a client.
@@ -131,4 +135,27 @@ func (n *Namespace) CreatePod(name string) time.Time {
 // DeletePod removes a pod at once, as when its node has gone.
 func (n *Namespace) DeletePod(name string) {
 	n.Must(http.MethodDelete, "/api/v1/NS/pods/"+name+"?gracePeriodSeconds=0", "")
+}
+
+// GrantDocumentedRules gives [Runner] the Role that docs/statelock.md prints, so
+// that the tests prove it to be enough.
+func (n *Namespace) GrantDocumentedRules() {
+	page, err := os.ReadFile(filepath.Join(testkit.RepoRoot(), "docs", "statelock.md"))
+	require.NoError(n.t, err)
+	_, block, _ := strings.Cut(string(page), "```yaml\n")
+	block, _, _ = strings.Cut(block, "```")
+	var role map[string]any
+	require.NoError(n.t, yaml.Unmarshal([]byte(strings.ReplaceAll(block, "infra", n.Name)), &role))
+	body, err := json.Marshal(role)
+	require.NoError(n.t, err)
+
+	const rbac = "/apis/rbac.authorization.k8s.io/v1/NS/"
+	n.Must(http.MethodPost, rbac+"roles", string(body))
+	n.Must(http.MethodPost, rbac+"rolebindings", fmt.Sprintf(
+		`{"metadata":{"name":"runner"},"subjects":[{"kind":"User","name":%q}],"roleRef":{"kind":"Role","name":"statelock"}}`, Runner))
+	// The authorizer learns of it through a watch.
+	require.Eventually(n.t, func() bool {
+		reply, err := n.Client(Runner).Get(n.URL + "/api/v1/namespaces/" + n.Name)
+		return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
+	}, testkit.Patience, 10*time.Millisecond)
 }

@@ -1,0 +1,115 @@
+package statelocktest
+
+import (
+	"net/http"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/e2e/internal/kubetest"
+	"github.com/procsafe/procsafe/statelock"
+	"github.com/procsafe/procsafe/statelock/kube"
+)
+
+const pod = "tf-runner-0"
+
+func (s *site) withCluster(opts kube.Options) statelock.Options {
+	cluster := s.cluster(opts)
+	return statelock.Options{Policy: auto, Liveness: cluster.Liveness, Unlock: cluster.Unlock}
+}
+
+func TestNodeRefresh(t *testing.T) {
+	onKubernetes(t, func(t *testing.T, s *site) {
+		s.kube.CreatePod(pod)
+		s.init().startRunner(askingPlan...).holding().killAll()
+		// A test cannot choose its host name, so the lock is relabelled.
+		locked := time.Now()
+		s.kube.SetHolder(s.holder(), "runner@"+pod, locked)
+		require.NoError(t, os.RemoveAll(s.journal))
+		trusting := s.withCluster(kube.Options{Pods: "tf-runner-*", TrustDeletion: true})
+
+		s.kube.Must(http.MethodDelete, "/api/v1/NS/pods/"+pod, "")
+		require.Contains(t, string(s.kube.Must(http.MethodGet, "/api/v1/NS/pods/"+pod, "")), "deletionTimestamp")
+		s.refuses(trusting, "the holder is alive")
+
+		// Creation times have whole seconds, and a second is allowed for skew.
+		time.Sleep(time.Until(locked.Add(2 * time.Second)))
+		s.kube.DeletePod(pod)
+		s.kube.CreatePod(pod)
+		s.refuses(s.withCluster(kube.Options{}), "nothing proves that the holder is gone")
+		s.recovers(trusting)
+	})
+}
+
+func TestFirstInitWedge(t *testing.T) {
+	onKubernetes(t, func(t *testing.T, s *site) {
+		s.kube.SetHolder("wedge", "runner@"+pod, time.Now().Add(-time.Hour))
+		r := s.run(s.named(), "init")
+		require.ErrorContains(t, r.err, "package kube's Unlock can", r.output)
+		require.Equal(t, "wedge", s.holder())
+
+		opts := s.withCluster(kube.Options{Pods: "tf-runner-*", TrustDeletion: true, Lease: kube.LeaseName("", kubetest.Suffix)})
+		r = s.runWith(t.Context(), opts, "init")
+		require.NoError(t, r.err, r.output)
+		require.True(t, r.Unlocked)
+		require.NoError(t, s.run(auto, plan...).err)
+	})
+}
+
+func TestUnlockChangesOnlyTheLeaseThatItJudged(t *testing.T) {
+	server := kubetest.Shared(t)
+	t.Parallel()
+	n := server.NewNamespace(t)
+	n.GrantDocumentedRules()
+	lease := kubetest.Leases + "/" + kubetest.Lease
+	unlock := func(beforePatch func()) error {
+		cluster, err := kube.New(&http.Client{Transport: kubetest.RoundTripper(func(req *http.Request) (*http.Response, error) {
+			if req.Method == http.MethodPatch {
+				beforePatch()
+			}
+			return n.Client(kubetest.Runner).Transport.RoundTrip(req)
+		})}, kube.Options{Server: n.URL, Namespace: n.Name})
+		require.NoError(t, err)
+		return cluster.Unlock(t.Context(), statelock.Info{ID: "dead"})
+	}
+	lockAs := func(id string) { n.SetHolder(id, "a@b", time.Now()) }
+
+	require.ErrorIs(t, unlock(nil), kube.ErrNotHeld, "there is no Lease")
+	lockAs("dead")
+	require.ErrorIs(t, unlock(func() { lockAs("live") }), kube.ErrNotHeld)
+	require.Equal(t, "live", n.Holder())
+
+	lockAs("dead")
+	require.ErrorIs(t, unlock(func() { n.Must(http.MethodDelete, lease, ""); lockAs("dead") }), kube.ErrNotHeld, "it has a new UID")
+	require.NoError(t, unlock(func() {}))
+	require.Empty(t, n.Holder())
+	require.NotContains(t, string(n.Must(http.MethodGet, lease, "")), `"app.terraform.io/lock-info"`)
+
+	n.Must(http.MethodPatch, lease, `{"spec":{"holderIdentity":"dead"}}`)
+	require.NoError(t, unlock(func() {}), "it has no annotation")
+	require.Contains(t, string(n.Must(http.MethodGet, "/api/v1/NS/secrets", "")), `"items":[]`, "a state was created")
+}
+
+func TestForbiddenOrMisspeltIsNotGone(t *testing.T) {
+	server := kubetest.Shared(t)
+	t.Parallel()
+	n := server.NewNamespace(t)
+	judge := func(user, namespace string) (statelock.Verdict, error) {
+		cluster, err := kube.New(n.Client(user), kube.Options{Server: n.URL, Namespace: namespace, Pods: "*", TrustDeletion: true})
+		require.NoError(t, err)
+		return cluster.Liveness(t.Context(), statelock.Info{Who: "runner@" + pod, Created: time.Now()})
+	}
+	verdict, err := judge(kubetest.Runner, n.Name)
+	require.ErrorContains(t, err, "403")
+	require.Equal(t, statelock.Unknown, verdict)
+	verdict, err = judge(kubetest.Admin, "misspelt")
+	require.ErrorContains(t, err, "404")
+	require.Equal(t, statelock.Unknown, verdict)
+
+	n.GrantDocumentedRules()
+	verdict, err = judge(kubetest.Runner, n.Name)
+	require.NoError(t, err)
+	require.Equal(t, statelock.Gone, verdict)
+}
