@@ -83,20 +83,6 @@ func (s *Scanner) read(line string, depth int) {
 	}
 }
 
-// mayMatter is a cheap test that most lines of a long output fail.
-func mayMatter(line string) bool {
-	if len(line) < len(tfdiag.BoxBottom) {
-		return false
-	}
-	for _, hint := range [...]string{"rror", "lock", "...", " line ", "<<", "-exec)", "Warning",
-		"complete!", "actions", "Outputs:", "interrupts", "panic: ", "/leases", "Failed", tfdiag.BoxBottom} {
-		if strings.Contains(line, hint) {
-			return true
-		}
-	}
-	return false
-}
-
 // readEvents reads the -json events in a line, and reports whether it had any.
 func (s *Scanner) readEvents(line string, depth int) bool {
 	found := false
