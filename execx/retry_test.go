@@ -45,10 +45,10 @@ func TestRetryWaits(t *testing.T) {
 	firsts := map[time.Duration]bool{}
 	for range 50 {
 		next := Retry{Initial: time.Second, Max: 10 * time.Second}.waits()
-		for i, middle := range []time.Duration{1, 2, 4, 8, 10, 10} {
-			wait := next()
-			require.GreaterOrEqual(t, wait, middle*time.Second/2)
-			require.LessOrEqual(t, wait, min(middle*time.Second*3/2, 10*time.Second))
+		for i, seconds := range []int{1, 2, 4, 8, 10, 10} {
+			wait, middle := next(), time.Duration(seconds)*time.Second
+			require.GreaterOrEqual(t, wait, middle/2)
+			require.LessOrEqual(t, wait, min(middle*3/2, 10*time.Second))
 			if i == 0 {
 				firsts[wait] = true
 			}

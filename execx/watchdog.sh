@@ -53,7 +53,7 @@ survey() {
 	done
 	[ "$group" ] && adopt $(grep -lsE "\) . [0-9]+ $group [^)]*\$" /proc/[0-9]*/stat)
 	[ "$exited" ] && [ "$leftovers" = group ] && return
-	adopt $(grep -lsF "$id" /proc/[0-9]*/environ)
+	adopt $(grep -lsE "$id" /proc/[0-9]*/environ) # with -F, BusyBox stops at a NUL
 	old=
 	while [ "$old" != "$members" ]; do
 		old=$members
@@ -89,7 +89,7 @@ send() {
 
 # drain keeps a pipe writable. It is non-blocking, so cat fails when it is empty.
 drain() {
-	until cat; do sleep 0.02 || sleep 1; done
+	until cat; do sleep 0.05 || sleep 1; done
 }
 
 stop() {

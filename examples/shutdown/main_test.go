@@ -34,7 +34,9 @@ func terminate(t *testing.T, period, dirs, script string, seen func()) []string 
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
 	lines := bufio.NewScanner(out)
-	require.True(t, lines.Scan() && lines.Scan())
+	for range 2 {
+		require.True(t, lines.Scan())
+	}
 	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
 	var rest []string
 	for lines.Scan() {

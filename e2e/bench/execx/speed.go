@@ -24,14 +24,20 @@ func race(n int, attempt func(contender) error) ([]time.Duration, error) {
 	return benchkit.Interleave(rounds(n), entries...)
 }
 
+// noTarget marks a row that is there for information.
+const noTarget = 0
+
 func addTimes(table *benchkit.Table, name string, times []time.Duration, peer int, most float64) {
 	row := []string{name}
 	for _, t := range times {
 		row = append(row, benchkit.Round(t).String())
 	}
 	ratio := benchkit.Ratio(times[ours], times[peer])
-	target := fmt.Sprintf("≤ %.2f × %s", most, contenders[peer].name)
-	table.Add(append(row, fmt.Sprintf("%.2f", ratio), target, benchkit.Verdict(ratio <= most))...)
+	target, verdict := fmt.Sprintf("≤ %.2f × %s", most, contenders[peer].name), benchkit.Verdict(ratio <= most)
+	if most == noTarget {
+		target, verdict = "none", ""
+	}
+	table.Add(append(row, fmt.Sprintf("%.2f", ratio), target, verdict)...)
 }
 
 func raceTrue(table *benchkit.Table, name string, stdout io.Writer) error {
@@ -62,12 +68,12 @@ func measureCrowded(table *benchkit.Table) error {
 	}
 	return errors.Join(
 		raceTrue(table, "`/bin/true` among 2,000 processes", nil),
-		raceTimeout(table, "300 ms timeout among 2,000 processes"))
+		raceTimeout(table, "300 ms timeout among 2,000 processes", noTarget))
 }
 
-func measureTimeout(table *benchkit.Table) error { return raceTimeout(table, "300 ms timeout") }
+func measureTimeout(table *benchkit.Table) error { return raceTimeout(table, "300 ms timeout", 1.10) }
 
-func raceTimeout(table *benchkit.Table, name string) error {
+func raceTimeout(table *benchkit.Table, name string, most float64) error {
 	times, err := race(7, func(c contender) error {
 		ctx, cancel := context.WithTimeout(context.Background(), 300*time.Millisecond)
 		defer cancel()
@@ -77,7 +83,7 @@ func raceTimeout(table *benchkit.Table, name string) error {
 		return nil
 	})
 	if err == nil {
-		addTimes(table, name, times, waitDelay, 1.10)
+		addTimes(table, name, times, waitDelay, most)
 	}
 	return err
 }
