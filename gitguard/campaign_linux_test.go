@@ -25,6 +25,8 @@ var (
 	campaignTrials    = flag.Int("campaign.trials", 20, "crashes in the campaign")
 	campaignSeed      = flag.Uint64("campaign.seed", 1, "seed of the first trial; each next one adds 1")
 	campaignBaselines = flag.Bool("campaign.baselines", false, "also crash and recover without the library")
+	campaignOnly      = flag.String("campaign.only", "", "run only the scenarios whose names contain this")
+	campaignForeign   = flag.Bool("campaign.foreign", false, "crash plain git, and recover with Exclusive and Force")
 	campaignKeep      = flag.String("campaign.keep", "", "copy each trial that fails, before and after recovery, to this directory")
 )
 
@@ -237,11 +239,11 @@ func (tr trial) baselines(r *rig) (asIs, unlocked error) {
 }
 
 func (tr trial) guarded(r *rig) error {
-	tr.interrupt(r, false)
+	tr.interrupt(r, *campaignForeign)
 	if *campaignKeep != "" {
 		copyTree(r.t, r.dir, r.root+"/crashed")
 	}
-	repo := r.open(Options{})
+	repo := r.open(Options{Exclusive: *campaignForeign})
 	if _, err := repo.Sync(r.t.Context(), tr.src); err != nil {
 		return fmt.Errorf("%w\n%s", err, stderrOf(err))
 	}
@@ -267,14 +269,17 @@ func TestCrashCampaign(t *testing.T) {
 			world: worlds[random.IntN(len(worlds))], scenario: scenarios[seed%uint64(len(scenarios))], moment: random.Float64(),
 			signal: []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM}[random.IntN(2)], wholeTree: random.IntN(2) == 0, pick: random.IntN(60),
 		}
-		tr.src.URL, tr.src.Rev, tr.src.Force = tr.source().URL, "main", tr.dirty || random.IntN(2) == 0
+		if !strings.Contains(tr.name, *campaignOnly) {
+			continue
+		}
+		tr.src.URL, tr.src.Rev, tr.src.Force = tr.source().URL, "main", tr.dirty || *campaignForeign || random.IntN(2) == 0
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			root := gitdir.RealPath(t.TempDir())
 			r := &rig{t: t, git: tr.git, env: tr.env, root: root, dir: root + "/work", logs: &logBuffer{}}
 			outcomes := [4]error{3: tr.guarded(r)}
 			if outcomes[3] != nil {
-				t.Errorf("%s, %s, %v, whole runner %v, force %v: %v\n%s", tr.git, tr.name, tr.signal, tr.wholeTree, tr.src.Force, outcomes[3], r.logs)
+				t.Errorf("%s, %s, %v, whole runner %v, force %v: %v\n%s", tr.git, tr.name, tr.signal, tr.wholeTree, tr.src.Force, outcomes[3], r.logs.events())
 				if *campaignKeep != "" {
 					copyTree(t, root, fmt.Sprint(*campaignKeep, "/", seed))
 				}

@@ -2,7 +2,6 @@ package gitguard
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,7 +23,8 @@ func (s *syncer) checkOut(ctx context.Context, commit string) error {
 		mode = "--force"
 	}
 	_, err := s.in(ctx, s.top, "checkout", "--quiet", "--no-recurse-submodules", "--detach", mode, commit, "--")
-	if err != nil && causeOf(err) != failure.LocalChanges { // a refusal has written nothing
+	lockedOut := !s.src.Force && causeOf(err).Remedy == failure.Unlock && gitdir.Exists(filepath.Join(s.top.Git, "index.lock"))
+	if err != nil && causeOf(err) != failure.LocalChanges && !lockedOut { // those two have written nothing
 		return err
 	}
 	if saveErr := s.progress.finishCheckouts(s.top); err == nil {
@@ -77,7 +77,7 @@ func (s *syncer) endOperations(ctx context.Context, t tree) error {
 		case !s.src.Force:
 			return fmt.Errorf("a %s is in progress in %s: finish or abort it, or set Source.Force", operation.name, t.dir)
 		case operation.outlasts:
-			err := s.alone(ctx, func() error {
+			err := s.alone(ctx, t.checkoutLocks(), func() error {
 				return s.discard(ctx, t.Git, path, "a "+operation.name+" was in progress")
 			})
 			if err != nil {
@@ -103,46 +103,4 @@ func (s *syncer) removeUntracked(ctx context.Context, t tree) error {
 	}
 	_, err := s.in(ctx, t, args...)
 	return err
-}
-
-var errBusy = errors.New("the repository needs a repair, which must wait")
-
-// alone runs a repair while no git is at work in the repository.
-func (s *syncer) alone(ctx context.Context, repair func() error) error {
-	lease, err := s.monopolize(ctx, s.at, waitForOthers)
-	if err != nil {
-		return err
-	}
-	if lease == nil {
-		return fmt.Errorf("%w: another command, or a process that it started, holds the lease", errBusy)
-	}
-	defer s.release(ctx, lease)
-	if git, found := s.findGits(s.at.Layout).MayHold(os.Geteuid()); found {
-		return fmt.Errorf("%w: %v", errBusy, git)
-	}
-	// The lock of a git that may be hidden is not to go with its directory.
-	report, err := s.sweep(ctx, s.at, lease)
-	if err != nil {
-		return err
-	}
-	if lock, found := firstBlocking(report.Kept); found {
-		return fmt.Errorf("%w: %s", errBusy, describeKept(lock))
-	}
-	return repair()
-}
-
-// discard removes path, which lies below top, with all that it holds.
-func (s *syncer) discard(ctx context.Context, top, path, reason string) error {
-	if !gitdir.Exists(path) {
-		return nil
-	}
-	err := removeBelow(top, path, (*os.Root).RemoveAll)
-	if err == nil {
-		s.logRepair(ctx, path, reason)
-	}
-	return err
-}
-
-func (r *Repo) logRepair(ctx context.Context, path, reason string) {
-	r.log.InfoContext(ctx, "repaired the repository", "path", path, "reason", reason)
 }

@@ -3,6 +3,7 @@ package gitguard
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +26,9 @@ var noDaemons = []string{"gc.autoDetach", "maintenance.autoDetach", "core.fsmoni
 // guardedEnv returns the environment for a git in workDir. Entries are
 // appended, since os/exec keeps the last of each name.
 func guardedEnv(base []string, at site, workDir string, c command) []string {
-	env := append(cmdutil.Unsetenv(base, redirections...),
+	const room = 16 // for what is appended
+	env := slices.DeleteFunc(append(make([]string, 0, len(base)+room), base...), isRedirection)
+	env = append(env,
 		"GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "GIT_OPTIONAL_LOCKS=0",
 		"LANGUAGE=en", // failures are told apart by their text
 	)
@@ -33,6 +36,14 @@ func guardedEnv(base []string, at site, workDir string, c command) []string {
 		env = append(env, "EDITOR=false") // the last resort, in place of vi
 	}
 	return withoutDaemons(confined(env, at, workDir, c))
+}
+
+func isRedirection(entry string) bool {
+	name, _, _ := strings.Cut(entry, "=")
+	if runtime.GOOS == "windows" {
+		name = strings.ToUpper(name)
+	}
+	return strings.HasPrefix(name, "GIT_") && slices.Contains(redirections, name)
 }
 
 // confined keeps git from walking up into a parent repository.

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/procsafe/procsafe/gitguard/internal/failure"
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 )
 
 // An Error is a failed command or Sync.
@@ -101,7 +102,7 @@ func (e *Error) blame(kept []Lock) {
 // firstBlocking skips temporary packs and objects, which are in nobody's way.
 func firstBlocking(locks []Lock) (Lock, bool) {
 	for _, lock := range locks {
-		if slices.Contains([]string{".lock", ".new", ".pid"}, filepath.Ext(lock.Path)) {
+		if gitdir.HasLockName(lock.Path) {
 			return lock, true
 		}
 	}

@@ -2,6 +2,7 @@ package gitguard
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -15,8 +16,9 @@ import (
 const (
 	// targetRef receives each fetch. Unlike FETCH_HEAD, no other command
 	// overwrites it, and it tells the next fetch what is already here.
-	targetRef = "refs/procsafe/target"
-	savedRefs = "refs/procsafe/saved/"
+	targetRef    = "refs/procsafe/target"
+	incomingRefs = "refs/procsafe/incoming/"
+	savedRefs    = "refs/procsafe/saved/"
 )
 
 // A half-made submodule would fail a fetch that recursed.
@@ -34,7 +36,12 @@ func (s *syncer) fetch(ctx context.Context) (string, error) {
 		s.logRepair(ctx, s.top.Git, "fetching everything again, since no smaller step has mended it")
 		options = append(options, "--refetch")
 	}
-	_, err := s.in(ctx, s.top, slices.Concat(fetchCommand, options, []string{"--", "origin", "+" + s.src.Rev + ":" + targetRef})...)
+	// The fetch of a Sync whose runner has died may still be on its way to targetRef.
+	ref := targetRef
+	if runs, _ := s.at.runs(); len(runs) > 0 { // an error comes again from the fetch
+		ref = incomingRefs + rand.Text()
+	}
+	_, err := s.in(ctx, s.top, slices.Concat(fetchCommand, options, []string{"--", "origin", "+" + s.src.Rev + ":" + ref})...)
 	cause := causeOf(err)
 	abbreviated := s.src.mayBeCommit() && !gitdir.IsObjectID(strings.ToLower(s.src.Rev))
 	if cause.Remedy == failure.FetchAll || abbreviated && cause == failure.UnknownRevision {
@@ -43,11 +50,23 @@ func (s *syncer) fetch(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	commit, err := s.commitOf(ctx, s.top, targetRef)
-	if commit == "" && err == nil {
+	commit, err := s.commitOf(ctx, s.top, ref)
+	switch {
+	case err == nil && commit == "":
 		err = errors.New("the revision does not name a commit")
+	case err == nil && ref != targetRef:
+		err = s.setTarget(ctx, commit)
 	}
 	return commit, err
+}
+
+// setTarget also drops every incoming ref, those of earlier Syncs included.
+func (s *syncer) setTarget(ctx context.Context, commit string) error {
+	deletions, err := s.feed(ctx, s.top, "", "for-each-ref", "--format=delete %(refname)", incomingRefs)
+	if err == nil {
+		_, err = s.feed(ctx, s.top, "update "+targetRef+" "+commit+"\n"+deletions, "update-ref", "--stdin")
+	}
+	return err
 }
 
 func (s *syncer) unshallow() []string {
@@ -73,27 +92,26 @@ func (s *syncer) searchHistory(ctx context.Context) (string, error) {
 	if !strings.HasPrefix(commit, prefix) { // none, several, or a local branch of that name
 		return "", &Error{op: "git fetch", cause: failure.UnknownRevision, Err: errors.New("no single commit has that name")}
 	}
-	_, err = s.in(ctx, s.top, "update-ref", targetRef, commit)
-	return commit, err
+	return commit, s.setTarget(ctx, commit)
 }
 
 // keepLocalCommits gives a ref to commits that were made on the detached HEAD,
 // which the checkout would leave to the garbage collector.
-func (s *syncer) keepLocalCommits(ctx context.Context) error {
+func (s *syncer) keepLocalCommits(ctx context.Context, t tree) error {
 	if s.src.Force {
 		return nil
 	}
-	head, err := s.commitOf(ctx, s.top, "HEAD")
+	head, err := s.commitOf(ctx, t, "HEAD")
 	if head == "" {
 		return err
 	}
 	for _, refs := range []string{targetRef, "refs/"} { // the usual answer first
-		if holder, err := s.in(ctx, s.top, "for-each-ref", "--count=1", "--contains", head, refs); holder != "" || err != nil {
+		if holder, err := s.in(ctx, t, "for-each-ref", "--count=1", "--contains", head, refs); holder != "" || err != nil {
 			return err
 		}
 	}
-	if _, err = s.in(ctx, s.top, "update-ref", savedRefs+head, head); err == nil {
-		s.log.InfoContext(ctx, "saved commits that no ref held", "dir", s.dir, "ref", savedRefs+head)
+	if _, err = s.in(ctx, t, "update-ref", savedRefs+head, head); err == nil {
+		s.log.InfoContext(ctx, "saved commits that no ref held", "dir", t.dir, "ref", savedRefs+head)
 	}
 	return err
 }

@@ -67,11 +67,11 @@ func holdsFiles(at site) (bool, error) {
 const volumeDirectory = "lost+found"
 
 // initialize completes the repository and points origin at the URL.
-func (s *syncer) initialize(ctx context.Context) error {
+func (s *syncer) initialize(ctx context.Context, t tree) error {
 	const urlKey, fetchKey = "remote.origin.url", "remote.origin.fetch"
 	settings := map[string][]string{}
-	if s.top.Complete() {
-		out, err := s.in(ctx, s.top, "config", "--local", "-z", "--get-regexp", `^remote\.origin\.(url|fetch)$`)
+	if t.Complete() {
+		out, err := s.in(ctx, t, "config", "--local", "-z", "--get-regexp", `^remote\.origin\.(url|fetch)$`)
 		if err != nil && exitStatus(err) != 1 {
 			return s.explainBySecondOpinion(ctx, err)
 		}
@@ -82,7 +82,7 @@ func (s *syncer) initialize(ctx context.Context) error {
 	}
 	var steps [][]string
 	// The URL is written last, so without it the first git init may not have ended.
-	if len(settings[urlKey]) == 0 && s.top.Git == filepath.Join(s.top.dir, ".git") {
+	if len(settings[urlKey]) == 0 && t.Git == filepath.Join(t.dir, ".git") {
 		steps = append(steps, []string{"init", "--quiet"})
 	}
 	if len(settings[fetchKey]) == 0 {
@@ -92,11 +92,11 @@ func (s *syncer) initialize(ctx context.Context) error {
 		steps = append(steps, []string{"config", "--local", "--replace-all", "--", urlKey, s.src.URL})
 	}
 	for _, args := range steps {
-		if _, err := s.in(ctx, s.top, args...); err != nil {
+		if _, err := s.in(ctx, t, args...); err != nil {
 			return s.explainBySecondOpinion(ctx, err)
 		}
 	}
-	return s.dropBrokenRefs(ctx, s.top)
+	return nil
 }
 
 // explainBySecondOpinion asks another command when git config fails without

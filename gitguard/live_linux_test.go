@@ -68,12 +68,7 @@ func TestEachMainLockIsKeptAliveAndHealedDead(t *testing.T) {
 		{"packed-refs", "packed-refs.lock", "", "update-ref -d refs/remotes/origin/other", func(r *rig) arm { return r.gateRef("refs/remotes/origin/other") }},
 		{"gc", "gc.pid", "", "gc", func(r *rig) arm { return r.gateRef("refs/heads/main") }},
 		{"reftable", "reftable/tables.list.lock", "[init]\ndefaultRefFormat=reftable\n", "fetch origin main:x", func(r *rig) arm { return r.gateRef("refs/heads/x") }},
-		{"shallow", "shallow.lock", "", "fetch --depth=1 origin", func(r *rig) arm {
-			return func(gate *testkit.Gate) []string {
-				r.configure("[uploadpack]\npackObjectsHook=" + r.script(r.root+"/hook", `[ -z "$GATED" ] || `+gate.Script()+`; exec "$@"`) + "\n")
-				return []string{"GATED=1"}
-			}
-		}},
+		{"shallow", "shallow.lock", "", "fetch --depth=1 origin", func(r *rig) arm { return r.gatePack }},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			eachGit(t, func(t *testing.T, r *rig) {

@@ -217,6 +217,17 @@ func TestSyncRecoversSubmodules(t *testing.T) {
 			damage()
 			r.syncTo(src, commit)
 		}
+
+		// The parent's checkout has to move a gitlink whose submodule is broken.
+		for i, damage := range []func(){func() { r.write(sub+"/.git", "") }, func() { remove(sub, module); r.write(sub+"/.git", "gitdir: "+module) }} {
+			for _, src := range []Source{src, forced(src)} {
+				t.Log(i, src.Force)
+				r.commit(r.root+"/lib", "a", rand.Text())
+				r.run(r.origin+"/libs/x.lock", "pull", "-q")
+				damage()
+				r.syncTo(src, r.commit(r.origin))
+			}
+		}
 	})
 }
 
@@ -237,4 +248,75 @@ func TestSyncDoesNotFollowASubmoduleElsewhere(t *testing.T) {
 	_, err := r.open(Options{Exclusive: true}).Sync(t.Context(), src)
 	require.ErrorContains(t, err, "leads elsewhere")
 	require.Equal(t, before, snapshot(t, victim))
+}
+
+func TestSyncRecoversInASparseCheckout(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		r.commit(r.origin, "a", "1", "gated", "1", "out/x", "1")
+		r.sync(r.source())
+		r.run(r.dir, "sparse-checkout", "set", "in")
+		commit := r.commit(r.origin, "a", "2", "gated", "2", "out/x", "2")
+		r.killDuringCheckout(r.source())
+		r.syncTo(r.source(), commit)
+		require.NoDirExists(t, r.dir+"/out")
+	})
+}
+
+func TestAnOrphanedFetchDoesNotChooseTheCommit(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "a", "1")
+	r.sync(r.source())
+	want := r.commit(r.origin, "a", "2")
+	r.run(r.origin, "branch", "wanted")
+	r.commit(r.origin, "a", "3")
+	src := r.source()
+	orphan, gate := r.hold(r.runner(job{Sync: &src}), r.gatePack)
+	require.NoError(t, orphan.cmd.Process.Kill())
+	<-orphan.done
+
+	// As the orphan would, between this Sync's fetch and its look at the result.
+	late := r.script(r.root+"/late", `G=`+r.git+`; $G "$@" && if [ "$1" = fetch ]; then $G update-ref `+targetRef+` HEAD; fi`)
+	commit, err := r.open(Options{Git: late}).Sync(t.Context(), Source{URL: src.URL, Rev: "wanted"})
+	require.NoError(t, err, stderrOf(err))
+	require.Equal(t, want, commit)
+	require.Empty(t, r.run(r.dir, "for-each-ref", incomingRefs))
+	gate.Open()
+	orphan.awaitAll()
+}
+
+func TestARepairWaitsOnlyForALockOnWhatItTouches(t *testing.T) {
+	r := oneGit(t)
+	commit := r.commit(r.origin, "a", "1")
+	r.sync(r.source())
+	for _, name := range []string{"index", "index.lock", "objects/maintenance.lock"} {
+		r.write(r.dir+"/.git/"+name, "")
+	}
+	_, err := r.open(Options{}).Sync(t.Context(), r.source())
+	require.ErrorContains(t, err, `index.lock" as unknown`)
+	require.FileExists(t, r.dir+"/.git/index")
+
+	require.NoError(t, os.Remove(r.dir+"/.git/index.lock"))
+	r.syncTo(r.source(), commit)
+}
+
+func TestSyncRecoversAHalfFetchedSubmoduleAndKeepsItsCommits(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		src, _ := r.withSubmodules()
+		r.sync(src)
+		sub := r.dir + "/libs/x.lock"
+		local := r.commit(sub, "mine", "1")
+		next := r.commit(r.root+"/lib", "a", "2")
+		r.run(r.origin+"/libs/x.lock", "pull", "-q")
+		commit := r.commit(r.origin)
+
+		v, _ := r.hold(r.runner(job{Sync: &src}), r.gateRefIn("x.lock", "refs/remotes/origin/main"))
+		v.killAll()
+		// As if the kill had come sooner: git stores the commit before its tree.
+		id := r.run(sub, "rev-parse", next+"^{tree}")
+		require.NoError(t, os.Remove(filepath.Join(r.dir, ".git/modules/libs/x.lock/objects", id[:2], id[2:])))
+
+		r.syncTo(src, commit)
+		require.NotContains(t, r.logs.String(), "fetching everything")
+		require.Equal(t, local, r.run(sub, "rev-parse", savedRefs+local))
+	})
 }

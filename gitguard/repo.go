@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/procsafe/procsafe/execx"
@@ -71,6 +72,8 @@ type Repo struct {
 	opts Options
 	log  *slog.Logger
 
+	hasTerminal func() bool
+
 	// Tests replace these.
 	patience      time.Duration
 	findGits      func(gitdir.Layout) gitproc.Sighting
@@ -102,8 +105,12 @@ func Open(dir string, opts Options) (*Repo, error) {
 	opts.Exec.Logger = cmp.Or(opts.Exec.Logger, opts.Logger)
 	return &Repo{
 		dir: dir, opts: opts, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		patience: leasePatience, beforeRemoval: func() {},
-		findGits: func(layout gitdir.Layout) gitproc.Sighting { return gitproc.Find(layout, opts.Git) },
+		hasTerminal: sync.OnceValue(hasTerminal),
+		patience:    leasePatience, beforeRemoval: func() {},
+		findGits: func(layout gitdir.Layout) gitproc.Sighting {
+			layout.Common = layout.Outermost() // a superproject's git writes in its submodules
+			return gitproc.Find(layout, opts.Git)
+		},
 	}, nil
 }
 

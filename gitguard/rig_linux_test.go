@@ -23,7 +23,9 @@ import (
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m, testkit.Helpers{"runner": playRunner, "cleaner": playCleaner}) }
+func TestMain(m *testing.M) {
+	testkit.Main(m, testkit.Helpers{"runner": playRunner, "cleaner": playCleaner})
+}
 
 // A job is what a runner process does: a Sync, if there is one, and then commands.
 type job struct {
@@ -208,7 +210,7 @@ func forced(src Source) Source { src.Force = true; return src }
 func (r *rig) sync(src Source) string {
 	r.t.Helper()
 	commit, err := r.open(Options{}).Sync(r.t.Context(), src)
-	require.NoError(r.t, err, "%s\n%s", stderrOf(err), r.logs)
+	require.NoError(r.t, err, "%s\n%s", stderrOf(err), r.logs.events())
 	return commit
 }
 
@@ -296,4 +298,10 @@ func onLog(text string, fn func()) *slog.Logger {
 			fn()
 		}
 	}), nil))
+}
+
+// events leaves out the Debug lines.
+func (b *logBuffer) events() string {
+	lines := strings.SplitAfter(b.String(), "\n")
+	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, "level=DEBUG") }), "")
 }

@@ -81,8 +81,13 @@ func (r *Repo) prepare(ctx context.Context, at site, cmd *exec.Cmd, c command) e
 	} else if absolute, err := filepath.Abs(cmd.Dir); err == nil && absolute != at.dir {
 		workDir = gitdir.RealPath(absolute)
 	}
-	cmd.Env = guardedEnv(cmd.Environ(), at, workDir, c)
-	leaveTerminal(cmd)
+	if cmd.Env == nil {
+		cmd.Env = append(os.Environ(), "PWD="+workDir)
+	}
+	cmd.Env = guardedEnv(cmd.Env, at, workDir, c)
+	if cmd.SysProcAttr == nil && r.hasTerminal() {
+		cmd.SysProcAttr = withoutTerminal() // ssh would ask there, whatever git is told
+	}
 	if at.hasRepository() {
 		return r.cleanIfDue(ctx, at)
 	}

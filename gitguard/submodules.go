@@ -143,7 +143,7 @@ func (s *syncer) mendSubmodule(ctx context.Context, parent tree, sub submodule) 
 	case !usable && !gitdir.Exists(sub.Git) && (len(files) == 0 || !s.src.Force && !gitdir.Exists(gitfile)):
 		return nil
 	}
-	return s.alone(ctx, func() error { return s.resetSubmodule(ctx, parent, sub, usable) })
+	return s.alone(ctx, []string{sub.Git}, func() error { return s.resetSubmodule(ctx, parent, sub, usable) })
 }
 
 // isCloned reports whether the clone got as far as a commit.
@@ -164,7 +164,7 @@ func (s *syncer) isCloned(ctx context.Context, sub submodule) (bool, error) {
 	if head == "" && err == nil && gitdir.Exists(filepath.Join(sub.Git, "index")) && !s.src.Force {
 		return true, nil // it has been used, and may hold someone's commits
 	}
-	return head != "" && !(s.refetch && s.src.Force), err
+	return head != "" && !s.reclone, err
 }
 
 func (s *syncer) resetSubmodule(ctx context.Context, parent tree, sub submodule, usable bool) error {
@@ -212,5 +212,11 @@ func (s *syncer) readySubmodule(ctx context.Context, sub submodule) error {
 	} else if err := s.restoreObjects(ctx, sub.tree); err != nil {
 		return err
 	}
-	return s.beginCheckout(ctx, sub.tree, sub.commit)
+	if err := s.beginCheckout(ctx, sub.tree, sub.commit); err != nil {
+		return err
+	}
+	if s.progress.Checkouts[sub.name].From == "" { // HEAD stays, or there is none to lose
+		return nil
+	}
+	return s.keepLocalCommits(ctx, sub.tree)
 }

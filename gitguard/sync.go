@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -75,9 +76,11 @@ type syncer struct {
 	at       site
 	top      tree
 	progress *progress
+	topDone  bool // so a failure is a submodule's
 
 	// What has been tried. Each repair is tried once.
 	tried   []failure.Remedy
+	reclone bool // the submodules
 	suspect bool // git has met a damaged index, ref or object
 	refetch bool
 }
@@ -87,6 +90,10 @@ type tree struct {
 	gitdir.Layout
 	dir  string
 	name string // relative to the top, with slashes
+}
+
+func (t tree) checkoutLocks() []string {
+	return []string{filepath.Join(t.Git, "index.lock"), filepath.Join(t.Git, "HEAD.lock")}
 }
 
 // attempt climbs from one repair to the next for as long as the failure calls for one.
@@ -104,8 +111,12 @@ func (s *syncer) attempt(ctx context.Context) (string, error) {
 
 // converge can be cut off at any point, and then run again.
 func (s *syncer) converge(ctx context.Context) (string, error) {
-	for _, step := range []func(context.Context) error{s.cleanAll, s.mendTop, s.initialize, s.keepLocalCommits} {
-		if err := step(ctx); err != nil {
+	s.topDone = false
+	if err := s.cleanAll(ctx); err != nil {
+		return "", err
+	}
+	for _, step := range []func(context.Context, tree) error{s.mend, s.initialize, s.dropBrokenRefs, s.keepLocalCommits} {
+		if err := step(ctx, s.top); err != nil {
 			return "", err
 		}
 	}
@@ -116,7 +127,7 @@ func (s *syncer) converge(ctx context.Context) (string, error) {
 	if err == nil {
 		err = s.checkOut(ctx, commit)
 	}
-	if err == nil && s.src.Submodules {
+	if s.topDone = err == nil; s.topDone && s.src.Submodules {
 		err = s.updateSubmodules(ctx, s.top)
 	}
 	return commit, err
@@ -131,8 +142,10 @@ func (s *syncer) escalate(ctx context.Context, err error) bool {
 	remedy := failed.cause.Remedy
 	again := slices.Contains(s.tried, remedy)
 	switch {
-	case remedy == failure.Mend && again && !s.refetch:
+	case remedy == failure.Mend && again && !s.topDone && !s.refetch:
 		s.refetch = true
+	case remedy == failure.Mend && again && s.topDone && !s.reclone && s.src.Force:
+		s.reclone = true
 	case again:
 		return false
 	case remedy == failure.Unlock && failed.cleaned:

@@ -2,6 +2,8 @@
 
 package gitguard
 
-import "os/exec"
+import "syscall"
 
-func leaveTerminal(*exec.Cmd) {}
+func hasTerminal() bool { return false }
+
+func withoutTerminal() *syscall.SysProcAttr { return nil }

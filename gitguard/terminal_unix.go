@@ -2,19 +2,14 @@
 
 package gitguard
 
-import (
-	"os/exec"
-	"syscall"
-)
+import "syscall"
 
-// leaveTerminal gives the command a session of its own if this process has a
-// terminal. Ssh would ask its questions there, whatever git is told.
-func leaveTerminal(cmd *exec.Cmd) {
-	if cmd.SysProcAttr != nil {
-		return
-	}
-	if fd, err := syscall.Open("/dev/tty", syscall.O_RDONLY|syscall.O_CLOEXEC|syscall.O_NONBLOCK, 0); err == nil {
+func hasTerminal() bool {
+	fd, err := syscall.Open("/dev/tty", syscall.O_RDONLY|syscall.O_CLOEXEC|syscall.O_NONBLOCK, 0)
+	if err == nil {
 		_ = syscall.Close(fd) // nothing was written
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	}
+	return err == nil
 }
+
+func withoutTerminal() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }

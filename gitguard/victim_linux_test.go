@@ -72,6 +72,7 @@ func signal(p proctable.Process, sig syscall.Signal) bool {
 }
 
 // killAll ends the tree as the end of a pod does: nothing gets to react.
+// Unlike testkit.KillTree, it also reaches the orphans of a runner that has died.
 func (v *victim) killAll() {
 	for members := v.members(); len(members) > 0; members = v.members() {
 		for _, member := range members {
@@ -111,12 +112,21 @@ func (r *rig) gateSmudge(gate *testkit.Gate) []string {
 }
 
 // gateRef holds a transaction on the ref still while it has its locks.
-func (r *rig) gateRef(ref string) func(*testkit.Gate) []string {
+func (r *rig) gateRef(ref string) func(*testkit.Gate) []string { return r.gateRefIn("*", ref) }
+
+// gateRefIn holds it only in a work tree whose name matches.
+func (r *rig) gateRefIn(pattern, ref string) func(*testkit.Gate) []string {
 	return func(gate *testkit.Gate) []string {
 		hooks := r.t.TempDir()
-		r.script(hooks+"/reference-transaction", `if grep -q ' `+ref+`$' && [ "$1" = prepared ]; then `+gate.Script()+`; fi`)
+		r.script(hooks+"/reference-transaction", `case $PWD in */`+pattern+`) ;; *) exit ;; esac; if grep -q ' `+ref+`$' && [ "$1" = prepared ]; then `+gate.Script()+`; fi`)
 		return configEnv("core.hooksPath", hooks)
 	}
+}
+
+// gatePack holds a fetch still, in the remote that is about to send its pack.
+func (r *rig) gatePack(gate *testkit.Gate) []string {
+	r.configure("[uploadpack]\npackObjectsHook=" + r.script(r.root+"/hook", `[ -z "$GATED" ] || `+gate.Script()+`; exec "$@"`) + "\n")
+	return []string{"GATED=1"}
 }
 
 func configEnv(pairs ...string) []string {

@@ -80,7 +80,9 @@ var rules = []struct {
 	{Cause{"the remote cannot be reached", None},
 		`Failed to connect|Couldn't connect|Could not connect|Connection (refused|timed out)|unable to (access '|connect to|look up)|No route to host|Network is unreachable|Operation too slow`},
 
-	{Cause{"the index is damaged", Mend}, `index file (corrupt|smaller than expected)|bad index file|index uses .* extension|unknown index entry format`},
+	{Cause{"the remote reported an error", None}, `fatal: remote error: |Could not read from remote repository|RPC failed`},
+
+	{Cause{"the index is damaged", Mend}, `(?m)^(error|fatal): .*(index file (corrupt|smaller than expected)|bad index file|unknown index entry format)`},
 	{Corrupt,
 		`(?m)^(error|fatal): .*(bad object|bad tree object|is corrupt|object file .* is empty|unable to read (tree|sha1 file|[0-9a-f]{40})|invalid object|missing (blob|tree|commit) object` +
 			`|did not send all necessary objects|unresolved deltas|reference broken|Could not (read|parse object) '?[0-9a-f]{40}|reference is not a tree|unable to (unpack|parse commit)|inflate: )`},

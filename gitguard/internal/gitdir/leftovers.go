@@ -131,10 +131,16 @@ func (p *place) classify(entry fs.DirEntry) (temporary, ok bool) {
 	if base, isPIDFile := strings.CutSuffix(name, pidSuffix); isPIDFile {
 		name = base + ".lock"
 	}
-	if strings.Contains(name, ".") && matchesAny(p.locks, name) {
+	if HasLockName(name) && matchesAny(p.locks, name) {
 		return false, true
 	}
 	return true, matchesAny(p.temporaries, name)
+}
+
+// HasLockName tells the name of a lock from that of a temporary file, or of most others.
+func HasLockName(name string) bool {
+	ext := filepath.Ext(name)
+	return ext == ".lock" || ext == ".new" || ext == ".pid"
 }
 
 func matchesAny(patterns []string, name string) bool {

@@ -1,0 +1,107 @@
+package gitguard
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+)
+
+const (
+	// baseRef stands in for a lost ref, so that the next fetch is not a full one.
+	baseRef = "refs/procsafe/base"
+
+	// unbornBranch is where a lost HEAD points until the checkout.
+	unbornBranch = "refs/heads/procsafe-unborn"
+
+	reflogDepth = 32 // how far back to look for a commit that is still there
+)
+
+// dropBrokenRefs deals with whatever names an object that is gone, since any
+// one such ref fails every fetch.
+func (s *syncer) dropBrokenRefs(ctx context.Context, t tree) error {
+	if !s.progress.Incomplete[t.name] {
+		return nil
+	}
+	refs, err := s.listRefs(ctx, t)
+	if err != nil {
+		return err
+	}
+	past, worktrees := gitdir.PastValues(t.Git, "HEAD", reflogDepth), gitdir.WorktreeHeads(t.Layout)
+	missing, err := s.missingOf(ctx, t, slices.Concat(slices.Collect(maps.Values(refs)), slices.Collect(maps.Values(worktrees)), past))
+	if err != nil {
+		return err
+	}
+	var broken []string
+	for _, name := range slices.Sorted(maps.Keys(refs)) {
+		if missing[refs[name]] {
+			s.logRepair(ctx, t.Git, name+" named the object "+refs[name]+", which is gone")
+			broken = append(broken, name)
+		}
+	}
+	for _, args := range refRepairs(broken, slices.DeleteFunc(past, func(commit string) bool { return missing[commit] })) {
+		if _, err := s.in(ctx, t, args...); err != nil {
+			return err
+		}
+	}
+	for entry, object := range worktrees {
+		if err == nil && missing[object] && entry != t.Git && !gitdir.LockedByUser(entry) {
+			err = s.alone(ctx, []string{entry}, func() error {
+				return s.discard(ctx, t.Common, entry, "its HEAD names an object that is gone")
+			})
+		}
+	}
+	return err
+}
+
+// refRepairs returns the commands for the broken refs, given the earlier HEADs
+// that are still there.
+func refRepairs(broken, past []string) (commands [][]string) {
+	if len(broken) > 0 && len(past) > 0 {
+		commands = append(commands, []string{"update-ref", baseRef, past[0]})
+	}
+	for _, name := range broken {
+		switch {
+		case len(past) > 0 && name == baseRef:
+		case len(past) > 0 && name == "HEAD":
+			commands = append(commands, []string{"update-ref", "--no-deref", name, past[0]})
+		case name == "HEAD":
+			commands = append(commands, []string{"symbolic-ref", name, unbornBranch})
+		default:
+			commands = append(commands, []string{"update-ref", "--no-deref", "-d", name})
+		}
+	}
+	return commands
+}
+
+// listRefs maps each ref, and HEAD, to its object. It reads no object.
+func (s *syncer) listRefs(ctx context.Context, t tree) (map[string]string, error) {
+	out, err := s.in(ctx, t, "for-each-ref", "--format=%(refname) %(objectname)")
+	if err != nil {
+		return nil, err
+	}
+	refs := map[string]string{}
+	for line := range strings.Lines(out) {
+		name, object, _ := strings.Cut(strings.TrimSpace(line), " ")
+		refs[name] = object
+	}
+	if head, err := s.in(ctx, t, "rev-parse", "--quiet", "--verify", "HEAD"); err == nil {
+		refs["HEAD"] = head
+	} else if exitStatus(err) != 1 {
+		return nil, err
+	}
+	return refs, nil
+}
+
+func (s *syncer) missingOf(ctx context.Context, t tree, objects []string) (map[string]bool, error) {
+	missing := map[string]bool{}
+	out, err := s.feed(ctx, t, strings.Join(objects, "\n"), "cat-file", "--batch-check")
+	for line := range strings.Lines(out) {
+		if object, ok := strings.CutSuffix(line, " missing\n"); ok {
+			missing[object] = true
+		}
+	}
+	return missing, err
+}
