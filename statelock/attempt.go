@@ -45,7 +45,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 	if err := c.begin(ctx, a); err != nil {
 		return false, err
 	}
-	defer a.slot.Release()
+	defer func() { _ = a.slot.Release() }() // for a panic, or a journal that cannot be reached
 	c.looks++
 	c.execute(ctx, a)
 	c.report.Result, c.report.ReleaseFailed = a.result, a.found.ReleaseFailed

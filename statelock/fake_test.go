@@ -153,6 +153,14 @@ func (f *fake) audit() (entries []journal.Entry) {
 	return entries
 }
 
+func (f *fake) hasNoRecords() {
+	for _, file := range f.journalFiles("runs.json") {
+		records, err := os.ReadFile(file)
+		require.NoError(f.t, err)
+		require.Empty(f.t, string(records))
+	}
+}
+
 func (f *fake) journalFiles(pattern string) []string {
 	files, err := filepath.Glob(filepath.Join(f.journal, "states", "*", pattern))
 	require.NoError(f.t, err)

@@ -40,7 +40,7 @@ func TestDeadRunsLockIsAuditedThenReleased(t *testing.T) {
 	require.Equal(t, journal.Released, entries[2].Event)
 	require.Equal(t, []string{"state", "dead", lock.Who, "kubernetes", "gone"},
 		[]string{entries[1].State, entries[1].Lock.ID, entries[1].Lock.Who, entries[1].Evidence.Backend, entries[1].Evidence.Holder})
-	require.Empty(t, f.journalFiles("runs.json"))
+	f.hasNoRecords()
 }
 
 func TestRunIsJournaledBeforeItStarts(t *testing.T) {
@@ -334,5 +334,5 @@ func TestBadInputStartsNothing(t *testing.T) {
 	require.True(t, report.Result.Canceled)
 
 	require.Empty(t, f.calls())
-	require.Empty(t, f.journalFiles("runs.json"))
+	f.hasNoRecords()
 }

@@ -102,7 +102,7 @@ func (l *Ledger) Save() error {
 	}
 	if len(l.Runs) == 0 && len(l.Resolved) == 0 {
 		// If a power loss brings it back, its runs look killed, as they might be.
-		if err := os.Remove(l.state.ledgerPath()); !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Truncate(l.state.ledgerPath(), 0); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return nil
@@ -112,6 +112,11 @@ func (l *Ledger) Save() error {
 	data, err := json.Marshal(l.contents)
 	if err != nil {
 		return err
+	}
+	// An empty file, the usual case, has nothing to lose to a torn write, and
+	// filling it waits for the disk once where a rename waits twice.
+	if info, err := os.Lstat(l.state.ledgerPath()); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		return appendLine(l.state.ledgerPath(), data)
 	}
 	return atomicfile.Write(l.state.ledgerPath(), append(data, '\n'), fileMode)
 }
