@@ -116,7 +116,8 @@ func (a *attempt) survey(ledger *journal.Ledger) {
 	for _, run := range ledger.Runs {
 		if run.Live() {
 			noteBusy(run.Started)
-		} else {
+		}
+		if run.Over() {
 			a.endedBefore = append(a.endedBefore, run.ID)
 		}
 	}
@@ -136,7 +137,7 @@ func (c *call) execute(ctx context.Context, a *attempt) {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		c.beat(beating, a.record)
+		c.beat(beating, a.record, journal.Heartbeat)
 	}()
 	defer func() {
 		stop()
@@ -146,8 +147,8 @@ func (c *call) execute(ctx context.Context, a *attempt) {
 	a.ending = a.run(ctx, a.slot.File())
 }
 
-func (c *call) beat(ctx context.Context, record journal.Run) {
-	ticker := time.NewTicker(journal.Heartbeat)
+func (c *call) beat(ctx context.Context, record journal.Run, interval time.Duration) {
+	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
 		select {

@@ -3,11 +3,15 @@ package statelock
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
+
+// maxSigns keeps a reason readable.
+const maxSigns = 3
 
 // A scene is all that this host knows about who holds a lock. Its methods are
 // pure.
@@ -27,23 +31,29 @@ type finding struct {
 }
 
 func (s scene) weigh() finding {
-	for _, run := range s.runs {
-		// Whatever its Who: a wrapper may run the tool under another name.
-		if run.Live() && samePlace(run.Place, s.place) && mayPrecede(run.Started, s.lock) {
-			return finding{Evidence: Evidence{Holder: Alive},
-				source: fmt.Sprintf("the run of %s, or a process that it started, is still running", stamp(run.Started))}
-		}
-	}
-	for _, user := range s.users {
-		if mayPrecede(user.Started, s.lock) {
-			return finding{Evidence: Evidence{Holder: Alive}, source: fmt.Sprintf("process %d is working on this state", user.PID)}
-		}
+	if signs := s.signsOfLife(); len(signs) > 0 {
+		return finding{Evidence: Evidence{Holder: Alive}, source: strings.Join(signs[:min(len(signs), maxSigns)], "; ")}
 	}
 	if s.lock.Who == "" || s.lock.Created.IsZero() {
 		return finding{Evidence: Evidence{StateComplete: s.lock.Operation == "" && s.allHarmless()},
 			source: "the error does not say who took the lock, or when"}
 	}
 	return s.weighEndedRuns()
+}
+
+func (s scene) signsOfLife() (signs []string) {
+	for _, run := range s.runs {
+		// Whatever its Who: a wrapper may run the tool under another name.
+		if run.Live() && samePlace(run.Place, s.place) && mayPrecede(run.Started, s.lock) {
+			signs = append(signs, fmt.Sprintf("the run of %s, or a process that it started, is still running", stamp(run.Started)))
+		}
+	}
+	for _, user := range s.users {
+		if mayPrecede(user.Started, s.lock) {
+			signs = append(signs, fmt.Sprintf("process %d is working on this state", user.PID))
+		}
+	}
+	return signs
 }
 
 func (s scene) weighEndedRuns() finding {

@@ -49,6 +49,10 @@ type Run struct {
 // Live reports whether the run still held its slot when that was last tried.
 func (r Run) Live() bool { return r.Ended.IsZero() }
 
+// Over reports whether the tool can no longer ask for the lock, even if a daemon
+// that it started keeps the run [Run.Live].
+func (r Run) Over() bool { return !r.Live() || r.Outcome == Complete || r.Outcome == Interrupted }
+
 func (r *Run) end(now time.Time) {
 	r.Ended = r.Seen
 	if r.Outcome == Unrecorded {

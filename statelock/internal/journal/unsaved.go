@@ -43,7 +43,7 @@ func (l *Ledger) Rescue(ctx context.Context, dir string) error {
 		return err
 	}
 	for i := range l.Runs {
-		if !l.Runs[i].Live() {
+		if l.Runs[i].Over() {
 			l.Runs[i].Dir = ""
 		}
 	}
