@@ -117,4 +117,3 @@ func confined(t *testing.T, each ...string) bool {
 	}
 	return false
 }
-
