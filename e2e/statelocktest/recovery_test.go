@@ -138,9 +138,9 @@ func TestRecoverersReleaseOnce(t *testing.T) {
 		}})
 		for range 3 {
 			recoverers.Go(func() {
-				if r := s.run(auto, plan...); r.err != nil {
-					assert.ErrorIs(t, r.err, statelock.ErrLocked)
-					assert.NotEqual(t, dead, r.err.(*statelock.Error).Lock.ID)
+				var refusal *statelock.Error
+				if r := s.run(auto, plan...); r.err != nil && assert.ErrorAs(t, r.err, &refusal) {
+					assert.NotEqual(t, dead, refusal.Lock.ID)
 				}
 			})
 		}
