@@ -1,0 +1,13 @@
+// Package procsafe is the front page of a library for services that run git and
+// Terraform. With it, a tool that is killed, timed out or run in parallel leaves
+// nothing broken behind. The code is in five packages, each useful alone:
+//
+//   - [github.com/procsafe/procsafe/execx] stops a whole process tree gracefully.
+//   - [github.com/procsafe/procsafe/lockfile] has fair, cancellable file locks.
+//   - [github.com/procsafe/procsafe/gitguard] heals repositories after a crash.
+//   - [github.com/procsafe/procsafe/cachedir] shares providers between parallel inits.
+//   - [github.com/procsafe/procsafe/statelock] releases the state lock of a dead run.
+//
+// A lock is removed only on evidence that its holder is gone. When unsure, the
+// library refuses and says why.
+package procsafe
