@@ -32,11 +32,11 @@ var (
 
 // A scenario is work to interrupt, with the library and without.
 type scenario struct {
-	name, start string
-	src         Source     // without its URL
-	commands    [][]string // without the library
-	syncs       bool       // with the library, it is a Sync and not the commands
-	dirty       bool       // it leaves files that only Force may remove
+	name, from string
+	src        Source     // without its URL
+	commands   [][]string // without the library
+	syncs      bool       // with the library, it is a Sync and not the commands
+	dirty      bool       // it leaves files that only Force may remove
 }
 
 func words(lines ...string) (commands [][]string) {
@@ -47,19 +47,19 @@ func words(lines ...string) (commands [][]string) {
 }
 
 var scenarios = []scenario{
-	{name: "clone", start: "empty", syncs: true, commands: words("clone -q URL .")},
-	{name: "fetch", start: "behind", commands: words("fetch -q --prune origin")},
-	{name: "shallow fetch", start: "shallow", src: Source{Depth: 1}, syncs: true,
+	{name: "clone", from: "empty", syncs: true, commands: words("clone -q URL .")},
+	{name: "fetch", from: "behind", commands: words("fetch -q --prune origin")},
+	{name: "shallow fetch", from: "shallow", src: Source{Depth: 1}, syncs: true,
 		commands: words("fetch -q --depth=1 origin main", "checkout -qf --detach FETCH_HEAD")},
-	{name: "checkout", start: "fetched", syncs: true, commands: words("checkout -qf --detach origin/main")},
-	{name: "reset", start: "fetched", dirty: true, commands: words("reset -q --hard origin/main")},
-	{name: "clean", start: "littered", dirty: true, commands: words("clean -qffdx")},
-	{name: "submodule clone", start: "fetched", src: Source{Submodules: true}, syncs: true,
+	{name: "checkout", from: "fetched", syncs: true, commands: words("checkout -qf --detach origin/main")},
+	{name: "reset", from: "fetched", dirty: true, commands: words("reset -q --hard origin/main")},
+	{name: "clean", from: "littered", dirty: true, commands: words("clean -qffdx")},
+	{name: "submodule clone", from: "fetched", src: Source{Submodules: true}, syncs: true,
 		commands: words("checkout -qf --detach origin/main", "submodule -q update --init --recursive --force")},
-	{name: "submodule update", start: "recursive", src: Source{Submodules: true}, syncs: true,
+	{name: "submodule update", from: "recursive", src: Source{Submodules: true}, syncs: true,
 		commands: words("fetch -q origin", "checkout -qf --detach origin/main", "submodule -q update --init --recursive --force")},
-	{name: "gc", start: "fetched", commands: words("gc -q")},
-	{name: "worktree add", start: "fetched", commands: words("worktree add -q --detach ../linked origin/main")},
+	{name: "gc", from: "fetched", commands: words("gc -q")},
+	{name: "worktree add", from: "fetched", commands: words("worktree add -q --detach ../linked origin/main")},
 }
 
 // A world is one git with an upstream, and the states that trials start from.
@@ -128,7 +128,7 @@ func copyTree(t *testing.T, from, to string) {
 
 // crash reports false if the work ended before the signal could be sent.
 func (tr trial) crash(r *rig, plain bool, after time.Duration) (hit bool, took time.Duration) {
-	copyTree(r.t, tr.root+"/"+tr.scenario.start, r.dir)
+	copyTree(r.t, tr.root+"/"+tr.from, r.dir)
 	require.NoError(r.t, os.RemoveAll(r.root+"/linked"))
 	j := job{Plain: plain, Sync: &tr.src}
 	if plain || !tr.syncs {

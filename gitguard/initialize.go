@@ -66,24 +66,25 @@ func holdsFiles(at site) (bool, error) {
 // volumeDirectory is at the top of a fresh ext4 volume, and belongs to root.
 const volumeDirectory = "lost+found"
 
+const urlKey, fetchKey = "remote.origin.url", "remote.origin.fetch"
+
 // initialize completes the repository and points origin at the URL.
 func (s *syncer) initialize(ctx context.Context, t tree) error {
-	const urlKey, fetchKey = "remote.origin.url", "remote.origin.fetch"
+	// By file, since git does not answer for a repository that lacks a part.
+	out, err := s.in(ctx, t, "config", "--file", filepath.Join(t.Common, "config"), "-z", "--get-regexp",
+		`^(remote\.origin\.(url|fetch)|extensions\.(refstorage|objectformat))$`)
+	if err != nil && exitStatus(err) != 1 {
+		return err
+	}
 	settings := map[string][]string{}
-	if t.Complete() {
-		out, err := s.in(ctx, t, "config", "--local", "-z", "--get-regexp", `^remote\.origin\.(url|fetch)$`)
-		if err != nil && exitStatus(err) != 1 {
-			return s.explainBySecondOpinion(ctx, err)
-		}
-		for _, entry := range splitZ(out) {
-			key, value, _ := strings.Cut(entry, "\n")
-			settings[key] = append(settings[key], value)
-		}
+	for _, entry := range splitZ(out) {
+		key, value, _ := strings.Cut(entry, "\n")
+		settings[key] = append(settings[key], value)
 	}
 	var steps [][]string
 	// The URL is written last, so without it the first git init may not have ended.
-	if len(settings[urlKey]) == 0 && t.Git == filepath.Join(t.dir, ".git") {
-		steps = append(steps, []string{"init", "--quiet"})
+	if (len(settings[urlKey]) == 0 || !t.Complete()) && t.Git == filepath.Join(t.dir, ".git") {
+		steps = append(steps, initCommand(settings))
 	}
 	if len(settings[fetchKey]) == 0 {
 		steps = append(steps, []string{"config", "--local", "--replace-all", fetchKey, "+refs/heads/*:refs/remotes/origin/*"})
@@ -97,6 +98,22 @@ func (s *syncer) initialize(ctx context.Context, t tree) error {
 		}
 	}
 	return nil
+}
+
+// initCommand keeps the formats of a repository that has lost its HEAD. Git
+// would take it for a new one, and apply its defaults.
+func initCommand(settings map[string][]string) []string {
+	args := []string{"init", "--quiet"}
+	if len(settings[urlKey]) > 0 {
+		args = append([]string{"-c", "init.defaultRefFormat=files", "-c", "init.defaultObjectFormat=sha1"}, args...)
+	}
+	for _, format := range settings["extensions.refstorage"] {
+		args = append(args, "--ref-format="+format)
+	}
+	for _, format := range settings["extensions.objectformat"] {
+		args = append(args, "--object-format="+format)
+	}
+	return args
 }
 
 // explainBySecondOpinion asks another command when git config fails without
@@ -114,7 +131,7 @@ func (s *syncer) explainBySecondOpinion(ctx context.Context, err error) error {
 // Git init has to choose one before the remote is known.
 func (s *syncer) adoptSHA256(ctx context.Context) bool {
 	objects, err := s.in(ctx, s.top, "cat-file", "--batch-all-objects", "--batch-check")
-	if err != nil || objects != "" || gitdir.Exists(filepath.Join(s.top.Common, "reftable")) {
+	if err != nil || objects != "" || s.top.HasReftable() {
 		return false
 	}
 	if _, err = s.in(ctx, s.top, "config", "--local", "core.repositoryformatversion", "1"); err == nil {

@@ -125,7 +125,9 @@ func (r *rig) transact(cmd *exec.Cmd) (finish func()) {
 	v := r.start(cmd)
 	fmt.Fprint(stdin, "start\nupdate refs/heads/held HEAD\nprepare\n")
 	replies := bufio.NewScanner(stdout)
-	require.True(r.t, replies.Scan() && replies.Scan())
+	for range 2 {
+		require.True(r.t, replies.Scan())
+	}
 	return func() {
 		fmt.Fprint(stdin, "commit\n")
 		require.NoError(r.t, stdin.Close())

@@ -2,7 +2,6 @@ package gitguard
 
 import (
 	"context"
-	"path/filepath"
 	"strings"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
@@ -33,19 +32,20 @@ func (s *syncer) mend(ctx context.Context, t tree) error {
 }
 
 func (s *syncer) mendOne(ctx context.Context, t tree, damage gitdir.Damage) error {
-	if damage.Kind != gitdir.BadIndex && damage.Kind != gitdir.HalfWorktree && !s.progress.Incomplete[t.name] {
+	losesObjects := damage.Kind == gitdir.BadHead || damage.Kind == gitdir.BadRef || damage.Kind == gitdir.BadObject
+	if losesObjects && !s.progress.Incomplete[t.name] {
 		s.progress.Incomplete[t.name] = true // first: the removal hides that anything was lost
 		if err := s.progress.save(); err != nil {
 			return err
 		}
 	}
 	switch damage.Kind {
-	case gitdir.BadIndex:
+	case gitdir.BadIndex, gitdir.StubHead:
 		return s.discard(ctx, t.Git, damage.Path, string(damage.Kind))
 	case gitdir.BadHead:
 		value := "ref: " + unbornBranch
-		if gitdir.Exists(filepath.Join(t.Common, "reftable")) {
-			value = "ref: refs/heads/.invalid" // a placeholder: the tables hold HEAD
+		if t.HasReftable() {
+			value = gitdir.PlaceholderHead
 		} else if past := gitdir.PastValues(t.Git, "HEAD", 1); len(past) > 0 {
 			value = past[0]
 		}

@@ -320,3 +320,15 @@ func TestSyncRecoversAHalfFetchedSubmoduleAndKeepsItsCommits(t *testing.T) {
 		require.Equal(t, local, r.run(sub, "rev-parse", savedRefs+local))
 	})
 }
+
+func TestSyncCompletesACloneThatHasNoRefStore(t *testing.T) {
+	r := oneGit(t)
+	commit := r.commit(r.origin, "a", "1")
+	if _, err := r.try(r.root, "init", "-q", "--ref-format=reftable", r.dir); err != nil {
+		t.Skip("this git has no reftable")
+	}
+	r.run(r.dir, "remote", "add", "origin", r.source().URL)
+	require.NoError(t, os.RemoveAll(r.dir+"/.git/reftable"))
+	require.NoError(t, os.Remove(r.dir+"/.git/refs/heads"))
+	r.syncTo(r.source(), commit)
+}

@@ -151,7 +151,7 @@ func (s *syncer) isCloned(ctx context.Context, sub submodule) (bool, error) {
 	if !sub.Complete() {
 		return false, nil
 	}
-	if err := s.mend(ctx, sub.tree); err != nil {
+	if err := s.mend(ctx, sub.tree); err != nil || !sub.Complete() {
 		return false, err
 	}
 	if err := s.dropBrokenRefs(ctx, sub.tree); err != nil {

@@ -256,3 +256,14 @@ func TestSyncInALinkedWorkTree(t *testing.T) {
 		require.NoError(t, r.check(r.dir, first))
 	})
 }
+
+func TestSyncRefusesAnotherUsersRepository(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		r.clone()
+		repo := r.open(Options{Env: []string{"GIT_TEST_ASSUME_DIFFERENT_OWNER=1"}})
+		for _, url := range []string{r.source().URL, r.origin} {
+			_, err := repo.Sync(t.Context(), forced(Source{URL: url}))
+			require.ErrorContains(t, err, "belongs to another user")
+		}
+	})
+}

@@ -14,7 +14,7 @@ import (
 func Of(path string) (Stamp, error) {
 	var stat unix.Stat_t
 	err := unix.Lstat(path, &stat)
-	for err == unix.EINTR { //nolint:errorlint // a bare errno
+	for err == unix.EINTR {
 		err = unix.Lstat(path, &stat)
 	}
 	if err != nil {

@@ -21,10 +21,18 @@ type Kind string
 const (
 	BadIndex     Kind = "the index is empty or cut short"
 	BadHead      Kind = "HEAD is empty or names nothing"
+	StubHead     Kind = "a clone ended before it had set up its refs"
 	BadRef       Kind = "the ref is empty or names nothing"
 	BadObject    Kind = "the object file is empty or cut short"
 	HalfWorktree Kind = "the work tree entry is half-made"
 )
+
+// PlaceholderHead is what the file HEAD holds when reftables hold the real
+// one, and in a clone that has no refs yet.
+const PlaceholderHead = "ref: refs/heads/.invalid"
+
+// HasReftable reports whether the repository keeps its refs in reftables.
+func (l Layout) HasReftable() bool { return Exists(filepath.Join(l.Common, "reftable")) }
 
 // Damage is something in a git directory that git cannot get past by itself.
 type Damage struct {
@@ -39,6 +47,8 @@ func FindDamage(l Layout, deep bool) ([]Damage, error) {
 	finder.index(l.Git)
 	if head := filepath.Join(l.Git, "HEAD"); Exists(head) && holdsNoRef(head) {
 		finder.add(BadHead, head)
+	} else if ReadLine(head) == PlaceholderHead && !l.HasReftable() {
+		finder.add(StubHead, head) // git init makes no ref store where it finds a HEAD
 	}
 	for _, dir := range finder.subdirs(l.Common) {
 		switch filepath.Base(dir) {
