@@ -16,7 +16,6 @@ type claim struct {
 	opts   Options
 	side   *sideFile
 	handle handle
-	depth  int // see mayJoinReaders
 	draft  draft
 }
 
@@ -44,7 +43,7 @@ func (c *claim) lock(wait bool) (bool, error) {
 	}
 }
 
-func (c *claim) writeRecord() { c.draft = c.side.write(newRecord(c.opts, c.depth)) }
+func (c *claim) writeRecord() { c.draft = c.side.write(newRecord(c.opts)) }
 
 func (c *claim) tryOnce() (*Lock, error) {
 	locked, err := c.lock(false)

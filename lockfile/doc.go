@@ -10,10 +10,10 @@
 // # Order
 //
 // Waiters are served in the order of their arrival, so a waiting writer keeps
-// later readers out. There are two exceptions. A waiter whose process is
-// stopped is passed over after about half a second. And since a reader may be
-// nested inside another that the writer waits for, a reader that has waited
-// for three seconds may join those that are still inside.
+// later readers out. Only a waiter whose process is stopped is passed over,
+// after about half a second. As with [sync.RWMutex], a reader must therefore
+// not wait for a second shared lock on the same file: a writer may have come
+// between them.
 //
 // # Files
 //

@@ -54,7 +54,6 @@ const (
 type record struct {
 	Holder
 	Shared bool
-	Depth  int // see mayJoinReaders
 }
 
 // storedRecord keeps the format apart from the API.
@@ -64,20 +63,19 @@ type storedRecord struct {
 	Purpose string `json:"purpose"`
 	Written int64  `json:"written"`
 	Shared  bool   `json:"shared"`
-	Depth   int    `json:"depth"`
 }
 
-func newRecord(opts Options, depth int) record {
+func newRecord(opts Options) record {
 	host, _ := os.Hostname() // advisory
 	purpose := opts.Purpose
 	if len(purpose) > maxPurposeSize {
 		purpose = strings.ToValidUTF8(purpose[:maxPurposeSize], "")
 	}
-	return record{Holder{os.Getpid(), host, purpose, time.Now()}, opts.Shared, depth}
+	return record{Holder{os.Getpid(), host, purpose, time.Now()}, opts.Shared}
 }
 
 func (r record) encode() []byte {
-	body, _ := json.Marshal(storedRecord{r.PID, r.Host, r.Purpose, r.Since.UnixNano(), r.Shared, r.Depth}) // cannot fail
+	body, _ := json.Marshal(storedRecord{r.PID, r.Host, r.Purpose, r.Since.UnixNano(), r.Shared}) // cannot fail
 	return fmt.Appendf(nil, "%08x %s\n", crc32.ChecksumIEEE(body), body)
 }
 
@@ -88,7 +86,7 @@ func decodeRecord(data []byte) (record, bool) {
 	if string(sum) != fmt.Sprintf("%08x", crc32.ChecksumIEEE(body)) || json.Unmarshal(body, &s) != nil {
 		return record{}, false
 	}
-	return record{Holder{s.PID, s.Host, s.Purpose, time.Unix(0, s.Written)}, s.Shared, s.Depth}, true
+	return record{Holder{s.PID, s.Host, s.Purpose, time.Unix(0, s.Written)}, s.Shared}, true
 }
 
 func recordOffset(index int64) int64 { return headerSize + index*recordSize }

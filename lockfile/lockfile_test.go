@@ -164,16 +164,6 @@ func TestCancelledWriterAdmitsReaders(t *testing.T) {
 	require.NoError(t, probe(path, shared))
 }
 
-func TestNestedReaderPassesWaitingWriter(t *testing.T) {
-	t.Parallel()
-	path := tempLock(t)
-	outer := hold(t, path, shared)
-	writer := enqueue(t, path, exclusive)
-	inner := enqueue(t, path, shared).await(t)
-	require.NoError(t, errors.Join(inner.Release(), outer.Release()))
-	writer.await(t)
-}
-
 func TestContentIsNeverChanged(t *testing.T) {
 	path, past := tempLock(t), time.Unix(1e9, 0)
 	require.NoError(t, os.WriteFile(path, []byte("precious"), 0o444))

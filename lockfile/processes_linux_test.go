@@ -2,6 +2,7 @@ package lockfile_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -138,10 +139,10 @@ func TestWriterKeepsItsPlaceWhileItWaits(t *testing.T) {
 	outer := hold(t, path, shared)
 	writer := start(t, "waiting", path)
 
-	began := time.Now()
-	inner := enqueue(t, path, shared).await(t)
-	require.GreaterOrEqual(t, time.Since(began), 3*time.Second, "only as a nested reader may it pass")
-	require.NoError(t, inner.Release())
+	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second) // many times the life of a ticket
+	defer cancel()
+	_, err := lockfile.Acquire(ctx, path, shared)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.NoError(t, outer.Release())
 	writer.expect(t, "held")
 }

@@ -58,11 +58,8 @@ func (r *request) lockFile() (*Lock, error) {
 	if lock != nil || err != nil {
 		return lock, err
 	}
-	if r.opts.Shared {
-		w.shortcut = func() (*Lock, error) { return r.tryAsNested(site) }
-	}
-	if lock, err := w.reachFront(); lock != nil || err != nil {
-		return lock, err
+	if err := w.reachFront(); err != nil {
+		return nil, err
 	}
 	return w.lockAtFront(site)
 }
@@ -87,22 +84,6 @@ func (r *request) tryUnlessQueued(site site) (*Lock, error) {
 		claim.side.close()
 		return nil, nil
 	}
-	return claim.tryOnce()
-}
-
-// tryAsNested lets a reader pass the queue if it may be what the holders
-// are waiting for.
-func (r *request) tryAsNested(site site) (*Lock, error) {
-	now := time.Now()
-	if now.Sub(r.started) < nestedPatience {
-		return nil, nil
-	}
-	depth, ok := mayJoinReaders(site.holders(), r.started, now)
-	if !ok {
-		return nil, nil
-	}
-	claim := newClaim(site, r.opts)
-	claim.depth = depth
 	return claim.tryOnce()
 }
 

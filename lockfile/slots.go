@@ -70,7 +70,7 @@ func (s slots) lockAny() (*Lock, error) {
 	if lock != nil || err != nil {
 		return lock, err
 	}
-	if _, err := w.reachFront(); err != nil {
+	if err := w.reachFront(); err != nil {
 		return nil, err
 	}
 	for {

@@ -12,10 +12,6 @@ const (
 	// since a new one may be about to write its record.
 	handOverTime = 5 * time.Millisecond
 
-	// shortcutPause is how often a waiter that is not the head of its lane
-	// wakes, to try its shortcut.
-	shortcutPause = 500 * time.Millisecond
-
 	// abandonedPause is how often the head tries the lock while it waits
 	// behind a cancelled flock, which may want more than it does.
 	abandonedPause = 10 * time.Millisecond
@@ -28,7 +24,6 @@ type waiter struct {
 	lane      *lane
 	openQueue func() *sideFile
 	holders   func() []record
-	shortcut  func() (*Lock, error) // if set, is tried now and then while others are ahead
 
 	place   *list.Element // in the lane
 	turn    chan struct{} // closed at the head of the lane
@@ -69,39 +64,27 @@ func (w *waiter) leave() {
 	w.lane.done()
 }
 
-// reachFront waits until nobody is ahead. It returns a lock only if the
-// shortcut gave one.
-func (w *waiter) reachFront() (*Lock, error) {
+// reachFront waits until nobody is ahead.
+func (w *waiter) reachFront() error {
 	for !isClosed(w.turn) {
-		if _, lock, err := w.pauseInQueue(w.turn, shortcutPause); lock != nil || err != nil {
-			return lock, err
+		if _, err := w.pause(w.turn, time.Hour); err != nil { // there is no ticket to renew yet
+			return err
 		}
 	}
 	w.queue = w.openQueue()
 	w.ticket, w.ahead = w.queue.takeTicket(w.opts.Shared)
 	for len(w.ahead) > 0 {
 		i, gone := w.lane.watchOne(w.queue, w.ahead)
-		isGone, lock, err := w.pauseInQueue(gone, beat)
-		if lock != nil || err != nil {
-			return lock, err
+		isGone, err := w.pause(gone, beat)
+		if err != nil {
+			return err
 		}
 		if isGone || !w.queue.stillWaiting(w.ahead[i]) {
 			w.ahead = slices.Delete(w.ahead, i, i+1)
 			w.ahead = slices.DeleteFunc(w.ahead, func(t ticket) bool { return !w.queue.stillWaiting(t) })
 		}
 	}
-	return nil, nil
-}
-
-func (w *waiter) pauseInQueue(event <-chan struct{}, limit time.Duration) (bool, *Lock, error) {
-	happened, err := w.pause(event, limit)
-	if happened || err != nil || w.shortcut == nil {
-		return happened, nil, err
-	}
-	w.lane.mu.Lock()
-	defer w.lane.mu.Unlock()
-	lock, err := w.shortcut()
-	return false, lock, err
+	return nil
 }
 
 // lockAtFront waits for the holders to leave.
