@@ -26,7 +26,7 @@ func newClaim(site site, opts Options) *claim {
 	if opts.Inherit {
 		c.handle = &inheritable{path: site.file}
 	} else {
-		c.handle = private{flock.New(site.file, flock.SetFlag(openFlags))}
+		c.handle = newPrivate(site.file)
 	}
 	return c
 }
@@ -76,7 +76,7 @@ func (c *claim) lockedFile() (fs.FileInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || identify(c.site.file, info) != c.site.id {
+	if !c.site.is(info) {
 		return nil, ErrReplaced
 	}
 	return info, verifyIdentity(c.site.path, info)
@@ -103,6 +103,8 @@ type handle interface {
 // private is a lock that no child inherits. Each has a Flock of its own, since
 // goroutines that share one do not exclude each other.
 type private struct{ flock *flock.Flock }
+
+func newPrivate(path string) private { return private{flock.New(path, flock.SetFlag(openFlags))} }
 
 func (p private) lock(shared, wait bool) (bool, error) {
 	switch {

@@ -16,9 +16,15 @@ type lane struct {
 	// mu is held across short system calls too, so that a crowd of
 	// goroutines does not become a crowd of threads.
 	mu        sync.Mutex
-	turns     list.List               // of chan struct{}; the first is closed
+	turns     list.List               // of turn
 	abandoned chan struct{}           // closed when a cancelled flock has ended
 	watches   map[int64]chan struct{} // by ticket; closed when it is gone
+}
+
+// A turn is a waiter's place in a lane.
+type turn struct {
+	come   chan struct{} // closed at the head
+	shared bool
 }
 
 var lanes struct {
@@ -66,8 +72,19 @@ func (l *lane) dequeue(place *list.Element) {
 	wasHead := l.turns.Front() == place
 	l.turns.Remove(place)
 	if next := l.turns.Front(); wasHead && next != nil {
-		close(next.Value.(chan struct{}))
+		close(next.Value.(turn).come)
 	}
+}
+
+func (l *lane) hasWaiter(matches func(shared bool) bool) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for place := l.turns.Front(); place != nil; place = place.Next() {
+		if matches(place.Value.(turn).shared) {
+			return true
+		}
+	}
+	return false
 }
 
 // abandon drops claim once the call that is blocked on it has returned.

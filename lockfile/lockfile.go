@@ -32,8 +32,9 @@ type Options struct {
 	Shared bool
 
 	// NoWait fails with an error that matches [ErrLocked] instead of
-	// waiting. It fails only while somebody holds the lock: in a conflicting
-	// mode, or shared with a writer waiting for it.
+	// waiting. It does not pass those who wait, so a reader is also refused
+	// while a writer waits for other readers. A lock that is just changing
+	// hands can keep it for a few milliseconds, and at worst for 250.
 	NoWait bool
 
 	// Inherit makes [Lock.File] available for exec.Cmd.ExtraFiles. The lock

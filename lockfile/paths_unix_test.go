@@ -6,6 +6,8 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -109,4 +111,21 @@ func TestRetargetedLinkIsAReplacement(t *testing.T) {
 	require.NoError(t, os.Remove(link))
 	require.NoError(t, os.Symlink("two", link))
 	require.ErrorIs(t, lock.Check(), lockfile.ErrReplaced)
+}
+
+// The waiters of a removed file must not be in the way of an unrelated file
+// that is given its inode number, as ext4 does at once.
+func TestReusedInodeIsAnotherLock(t *testing.T) {
+	path := tempLock(t)
+	old := hold(t, path, exclusive)
+	for range 3 {
+		enqueue(t, path, exclusive)
+	}
+	require.NoError(t, os.Remove(path))
+	hold(t, path, exclusive)
+	require.ErrorIs(t, old.Release(), lockfile.ErrReplaced)
+	for i := range 200 {
+		hold(t, path+strconv.Itoa(i), lockfile.Options{OnWait: func(lockfile.Holder) { t.Fatal("waited for a new lock") }})
+		runtime.Gosched()
+	}
 }

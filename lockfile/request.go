@@ -58,7 +58,7 @@ func (r *request) lockFile() (*Lock, error) {
 	if lock != nil || err != nil {
 		return lock, err
 	}
-	if err := w.reachFront(); err != nil {
+	if err := w.reachFront(site); err != nil {
 		return nil, err
 	}
 	return w.lockAtFront(site)

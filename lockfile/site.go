@@ -1,6 +1,7 @@
 package lockfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,6 +30,27 @@ type site struct {
 type fileID struct {
 	device, inode uint64
 	slots         int // for the queue of AcquireSlot
+}
+
+func (s site) is(file fs.FileInfo) bool {
+	return file.Mode().IsRegular() && identify(s.file, file) == s.id
+}
+
+// pin opens the file, so that no other can be given its inode number.
+func (s site) pin() (*os.File, error) {
+	file, err := os.OpenFile(s.file, openFlags, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, ErrReplaced
+	}
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && s.is(info) {
+		return file, nil
+	}
+	_ = file.Close() // nothing was written
+	return nil, cmp.Or(err, ErrReplaced)
 }
 
 func (s site) openSide() *sideFile { return openSideFile(s.file, s.id.inode, s.log) }

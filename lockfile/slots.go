@@ -45,22 +45,28 @@ func (s slots) slotPath(i int) string {
 	return s.path + string(os.PathSeparator) + "slot-" + strconv.Itoa(i)
 }
 
-func (s slots) lockAny() (*Lock, error) {
+// locateQueue returns the first slot, and the id of the lane. Each n has its
+// own queue: a caller must not wait behind one that may use fewer slots.
+func (s slots) locateQueue() (site, fileID, error) {
 	first, err := locate(s.slotPath(0), s.opts.logger())
+	id := first.id
+	id.slots = s.n
+	return first, id, err
+}
+
+func (s slots) openQueue() *sideFile {
+	return openSideFile(s.path+string(os.PathSeparator)+"slots", uint64(s.n), s.opts.logger())
+}
+
+func (s slots) lockAny() (*Lock, error) {
+	first, id, err := s.locateQueue()
 	if err != nil {
 		return nil, err
 	}
-	// Each n has its own queue: a caller must not wait behind one that may
-	// use fewer slots.
-	id := first.id
-	id.slots = s.n
-	openQueue := func() *sideFile {
-		return openSideFile(s.path+string(os.PathSeparator)+"slots", uint64(s.n), s.opts.logger())
-	}
-	w := newWaiter(s.request, id, openQueue, s.holders)
+	w := newWaiter(s.request, id, s.openQueue, s.holders)
 	defer w.leave()
 	lock, err := w.tryOrEnqueue(func() (*Lock, error) {
-		queue := openQueue()
+		queue := s.openQueue()
 		defer queue.close()
 		if len(queue.waiting()) > 0 {
 			return nil, nil
@@ -70,7 +76,7 @@ func (s slots) lockAny() (*Lock, error) {
 	if lock != nil || err != nil {
 		return lock, err
 	}
-	if err := w.reachFront(); err != nil {
+	if err := w.reachFront(first); err != nil {
 		return nil, err
 	}
 	for {
@@ -84,6 +90,13 @@ func (s slots) lockAny() (*Lock, error) {
 }
 
 func (s slots) lockAnyNow() (*Lock, error) {
+	_, id, err := s.locateQueue()
+	if err != nil {
+		return nil, err
+	}
+	if !s.yield(func() bool { return s.wouldOvertake(id, s.openQueue()) }, s.anyIsFree) {
+		return nil, refusal(ErrLocked, s.holders())
+	}
 	lock, err := s.tryEach(func(site site) (*Lock, error) {
 		lock, err := s.lockNow(site)
 		if errors.Is(err, ErrLocked) {
@@ -117,6 +130,15 @@ func (s slots) tryEach(try func(site) (*Lock, error)) (*Lock, error) {
 		return nil, ErrReentrant
 	}
 	return nil, nil
+}
+
+func (s slots) anyIsFree() bool {
+	for i := range s.n {
+		if site, err := find(s.slotPath(i), s.opts.logger()); err != nil || site.isFree() {
+			return true // what is missing is free, and tryEach reports other errors
+		}
+	}
+	return false
 }
 
 func (s slots) holders() []record {

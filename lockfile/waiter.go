@@ -3,6 +3,7 @@ package lockfile
 import (
 	"container/list"
 	"log/slog"
+	"os"
 	"slices"
 	"time"
 )
@@ -27,7 +28,8 @@ type waiter struct {
 
 	place   *list.Element // in the lane
 	turn    chan struct{} // closed at the head of the lane
-	queue   *sideFile     // open from then on
+	pinned  *os.File      // from then on, or an unrelated file could come to share the lane
+	queue   *sideFile
 	ticket  ticket
 	ahead   []ticket
 	unknown bool // a first look found no holder to announce
@@ -49,7 +51,7 @@ func (w *waiter) tryOrEnqueue(try func() (*Lock, error)) (*Lock, error) {
 		}
 	}
 	w.turn = make(chan struct{})
-	w.place = w.lane.turns.PushBack(w.turn)
+	w.place = w.lane.turns.PushBack(turn{w.turn, w.opts.Shared})
 	if empty {
 		close(w.turn)
 	}
@@ -61,15 +63,21 @@ func (w *waiter) leave() {
 	if w.place != nil {
 		w.lane.dequeue(w.place)
 	}
+	if w.pinned != nil {
+		_ = w.pinned.Close() // nothing was written
+	}
 	w.lane.done()
 }
 
-// reachFront waits until nobody is ahead.
-func (w *waiter) reachFront() error {
+// reachFront waits until nobody is ahead. The lane is named after site.
+func (w *waiter) reachFront(site site) (err error) {
 	for !isClosed(w.turn) {
 		if _, err := w.pause(w.turn, time.Hour); err != nil { // there is no ticket to renew yet
 			return err
 		}
+	}
+	if w.pinned, err = site.pin(); err != nil {
+		return err
 	}
 	w.queue = w.openQueue()
 	w.ticket, w.ahead = w.queue.takeTicket(w.opts.Shared)
