@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
+	"math"
 	"slices"
 	"time"
 
@@ -16,12 +16,13 @@ const lead = 2 * time.Millisecond
 
 // handOff times from one process's call to unlock until another's lock returns.
 func (b *bench) handOff() error {
-	random := rand.New(rand.NewPCG(1, 1))
 	samples, err := sample(b.rounds, func(peer peer) ([]time.Duration, error) {
 		return withTeam(peer, b.path(peer), 2, func(t team) (times []time.Duration, err error) {
-			for len(times) < 50 {
-				// The release falls anywhere in a poller's interval.
-				hold, start := 2*lead+time.Duration(random.Int64N(int64(pollInterval))), now()+lead
+			for try := 0.0; len(times) < 50; try++ {
+				// The releases are spread evenly over a poller's interval: at
+				// random, its median would vary by a tenth from run to run.
+				_, phase := math.Modf(try * math.Phi)
+				hold, start := 2*lead+time.Duration(phase*float64(pollInterval)), now()+lead
 				results, err := t.do(job{From: start, Hold: hold}, job{From: start + lead, Hold: time.Millisecond})
 				if err != nil {
 					return nil, err
