@@ -14,7 +14,14 @@ import (
 const (
 	slotPause     = 2 * time.Millisecond
 	slotPauseEach = 250 * time.Microsecond // keeps the cost level as n grows
+	slotPauseLong = 25 * time.Millisecond
 )
+
+// slotPauseAfter grows with the wait, so that a long one costs little
+// processor time and is prolonged by about a hundredth at most.
+func slotPauseAfter(waited time.Duration, n int) time.Duration {
+	return min(max(slotPause+time.Duration(n)*slotPauseEach, min(waited/100, slotPauseLong)), beat)
+}
 
 // AcquireSlot takes one of n exclusive locks in dir, so that at most n
 // callers, in all processes, hold one at a time. It creates dir if it is
@@ -79,11 +86,11 @@ func (s slots) lockAny() (*Lock, error) {
 	if err := w.reachFront(first); err != nil {
 		return nil, err
 	}
-	for {
+	for atFront := time.Now(); ; {
 		if lock, err := s.tryEach(s.try); lock != nil || err != nil {
 			return lock, err
 		}
-		if _, err := w.pause(nil, min(slotPause+time.Duration(s.n)*slotPauseEach, beat)); err != nil {
+		if _, err := w.pause(nil, slotPauseAfter(time.Since(atFront), s.n)); err != nil {
 			return nil, err
 		}
 	}

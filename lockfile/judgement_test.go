@@ -3,6 +3,7 @@ package lockfile
 import (
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -18,4 +19,11 @@ func TestTicketsSurviveTheirEncoding(t *testing.T) {
 			require.False(t, mine.validAt((renewed+missedBeats)%beatCycle))
 		}
 	}
+}
+
+func TestSlotPause(t *testing.T) {
+	require.Equal(t, 3*time.Millisecond, slotPauseAfter(0, 4))
+	require.Equal(t, 10*time.Millisecond, slotPauseAfter(time.Second, 4))
+	require.Equal(t, 25*time.Millisecond, slotPauseAfter(time.Hour, 4))
+	require.Equal(t, beat, slotPauseAfter(0, 10000), "the ticket must be renewed")
 }
