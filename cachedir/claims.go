@@ -38,7 +38,7 @@ type claim struct {
 }
 
 func (a *attempt) wantFor(need need, seeds []seed) (want, bool) {
-	if !a.shares() || !a.canBeServed(need) {
+	if a.isHelper || !a.shares() || !a.canBeServed(need) {
 		return want{}, false
 	}
 	w := want{name: need.name}
@@ -100,42 +100,45 @@ func (a *attempt) wantsForModules() (wants []want) {
 // wanted. It holds nothing while it waits, so one stalled download never makes
 // a chain of waiters.
 func (a *attempt) claimAndSeed(ctx context.Context) error {
-	for round := 0; ; round++ {
+	for planted := false; !planted; {
 		var busy *claim
-		err := a.store.WithoutPrune(ctx, func(ctx context.Context) error {
-			for {
-				seeds, wants := a.survey(ctx)
-				took, blocked, err := a.claims.tryFor(ctx, wants, a.claimOptions())
-				if busy = blocked; busy != nil || err != nil {
-					return err
-				}
-				// A new claim's last holder may have published since the survey.
-				if !took {
-					a.plant(ctx, seeds)
-					return nil
-				}
+		err := a.store.WithoutPrune(ctx, func(ctx context.Context) (err error) {
+			seeds, wants := a.survey(ctx)
+			var took bool
+			took, busy, err = a.claims.tryFor(ctx, wants, a.claimOptions())
+			// A new claim's last holder may have published since the survey.
+			if planted = !took && busy == nil && err == nil; planted {
+				a.plant(ctx, seeds)
 			}
+			return err
 		})
-		if busy == nil || err != nil {
+		switch {
+		case err != nil:
 			return err
+		case busy != nil:
+			if err := a.await(ctx, *busy); err != nil {
+				return err
+			}
+			a.forecast = a.recall(a.forecast.config)
+		case !planted:
+			a.prefetch(ctx)
 		}
-		a.claims.releaseAll()
-		if round > 0 {
-			// Two inits that each hold what the other lacks must not swap for ever.
-			time.Sleep(rand.N(2 * time.Millisecond))
-		}
-		if err := a.await(ctx, *busy); err != nil {
-			return err
-		}
-		a.forecast = a.recall(a.forecast.config)
 	}
+	return nil
 }
 
 func (a *attempt) claimOptions() lockfile.Options {
 	return lockfile.Options{Purpose: "init in " + a.inv.Dir}
 }
 
+// await gives up all claims, and returns with the busy one.
 func (a *attempt) await(ctx context.Context, busy claim) error {
+	if len(a.claims.held) > 0 {
+		a.claims.releaseAll()
+		// Two inits that each hold what the other lacks must not swap for ever.
+		time.Sleep(rand.N(2 * time.Millisecond))
+	}
+	a.store.Mark(busy.awaitedMark())
 	opts, waited := a.waitOptions(ctx, "waiting for another init to fetch a provider", slog.String("provider", busy.subject))
 	defer waited()
 	opts.Purpose = a.claimOptions().Purpose

@@ -63,6 +63,9 @@ type job struct {
 	report   Report
 	toolName *string // as the lock file's header has it, once a run has shown it
 	repaired []cause
+
+	prefetched bool
+	isHelper   bool // of a prefetch, whose init holds the claims
 }
 
 func (c *Cache) init(ctx context.Context, newTool func() tool) (Report, error) {

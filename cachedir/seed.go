@@ -105,25 +105,30 @@ func (a *attempt) lessonsFor(pkg store.Package, before []string) ([]store.Lesson
 	if !a.replays() {
 		return nil, time.Time{}
 	}
-	lessons, learnt := a.store.Lessons(pkg, a.settings.Key, before)
-	lessons = slices.DeleteFunc(lessons, a.isOtherTools)
-	if len(lessons) > 0 || len(before) == 0 {
-		return lessons, learnt
+	// A zip that matched some of the hashes matches all of them together.
+	for _, taught := range slices.CompactFunc([][]string{before, zipHashes(before), nil}, slices.Equal) {
+		lessons, learnt := a.store.Lessons(pkg, a.settings.Key, taught)
+		lessons = slices.DeleteFunc(lessons, func(lesson store.Lesson) bool {
+			vouched := len(taught) > 0 || len(before) == 0 || vouches(before, lesson.Added, pkg.Digest.H1())
+			return a.isOtherTools(lesson) || !vouched || len(providerlock.Without(lesson.Added, before)) == 0
+		})
+		if len(lessons) > 0 {
+			return lessons, learnt
+		}
 	}
-	lessons, learnt = a.store.Lessons(pkg, a.settings.Key, nil)
-	return slices.DeleteFunc(lessons, func(lesson store.Lesson) bool {
-		return a.isOtherTools(lesson) || !carriesOver(lesson.Added, before, pkg.Digest.H1())
-	}), learnt
+	return nil, time.Time{}
 }
 
-// carriesOver reports whether what an install added to an empty entry is also
-// missing from, and right for, an entry with the hashes before. They must vouch
-// for the package: by its h1, or by every zh, one of which is its zip's.
-func carriesOver(added, before []string, h1 string) bool {
-	isZip := func(hash string) bool { return strings.HasPrefix(hash, "zh:") }
-	missing := providerlock.Without(added, before)
-	vouched := slices.Contains(before, h1) || slices.ContainsFunc(added, isZip) && !slices.ContainsFunc(missing, isZip)
-	return vouched && len(missing) > 0
+// vouches reports whether a lock file's hashes would let a package be installed
+// for which a real install recorded those others: they have its h1, or every
+// zh, one of which is its zip's.
+func vouches(hashes, recorded []string, h1 string) bool {
+	zips := zipHashes(recorded)
+	return slices.Contains(hashes, h1) || len(zips) > 0 && len(providerlock.Without(zips, hashes)) == 0
+}
+
+func zipHashes(hashes []string) []string {
+	return slices.DeleteFunc(slices.Clone(hashes), func(hash string) bool { return !strings.HasPrefix(hash, "zh:") })
 }
 
 // isOtherTools reports a lesson that is known not to be this tool's. Terraform
@@ -133,12 +138,18 @@ func (a *attempt) isOtherTools(lesson store.Lesson) bool {
 		return lesson.Tool != *a.toolName
 	}
 	program := a.tool.program()
+	guess := guessTool(program)
+	return guess != "" && lesson.Tool != guess && lesson.Program != program
+}
+
+// guessTool reads a name such as terraform1.5.7. It returns "" for any other.
+func guessTool(program string) string {
 	for _, name := range []string{"tofu", "terraform"} {
-		if strings.Contains(program, name) {
-			return lesson.Tool != name && lesson.Program != program
+		if strings.HasPrefix(program, name) {
+			return name
 		}
 	}
-	return false
+	return ""
 }
 
 // plant links the seeds into the stage, and readies the workspace for them.

@@ -45,7 +45,7 @@ type watcher struct {
 
 func (a *attempt) watch(ctx context.Context) *watcher {
 	w := &watcher{attempt: a, stop: func() {}, installing: map[string]bool{}}
-	if len(a.claims.wants) == 0 {
+	if len(a.claims.wants) == 0 && !a.isHelper {
 		return w
 	}
 	quit := make(chan struct{})
