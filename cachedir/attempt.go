@@ -125,7 +125,7 @@ func (a *attempt) runInStage(ctx context.Context, owner store.Key) (failed *fail
 	watcher := a.watch(ctx)
 	defer watcher.stop()
 	a.report.Attempts++
-	return a.tool.run(ctx, a.environment(), watcher.onLine), nil
+	return a.tool.run(ctx, a.environment(), watcher.output), nil
 }
 
 // environment overrides whatever the tool would inherit. The variable for the

@@ -10,7 +10,6 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/execx"
-	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -23,8 +22,11 @@ type Options struct {
 
 	// Exec says how the tool is stopped. Fields that are unset come from
 	// [execx.TerraformOptions]. Timeout is per attempt and starts with the
-	// tool. Of these, [Cache.InitFunc] uses Timeout and Kill, which end the
-	// context that it gives to run.
+	// tool. Unless Grace is set, a tool that is still installing a provider 2
+	// seconds after a cancel or a timeout is killed.
+	//
+	// [Cache.InitFunc] uses only Timeout and Kill, which end the context that
+	// it gives to run.
 	Exec execx.Options
 
 	// Retry says how often an init is tried; its first wait defaults to 2
@@ -63,7 +65,6 @@ type Cache struct {
 // in one subdirectory and leaves the rest alone, so dir can be a plain plugin
 // cache as well. A cache of a newer format is refused.
 func Open(dir string, opts Options) (*Cache, error) {
-	opts.Exec = tfcli.ExecOptions(opts.Exec)
 	opts.Exec.Logger = cmp.Or(opts.Exec.Logger, opts.Logger)
 	opts.Retry.Initial = cmp.Or(opts.Retry.Initial, firstWait)
 	log := cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))

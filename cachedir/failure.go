@@ -80,9 +80,11 @@ var (
 )
 
 // statusPattern matches an HTTP status as the tools, go-getter and git word it.
-// A bare number could be a port or a line.
+// A bare number could be a port or a line. OpenTofu gives up on such a status
+// without naming it, and names every other cause after a colon.
 const statusPattern = `(?:429 Too Many Requests|500 Internal Server Error|502 Bad Gateway|503 Service (?:Temporarily )?Unavailable|504 Gateway Time-?out)` +
-	`|(?:response code|returned error|status(?: ?code)?|HTTP(?:/[\d.]+)?|returned from \S+|request to \S+)[:=]? ?(?:429|50[0234])\b`
+	`|(?:response code|returned error|status(?: ?code)?|HTTP(?:/[\d.]+)?|returned from \S+|request to \S+)[:=]? ?(?:429|50[0234])\b` +
+	`|giving up after \d+ attempt\(s\)(?:[^:]|$)`
 
 // rules are tried in order: one permanent cause dooms a retry, whatever else
 // went wrong.

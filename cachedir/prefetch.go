@@ -37,6 +37,7 @@ func (a *attempt) prefetch(ctx context.Context) {
 		return
 	}
 	a.prefetched = true
+	a.log.DebugContext(ctx, "fetching providers side by side", "providers", addresses)
 	var (
 		mu      sync.Mutex
 		running sync.WaitGroup

@@ -5,32 +5,25 @@ import (
 	"errors"
 	"io"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/procsafe/procsafe/execx"
-	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/internal/tfdiag"
 )
 
-const (
-	outputLimit = 64 << 10
-	// progressLineLimit holds any line about a provider's installation.
-	progressLineLimit = 2 << 10
-)
+const outputLimit = 64 << 10
 
 // A tool is one run of terraform or tofu that has not started yet.
 type tool interface {
 	invocation() (tfcli.Invocation, error)
 	// program is the base name of the executable, or "" if it is not known.
 	program() string
-	// run returns nil if the init succeeded. It passes the tool's standard
-	// output to onLine, if it can see it.
-	run(ctx context.Context, env map[string]string, onLine func(string)) *failure
+	// run returns nil if the init succeeded. It shows the tool's output to seen,
+	// if it can.
+	run(ctx context.Context, env map[string]string, seen *progress) *failure
 	// abandon frees what run would have.
 	abandon()
 }
@@ -71,84 +64,6 @@ func errorText(diagnostics []tfdiag.Diagnostic, output string) string {
 	return strings.Join(texts, "\n")
 }
 
-// A command is the tool of Init.
-type command struct {
-	cmd     *exec.Cmd
-	opts    execx.Options
-	started bool
-}
-
-func (c *command) invocation() (tfcli.Invocation, error) {
-	if c.cmd == nil {
-		return tfcli.Invocation{}, errors.New("newCmd returned nil")
-	}
-	inv, err := tfcli.FromCmd(c.cmd)
-	if err == nil && (inv.Subcommand != "init" || c.cmd.Args[1] == "-c") {
-		err = errors.New(`the command is not "TOOL [-chdir=DIR] init ...": run a shell or another wrapper through InitFunc`)
-	}
-	return inv, err
-}
-
-func (c *command) program() string { return filepath.Base(c.cmd.Path) }
-
-func (c *command) run(ctx context.Context, env map[string]string, onLine func(string)) *failure {
-	c.cmd.Env = c.cmd.Environ()
-	for name, value := range env {
-		if value == "" {
-			c.cmd.Env = cmdutil.Unsetenv(c.cmd.Env, name)
-		} else {
-			c.cmd.Env = cmdutil.Setenv(c.cmd.Env, name, value)
-		}
-	}
-	output := execx.NewCapture(outputLimit)
-	var stdout, stderr lockedCollector
-	observe := func(errs io.Writer) io.Writer {
-		return io.MultiWriter(output, errs, execx.Lines(progressLineLimit, func(line string, _ bool) { onLine(line) }))
-	}
-	untap, err := cmdutil.Tap(c.cmd, observe(&stdout), observe(&stderr))
-	var result execx.Result
-	if err == nil {
-		c.started = true
-		result, err = execx.Run(ctx, c.cmd, c.opts)
-		untap()
-	}
-	if err == nil {
-		return nil
-	}
-	failed := newFailure(ctx, err, output.String(), errorText(append(stderr.errors(), stdout.errors()...), output.String()))
-	failed.detail = err.Error()
-	if result.TimedOut || result.Canceled {
-		failed.stoppedBy(err)
-	}
-	return failed
-}
-
-// abandon closes the caller's pipes, as a Start that fails does.
-func (c *command) abandon() {
-	if c.cmd != nil && !c.started && c.cmd.Process == nil {
-		c.cmd.Err = errors.New("cachedir: the init was given up before it started")
-		_ = c.cmd.Start() // returns Err
-	}
-}
-
-// A lockedCollector can be read while a blocked writer still has it.
-type lockedCollector struct {
-	mu        sync.Mutex
-	collector tfdiag.Collector
-}
-
-func (l *lockedCollector) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.collector.Write(p)
-}
-
-func (l *lockedCollector) errors() []tfdiag.Diagnostic {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.collector.Errors())
-}
-
 // A function is the tool of InitFunc.
 type function struct {
 	ws      Workspace
@@ -171,7 +86,7 @@ func (f function) invocation() (tfcli.Invocation, error) {
 func (function) program() string { return "" }
 func (function) abandon()        {}
 
-func (f function) run(ctx context.Context, env map[string]string, _ func(string)) *failure {
+func (f function) run(ctx context.Context, env map[string]string, _ *progress) *failure {
 	if f.timeout != 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, f.timeout)

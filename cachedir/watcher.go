@@ -2,8 +2,6 @@ package cachedir
 
 import (
 	"context"
-	"maps"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -11,7 +9,6 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/tfdiag"
 )
 
 const (
@@ -29,22 +26,17 @@ const (
 	silencePatience = 10 * time.Second
 )
 
-var progressPattern = regexp.MustCompile(`\b(Installing|Installed|Using)(?: provider version:| previously-installed)? (\S+/\S+) v\d`)
-
 // A watcher follows a running tool for an init that others may be waiting for.
 // It hashes each download while the tool goes on to the next, and gives up
 // claims as soon as they serve nobody. Until stop, it owns claims and hashed.
 type watcher struct {
 	*attempt
-	stop func()
-
-	mu         sync.Mutex
-	lines      int64
-	installing map[string]bool // by name: true while it lasts, false once done
+	output *progress
+	stop   func()
 }
 
 func (a *attempt) watch(ctx context.Context) *watcher {
-	w := &watcher{attempt: a, stop: func() {}, installing: map[string]bool{}}
+	w := &watcher{attempt: a, output: newProgress(), stop: func() {}}
 	if len(a.claims.wants) == 0 && !a.isHelper {
 		return w
 	}
@@ -56,18 +48,6 @@ func (a *attempt) watch(ctx context.Context) *watcher {
 		running.Wait()
 	}
 	return w
-}
-
-func (w *watcher) onLine(line string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.lines++
-	if !strings.Contains(line, "Install") && !strings.Contains(line, "Using") {
-		return
-	}
-	if match := progressPattern.FindStringSubmatch(tfdiag.StripColor(line)); match != nil {
-		w.installing[tfconfig.Name(match[2])] = match[1] == "Installing"
-	}
 }
 
 // A sighting is the state of a running init.
@@ -82,20 +62,18 @@ func (w *watcher) loop(ctx context.Context, quit <-chan struct{}) {
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
 	started := time.Now()
-	progress, progressed := int64(0), started
+	work, progressed := int64(0), started
 	for {
 		select {
 		case <-quit:
 			return
 		case <-ticker.C:
 		}
-		seen := sighting{linked: w.hashArrivals(ctx)}
-		w.mu.Lock()
-		seen.installing = maps.Clone(w.installing)
-		current := w.lines
-		w.mu.Unlock()
-		if current += tree.Size(w.work); current != progress {
-			progress, progressed = current, time.Now()
+		linked := w.hashArrivals(ctx)
+		lines, installing := w.output.snapshot()
+		seen := sighting{linked: linked, installing: installing}
+		if current := lines + tree.Size(w.work); current != work {
+			work, progressed = current, time.Now()
 		}
 		for _, name := range tree.Names(w.tempDir()) {
 			seen.downloading = seen.downloading || strings.HasPrefix(name, "terraform-provider")

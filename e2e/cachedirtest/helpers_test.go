@@ -120,3 +120,5 @@ func (r *logRecorder) await(t *testing.T, phrase string, times int) {
 		}
 	}
 }
+
+func (r *logRecorder) count(phrase string) int { return strings.Count(r.String(), phrase) }
