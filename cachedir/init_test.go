@@ -103,25 +103,26 @@ func TestAWarningIsNoCause(t *testing.T) {
 	require.Equal(t, 1, report.Attempts)
 }
 
-func TestStopsAreGracefulAndNotRetried(t *testing.T) {
+func TestAStopIsGracefulUnlessItIsAKill(t *testing.T) {
 	gate, kill := testkit.TempGate(t), make(chan struct{})
 	c := newCache(t, Options{Exec: execx.Options{Timeout: time.Hour, Kill: kill}})
-	ctx, cancel := context.WithCancel(t.Context())
-	tool := script(t, "trap 'echo Error: interrupted, i/o timeout; kill $!; exit 1' INT\n"+gate.Script()+" &\nwait")
-	for _, stop := range []func(){cancel, func() { close(kill) }} {
+	stopped := func(ctx context.Context, stop func(), body string) *Error {
 		go func() {
 			if gate.Await(t.Context()) == nil {
 				stop()
 			}
 		}()
-		report, err := c.Init(ctx, tool)
+		report, err := c.Init(ctx, script(t, body))
 		require.ErrorIs(t, err, context.Canceled)
 		require.Equal(t, 1, report.Attempts)
 		var failure *Error
 		require.ErrorAs(t, err, &failure)
-		require.Equal(t, ctx.Err() != nil, strings.Contains(failure.Output, "interrupted"), "SIGINT for a cancel, none for Kill")
-		ctx = t.Context()
+		return failure
 	}
+	ctx, cancel := context.WithCancel(t.Context())
+	graceful := stopped(ctx, cancel, "trap 'echo Error: interrupted, i/o timeout; kill $!; exit 1' INT\n"+gate.Script()+" &\nwait")
+	require.Contains(t, graceful.Output, "interrupted")
+	require.ErrorContains(t, stopped(t.Context(), func() { close(kill) }, "trap '' INT\n"+gate.Script()), "canceled")
 	require.Empty(t, c.glob("work/*"))
 }
 

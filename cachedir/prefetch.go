@@ -38,6 +38,8 @@ func (a *attempt) prefetch(ctx context.Context) {
 	}
 	a.prefetched = true
 	a.log.DebugContext(ctx, "fetching providers side by side", "providers", addresses)
+	// Nothing watches for a stall here, so only what is being fetched stays claimed.
+	a.claims.yield(func(w want) bool { return !w.isOneOf(addresses...) }, true)
 	var (
 		mu      sync.Mutex
 		running sync.WaitGroup
@@ -50,12 +52,11 @@ func (a *attempt) prefetch(ctx context.Context) {
 			downloaded, err := a.fetchAlone(ctx, parent, filepath.Join(a.work, fmt.Sprint("root", i)), address)
 			mu.Lock()
 			defer mu.Unlock()
-			if err != nil {
+			if err != nil && ctx.Err() == nil {
 				a.log.InfoContext(ctx, "could not fetch a provider ahead of the init", "provider", address, "error", err)
-				return
 			}
 			a.report.Downloaded = append(a.report.Downloaded, downloaded...)
-			a.claims.yield(func(w want) bool { return w.name == tfconfig.Name(address) }, true)
+			a.claims.yield(func(w want) bool { return w.isOneOf(address) }, true)
 		})
 	}
 	running.Wait()
@@ -64,14 +65,17 @@ func (a *attempt) prefetch(ctx context.Context) {
 // prefetchable lists the claimed providers whose release the lock file fixes.
 func (a *attempt) prefetchable() (addresses []string) {
 	for address := range a.ws.before.Entries {
-		name := tfconfig.Name(address)
-		_, needed := a.forecast.needs[name]
-		claimed := slices.ContainsFunc(a.claims.wants, func(w want) bool { return w.name == name })
+		_, needed := a.forecast.needs[tfconfig.Name(address)]
+		claimed := slices.ContainsFunc(a.claims.wants, func(w want) bool { return w.isOneOf(address) })
 		if claimed && (needed || a.forecast.open) && !a.upgrading() {
 			addresses = append(addresses, address)
 		}
 	}
 	return addresses
+}
+
+func (w want) isOneOf(addresses ...string) bool {
+	return slices.ContainsFunc(addresses, func(address string) bool { return tfconfig.Name(address) == w.name })
 }
 
 func (a *attempt) isAwaited(ctx context.Context) bool {

@@ -59,7 +59,7 @@ func TestBytesThatAWorkspaceChoseStayThere(t *testing.T) {
 			return dir
 		}
 		first := vendor("terraform.d/plugins")
-		vendor("vendor", "-plugin-dir", "vendor")
+		again := vendor("vendor", "-plugin-dir", "vendor")
 		require.NoError(t, w.rig.Configure(`provider_installation {`+"\n"+`filesystem_mirror { path = "./mine" }`+"\n}\n"))
 		vendor("mine")
 		require.NoError(t, w.rig.Configure(""))
@@ -69,6 +69,11 @@ func TestBytesThatAWorkspaceChoseStayThere(t *testing.T) {
 		honest := w.root("", config)
 		w.init(honest)
 		require.NotContains(t, read(t, installed(honest, alpha)), registry.Foreign)
+		require.NoError(t, os.Remove(filepath.Join(again, lockName)))
+		w.open(cachedir.Options{NoReplay: true})
+		w.init(again)
+		require.Len(t, w.stored(), 1, "the tool remembers -plugin-dir, but not for init")
+		w.open(cachedir.Options{})
 
 		unpacked := w.root("", config)
 		write(t, filepath.Join(unpacked, "terraform.d/plugins", alpha.Source(), alpha.Version, registry.Native, alpha.Executable()), "mine")
