@@ -21,10 +21,11 @@ func (a *attempt) learn(ctx context.Context, pkg store.Package, after providerlo
 // completeLock adds to the lock file what real installs of the seeds would
 // have. If that cannot be done it puts the old file back, and says why.
 func (a *attempt) completeLock(ctx context.Context, after providerlock.File, links map[store.Slot]string, succeeded bool) (undone *cause, err error) {
-	if after.Text == a.ws.before.Text {
+	primed := a.ws.primed != ""
+	if !primed && after.Text == a.ws.before.Text {
 		return nil, nil
 	}
-	if after.Text == a.ws.primed && !succeeded {
+	if primed && after.Text == a.ws.primed && !succeeded {
 		return nil, a.ws.restoreLock()
 	}
 	lists := map[string][]string{}

@@ -200,6 +200,7 @@ func (a *attempt) prime() error {
 }
 
 // changesNothing reports whether the lock file is expected to stay as it is.
+// When Terraform rewrites it, an installed provider keeps its old constraints.
 func (a *attempt) changesNothing() bool {
 	locked := len(a.ws.before.Entries)
 	if a.upgrading() || a.forecast.open || len(a.seeds) != locked || len(a.forecast.needs) != locked {
@@ -207,6 +208,6 @@ func (a *attempt) changesNothing() bool {
 	}
 	return !slices.ContainsFunc(a.seeds, func(s seed) bool {
 		_, needed := a.forecast.needs[tfconfig.Name(s.Address)]
-		return !needed || len(s.lessons) > 0
+		return !needed || len(s.lessons) > 0 || a.ws.before.Entries[s.Address].Disordered
 	})
 }

@@ -2,6 +2,7 @@ package cachedirtest
 
 import (
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -68,8 +69,12 @@ func TestOneInstallServesEveryKindOfLockFile(t *testing.T) {
 		require.Equal(t, []string{alpha2.String(), beta.String()}, first.Downloaded)
 		require.Empty(t, first.Reused)
 
-		onlyH1 := entry(alpha2, w.reg.Archive(alpha2, registry.Native).H1) + w.fullEntry(beta)
-		for _, lock := range []string{"", want, onlyH1, lockKinds[2].lock(w), lockKinds[4].lock(w)} {
+		// As a kill between the tool's end and the cache's leaves it.
+		onlyH1 := regexp.MustCompile(` *"zh:.*\n`).ReplaceAllString(want, "")
+		// And as one before the tool's end does.
+		h1 := w.reg.Archive(alpha2, registry.Native).H1
+		primed := entry(alpha2, append(w.zipHashes(alpha2), h1, h1)...) + w.fullEntry(beta)
+		for _, lock := range []string{"", want, onlyH1, primed, lockKinds[2].lock(w), lockKinds[4].lock(w)} {
 			dir := w.root(lock, config)
 			report := w.init(dir)
 			require.Equal(t, first.Downloaded, report.Reused)

@@ -46,6 +46,7 @@ type File struct {
 type Entry struct {
 	Version, Constraints string
 	Hashes               []string // sorted, each once
+	Disordered           bool     // the file has them otherwise, so the tool will rewrite it
 
 	list hclscan.Span // of the hashes, with the brackets
 }
@@ -115,7 +116,9 @@ func parseEntry(body hclscan.Span) (Entry, error) {
 	if !IsVersion(entry.Version) || !AreHashes(entry.Hashes) {
 		return Entry{}, errors.New("its version or a hash is not valid")
 	}
-	entry.Hashes = Union(entry.Hashes)
+	written := entry.Hashes
+	entry.Hashes = Union(written)
+	entry.Disordered = !slices.Equal(written, entry.Hashes)
 	return entry, nil
 }
 

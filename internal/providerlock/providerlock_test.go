@@ -40,6 +40,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		require.NoError(t, err, name)
 		require.Len(t, file.Entries, 2, name)
 		require.Equal(t, []string{"h1:a+/=", "zh:1"}, file.HashesOf(cloud, "1.2.3"), name)
+		require.Equal(t, name == "unordered", file.Entries[cloud].Disordered, name)
 		require.Nil(t, file.HashesOf(cloud, "1.2.4"), name)
 		require.Equal(t, "~> 1.0", file.Entries[cloud].Constraints, name)
 	}
