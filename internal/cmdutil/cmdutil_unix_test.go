@@ -60,9 +60,24 @@ type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
-func TestSameWriterSurvivesAFunction(t *testing.T) {
-	w := writerFunc(io.Discard.Write)
-	require.False(t, SameWriter(w, w))
+type labelled struct {
+	quiet  bool
+	labels []string
+	io.Writer
+}
+
+func TestSameWriter(t *testing.T) {
+	var a, b bytes.Buffer
+	function, value := writerFunc(a.Write), labelled{true, []string{"x"}, &a}
+	other := value
+	other.Writer = &b
+	require.True(t, SameWriter(&a, &a))
+	require.True(t, SameWriter(function, function))
+	require.True(t, SameWriter(value, labelled{value.quiet, value.labels, &a}))
+	require.False(t, SameWriter(&a, &b))
+	require.False(t, SameWriter(function, writerFunc(b.Write)))
+	require.False(t, SameWriter(value, other))
+	require.False(t, SameWriter(value, function))
 	require.False(t, SameWriter(nil, nil))
 }
 

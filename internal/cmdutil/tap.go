@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"reflect"
 )
 
 // Tap makes stdout and stderr see cmd's output too. Either may be nil, which
@@ -58,10 +57,4 @@ func Tap(cmd *exec.Cmd, stdout, stderr io.Writer) (untap func(), err error) {
 		return nil, err
 	}
 	return untap, nil
-}
-
-// SameWriter reports whether a and b are one non-nil writer. Unlike ==, it
-// does not panic on a type that cannot be compared.
-func SameWriter(a, b io.Writer) bool {
-	return a != nil && reflect.ValueOf(a).Comparable() && a == b
 }
