@@ -23,8 +23,9 @@ type Options struct {
 	Grace time.Duration
 
 	// Drain is how long output may take to reach the Cmd's writers after the
-	// tree has ended; then the run fails with [ErrOutputBlocked]. Zero means 5
-	// seconds, and at most 1 second more once a stop has been asked for.
+	// tree has ended; then the run fails with [ErrOutputBlocked]. Zero waits for
+	// a writer that makes progress: each of the few Writes that remain gets 5
+	// seconds plus 1 ms per byte, or 1 second once a stop has been asked for.
 	Drain time.Duration
 
 	// Signal is the first signal. Nil means SIGTERM. SIGCONT goes with it, so

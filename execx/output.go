@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -20,22 +19,25 @@ var buffers = sync.Pool{New: func() any { return new(buffer) }}
 // Closing the pipe at once would kill Terraform with its state unsaved.
 const maxDropped = 64 << 20
 
-// The states of an output.
-const (
-	reading int32 = iota
-	writing
-	abandoned
-)
+// A write is a call of the caller's writer. The zero value stands for none.
+type write struct {
+	began time.Time
+	size  int
+}
 
 // An output copies one pipe to the caller's writer.
 type output struct {
 	pipe *os.File
 	to   io.Writer
-	turn *sync.Mutex // shared by outputs whose writers may be the same
+	done chan struct{} // the writer is not used any more
 
-	state       atomic.Int32
+	mu        sync.Mutex
+	inFlight  write
+	abandoned bool // no further Write may begin
+
+	// These belong to the supervisor.
 	hasDeadline bool
-	done        chan struct{} // the writer is not used any more
+	blocked     bool // a Write was in flight when it was abandoned
 
 	// These belong to copy until done is closed.
 	held    bool
@@ -74,12 +76,10 @@ func (o *output) deliver(data []byte) {
 		o.dropped += int64(len(data))
 		return
 	}
-	o.turn.Lock()
-	defer o.turn.Unlock()
-	if !o.state.CompareAndSwap(reading, writing) {
+	if !o.announce(write{began: time.Now(), size: len(data)}) {
 		return
 	}
-	defer o.state.CompareAndSwap(writing, reading)
+	defer o.announce(write{})
 	n, err := o.to.Write(data)
 	if err == nil && n < len(data) {
 		err = io.ErrShortWrite
@@ -89,6 +89,14 @@ func (o *output) deliver(data []byte) {
 	}
 }
 
+// announce records what is in flight, and reports whether it may go ahead.
+func (o *output) announce(w write) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.inFlight = w
+	return !o.abandoned
+}
+
 // endAfter makes copy stop waiting for the end of the pipe after linger. What
 // the pipe holds by then is still delivered.
 func (o *output) endAfter(linger time.Duration) {
@@ -96,21 +104,32 @@ func (o *output) endAfter(linger time.Duration) {
 	o.hasDeadline = !errors.Is(err, os.ErrNoDeadline)
 }
 
-// finish takes the writer away from copy, whose time is up.
-func (o *output) finish() (held bool, err error) {
-	// Unless a writer has the turn, copy is merely waiting for a CPU.
-	for o.hasDeadline && !isClosed(o.done) && o.turn.TryLock() {
-		o.turn.Unlock()
-		time.Sleep(minPoll)
+// await reports whether all was delivered within limit.
+func (o *output) await(limit time.Duration) bool {
+	select {
+	case <-o.done:
+		return true
+	case <-time.After(limit):
+		return false
 	}
-	if isClosed(o.done) {
-		return o.held, o.err
+}
+
+// abandonIfLate takes the writer away from copy if its time is up.
+func (o *output) abandonIfLate(d drain) bool {
+	o.mu.Lock()
+	w := o.inFlight
+	if !o.hasDeadline {
+		w.began = d.began // or a daemon that keeps writing would pass for progress
 	}
-	idle := o.state.Swap(abandoned) == reading && !o.hasDeadline
+	// Between Writes, a copy whose pipe has a deadline only waits for a CPU.
+	o.abandoned = (w.size > 0 || !o.hasDeadline) && time.Now().After(d.deadline(w))
+	o.mu.Unlock()
+	if !o.abandoned {
+		return false
+	}
 	_ = o.pipe.Close()
-	if idle {
+	if o.blocked = w.size > 0; !o.blocked {
 		<-o.done
-		return true, o.err
 	}
-	return false, ErrOutputBlocked
+	return true
 }

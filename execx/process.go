@@ -73,7 +73,7 @@ type Process struct {
 func (p *Process) Pid() int { return p.pid }
 
 // Stop begins the graceful stop and returns at once. It does nothing if a stop
-// is under way or the command has exited.
+// is under way. If the command has exited, it only shortens a default Drain.
 func (p *Process) Stop() {
 	if contextStop(p.ctx) == nil {
 		p.cancel()

@@ -42,7 +42,7 @@ func (p *Process) supervise() {
 	p.result.Duration = time.Since(p.began)
 	close(p.done)
 
-	held, err := p.streams.finish(p.ctx, p.opts.Drain)
+	held, err := p.streams.finish(p.opts.Drain, func() bool { return p.stopReason() != nil })
 	p.err = also(p.err, err)
 	if held && (stop != nil || p.opts.Leftovers == StopAll) {
 		p.result.Survivors = true

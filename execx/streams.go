@@ -6,22 +6,14 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"reflect"
-	"sync"
 	"time"
-	"unsafe"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
-const (
-	defaultDrain = 5 * time.Second
-	// stoppedDrain is shorter, since whoever stops a run is waiting for it.
-	stoppedDrain = time.Second
-	// maxLinger bounds the wait for the end of a pipe that a daemon holds.
-	maxLinger = 500 * time.Millisecond
-	// stdinPatience lets a reader that is not blocked finish its last Read, so
-	// that the caller can use it again.
-	stdinPatience = 20 * time.Millisecond
-)
+// stdinPatience lets a reader that is not blocked finish its last Read, so that
+// the caller can use it again.
+const stdinPatience = 20 * time.Millisecond
 
 // streams connects the Cmd's reader and writers to pipes. Package exec would
 // do it too, but then waits for them without bound.
@@ -42,7 +34,7 @@ func (s *streams) connect(cmd *exec.Cmd) (err error) {
 		s.childEnds = append(s.childEnds, r)
 		cmd.Stdin = r
 	}
-	same, unsure := compareWriters(cmd.Stdout, cmd.Stderr)
+	same := cmdutil.SameWriter(cmd.Stdout, cmd.Stderr)
 	if cmd.Stdout, err = s.connectOutput(cmd.Stdout); err != nil {
 		return err
 	}
@@ -50,13 +42,8 @@ func (s *streams) connect(cmd *exec.Cmd) (err error) {
 		cmd.Stderr = cmd.Stdout // one pipe keeps the order
 		return nil
 	}
-	if cmd.Stderr, err = s.connectOutput(cmd.Stderr); err != nil {
-		return err
-	}
-	if unsure {
-		s.outputs[1].turn = s.outputs[0].turn
-	}
-	return nil
+	cmd.Stderr, err = s.connectOutput(cmd.Stderr)
+	return err
 }
 
 func (s *streams) connectOutput(to io.Writer) (io.Writer, error) {
@@ -67,23 +54,9 @@ func (s *streams) connectOutput(to io.Writer) (io.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.outputs = append(s.outputs, &output{pipe: r, to: to, turn: new(sync.Mutex), done: make(chan struct{})})
+	s.outputs = append(s.outputs, &output{pipe: r, to: to, done: make(chan struct{})})
 	s.childEnds = append(s.childEnds, w)
 	return w, nil
-}
-
-// compareWriters reports whether a and b are one writer, or may be.
-func compareWriters(a, b io.Writer) (same, unsure bool) {
-	if a == nil || reflect.TypeOf(a) != reflect.TypeOf(b) {
-		return false, false
-	}
-	if reflect.ValueOf(a).Comparable() {
-		return a == b, false
-	}
-	// == would panic, as on a func. Copies of one interface value still agree
-	// word for word.
-	same = *(*[2]unsafe.Pointer)(unsafe.Pointer(&a)) == *(*[2]unsafe.Pointer)(unsafe.Pointer(&b))
-	return same, !same
 }
 
 // start begins to copy. An output calls stop if it has to drop too much.
@@ -110,49 +83,31 @@ func (s *streams) close() {
 
 // finish delivers the output of a tree that has ended, and reports whether
 // some process still holds a pipe.
-func (s *streams) finish(ctx context.Context, drain time.Duration) (held bool, err error) {
-	if len(s.outputs) > 0 {
-		linger := maxLinger
-		if drain != 0 {
-			linger = min(linger, drain/2)
-		}
-		for _, o := range s.outputs {
-			o.endAfter(linger)
-		}
-		s.awaitOutputs(ctx, drain)
-	}
+func (s *streams) finish(limit time.Duration, stopped func() bool) (held bool, err error) {
+	d := drain{limit: limit, began: time.Now()}
 	for _, o := range s.outputs {
-		outputHeld, outputErr := o.finish()
-		held = held || outputHeld
-		if err != ErrOutputBlocked || outputErr != ErrOutputBlocked { //nolint:errorlint // only the bare error repeats itself
-			err = also(err, outputErr)
+		o.endAfter(d.linger())
+	}
+	blocked := false
+	for _, o := range s.outputs {
+		for !o.await(maxPoll) && !o.abandonIfLate(d) {
+			if d.stopped.IsZero() && stopped() {
+				d.stopped = time.Now()
+			}
 		}
+		if o.blocked {
+			blocked = true
+		} else {
+			held, err = held || o.held || o.abandoned, also(err, o.err)
+		}
+	}
+	if blocked {
+		err = also(err, ErrOutputBlocked)
 	}
 	if s.input != nil {
 		err = also(err, s.input.finish())
 	}
 	return held, err
-}
-
-func (s *streams) awaitOutputs(ctx context.Context, drain time.Duration) {
-	var stopped <-chan struct{}
-	if drain == 0 {
-		drain, stopped = defaultDrain, ctx.Done()
-	}
-	deadline := time.Now().Add(drain)
-	limit := time.NewTimer(drain)
-	defer limit.Stop()
-	for pending := s.outputs; len(pending) > 0; {
-		select {
-		case <-pending[0].done:
-			pending = pending[1:]
-		case <-stopped:
-			stopped = nil
-			limit.Reset(min(stoppedDrain, time.Until(deadline)))
-		case <-limit.C:
-			return
-		}
-	}
 }
 
 func closeFiles(files []*os.File) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -88,6 +89,37 @@ func TestASlowWriterLosesNothingThoughADaemonHoldsThePipe(t *testing.T) {
 	_, err := p.Wait()
 	require.NoError(t, err)
 	require.Equal(t, len("first\n")+50000, out.Len())
+}
+
+func TestASlowWriterLosesNothingByDefault(t *testing.T) {
+	t.Parallel()
+	const lines = 100
+	got := 0
+	cmd := exec.Command("seq", "-f", "%0400g", fmt.Sprint(lines))
+	cmd.Stdout = Lines(0, func(string, bool) {
+		time.Sleep((writePatience + time.Second) / lines)
+		got++
+	})
+	_, err := Run(t.Context(), cmd, Options{})
+	require.NoError(t, err)
+	require.Equal(t, lines, got)
+}
+
+func TestKillEndsTheWaitForAWriter(t *testing.T) {
+	t.Parallel()
+	release, kill := make(chan struct{}), make(chan struct{})
+	defer close(release)
+	cmd := exec.Command("dd", "if=/dev/zero", "bs=60000", "count=1")
+	cmd.Stdout = writerFunc(func(p []byte) (int, error) {
+		<-release
+		return len(p), nil
+	})
+	p := newStage(t).start(cmd, Options{Kill: kill})
+	<-p.Done()
+	close(kill)
+	_, err := p.Wait()
+	require.ErrorIs(t, err, ErrOutputBlocked)
+	require.True(t, isClosed(p.kill), "the channel went unnoticed")
 }
 
 func TestABlockedWriter(t *testing.T) {
