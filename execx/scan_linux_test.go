@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -44,6 +45,12 @@ func TestAScanThatHangsIsGivenUp(t *testing.T) {
 		}}
 		_, err := s.scan(scope{})
 		require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+
+		time.Sleep(time.Second)
+		began := time.Now()
+		_, err = s.scan(scope{})
+		require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+		require.Zero(t, time.Since(began), "the next does not wait again")
 	})
 }
 

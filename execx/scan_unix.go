@@ -92,6 +92,7 @@ type scanner struct {
 	scanning sync.Mutex
 	mu       sync.Mutex
 	next     *scanRequest // has not begun
+	began    time.Time    // of the scan under way, if there is one
 }
 
 type scanRequest struct {
@@ -110,6 +111,10 @@ var sharedScanner = scanner{take: takeSnapshot}
 // scan returns a snapshot that was begun after the call.
 func (s *scanner) scan(of scope) (*snapshot, error) {
 	s.mu.Lock()
+	if !s.began.IsZero() && time.Since(s.began) > scanPatience {
+		s.mu.Unlock()
+		return nil, os.ErrDeadlineExceeded // or every poll of every stop would wait anew
+	}
 	request, first := s.next, s.next == nil
 	if first {
 		request = &scanRequest{scope: of, done: make(chan struct{})}
@@ -134,7 +139,10 @@ func (s *scanner) serve(request *scanRequest) {
 	s.scanning.Lock()
 	defer s.scanning.Unlock()
 	s.mu.Lock()
-	s.next = nil
+	s.next, s.began = nil, time.Now()
 	s.mu.Unlock()
 	request.table, request.err = s.take(request.scope)
+	s.mu.Lock()
+	s.began = time.Time{}
+	s.mu.Unlock()
 }
