@@ -56,6 +56,9 @@ func actor(args []string) int {
 		if role == "talks" {
 			fmt.Print(strings.Repeat("saving the state\n", 20_000))
 		}
+		if role == "remarks" {
+			fmt.Println("saving the state")
+		}
 		report(name, sig)
 		if role != "stays" {
 			break
@@ -81,7 +84,10 @@ type job struct {
 	Leftovers  Leftovers
 	Watchdog   bool
 	Forwards   bool // SIGTERM stops the run, not the runner
+	Deaf       bool // SIGTERM does nothing
 	StdoutPipe bool
+	OwnStdout  bool   // the run writes to the runner's stdout
+	Prefix     string // of the names that it reports
 }
 
 // runner runs a job with this package. SIGUSR1 stops the run.
@@ -95,12 +101,18 @@ func runner(args []string) int {
 	if j.Forwards {
 		stops = append(stops, unix.SIGTERM)
 	}
+	if j.Deaf {
+		signal.Notify(make(chan os.Signal, 1), unix.SIGTERM)
+	}
 	ctx, cancel := signal.NotifyContext(context.Background(), stops...)
 	defer cancel()
 	cmd := exec.Command("sh", "-c", j.Script)
-	if j.StdoutPipe {
+	switch {
+	case j.StdoutPipe:
 		_, _ = cmd.StdoutPipe()
-	} else {
+	case j.OwnStdout:
+		cmd.Stdout = os.Stdout
+	default:
 		cmd.Stdout = NewCapture(0)
 	}
 	cmd.Stderr = NewCapture(0)
@@ -114,9 +126,9 @@ func runner(args []string) int {
 		return 1
 	}
 	if j.Watchdog {
-		report("watchdog", "ready", p.watchdog.cmd.Process.Pid)
+		report(j.Prefix+"watchdog", "ready", p.watchdog.cmd.Process.Pid)
 	}
-	report("runner", "ready", os.Getpid())
+	report(j.Prefix+"runner", "ready", os.Getpid())
 	_, _ = p.Wait()
 	return 0
 }

@@ -36,12 +36,15 @@ func markerOf(environ []string) string {
 	return ""
 }
 
-// nestedRuns reports whether marker names the run id, and returns the runs
-// inside that one.
-func nestedRuns(marker, id string) (nested string, ok bool) {
-	_, rest, ok := strings.Cut(marker, id)
-	_, nested, _ = strings.Cut(rest, ",")
-	return nested, ok
+// nestedRuns returns the runs inside the run id, given the marker of one of its
+// members. If that lacks id, a runner between them had a cleared environment.
+func nestedRuns(marker, id string) string {
+	_, rest, found := strings.Cut(marker, id)
+	if !found {
+		return marker
+	}
+	_, nested, _ := strings.Cut(rest, ",")
+	return nested
 }
 
 // keepersOf returns the pids that look after the given runs.

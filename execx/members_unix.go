@@ -29,8 +29,8 @@ func (e evidence) members(table *snapshot) map[int]member {
 		if _, seen := found[p.PID]; seen {
 			return
 		}
-		if own, marked := nestedRuns(p.marker, e.id); marked {
-			nested = own
+		if p.marker != "" {
+			nested = nestedRuns(p.marker, e.id)
 		}
 		found[p.PID] = member{Process: p.Process, nested: nested}
 		for _, relative := range e.relatives(table, p) {

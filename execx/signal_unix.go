@@ -36,7 +36,7 @@ func (t *tree) askAll(sig syscall.Signal) {
 		// A shell starts its background jobs deaf to SIGINT. They would sit out
 		// the whole grace of a command that has succeeded.
 		for _, m := range t.living {
-			if m.Ignores(sig) {
+			if m.Ignores(sig) && len(t.keepers(m)) == 0 {
 				_ = signalProcess(m.Process, unix.SIGTERM)
 			}
 		}

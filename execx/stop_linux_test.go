@@ -187,37 +187,6 @@ func TestKillEndsATreeThatKeepsForking(t *testing.T) {
 	require.NoError(t, err, "a process still holds the pipe")
 }
 
-func TestNestedRuns(t *testing.T) {
-	t.Run("a runner that dies leaves its run to us", func(t *testing.T) {
-		s := newStage(t)
-		p := s.start(s.runnerCmd(job{Script: "(setsid ACTOR daemon obeys &); exec ACTOR tool obeys"}), Options{Grace: long}, "runner", "tool", "daemon")
-		p.Stop()
-		require.False(t, stopped(t, p).Killed)
-		require.ElementsMatch(t, []string{"tool terminated", "daemon terminated"}, s.events())
-	})
-	for name, nested := range map[string]job{"runner": {Forwards: true}, "watchdog": {Watchdog: true}} {
-		t.Run("its own "+name+" signals it", func(t *testing.T) {
-			s := newStage(t)
-			nested.Script, nested.Signal, nested.Grace = "exec ACTOR tool stays", unix.SIGINT, long
-			p := s.start(s.runnerCmd(nested), Options{Grace: long}, "runner", "tool")
-			p.Stop()
-			s.hear("tool interrupt")
-			requireRunning(t, p)
-			s.dismiss("tool")
-			require.False(t, stopped(t, p).Killed)
-			require.Equal(t, []string{"tool interrupt"}, s.events())
-		})
-	}
-	t.Run("our grace bounds it", func(t *testing.T) {
-		s := newStage(t)
-		nested := job{Script: "(setsid ACTOR tool stays QUIET &); exec ACTOR b stays", Forwards: true, Grace: NoEscalation}
-		p := s.start(s.runnerCmd(nested), Options{Grace: short}, "runner", "tool", "b")
-		p.Stop()
-		require.True(t, stopped(t, p).Killed)
-		s.requireDead("runner", "tool", "b")
-	})
-}
-
 func TestSurvivorThatCannotBeFound(t *testing.T) {
 	s := newStage(t)
 	script := "(setsid BARE ACTOR lost stays 5>&1 QUIET &); exec ACTOR a obeys"

@@ -21,7 +21,7 @@ import (
 func TestWeakerSystems(t *testing.T) {
 	const (
 		group = "^Test(PlainExits|StopOfAGroup|StopIsAnError|Timeouts|KillSkips|LeftoverThatStays|OutputFlows|ASlowReader)"
-		tree  = group + "|^Test(StopWakes|StopOfTheLeader|StopSpares|NestedRuns|WatchdogEscalates)"
+		tree  = group + "|^Test(StopWakes|StopOfTheLeader|StopSpares|ANestedRun|OurGrace|WatchdogEscalates)"
 	)
 	for steps, pattern := range map[string]string{
 		"no pidfd":         tree,

@@ -1,7 +1,7 @@
 # Stops one run if its runner dies. It leads a session of its own, has the
 # runner's pipe as its input, and the run's output pipes as descriptors 3 and 4.
 id=$1 signal=$2 target=$3 leftovers=$4 grace=$5 pipes=$6 proc=$7
-leader= exited= asked= force= members=
+leader= exited= asked= force= members= owed= keepers=
 
 trap '' HUP INT QUIT TERM PIPE USR1 USR2
 for tool in cat grep sleep; do
@@ -78,13 +78,57 @@ leader_runs() {
 	return 1
 }
 
-# send signals the group, and each member outside it.
-send() {
+find_strays() {
 	strays=
 	for member in $members; do
-		runs "$member" && [ "$pgid" != "$group" ] && strays="$strays $pid"
+		runs "$member" && [ "$pgid" != "$group" ] && strays="$strays $member"
 	done
-	kill "-$1" ${group:+"-$group"} $strays
+}
+
+# send signals the group, and each member outside it.
+send() {
+	find_strays
+	[ "$group" ] && kill "-$1" "-$group"
+	for member in $strays; do runs "$member" && kill "-$1" "$pid"; done
+}
+
+# kept tells whether a member is in a nested run whose runner or watchdog lives.
+# The marker names those, and its group's leader may have one if it has none.
+kept() {
+	runs "$1" || return
+	marker=$(grep -ahosE 'PROCSAFE_RUN=[-,0-9A-Z]+' "/proc/$pid/environ" "/proc/$pgid/environ")
+	for keeper in $members; do
+		case "$marker," in
+		*-"${keeper%:*}"[!0-9]*) runs "$keeper" && keepers="$keepers $keeper" && return ;;
+		esac
+	done
+	return 1
+}
+
+# ask_owed sends the first signal to the members that are owed it. A nested run
+# is left to its keeper, after whose signal ours would be the second.
+ask_owed() {
+	due=$owed owed= keepers=
+	for member in $due; do
+		if kept "$member"; then
+			owed="$owed $member"
+		elif runs "$member"; then
+			kill "-$signal" "$pid"
+		fi
+	done
+}
+
+keeper_died() {
+	for keeper in $keepers; do runs "$keeper" || return 0; done
+	return 1
+}
+
+# hold_pipes keeps a pipe that the runner had inherited from breaking when its
+# reader goes too. Draining it would rob a reader that stays.
+hold_pipes() {
+	[ "$proc" ] && [ "$leader" ] && [ -z "$exited" ] || return
+	[ -p "/proc/$leader/fd/1" ] && command exec 5<"/proc/$leader/fd/1"
+	[ -p "/proc/$leader/fd/2" ] && command exec 6<"/proc/$leader/fd/2"
 }
 
 # drain keeps a pipe writable. It is non-blocking, so cat fails when it is empty.
@@ -95,6 +139,7 @@ drain() {
 stop() {
 	[ "$pipes" -ge 1 ] && { drain <&3 & }
 	[ "$pipes" -ge 2 ] && { drain <&4 & }
+	hold_pipes
 	trap force=1 ALRM
 	[ "$grace" = never ] || { { sleep "$grace" || sleep "$((${grace%.*} + 1))"; kill -ALRM $$; } & }
 	survey
@@ -106,10 +151,13 @@ stop() {
 	while [ -z "$force" ] && alive; do
 		if [ -z "$asked" ] || { [ "$asked" = leader ] && ! leader_runs; }; then
 			[ "$asked" ] && survey
-			send "$signal"
-			asked=tree
+			find_strays
+			[ "$group" ] && kill "-$signal" "-$group"
+			asked=tree owed=$strays
+			ask_owed
 			send CONT
 		fi
+		keeper_died && ask_owed
 		sleep 0.05 || sleep 1
 	done
 	for _ in 1 2 3 4 5 6 7 8 9 10; do

@@ -1,6 +1,7 @@
 package execx
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,6 +46,29 @@ func TestWatchdogKeepsOutputWritable(t *testing.T) {
 		s.send("runner", unix.SIGKILL)
 		s.hear("out terminated", "err terminated")
 		s.awaitDeath("watchdog")
+	}
+}
+
+func TestWatchdogKeepsAnInheritedPipeWritable(t *testing.T) {
+	for _, readerStays := range []bool{false, true} {
+		s := newStage(t)
+		reader, writer, err := os.Pipe()
+		require.NoError(t, err)
+		cmd := s.runnerCmd(job{Script: "exec ACTOR a remarks", Watchdog: true, OwnStdout: true, Grace: long})
+		cmd.Stdout = writer
+		s.startPlain(cmd, "runner", "watchdog", "a")
+		require.NoError(t, writer.Close())
+		if !readerStays {
+			require.NoError(t, reader.Close())
+		}
+		s.send("runner", unix.SIGKILL)
+		s.awaitDeath("watchdog")
+		require.Equal(t, []string{"a terminated"}, s.events())
+		if readerStays {
+			text, _ := io.ReadAll(reader)
+			require.Equal(t, "saving the state\n", string(text))
+			require.NoError(t, reader.Close())
+		}
 	}
 }
 
