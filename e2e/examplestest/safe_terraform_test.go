@@ -69,9 +69,7 @@ func TestSafeTerraformSendsOneInterrupt(t *testing.T) {
 	rig, _ := standIn(t, testkit.Terraform)
 	for tool, saved := range map[string]bool{rig.Tool: true, testkit.Terraform.Path(t): false} {
 		rig.Tool = tool
-		dir, gate := t.TempDir(), testkit.TempGate(t)
-		require.NoError(t, tfrig.WriteRoot(dir, tfrig.Requires(tinyProvider), tfrig.Blocking(tinyProvider, filepath.Join(dir, "object"), gate.Script())))
-		startProgram(t, rig.Command(dir, "init")).exits(0)
+		dir, gate, inState := blockingRoot(t, rig)
 		cmd := rig.Command(dir, "apply", "-auto-approve")
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		apply := startProgram(t, cmd)
@@ -84,9 +82,7 @@ func TestSafeTerraformSendsOneInterrupt(t *testing.T) {
 			gate.Open()
 		}
 		require.Equal(t, saved, !strings.Contains(apply.exits(1), "Two interrupts received"))
-
-		state, _ := os.ReadFile(filepath.Join(dir, "terraform.tfstate"))
-		require.Equal(t, saved, strings.Contains(string(state), `"blocking"`))
+		require.Equal(t, saved, inState())
 	}
 }
 

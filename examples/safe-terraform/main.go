@@ -3,7 +3,8 @@
 // Command safe-terraform stands in for terraform or tofu, for a runner whose
 // code you cannot change. It passes arguments, stdin, output and the exit code
 // through, routes init through a shared cache, and turns any number of signals
-// into the one interrupt that lets the tool save its state.
+// into the one interrupt that lets the tool save its state. A provisioner's
+// background job ends with the tool, unless it is started with setsid.
 //
 //	SAFE_TERRAFORM_TOOL   the real program; default: the next "terraform" on PATH,
 //	                      or "tofu" if this program's name contains that
@@ -27,8 +28,12 @@ import (
 )
 
 func main() {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
 	// Never stopped, so that a second signal is swallowed too.
-	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, _ := signal.NotifyContext(context.Background(), signals...)
 	state, err := run(ctx, os.Args[1:])
 
 	switch {
@@ -52,12 +57,10 @@ func run(ctx context.Context, args []string) (*os.ProcessState, error) {
 	newCmd := func() *exec.Cmd {
 		cmd = exec.Command(tool, args...)
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-		// In a session of its own the tool can still read a terminal; in a
-		// mere process group it would be stopped for trying.
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 		return cmd
 	}
-	// The watchdog sends the interrupt if the runner's answer is SIGKILL.
+	// The watchdog sends the interrupt if the runner's answer is SIGKILL. With
+	// it comes a session, in which the tool can read a terminal on stdin.
 	stop := execx.TerraformOptions()
 	stop.Watchdog = true
 
