@@ -7,35 +7,44 @@ import (
 	"strings"
 )
 
-// who returns what the tool may put in a lock's Who. The uid's name counts; if
-// it has none, the tool uses USER or nothing, depending on how it was built.
+// who returns what the tool may put in a lock's Who.
 func (l *launch) who() []string {
-	host := hostname()
-	if name, ok := userName(uidOf(l.attr)); ok {
-		return []string{name + "@" + host}
+	return possibleWho(lookupUser(uidOf(l.attr)), os.Getenv("USER"), l.inv.Getenv("USER"), hostname())
+}
+
+// possibleWho goes by the uid's account. If there is none, the tool uses its
+// USER or nothing, depending on how it was built.
+func possibleWho(account *user.User, ownUSER, toolUSER, host string) []string {
+	nameless := []string{toolUSER + "@" + host, "@" + host}
+	switch {
+	case account == nil:
+		return nameless
+	// Without cgo, package user makes up such an account for a uid that has none.
+	case account.Username == ownUSER && account.Name == "":
+		return append([]string{account.Username + "@" + host}, nameless...)
 	}
-	return []string{l.inv.Getenv("USER") + "@" + host, "@" + host}
+	return []string{account.Username + "@" + host}
 }
 
 // self names this process in the audit log.
 func self() string {
-	name, ok := userName(os.Getuid())
-	if !ok {
-		name = strconv.Itoa(os.Getuid())
+	if account := lookupUser(os.Getuid()); account != nil {
+		return account.Username + "@" + hostname()
 	}
-	return name + "@" + hostname()
+	return strconv.Itoa(os.Getuid()) + "@" + hostname()
 }
 
-func userName(uid int) (string, bool) {
+// lookupUser returns nil if the uid has no account.
+func lookupUser(uid int) *user.User {
 	lookup := func() (*user.User, error) { return user.LookupId(strconv.Itoa(uid)) }
 	if uid < 0 { // Windows
 		lookup = user.Current
 	}
-	found, err := lookup()
+	account, err := lookup()
 	if err != nil {
-		return "", false
+		return nil
 	}
-	return found.Username, true
+	return account
 }
 
 func hostname() string {
