@@ -87,8 +87,12 @@ func (s *State) Lock(ctx context.Context, recovery bool) (*Ledger, error) {
 	return &Ledger{contents: stored, state: s, gate: gate}, nil
 }
 
-// Close unlocks the ledger without saving it.
+// Close unlocks the ledger without saving it, also if a daemon that a child
+// left behind has inherited [Ledger.Gate].
 func (l *Ledger) Close() {
+	if gate := l.Gate(); gate != nil {
+		unlockForAll(gate)
+	}
 	_ = l.gate.Release() // Save reports a gate that was replaced
 }
 
