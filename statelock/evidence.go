@@ -10,8 +10,13 @@ import (
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
 
-// maxSigns keeps a reason readable.
-const maxSigns = 3
+const (
+	// maxSigns keeps a reason readable.
+	maxSigns = 3
+
+	planOperation  = "OperationTypePlan"
+	applyOperation = "OperationTypeApply"
+)
 
 // A scene is all that this host knows about who holds a lock. Its methods are
 // pure.
@@ -43,8 +48,9 @@ func (s scene) weigh() finding {
 
 func (s scene) signsOfLife() (signs []string) {
 	for _, run := range s.runs {
-		// Whatever its Who: a wrapper may run the tool under another name.
-		if run.Live() && samePlace(run.Place, s.place) && mayPrecede(run.Started, s.lock) {
+		// Whatever its Who and Place: a wrapper may run the tool under another
+		// name, and one state can have several addresses.
+		if run.Live() && mayPrecede(run.Started, s.lock) {
 			signs = append(signs, fmt.Sprintf("the run of %s, or a process that it started, is still running", stamp(run.Started)))
 		}
 	}
@@ -101,7 +107,7 @@ func (s scene) allHarmless() bool {
 	some := false
 	for _, run := range s.runs {
 		if samePlace(run.Place, s.place) {
-			if run.Outcome != journal.Complete && mayLockFor(run, "OperationTypeApply") {
+			if run.Outcome != journal.Complete && mayLockFor(run, applyOperation) {
 				return false
 			}
 			some = some || slices.Contains(lockingCommands, run.Command)
@@ -114,9 +120,9 @@ func mayLockFor(run journal.Run, operation string) bool {
 	switch {
 	case run.Command == "":
 		return true
-	case operation == "OperationTypePlan":
+	case operation == planOperation:
 		return run.Command == "plan" && !run.NoLock
-	case operation == "OperationTypeApply":
+	case operation == applyOperation:
 		return (run.Command == "apply" || run.Command == "destroy") && !run.NoLock
 	}
 	return true

@@ -83,6 +83,9 @@ type Guard struct {
 // unsaved states in journalDir, which it creates for its own user alone. The
 // directory should outlive the process, on a file system with working flock.
 // Open refuses a policy that is not valid and a journal of a newer version.
+//
+// It copies any errored.tfstate that the runs of a dead runner left, so call it
+// before anything cleans their directories.
 func Open(journalDir string, opts Options) (*Guard, error) {
 	if journalDir == "" {
 		return nil, errors.New("statelock: the journal directory is empty; name one that outlives this process")
@@ -100,6 +103,7 @@ func Open(journalDir string, opts Options) (*Guard, error) {
 	if err != nil {
 		return nil, journalError(err)
 	}
+	opened.RescueAll(context.Background())
 	return &Guard{opts: opts, journal: opened}, nil
 }
 
@@ -109,9 +113,9 @@ func Open(journalDir string, opts Options) (*Guard, error) {
 //
 // If the command fails to acquire the state lock, Run decides and audits. If the
 // policy allows, it releases that lock, at most once per call, and runs a new
-// command from newCmd. If the lock may have changed hands since the tool saw it,
-// Run first starts the command again to look. A command that got the lock is
-// never repeated.
+// command from newCmd. Only if the lock may have changed hands during this very
+// call does Run first start the command again to look. A command that got the
+// lock is never repeated.
 //
 // A lock that stays and an unsaved state give an [*Error]. Any other failure of
 // the command is returned as execx gives it, such as the *exec.ExitError of

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -50,6 +51,66 @@ func TestLiveRunIsAliveWhateverElseSays(t *testing.T) {
 		f.refuses(Options{Policy: solePolicy, Liveness: gone}, "the holder is alive")
 		f.refuses(Options{Policy: Policy{ForceUnlock: Yes, LockIdentifier: "live"}}, "the holder is alive")
 	}, "apply")
+}
+
+func TestLiveRunIsAliveUnderAnotherAddress(t *testing.T) {
+	f := newFake(t)
+	f.write(".terraform/terraform.tfstate", `{"backend":{"type":"http","config":{"address":"http://name/a"}}}`)
+	f.during(func() {
+		f.write(".terraform/terraform.tfstate", `{"backend":{"type":"http","config":{"address":"http://alias/a"}}}`)
+		f.write("lock", lockError(Info{ID: "live", Who: "renamed@container", Created: time.Now()}))
+		f.refuses(Options{Policy: Policy{ForceUnlock: Yes, LockIdentifier: "live", AllowRacy: true}}, "the holder is alive")
+	}, "plan")
+}
+
+// The other runner has the same Who and a journal of its own, and is out of sight.
+func TestRunThatLosesARaceOnKubernetesDoesNotClaimTheLock(t *testing.T) {
+	f := newFake(t)
+	opts := Options{Policy: autoPolicy, Tool: f.path("tool")}
+	output := sync.OnceValue(func() string { return lockError(f.lock("theirs", time.Now())) })
+	starts := 0
+	_, err := f.open(opts).RunFunc(t.Context(), "state", Workspace{Dir: f.dir}, func(context.Context) error {
+		starts++
+		return errors.New(output())
+	})
+	require.ErrorContains(t, err, "nothing proves")
+	require.Equal(t, 1, starts)
+	f.refuses(opts, "nothing proves")
+}
+
+func TestYesTakesTwoStartsAndARefusalOne(t *testing.T) {
+	f := newFake(t)
+	f.write("lock", sample(t, "terraform-1.15.5-kubernetes-color"))
+	const id = "64884152-e75a-c0ab-6e14-a7afc8541826"
+	f.refuses(Options{Policy: Policy{ForceUnlock: Yes, LockIdentifier: "other"}}, "names another lock")
+	f.refuses(Options{Policy: autoPolicy}, "nothing proves")
+	require.True(t, f.recovers(Options{Policy: Policy{ForceUnlock: Yes, LockIdentifier: id}}).StateMayBeIncomplete)
+	require.Equal(t, []string{"[plan]", "[plan]", "[plan]", "[force-unlock][-force][" + id + "]", "[plan]"}, f.calls())
+}
+
+func TestGuardTakesAnUnnamedOperationForAnApply(t *testing.T) {
+	f := newFake(t)
+	f.write("lock", lockError(Info{ID: "x"}))
+	f.refuses(Options{Policy: Policy{ForceUnlock: Auto, SoleUser: true}}, "AfterApply")
+	require.True(t, f.recovers(Options{Policy: solePolicy}).StateMayBeIncomplete)
+}
+
+func TestDaemonOfForceUnlockDoesNotKeepRunsOut(t *testing.T) {
+	f := newFake(t)
+	setsid, err := exec.LookPath("setsid")
+	if err != nil {
+		t.Skip("it needs setsid to start a daemon")
+	}
+	f.killedPlan()
+	daemon := testkit.TempGate(t)
+	f.write("unlock", "mkfifo detached; "+setsid+" sh -c "+testkit.ShellQuote("echo >detached; "+daemon.Script())+
+		" >/dev/null 2>&1 & read _ <detached")
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience/2)
+	defer cancel()
+	report, err := f.open(Options{Policy: autoPolicy}).Run(ctx, "state", f.command("plan"))
+	require.NoError(t, err)
+	require.True(t, report.Unlocked)
+	require.NoError(t, daemon.Await(ctx))
 }
 
 func TestLiveness(t *testing.T) {

@@ -14,20 +14,13 @@ import (
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
 )
 
 // maxLine is far more than a lock error in -json output needs.
 const maxLine = 256 << 10
-
-// subcommands are the tool's own. Anything else is a wrapper's argument, which
-// must be neither stored nor trusted.
-var subcommands = []string{
-	"apply", "console", "destroy", "fmt", "force-unlock", "get", "graph", "import", "init", "login", "logout",
-	"metadata", "modules", "output", "plan", "providers", "query", "refresh", "show", "state", "taint", "test",
-	"untaint", "validate", "version", "workspace",
-}
 
 // A launch is one start of the tool, by either form.
 type launch struct {
@@ -38,9 +31,10 @@ type launch struct {
 	run      func(ctx context.Context, slot *os.File) ending
 }
 
-// command returns the subcommand, or "" if it is not known.
+// command returns the subcommand, or "" for a wrapper's argument, which must be
+// neither stored nor trusted.
 func (l *launch) command() string {
-	if slices.Contains(subcommands, l.inv.Subcommand) {
+	if backend.IsSubcommand(l.inv.Subcommand) {
 		return l.inv.Subcommand
 	}
 	return ""

@@ -20,9 +20,8 @@ type Policy struct {
 	// that Auto may release a lock whose holder is Unknown.
 	SoleUser bool
 
-	// AfterApply lets Auto release the lock of an apply that did not finish,
-	// or of an operation that is not known. The state may then lack resources
-	// that exist.
+	// AfterApply lets Auto release the lock of an apply that did not finish.
+	// The state may then lack resources that exist.
 	AfterApply bool
 
 	// AllowRacy accepts a backend that does not check the ID and release in
@@ -83,14 +82,6 @@ var (
 		"pg":     "does nothing; wait for the holder or stop it, since the lock ends with its database session",
 		"local":  "does nothing; wait for the holder or stop it, since the lock ends with its process",
 	}
-
-	// These change no infrastructure, and write the state in one step or not
-	// at all. The tool locks for an import as OperationTypeInvalid.
-	harmlessOperations = []string{
-		"OperationTypePlan", "OperationTypeRefresh", "OperationTypeInvalid", "plan", "refresh", "init", "import",
-		"taint", "untaint", "state-mv", "state-rm", "state-push", "state-replace-provider",
-		"workspace-new", "workspace-delete",
-	}
 )
 
 // Validate returns an error for a mode that does not exist, and for Yes without
@@ -109,14 +100,18 @@ func (p Policy) Validate() error {
 //
 // No mode releases a lock that has no ID, whose holder is Alive, on a racy
 // backend without AllowRacy, or on remote, cloud, consul, pg or local.
+//
+// Auto knows an apply by lock.Operation, so pass that on. On http, where
+// Terraform up to 1.14 hides it, an Unknown holder's lock without one counts as
+// an apply's.
 func (p Policy) Decide(lock Info, ev Evidence) Decision {
-	backend := strings.ToLower(strings.TrimSpace(ev.Backend))
-	if obstacle := absoluteObstacle(lock, backend, ev.Holder); obstacle != "" {
+	ev.Backend = strings.ToLower(strings.TrimSpace(ev.Backend))
+	if obstacle := absoluteObstacle(lock, ev.Backend, ev.Holder); obstacle != "" {
 		return Decision{Reason: obstacle}
 	}
 	obstacles := p.modeObstacles(lock, ev)
-	if !p.AllowRacy && !slices.Contains(atomicBackends, backend) {
-		obstacles = append(obstacles, racyObstacle(backend))
+	if !p.AllowRacy && !slices.Contains(atomicBackends, ev.Backend) {
+		obstacles = append(obstacles, racyObstacle(ev.Backend))
 	}
 	switch {
 	case len(obstacles) > 0:
@@ -173,5 +168,7 @@ func racyObstacle(backend string) string {
 }
 
 func mayBeIncomplete(lock Info, ev Evidence) bool {
-	return !ev.StateComplete && !slices.Contains(harmlessOperations, lock.Operation)
+	operation := strings.ToLower(lock.Operation)
+	hidden := operation == "" && ev.Backend == "http" && ev.Holder == Unknown
+	return !ev.StateComplete && (hidden || strings.Contains(operation, "apply") || strings.Contains(operation, "destroy"))
 }

@@ -51,23 +51,25 @@ func TestDecide(t *testing.T) {
 		ev     Evidence
 		remedy string // "": released
 	}{
-		"default":           {Policy{}, plan, gone, `"auto"`},
-		"auto, gone":        {auto, plan, gone, ""},
-		"auto, unknown":     {auto, plan, unknown, "SoleUser"},
-		"sole user":         {Policy{ForceUnlock: Auto, SoleUser: true}, plan, unknown, ""},
-		"apply":             {auto, apply, gone, "AfterApply"},
-		"unknown operation": {auto, Info{ID: "x"}, gone, "AfterApply"},
-		"after apply":       {Policy{ForceUnlock: Auto, AfterApply: true}, apply, gone, ""},
-		"finished apply":    {auto, apply, Evidence{Backend: "gcs", Holder: Gone, StateComplete: true}, ""},
-		"yes":               {yes, apply, unknown, ""},
-		"yes, another":      {yes, Info{ID: "y"}, gone, `LockIdentifier "y"`},
-		"yes, unnamed":      {Policy{ForceUnlock: Yes}, plan, gone, `LockIdentifier "x"`},
-		"yes, alive":        {yes, plan, Evidence{Backend: "kubernetes", Holder: Alive}, "wait"},
-		"racy":              {auto, plan, Evidence{Backend: "s3", Holder: Gone}, "AllowRacy"},
-		"unknown backend":   {yes, plan, Evidence{}, "AllowRacy"},
-		"racy, allowed":     {Policy{ForceUnlock: Auto, AllowRacy: true}, plan, Evidence{Backend: "http", Holder: Gone}, ""},
-		"no ID":             {auto, Info{}, gone, "by hand"},
-		"cloud":             {yes, plan, Evidence{Backend: "cloud", Holder: Gone}, "in the service"},
+		"default":          {Policy{}, plan, gone, `"auto"`},
+		"auto, gone":       {auto, plan, gone, ""},
+		"auto, unknown":    {auto, plan, unknown, "SoleUser"},
+		"sole user":        {Policy{ForceUnlock: Auto, SoleUser: true}, plan, unknown, ""},
+		"apply":            {auto, apply, gone, "AfterApply"},
+		"no operation":     {auto, Info{ID: "x"}, gone, ""},
+		"migration":        {auto, Info{ID: "x", Operation: "migration source state"}, gone, ""},
+		"hidden operation": {Policy{ForceUnlock: Auto, SoleUser: true, AllowRacy: true}, Info{ID: "x"}, Evidence{Backend: "HTTP"}, "AfterApply"},
+		"after apply":      {Policy{ForceUnlock: Auto, AfterApply: true}, apply, gone, ""},
+		"finished apply":   {auto, apply, Evidence{Backend: "gcs", Holder: Gone, StateComplete: true}, ""},
+		"yes":              {yes, apply, unknown, ""},
+		"yes, another":     {yes, Info{ID: "y"}, gone, `LockIdentifier "y"`},
+		"yes, unnamed":     {Policy{ForceUnlock: Yes}, plan, gone, `LockIdentifier "x"`},
+		"yes, alive":       {yes, plan, Evidence{Backend: "kubernetes", Holder: Alive}, "wait"},
+		"racy":             {auto, plan, Evidence{Backend: "s3", Holder: Gone}, "AllowRacy"},
+		"unknown backend":  {yes, plan, Evidence{}, "AllowRacy"},
+		"racy, allowed":    {Policy{ForceUnlock: Auto, AllowRacy: true}, plan, Evidence{Backend: "http", Holder: Gone}, ""},
+		"no ID":            {auto, Info{}, gone, "by hand"},
+		"cloud":            {yes, plan, Evidence{Backend: "cloud", Holder: Gone}, "in the service"},
 	} {
 		decision := c.policy.Decide(c.lock, c.ev)
 		require.Equal(t, c.remedy == "", decision.Unlock, name)
@@ -99,8 +101,8 @@ func TestDecideNeverBreaksItsPromises(t *testing.T) {
 		}
 		released++
 		byName := p.ForceUnlock == Yes && p.LockIdentifier == lock.ID
-		byEvidence := p.ForceUnlock == Auto && (ev.Holder == Gone || p.SoleUser) &&
-			(p.AfterApply || ev.StateComplete || lock.Operation == "OperationTypePlan")
+		mayBeApply := lock.Operation == "OperationTypeApply" || (lock.Operation == "" && ev.Backend == "http" && ev.Holder == Unknown)
+		byEvidence := p.ForceUnlock == Auto && (ev.Holder == Gone || p.SoleUser) && (p.AfterApply || ev.StateComplete || !mayBeApply)
 		atomic := slices.Contains([]string{"kubernetes", "gcs", "azurerm"}, ev.Backend)
 		require.True(t, (byName || byEvidence) && ev.Holder != Alive && flatten(lock.ID) != "" &&
 			(atomic || p.AllowRacy) && !slices.Contains(hopeless, ev.Backend), "%+v %+v %+v", p, lock, ev)

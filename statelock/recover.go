@@ -126,13 +126,13 @@ func (r recovery) disown() {
 // decide adds to the policy what only a Guard knows.
 func (r recovery) decide(found finding, livenessErr error) (decision Decision, lookAgain bool) {
 	policy := r.opts.Policy
-	decision = policy.Decide(r.lock, found.Evidence)
+	decision = policy.Decide(atWorst(r.lock), found.Evidence)
 	explain := func(reason string) Decision { return Decision{Reason: reason + " (" + found.source + ")"} }
 	outdated := r.ledger.Release != r.release || (decision.Unlock && r.mayHaveChangedHands())
 	switch {
 	case r.report.Unlocked && decision.Unlock:
 		return explain("this call has already released a lock; run again to release another"), false
-	case r.report.Unlocked || policy.ForceUnlock == No:
+	case r.report.Unlocked || policy.ForceUnlock == No || found.Holder == Alive:
 	case outdated && r.looks < maxLooks:
 		return explain("the lock may have changed hands since the tool saw it, so the tool runs again"), true
 	case outdated && decision.Unlock:
@@ -143,6 +143,12 @@ func (r recovery) decide(found finding, livenessErr error) (decision Decision, l
 		return explain(r.unlockObstacle()), false
 	}
 	return Decision{Unlock: decision.Unlock, Reason: explain(decision.Reason).Reason}, false
+}
+
+// atWorst takes a lock that names no operation for an apply's.
+func atWorst(lock Info) Info {
+	lock.Operation = cmp.Or(lock.Operation, applyOperation)
+	return lock
 }
 
 // mayHaveChangedHands reports whether the holder may have been running when the

@@ -40,7 +40,7 @@ func (r recovery) releaseLock(ctx context.Context, found finding, decision Decis
 		locked.Output = output
 		return locked
 	}
-	r.report.Unlocked, r.report.StateMayBeIncomplete = true, mayBeIncomplete(r.lock, found.Evidence)
+	r.report.Unlocked, r.report.StateMayBeIncomplete = true, mayBeIncomplete(atWorst(r.lock), found.Evidence)
 	r.log(ctx, "released the state lock", decision)
 	if r.report.StateMayBeIncomplete {
 		r.opts.Logger.WarnContext(ctx, "the state may be incomplete", "state", r.key)

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 func (f *fake) blocked() Report {
@@ -66,6 +68,24 @@ func TestUnsavedStateOfADeadRunnerIsCopiedBeforeNewCmd(t *testing.T) {
 	f.write("errored.tfstate", "written by an orphan")
 	require.FileExists(t, f.blocked().UnsavedState)
 	require.FileExists(t, f.path("lock"))
+}
+
+func TestUnsavedStateOfADeadRunnerIsCopiedByOpen(t *testing.T) {
+	f := newFake(t)
+	f.killedPlan()
+	f.write("errored.tfstate", "written by an orphan")
+	f.open(Options{})
+	f.remove("errored.tfstate")
+	require.FileExists(t, f.blocked().UnsavedState)
+}
+
+func TestUnsavedStateIsKeptWhenTheJournalIsLostMeanwhile(t *testing.T) {
+	f := newFake(t)
+	f.write("body", "rm -r "+testkit.ShellQuote(f.journal)+"; echo precious >errored.tfstate; exit 1")
+	_, err := f.run(Options{}, "apply")
+	require.ErrorIs(t, err, ErrUnsavedState)
+	f.remove("errored.tfstate")
+	require.FileExists(t, f.blocked().UnsavedState)
 }
 
 func TestStateThatWasOnlyPrintedBlocksToo(t *testing.T) {

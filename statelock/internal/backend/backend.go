@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -41,39 +42,53 @@ var placeSettings = map[string][]struct{ name, variable string }{
 
 // Of reads what init recorded for a run's directory.
 func Of(inv tfcli.Invocation) Backend {
-	var recorded struct {
-		Backend struct {
-			Type   string
-			Config map[string]json.RawMessage
-		}
-	}
-	data, err := readSettings(filepath.Join(inv.DataDir, "terraform.tfstate"))
-	if err != nil || json.Unmarshal([]byte(data), &recorded) != nil || recorded.Backend.Type == "" {
-		return Backend{}
-	}
-	found := Backend{Type: recorded.Backend.Type}
-	if address := address(found.Type, recorded.Backend.Config, inv); address != "" {
+	recorded := settingsOf(inv)
+	found := Backend{Type: recorded.Type}
+	if address := recorded.address(inv); address != "" {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %s", found.Type, workspace(inv), address))
 		found.Place = hex.EncodeToString(sum[:12])
 	}
 	return found
 }
 
+// settings are a backend block as init recorded it.
+type settings struct {
+	Type   string
+	Config map[string]json.RawMessage
+}
+
+func settingsOf(inv tfcli.Invocation) settings {
+	var recorded struct{ Backend settings }
+	data, err := readSettings(filepath.Join(inv.DataDir, "terraform.tfstate"))
+	if err != nil || json.Unmarshal([]byte(data), &recorded) != nil || recorded.Backend.Type == "" {
+		return settings{}
+	}
+	return recorded.Backend
+}
+
+// get returns a setting, or else the variable that it defaults to, if any.
+func (s settings) get(name, variable string, inv tfcli.Invocation) (value string) {
+	_ = json.Unmarshal(s.Config[name], &value) // unset if it is no string
+	if value == "" && variable != "" {
+		return inv.Getenv(variable)
+	}
+	return value
+}
+
 // address returns the settings that choose the state, or "" if there are none.
-func address(kind string, config map[string]json.RawMessage, inv tfcli.Invocation) string {
-	if placeSettings[kind] == nil && len(config) > 0 {
-		all, _ := json.Marshal(config) // it came from JSON
+func (s settings) address(inv tfcli.Invocation) string {
+	if placeSettings[s.Type] == nil && len(s.Config) > 0 {
+		all, _ := json.Marshal(s.Config) // it came from JSON
 		return string(all)
 	}
 	var values []string
-	for _, setting := range placeSettings[kind] {
-		var value string
-		_ = json.Unmarshal(config[setting.name], &value) // unset if it is no string
-		if value == "" && setting.variable != "" {
-			value = inv.Getenv(setting.variable)
-		}
-		if setting.name == "namespace" {
+	for _, setting := range placeSettings[s.Type] {
+		value := s.get(setting.name, setting.variable, inv)
+		switch setting.name {
+		case "namespace":
 			value = cmp.Or(value, "default")
+		case "address":
+			value = withoutCredentials(value)
 		}
 		values = append(values, value)
 	}
@@ -81,6 +96,15 @@ func address(kind string, config map[string]json.RawMessage, inv tfcli.Invocatio
 		return ""
 	}
 	return fmt.Sprintf("%q", values)
+}
+
+func withoutCredentials(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return address
+	}
+	parsed.User = nil
+	return parsed.String()
 }
 
 func workspace(inv tfcli.Invocation) string {

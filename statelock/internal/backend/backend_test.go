@@ -21,6 +21,7 @@ func TestPlaceFollowsTheStateAndNotItsCredentials(t *testing.T) {
 	require.Equal(t, "http", first.Type)
 	require.Equal(t, first, of("http", `"address":null`, "TF_HTTP_ADDRESS=a", "TF_WORKSPACE=default"))
 	require.NotEqual(t, first, of("http", `"address":"b"`))
+	require.Equal(t, of("http", `"address":"http://h/a"`), of("http", `"address":"http://ci:token@h/a"`))
 	require.NotEqual(t, first, of("http", `"address":"a"`, "TF_WORKSPACE=prod"))
 	require.Equal(t, of("kubernetes", `"secret_suffix":"a","namespace":null`), of("kubernetes", `"secret_suffix":"a","namespace":"default"`))
 	require.Equal(t, Backend{Type: "kubernetes"}, of("kubernetes", ""))

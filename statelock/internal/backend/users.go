@@ -3,6 +3,7 @@ package backend
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,15 @@ const (
 	// commLength is where the kernel cuts a process's name.
 	commLength = 15
 )
+
+var subcommands = []string{
+	"apply", "console", "destroy", "fmt", "force-unlock", "get", "graph", "import", "init", "login", "logout",
+	"metadata", "modules", "output", "plan", "providers", "query", "refresh", "show", "state", "taint", "test",
+	"untaint", "validate", "version", "workspace",
+}
+
+// IsSubcommand reports whether word is one of the tool's subcommands.
+func IsSubcommand(word string) bool { return slices.Contains(subcommands, word) }
 
 // A User is a process of the tool, or a provider, that works on a state.
 type User struct {
@@ -32,26 +42,38 @@ func Users(inv tfcli.Invocation, tool string) (users []User, canSee bool) {
 	if err != nil {
 		return nil, false
 	}
-	ours := Of(inv)
-	dir, _ := filepath.EvalSymlinks(inv.Dir) // no process is in a missing directory
+	ours := site{Backend: Of(inv), clusters: clusters(inv)}
+	ours.dir, _ = filepath.EvalSymlinks(inv.Dir) // no process is in a missing directory
 	err = proctable.Walk(func(p proctable.Process) {
-		if p.PID != os.Getpid() && isTool(p.Comm, tool) && worksOn(p.PID, dir, ours) {
+		if p.PID != os.Getpid() && isTool(p, tool) && ours.hasWorker(p.PID) {
 			users = append(users, User{PID: p.PID, Started: boot.Add(time.Duration(p.Start) * clockTick)})
 		}
 	})
 	return users, err == nil
 }
 
-func isTool(name, tool string) bool {
-	if base := filepath.Base(tool); tool != "" && name == base[:min(len(base), commLength)] {
+func isTool(p proctable.Process, tool string) bool {
+	if p.Comm == "terraform" || p.Comm == "tofu" || p.Comm == "terraform-provider"[:commLength] {
 		return true
 	}
-	isFamily := strings.HasPrefix(name, "terraform") || strings.HasPrefix(name, "tofu") || strings.HasPrefix(name, "opentofu")
-	return isFamily && !strings.HasSuffix(name, "-ls") // an editor's language server
+	base := filepath.Base(tool)
+	if !strings.Contains(p.Comm, "terraform") && !strings.Contains(p.Comm, "tofu") && p.Comm != base[:min(len(base), commLength)] {
+		return false
+	}
+	// terraform1.5.7 is the tool; terraform-ls and tofu-controller are not.
+	argv, err := proctable.Argv(p.PID)
+	return err != nil || slices.ContainsFunc(argv, IsSubcommand)
 }
 
-// worksOn goes by the current directory, which -chdir has already changed.
-func worksOn(pid int, dir string, ours Backend) bool {
+// A site is a state, and the directory in which this run works on it.
+type site struct {
+	Backend
+	clusters []string
+	dir      string
+}
+
+// hasWorker goes by the current directory, which -chdir has already changed.
+func (ours site) hasWorker(pid int) bool {
 	cwd, err := proctable.Cwd(pid)
 	if err != nil {
 		return false // a zombie, or another user's
@@ -63,8 +85,8 @@ func worksOn(pid int, dir string, ours Backend) bool {
 	}
 	// In one directory, the selected workspace can have changed since it started.
 	choosesItsOwn := theirs.Getenv("TF_WORKSPACE") != "" || theirs.Getenv("TF_DATA_DIR") != ""
-	if strings.TrimSuffix(cwd, " (deleted)") == dir && (ours.Place == "" || !choosesItsOwn) {
+	if strings.TrimSuffix(cwd, " (deleted)") == ours.dir && (ours.Place == "" || !choosesItsOwn) {
 		return true
 	}
-	return ours.Place != "" && Of(theirs) == ours
+	return ours.Place != "" && Of(theirs) == ours.Backend && mayOverlap(ours.clusters, clusters(theirs))
 }

@@ -99,6 +99,8 @@ func (j *Journal) State(ctx context.Context, key string) (*State, error) {
 		j.logger.WarnContext(ctx, "the journal was lost; starting a new one", "dir", j.dir)
 	}
 	sum := sha256.Sum256([]byte(key))
-	state := &State{key: key, dir: filepath.Join(j.dir, "states", hex.EncodeToString(sum[:16])), logger: j.logger}
+	state := &State{key: key, dir: filepath.Join(j.statesDir(), hex.EncodeToString(sum[:16])), logger: j.logger}
 	return state, makeDir(state.dir)
 }
+
+func (j *Journal) statesDir() string { return filepath.Join(j.dir, "states") }

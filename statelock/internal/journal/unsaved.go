@@ -26,6 +26,19 @@ const (
 	maxResolved = 16
 )
 
+// RescueAll is [State.Rescue] for every state. What fails here fails again, and
+// is reported, when that state is next used.
+func (j *Journal) RescueAll(ctx context.Context) {
+	entries, _ := os.ReadDir(j.statesDir())
+	for _, entry := range entries {
+		state := &State{dir: filepath.Join(j.statesDir(), entry.Name()), logger: j.logger}
+		if stored, err := state.read(); err == nil {
+			state.key = stored.State
+			_ = state.rescueAll(ctx, stored, "")
+		}
+	}
+}
+
 // Rescue copies the errored.tfstate of dir, and of every run that has not been
 // searched since it ended, unless it has been resolved. dir may be "".
 func (s *State) Rescue(ctx context.Context, dir string) error {
@@ -67,7 +80,7 @@ func (s *State) RescueFailedSave(ctx context.Context, dir string) error {
 	if found || err != nil {
 		return err
 	}
-	return atomicfile.Write(s.unsavedPath(lostDigest), nil, fileMode)
+	return s.write(s.unsavedPath(lostDigest), nil)
 }
 
 func (s *State) rescue(ctx context.Context, dir string, resolved []string) (found bool, err error) {
@@ -108,11 +121,18 @@ func (s *State) keep(ctx context.Context, data []byte, resolved []string) error 
 	if _, err := os.Stat(path); err == nil || slices.Contains(resolved, digest) {
 		return nil
 	}
-	if err := atomicfile.Write(path, data, fileMode); err != nil {
+	if err := s.write(path, data); err != nil {
 		return err
 	}
 	s.logger.WarnContext(ctx, "kept a state that could not be saved", "state", s.key, "path", path)
 	return nil
+}
+
+func (s *State) write(path string, data []byte) error {
+	if err := makeDir(s.dir); err != nil { // it can have been deleted during the run
+		return err
+	}
+	return atomicfile.Write(path, data, fileMode)
 }
 
 func (s *State) unsavedPath(digest string) string {

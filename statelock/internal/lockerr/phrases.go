@@ -15,6 +15,8 @@ var (
 		"ailed to lock s3 state",
 		"ailed to lock azure state",
 	}
+	// The kubernetes backend says this only of an ID that is not the run's own.
+	foreignLocks = phrases{"already locked by another terraform client", "already locked by another tofu client"}
 	// Titles below which a backend's own lock error can follow.
 	backendErrors = phrases{"rror loading state", "rror locking", "ailed to load state", "ailed to get existing workspaces"}
 	// Errors whose detail is the output of some other program.

@@ -20,6 +20,7 @@ type Findings struct {
 	LockFailed bool   // the run itself could not acquire the lock
 	Lock       Info   // what it said of the holder
 	Backend    string // "local" or "pg", if the lock error is theirs
+	Foreign    bool   // the tool has ruled out that the lock is the run's own
 
 	OtherError    bool // it reported some other error
 	Applied       bool // it began to change resources
@@ -34,7 +35,7 @@ func Merge(stdout, stderr Findings) Findings {
 	all := stderr
 	// With -json the errors are on stdout, and stderr has none.
 	if !stderr.LockFailed && !stderr.OtherError {
-		all.LockFailed, all.Lock, all.Backend = stdout.LockFailed, stdout.Lock, stdout.Backend
+		all.LockFailed, all.Lock, all.Backend, all.Foreign = stdout.LockFailed, stdout.Lock, stdout.Backend, stdout.Foreign
 	}
 	all.OtherError = all.OtherError || stdout.OtherError
 	all.Applied = all.Applied || stdout.Applied
@@ -62,6 +63,7 @@ func (s *Scanner) Findings() Findings {
 	found := s.found
 	if found.LockFailed {
 		found.Lock, found.Backend = readMessage(s.message.String())
+		found.Foreign = foreignLocks.in(collapse(s.message.String()))
 	}
 	return found
 }
