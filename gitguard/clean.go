@@ -3,17 +3,12 @@ package gitguard
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/filestamp"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
-	"github.com/procsafe/procsafe/lockfile"
 )
 
 // A Report says what [Repo.Clean] did.
@@ -115,62 +110,6 @@ func (r *Repo) clean(ctx context.Context, at site, effort effort) (Report, error
 	return r.sweep(ctx, at, lease)
 }
 
-// sweep cleans under the exclusive lease.
-func (r *Repo) sweep(ctx context.Context, at site, lease *lockfile.Lock) (Report, error) {
-	runs, err := at.runs()
-	if err != nil {
-		return Report{}, err
-	}
-	suspects, walkErr := findSuspects(ctx, at)
-	if ctx.Err() != nil {
-		return Report{}, ctx.Err()
-	}
-	locks := r.judge(at, suspects, runs, false)
-	if slices.ContainsFunc(locks, func(lock Lock) bool { return lock.Verdict == Stale }) {
-		r.beforeRemoval()
-		// One look at the processes can miss a git that forks and exits during it.
-		for i, second := range r.judge(at, suspects, runs, false) {
-			if locks[i].Verdict == Stale {
-				locks[i] = second
-			}
-		}
-	}
-
-	var report Report
-	var kept []suspect
-	for i, lock := range locks {
-		if lock.Verdict == Stale {
-			removeErr := remove(at, lease, suspects[i])
-			switch {
-			case removeErr == nil:
-				r.logRemoval(ctx, suspects[i], lock)
-				report.Removed = append(report.Removed, lock)
-				continue
-			case errors.Is(removeErr, fs.ErrNotExist):
-				continue
-			case errors.Is(removeErr, errChanged):
-				lock.Verdict, lock.Reason = Live, "it was replaced or written while it was being judged"
-			case errors.Is(removeErr, lockfile.ErrReplaced):
-				lock.Verdict, lock.Reason = Unknown, "the lease file was replaced while it was being judged: clean again"
-			case err == nil:
-				err = removeErr
-			}
-		}
-		r.log.DebugContext(ctx, "kept a lock", "path", lock.Path, "verdict", lock.Verdict, "reason", lock.Reason)
-		report.Kept, kept = append(report.Kept, lock), append(kept, suspects[i])
-	}
-	retire(at, runs, kept, walkErr == nil)
-	return report, errors.Join(walkErr, err)
-}
-
-func (r *Repo) logRemoval(ctx context.Context, file suspect, lock Lock) {
-	message := "removed a stale lock"
-	if file.Temporary {
-		message = "removed a dead temporary file"
-	}
-	r.log.InfoContext(ctx, message, "path", lock.Path, "reason", lock.Reason)
-}
-
 // findSuspects returns only once no new file could pass for one of them. Any
 // git that made one before then is in a process table read afterwards, or dead.
 func findSuspects(ctx context.Context, at site) ([]suspect, error) {
@@ -205,64 +144,4 @@ func (r *Repo) judge(at site, suspects []suspect, runs []runlog.Run, leaseHeld b
 		locks[i] = evidence.judge(file)
 	}
 	return locks
-}
-
-var errChanged = errors.New("the file is not the one that was judged")
-
-// remove unlinks the file that was judged, and no other. While that file
-// exists, no git can make another of its name.
-func remove(at site, lease *lockfile.Lock, file suspect) error {
-	if err := lease.Check(); err != nil {
-		return fmt.Errorf("%w: %s", lockfile.ErrReplaced, err.Error())
-	}
-	stamp, err := filestamp.Of(file.Path)
-	if err != nil {
-		return err
-	}
-	if !stamp.Same(file.stamp) {
-		return errChanged
-	}
-	top := at.Common
-	if !gitdir.Within(top, file.Path) {
-		top = at.Git
-	}
-	if file.PIDFile != "" { // first, while the lock still keeps a new one away
-		_ = removeBelow(top, file.PIDFile, (*os.Root).Remove) // alone it blocks nothing
-	}
-	return removeBelow(top, file.Path, (*os.Root).Remove)
-}
-
-// removeBelow does not leave top, even if a directory has just become a link.
-func removeBelow(top, path string, remove func(*os.Root, string) error) error {
-	relative, err := filepath.Rel(top, path)
-	if err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(top)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if err := remove(root, relative); err != nil {
-		return fmt.Errorf("in %s: %w", top, err)
-	}
-	return nil
-}
-
-// retire drops the records that explain nothing any more. It gives the others
-// an end, so that they never explain a later lock. A record that cannot be
-// changed only costs another sweep.
-func retire(at site, runs []runlog.Run, kept []suspect, sawAll bool) {
-	for _, run := range runs {
-		needed := slices.ContainsFunc(kept, func(file suspect) bool {
-			_, ok := witness([]runlog.Run{run}, file)
-			return ok
-		})
-		switch {
-		case sawAll && !needed && at.owns(run):
-			_ = os.Remove(run.Path)
-		case !run.Torn() && !run.Detached && run.Ended.IsZero():
-			_, _ = runlog.End(run.Path, runlog.NoEnd)
-		}
-	}
 }

@@ -92,7 +92,7 @@ func TestCleanReachesTheCommonDirectoryFromInside(t *testing.T) {
 			v.killAll()
 			report, err := r.open(Options{}).Clean(t.Context())
 			require.NoError(t, err)
-			require.Equal(t, []string{lock}, paths(report.Removed))
+			require.Equal(t, []string{lock}, paths(report.Removed), "%v", report.Kept)
 		}
 	})
 }

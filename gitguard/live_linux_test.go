@@ -349,3 +349,27 @@ func TestACredentialCacheDoesNotHoldTheLeaseForGood(t *testing.T) {
 		require.Contains(t, r.logs.String(), "stopped a credential cache")
 	})
 }
+
+func TestGitsThatComeAndGoElsewhereBlockNothing(t *testing.T) {
+	r := oneGit(t)
+	r.clone()
+	layout, err := gitdir.Resolve(r.dir)
+	require.NoError(t, err)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for range 100 {
+			_, err := r.try(r.origin, "version")
+			assert.NoError(t, err)
+		}
+	}()
+	for running := true; running; {
+		select {
+		case <-done:
+			running = false
+		default:
+			git, found := gitproc.Find(layout, r.git).MayHold(os.Geteuid())
+			assert.False(t, found, git)
+		}
+	}
+}

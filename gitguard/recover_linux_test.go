@@ -207,7 +207,12 @@ func TestSyncRecoversSubmodules(t *testing.T) {
 			}
 		}
 		for name, damage := range map[string]func(){
-			"half a clone":      func() { remove(sub, module); r.run(r.root, "init", "-q", "--separate-git-dir", module, sub) },
+			"half a clone": func() { remove(sub, module); r.run(r.root, "init", "-q", "--separate-git-dir", module, sub) },
+			"half a clone, tried again": func() {
+				remove(sub, module)
+				r.run(r.root, "init", "-q", "--separate-git-dir", module, sub)
+				r.run(sub, "read-tree", "--empty")
+			},
 			"half an init":      func() { remove(sub, module); r.write(module+"/config", "") },
 			"never checked out": func() { remove(sub, module+"/index"); r.write(sub+"/.git", "gitdir: "+module) },
 			"empty gitfile":     func() { r.write(sub+"/.git", "") },

@@ -161,10 +161,22 @@ func (s *syncer) isCloned(ctx context.Context, sub submodule) (bool, error) {
 	if causeOf(err) == failure.NoRepository {
 		return false, nil
 	}
-	if head == "" && err == nil && gitdir.Exists(filepath.Join(sub.Git, "index")) && !s.src.Force {
-		return true, nil // it has been used, and may hold someone's commits
+	if head == "" && err == nil && !s.src.Force {
+		return s.holdsWork(ctx, sub.tree)
 	}
 	return head != "" && !s.reclone, err
+}
+
+// holdsWork reports whether a submodule has anything staged, stashed or on a
+// branch. That it has an index shows nothing: git writes an empty one when it
+// tries a failed clone again.
+func (s *syncer) holdsWork(ctx context.Context, t tree) (bool, error) {
+	index, err := s.listIndex(ctx, t)
+	if len(index) > 0 || err != nil {
+		return true, err
+	}
+	ref, err := s.in(ctx, t, "for-each-ref", "--count=1", "refs/heads/", "refs/stash", savedRefs)
+	return ref != "", err
 }
 
 func (s *syncer) resetSubmodule(ctx context.Context, parent tree, sub submodule, usable bool) error {

@@ -73,20 +73,35 @@ func Find(repo gitdir.Layout, program string) Sighting {
 		if p.Dead() || p.PID == os.Getpid() || !isGit(p, filepath.Base(program)) {
 			return
 		}
-		view, err := inspect(p.PID)
-		if errors.Is(err, proctable.ErrGone) || view.isDaemon() {
-			return
-		}
-		if view.uses(repo) {
-			sighting.Gits = append(sighting.Gits, Git{PID: p.PID})
-		} else if err != nil {
-			sighting.Gits = append(sighting.Gits, Git{PID: p.PID, Opaque: true, User: userOf(p.PID)})
+		if git, mayUse := examine(p.PID, repo); mayUse {
+			sighting.Gits = append(sighting.Gits, git)
 		}
 	})
 	if err != nil {
 		sighting.Visibility = proctable.Missing
 	}
 	return sighting
+}
+
+// examine looks twice at a git that refuses inspection: while a process exits
+// or starts another program, /proc closes its entries even to its own user.
+func examine(pid int, repo gitdir.Layout) (git Git, mayUse bool) {
+	for range 2 {
+		view, err := inspect(pid)
+		switch {
+		case errors.Is(err, proctable.ErrGone) || view.isDaemon():
+			return Git{}, false
+		case view.uses(repo):
+			return Git{PID: pid}, true
+		case err == nil:
+			return Git{}, false
+		}
+		git = Git{PID: pid, Opaque: true, User: userOf(pid)}
+		if argv, err := proctable.Argv(pid); errors.Is(err, proctable.ErrGone) || err == nil && len(argv) == 0 {
+			return Git{}, false // it has given up its memory, and is done with its locks
+		}
+	}
+	return git, true
 }
 
 // isGit accepts git under its dashed names too, but not git-sync and the like.
