@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -63,13 +64,18 @@ func (l *lab) setScenes() (scenes []*scene, err error) {
 	if err := l.reg.Publish(append(others, huge)...); err != nil {
 		return nil, err
 	}
+	// In batches, because the tool's time grows with the square of its providers.
+	var crowded []string
+	for batch := range slices.Chunk(others, 20) {
+		crowded = append(crowded, l.uses(batch...))
+	}
 	for _, kind := range []struct {
 		name    string
 		configs []string // fill the cache; the last is measured
 	}{
 		{"3 providers", []string{l.config}},
 		{"3 providers, one of 1 GB", []string{l.uses(huge, providers[1], providers[2])}},
-		{"3 providers, 1,000 more stored", []string{l.uses(others...), l.config}},
+		{"3 providers, 1,000 more stored", append(crowded, l.config)},
 	} {
 		dir, err := os.MkdirTemp(l.dir, "cache")
 		if err != nil {

@@ -39,7 +39,8 @@ type result struct {
 func (r *result) time() time.Duration { return benchkit.Median(r.times) }
 
 func (r *result) String() string {
-	return fmt.Sprintf("%.1f / %d / %d / %d", r.time().Seconds(), r.failed, benchkit.Median(r.downloads), benchkit.Median(r.disk)/megabyte)
+	return fmt.Sprintf("%.1f / %d of %d / %d / %d", r.time().Seconds(), r.failed, workspaces*len(r.times),
+		benchkit.Median(r.downloads), benchkit.Median(r.disk)/megabyte)
 }
 
 func (l *lab) comparePeers(designFilter, cellFilter *regexp.Regexp) error {
@@ -60,14 +61,14 @@ func (l *lab) comparePeers(designFilter, cellFilter *regexp.Regexp) error {
 		}
 		judge(&targets, c, designs, results)
 	}
-	fmt.Printf("%d workspaces, init then plan. Median seconds of %d rounds / failed workspaces of %d / downloads / MB on disk.\n\n",
-		workspaces, *rounds, workspaces**rounds)
+	fmt.Printf("%d workspaces, init then plan. Median seconds / failed workspaces / downloads / MB on disk.\n\n", workspaces)
 	figures.Print(os.Stdout)
 	targets.Print(os.Stdout)
 	return nil
 }
 
-// measureCell replaces the results. The order rotates from round to round.
+// measureCell replaces the results. The order rotates from round to round, and
+// a peer that took over twice as long as procsafe in the first is not repeated.
 func (l *lab) measureCell(c cell, designs []design, results map[string]*result) error {
 	var due []design
 	for _, d := range designs {
@@ -77,6 +78,11 @@ func (l *lab) measureCell(c cell, designs []design, results map[string]*result) 
 		}
 	}
 	for round := range *rounds {
+		if round == 1 {
+			due = slices.DeleteFunc(due, func(d design) bool {
+				return results[ours] != nil && d.name != oursOnTofu && results[d.name].time() > 2*results[ours].time()
+			})
+		}
 		for i := range due {
 			d := due[(i+round)%len(due)]
 			if err := l.measure(d, c, results[d.name]); err != nil {
