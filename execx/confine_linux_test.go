@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"unsafe"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -31,33 +30,16 @@ var confinements = map[string]func() error{
 	"no proc":  func() error { return mount("tmpfs", "/proc", "") },
 	"old proc": func() error { return nil },
 	"no shell": func() error { return unix.Mount(os.DevNull, watchdogShell, "", unix.MS_BIND, "") },
-	"no pidfd": refusePidfd,
+	"no pidfd": func() error { return testkit.FailSyscall(unix.SYS_PIDFD_OPEN, unix.ENOSYS) },
 	"no kill":  func() error { return unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_KILL, 0, 0, 0) },
 	"nobody":   func() error { return also(syscall.Setgid(nobody), syscall.Setuid(nobody)) },
 }
 
 func mount(kind, dir, options string) error { return unix.Mount(kind, dir, kind, 0, options) }
 
-func refusePidfd() error {
-	filter := []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the system call's number
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_PIDFD_OPEN, Jf: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
-	}
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return errno
-	}
-	return nil
-}
-
 // confine takes the steps in args[0] and becomes the program in args[1:].
 func confine(args []string) int {
-	runtime.LockOSThread() // a seccomp filter belongs to its thread
+	runtime.LockOSThread() // a capability belongs to its thread
 	for step := range strings.SplitSeq(args[0], "+") {
 		if err := confinements[step](); err != nil {
 			fmt.Println(step, err)

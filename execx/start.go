@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 // A program is busy while any process has it open for writing, which includes
@@ -118,7 +120,7 @@ func (p *Process) startWhenIdle() error {
 	for delay := time.Millisecond; ; delay = min(2*delay, busyMaxDelay) {
 		last := time.Now().After(giveUp)
 		// A failed Start closes a StdoutPipe for good, so with one, ask first.
-		if last || len(osPipes(p.cmd)) == 0 || !openForWriting(programPath(p.cmd)) {
+		if last || len(osPipes(p.cmd)) == 0 || !cmdutil.OpenForWriting(programPath(p.cmd)) {
 			err := p.cmd.Start()
 			if err == nil {
 				return nil

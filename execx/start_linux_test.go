@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"golang.org/x/sys/unix"
 )
 
@@ -208,7 +210,7 @@ func TestBusyProgram(t *testing.T) {
 	})
 	t.Run("with a StdoutPipe", func(t *testing.T) {
 		program := busyProgram(t)
-		if !openForWriting(program.Name()) {
+		if !cmdutil.OpenForWriting(program.Name()) {
 			t.Skip("this file system has no leases")
 		}
 		cmd := exec.Command(program.Name())

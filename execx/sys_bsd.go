@@ -20,5 +20,3 @@ func (pidfd) signalGroup(syscall.Signal) error { return errors.ErrUnsupported }
 func (pidfd) close()                           {}
 
 func signalProcess(proctable.Process, syscall.Signal) error { return errors.ErrUnsupported }
-
-func openForWriting(string) bool { return false }

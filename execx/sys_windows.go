@@ -15,5 +15,3 @@ func (*watchdog) dismiss()                      {}
 
 // readBuffered is never reached, since pipes have no deadlines here.
 func readBuffered(*os.File) (data []byte, held bool) { return nil, true }
-
-func openForWriting(string) bool { return false }
