@@ -52,7 +52,7 @@ func confined(env []string, at site, workDir string, c command) []string {
 	ceilings := []string{filepath.Dir(at.dir)}
 	if !gitdir.Within(at.dir, workDir) {
 		ceilings = append(ceilings, filepath.Dir(workDir))
-	} else if strings.Contains(ceilings[0], separator) && (!at.hasRepository() || !at.Complete()) && !c.creates() {
+	} else if strings.Contains(ceilings[0], separator) && (!at.hasRepository() || !at.Recognizable()) && !c.creates() {
 		// The list has no quoting. GIT_DIR also stops the walk, but skips the
 		// check of the owner, so it is only for where git will find nothing.
 		env = append(env, "GIT_DIR="+filepath.Join(at.dir, ".git"))

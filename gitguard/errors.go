@@ -61,7 +61,7 @@ func wrap(step string, err error) error {
 	}
 	wrapped = &Error{op: strings.TrimSpace("gitguard " + step), Err: err}
 	switch {
-	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):
+	case isUnwritable(err):
 		wrapped.cause = failure.Unwritable
 	case errors.Is(err, syscall.ENOSPC):
 		wrapped.cause = failure.DiskFull
@@ -69,6 +69,10 @@ func wrap(step string, err error) error {
 		wrapped.cause.Remedy = failure.Retry
 	}
 	return wrapped
+}
+
+func isUnwritable(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
 }
 
 func causeOf(err error) failure.Cause {

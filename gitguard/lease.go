@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"runtime"
 	"time"
@@ -51,9 +52,7 @@ func (r *Repo) monopolize(ctx context.Context, at site, effort effort) (*lockfil
 	if !held || effort == tryOnce {
 		return lease, err
 	}
-	for _, pid := range gitproc.StopCredentialDaemons(at.lease) {
-		r.log.InfoContext(ctx, "stopped a credential cache that had inherited the lease", "pid", pid)
-	}
+	r.stopCredentialCaches(ctx, at)
 	if held, err = whileLingering(ctx, try); !held || effort == outlastLinger {
 		return lease, err
 	}
@@ -67,13 +66,24 @@ func (r *Repo) monopolize(ctx context.Context, at site, effort effort) (*lockfil
 	return lease, err
 }
 
+// stopCredentialCaches spares them while a git is at work: it may be using
+// one, and nothing could be removed anyway.
+func (r *Repo) stopCredentialCaches(ctx context.Context, at site) {
+	if _, busy := r.findGits(at.Layout).MayHold(os.Geteuid()); busy {
+		return
+	}
+	for _, pid := range gitproc.StopCredentialDaemons(at.lease) {
+		r.log.InfoContext(ctx, "stopped a credential cache that had inherited the lease", "pid", pid)
+	}
+}
+
 func (r *Repo) logWait(ctx context.Context, message string, at site) func(lockfile.Holder) {
 	return func(holder lockfile.Holder) {
-		attrs := []any{"dir", at.dir}
+		attrs := []slog.Attr{slog.String("dir", at.dir)}
 		if holder.PID != 0 {
-			attrs = append(attrs, "pid", holder.PID, "host", holder.Host, "purpose", holder.Purpose)
+			attrs = append(attrs, slog.Int("pid", holder.PID), slog.String("host", holder.Host), slog.String("purpose", holder.Purpose))
 		}
-		r.log.InfoContext(ctx, message, attrs...)
+		r.log.LogAttrs(ctx, slog.LevelInfo, message, attrs...)
 	}
 }
 

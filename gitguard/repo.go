@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/procsafe/procsafe/execx"
@@ -72,8 +71,6 @@ type Repo struct {
 	opts Options
 	log  *slog.Logger
 
-	hasTerminal func() bool
-
 	// Tests replace these.
 	patience      time.Duration
 	findGits      func(gitdir.Layout) gitproc.Sighting
@@ -105,8 +102,7 @@ func Open(dir string, opts Options) (*Repo, error) {
 	opts.Exec.Logger = cmp.Or(opts.Exec.Logger, opts.Logger)
 	return &Repo{
 		dir: dir, opts: opts, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		hasTerminal: sync.OnceValue(hasTerminal),
-		patience:    leasePatience, beforeRemoval: func() {},
+		patience: leasePatience, beforeRemoval: func() {},
 		findGits: func(layout gitdir.Layout) gitproc.Sighting {
 			layout.Common = layout.Outermost() // a superproject's git writes in its submodules
 			return gitproc.Find(layout, opts.Git)

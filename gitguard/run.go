@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -85,9 +86,6 @@ func (r *Repo) prepare(ctx context.Context, at site, cmd *exec.Cmd, c command) e
 		cmd.Env = append(os.Environ(), "PWD="+workDir)
 	}
 	cmd.Env = guardedEnv(cmd.Env, at, workDir, c)
-	if cmd.SysProcAttr == nil && r.hasTerminal() {
-		cmd.SysProcAttr = withoutTerminal() // ssh would ask there, whatever git is told
-	}
 	if at.hasRepository() {
 		return r.cleanIfDue(ctx, at)
 	}
@@ -111,7 +109,9 @@ func (r *Repo) runLeased(ctx context.Context, at site, cmd *exec.Cmd, c command)
 		return r.execute(ctx, cmd, c)
 	}
 	lease, err := r.share(ctx, at, commandName(c.name))
-	if err != nil {
+	if isUnwritable(err) && r.opts.LeasePath == "" && !gitdir.Exists(at.lease) {
+		return r.execute(ctx, cmd, c) // git can read there, and cannot write either
+	} else if err != nil {
 		return ending{}, err
 	}
 	defer r.release(ctx, lease)
@@ -151,8 +151,12 @@ func (r *Repo) recordLate(ctx context.Context, at site, c command, began time.Ti
 }
 
 func (r *Repo) logRecordError(ctx context.Context, err error) {
+	level := slog.LevelWarn
+	if isUnwritable(err) { // as for every read of a read-only repository
+		level = slog.LevelDebug
+	}
 	if err != nil {
-		r.log.WarnContext(ctx, "could not write a lease record", "dir", r.dir, "error", err)
+		r.log.Log(ctx, level, "could not write a lease record", "dir", r.dir, "error", err)
 	}
 }
 

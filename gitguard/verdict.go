@@ -94,6 +94,10 @@ func (e evidence) weigh(file suspect) (Verdict, string) {
 		"set Options.Exclusive if there is none, or " + wait
 }
 
+// presumedLength is how long a run whose runner died is taken to have lasted.
+// Without a bound, it would explain a hidden git's live lock days later.
+const presumedLength = 15 * time.Minute
+
 // witness returns the run that can have left the file. One that may still be
 // running wins over the others.
 func witness(runs []runlog.Run, file suspect) (found runlog.Run, ok bool) {
@@ -106,7 +110,7 @@ func witness(runs []runlog.Run, file suspect) (found runlog.Run, ok bool) {
 			if run.Detached {
 				return run, true
 			}
-			if !ok {
+			if !ok && file.stamp.Modified.Sub(run.Started) <= presumedLength {
 				found, ok = run, true
 			}
 		case runlog.Stopped, runlog.Killed:

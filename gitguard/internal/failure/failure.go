@@ -94,12 +94,28 @@ func Explain(stderr string) Cause {
 	if stderr == "" {
 		return Cause{}
 	}
+	own := ownWords(stderr)
 	for i, pattern := range patterns() {
-		if pattern.MatchString(stderr) {
-			return rules[i].cause
+		cause, text := rules[i].cause, own
+		if cause.Remedy == None || cause.Remedy == Retry { // which change nothing
+			text = stderr
+		}
+		if pattern.MatchString(text) {
+			return cause
 		}
 	}
 	return Cause{}
+}
+
+// ownWords drops the lines that git passes on from the remote.
+func ownWords(stderr string) string {
+	var own strings.Builder
+	for line := range strings.Lines(stderr) {
+		if !strings.HasPrefix(line, "remote: ") && !strings.HasPrefix(line, "fatal: remote error: ") {
+			own.WriteString(line)
+		}
+	}
+	return own.String()
 }
 
 // patterns compiles on first use, so that importing the package costs nothing.

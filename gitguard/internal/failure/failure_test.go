@@ -62,6 +62,7 @@ func TestRedact(t *testing.T) {
 		{"access 'https://h/r?token=abc': 403", "", "access 'https://h/r?***': 403"},
 		{"remote: pa+ss is wrong", "https://u:pa%2Bss@h/", "remote: *** is wrong"},
 		{"Could not resolve host: tail@h", "https://u:head@tail@h/", "Could not resolve host: ***@h"},
+		{"remote: no token t0ken", "https://t0ken:x-oauth-basic@h/", "remote: no token ***"},
 		{"git failed", "ssh://git@h/", "git failed"},
 	} {
 		assert.Equal(t, c.want, Redact(c.text, c.url))

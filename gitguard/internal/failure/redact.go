@@ -45,9 +45,9 @@ func secrets(arg string) []string {
 	}
 	secret := rest[:at] // a token may stand alone, as the user
 	found := []string{secret}
-	if _, password, ok := strings.Cut(secret, ":"); ok {
+	if user, password, ok := strings.Cut(secret, ":"); ok {
 		secret = password
-		found = append(found, password)
+		found = append(found, password, user) // or before a dummy password
 	}
 	if decoded, err := url.PathUnescape(secret); err == nil {
 		found = append(found, decoded)

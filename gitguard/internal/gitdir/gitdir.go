@@ -87,6 +87,11 @@ func (l Layout) Complete() bool {
 	return Exists(filepath.Join(l.Git, "HEAD")) && l.hasStores()
 }
 
+// Recognizable reports whether git's search for a repository would stop here.
+func (l Layout) Recognizable() bool {
+	return l.Complete() && !holdsNoRef(filepath.Join(l.Git, "HEAD"))
+}
+
 func (l Layout) hasStores() bool {
 	return isDir(filepath.Join(l.Common, "objects")) && isDir(filepath.Join(l.Common, "refs"))
 }

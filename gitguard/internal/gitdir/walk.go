@@ -56,7 +56,7 @@ func (w *walker) gitDirs(git string) []string {
 	for _, sub := range w.subdirs(git) {
 		switch filepath.Base(sub) {
 		case "worktrees":
-			for _, worktree := range w.subdirs(sub) {
+			for _, worktree := range w.worktreeEntries(sub) {
 				dirs = append(dirs, w.gitDirs(worktree)...)
 			}
 		case "modules":
@@ -64,6 +64,12 @@ func (w *walker) gitDirs(git string) []string {
 		}
 	}
 	return dirs
+}
+
+// worktreeEntries leaves out the work trees themselves, which some keep in a
+// bare repository's worktrees directory.
+func (w *walker) worktreeEntries(dir string) []string {
+	return slices.DeleteFunc(w.subdirs(dir), func(entry string) bool { return Exists(filepath.Join(entry, ".git")) })
 }
 
 // modules descends until it meets a git directory, since a submodule's name

@@ -157,10 +157,20 @@ func StopCredentialDaemons(lease string) []int {
 	return stopped
 }
 
+// hasOpen compares the files too: in another container, the same path can
+// name another's lease.
 func hasOpen(pid int, path string) bool {
+	file, err := os.Stat(path)
+	if err != nil {
+		return false
+	}
 	descriptors, _ := os.ReadDir(proctable.Path(pid, "fd")) // unreadable: not ours to stop
 	return slices.ContainsFunc(descriptors, func(descriptor fs.DirEntry) bool {
-		target, err := os.Readlink(proctable.Path(pid, "fd/"+descriptor.Name()))
-		return err == nil && target == path
+		link := proctable.Path(pid, "fd/"+descriptor.Name())
+		if target, err := os.Readlink(link); err != nil || target != path {
+			return false
+		}
+		open, err := os.Stat(link)
+		return err == nil && os.SameFile(open, file)
 	})
 }

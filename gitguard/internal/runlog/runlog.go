@@ -71,6 +71,12 @@ type Log struct{ Lease string }
 // Dir is where the records are.
 func (l Log) Dir() string { return l.Lease + ".runs" }
 
+// isLink guards the directory, in which unreadable records are deleted.
+func (l Log) isLink() bool {
+	info, err := os.Lstat(l.Dir())
+	return err == nil && info.Mode()&fs.ModeSymlink != 0
+}
+
 // Begin records the start of a run, and returns the record's path. The caller
 // holds the lease. A zero started means now.
 func (l Log) Begin(repo, command string, started time.Time) (string, error) {
@@ -102,6 +108,9 @@ func (l Log) Begin(repo, command string, started time.Time) (string, error) {
 }
 
 func (l Log) create() (*os.File, error) {
+	if l.isLink() {
+		return nil, fmt.Errorf("%s is a symbolic link: remove it", l.Dir())
+	}
 	path := filepath.Join(l.Dir(), rand.Text()+extension)
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o666)
 	if !errors.Is(err, fs.ErrNotExist) {
@@ -153,6 +162,9 @@ func (l Log) Read() ([]Run, error) {
 	}
 	defer dir.Close()
 	entries, _ := dir.ReadDir(-1) // what cannot be listed is no evidence
+	if len(entries) == 0 || l.isLink() {
+		return nil, nil
+	}
 	var runs []Run
 	for _, entry := range entries {
 		if !entry.Type().IsRegular() || !strings.HasSuffix(entry.Name(), extension) {
