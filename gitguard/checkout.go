@@ -97,10 +97,24 @@ func (s *syncer) removeUntracked(ctx context.Context, t tree) error {
 		args = append(args, "--exclude=/"+volumeDirectory)
 	}
 	// Removing the lease would make a second one.
-	if lease, err := filepath.Rel(t.dir, s.at.lease); err == nil && s.opts.LeasePath != "" && filepath.IsLocal(lease) {
-		literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(filepath.ToSlash(lease))
-		args = append(args, "--exclude=/"+literal+"*")
+	if lease, ok := patternOf(t, s.at.lease); ok && s.opts.LeasePath != "" {
+		args = append(args, "--exclude=/"+lease+"*")
+	}
+	// Git spares a git directory only by the name .git, and removes a nested
+	// repository as a whole.
+	for _, dir := range []string{t.Git, t.Common} {
+		if pattern, ok := patternOf(t, dir); ok {
+			first, _, _ := strings.Cut(pattern, "/")
+			args = append(args, "--exclude=/"+first)
+		}
 	}
 	_, err := s.in(ctx, t, args...)
 	return err
+}
+
+// patternOf returns the ignore pattern for a path, if that lies in t.
+func patternOf(t tree, path string) (pattern string, ok bool) {
+	relative, err := filepath.Rel(t.dir, path)
+	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+	return literal.Replace(filepath.ToSlash(relative)), err == nil && filepath.IsLocal(relative)
 }

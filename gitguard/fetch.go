@@ -22,14 +22,27 @@ const (
 )
 
 // A half-made submodule would fail a fetch that recursed.
-var fetchCommand = []string{"fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"}
+var (
+	fetchWithTags = []string{"fetch", "--quiet", "--no-recurse-submodules", "--no-write-fetch-head"}
+	fetchCommand  = slices.Concat(fetchWithTags, []string{"--no-tags"})
+)
+
+// revisionFetch is the command that also brings the tags of the history that
+// it fetches, as a clone does.
+func (s *syncer) revisionFetch() []string {
+	switch {
+	case slices.Contains(s.tried, failure.Prune): // tag a may have become a/b, and tags are not pruned
+		return fetchCommand
+	case s.src.Force: // the tag that Rev names moves with the remote's
+		return slices.Concat([]string{"-c", fetchKey + "=+refs/tags/*:refs/tags/*"}, fetchWithTags)
+	}
+	return fetchWithTags
+}
 
 // fetch returns the commit that the source names.
 func (s *syncer) fetch(ctx context.Context) (string, error) {
-	var options []string
-	if s.src.Depth > 0 {
-		options = append(options, "--depth="+strconv.Itoa(s.src.Depth))
-	} else {
+	options := s.depth()
+	if options == nil {
 		options = s.unshallow()
 	}
 	if s.refetch {
@@ -41,7 +54,7 @@ func (s *syncer) fetch(ctx context.Context) (string, error) {
 	if runs, _ := s.at.runs(); len(runs) > 0 { // an error comes again from the fetch
 		ref = incomingRefs + rand.Text()
 	}
-	_, err := s.in(ctx, s.top, slices.Concat(fetchCommand, options, []string{"--", "origin", "+" + s.src.Rev + ":" + ref})...)
+	_, err := s.in(ctx, s.top, slices.Concat(s.revisionFetch(), options, []string{"--", "origin", "+" + s.src.Rev + ":" + ref})...)
 	cause := causeOf(err)
 	abbreviated := s.src.mayBeCommit() && !gitdir.IsObjectID(strings.ToLower(s.src.Rev))
 	if cause.Remedy == failure.FetchAll || abbreviated && cause == failure.UnknownRevision {
@@ -67,6 +80,13 @@ func (s *syncer) setTarget(ctx context.Context, commit string) error {
 		_, err = s.feed(ctx, s.top, "update "+targetRef+" "+commit+"\n"+deletions, "update-ref", "--stdin")
 	}
 	return err
+}
+
+func (s *syncer) depth() []string {
+	if s.src.Depth > 0 {
+		return []string{"--depth=" + strconv.Itoa(s.src.Depth)}
+	}
+	return nil
 }
 
 func (s *syncer) unshallow() []string {

@@ -66,6 +66,22 @@ func holdsFiles(at site) (bool, error) {
 // volumeDirectory is at the top of a fresh ext4 volume, and belongs to root.
 const volumeDirectory = "lost+found"
 
+// checkWorkTree refuses a repository whose files git keeps in another
+// directory, as in a copy of one with an absolute core.worktree.
+func (s *syncer) checkWorkTree(ctx context.Context, t tree) error {
+	top, err := s.in(ctx, t, "rev-parse", "--show-toplevel")
+	if exitStatus(err) > 0 {
+		return nil // it is yet to be made, or the next command says what is wrong
+	} else if err != nil {
+		return err
+	}
+	theirs, theirErr := os.Stat(top)
+	if ours, err := os.Stat(t.dir); err != nil || theirErr == nil && os.SameFile(ours, theirs) {
+		return err
+	}
+	return fmt.Errorf("the repository in %s has its work tree in %s: sync that, or unset core.worktree", t.dir, top)
+}
+
 const urlKey, fetchKey = "remote.origin.url", "remote.origin.fetch"
 
 // initialize completes the repository and points origin at the URL.

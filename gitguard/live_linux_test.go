@@ -332,19 +332,11 @@ func TestALockErrorWaitsForTheOtherCommand(t *testing.T) {
 func TestACredentialCacheDoesNotHoldTheLeaseForGood(t *testing.T) {
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.clone()
-		sockets, err := os.MkdirTemp("", "cache") // short, and closed to others
-		require.NoError(t, err)
-		defer os.RemoveAll(sockets)
-		cache := []string{"credential-cache", "--timeout=60", "--socket=" + sockets + "/s"}
-		defer func() { _, _ = r.try(r.root, append(cache, "exit")...) }()
-		store := r.command("", append(cache, "store")...)
-		store.Stdin = strings.NewReader("protocol=https\nhost=example.invalid\nusername=u\npassword=p\n\n")
-		_, err = r.open(Options{Exec: execx.Options{Leftovers: execx.Keep}}).Run(t.Context(), store)
-		require.NoError(t, err)
+		r.startCredentialCache()
 
 		v, _ := r.hold(r.runner(job{Commands: words("checkout -f other")}), r.gateSmudge)
 		v.killAll()
-		_, err = r.open(Options{}).Git(t.Context(), "checkout", "-f", "other")
+		_, err := r.open(Options{}).Git(t.Context(), "checkout", "-f", "other")
 		require.NoError(t, err)
 		require.Contains(t, r.logs.String(), "stopped a credential cache")
 	})

@@ -2,8 +2,12 @@ package gitguard
 
 import (
 	"context"
+	"crypto/rand"
+	"os"
+	"path/filepath"
 	"strings"
 
+	"github.com/procsafe/procsafe/gitguard/internal/failure"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 )
 
@@ -19,6 +23,11 @@ func (s *syncer) mend(ctx context.Context, t tree) error {
 	var guarded []string
 	for _, damage := range found {
 		guarded = append(guarded, damage.Path, damage.Path+".lock")
+		if damage.Kind == gitdir.BadObject && filepath.Ext(damage.Path) == ".idx" {
+			if err := s.reindex(ctx, t, damage.Path); err != nil {
+				return err
+			}
+		}
 	}
 	return s.alone(ctx, guarded, func() error {
 		found, err := gitdir.FindDamage(t.Layout, s.suspect) // what a live git was making is whole by now
@@ -29,6 +38,22 @@ func (s *syncer) mend(ctx context.Context, t tree) error {
 		}
 		return err
 	})
+}
+
+// reindex saves a pack that is whole and has lost only its index.
+func (s *syncer) reindex(ctx context.Context, t tree, index string) error {
+	temporary := filepath.Join(filepath.Dir(index), "tmp_idx_"+rand.Text())
+	_, err := s.in(ctx, t, "index-pack", "--no-rev-index", "-o", temporary, strings.TrimSuffix(index, ".idx")+".pack")
+	if cause := causeOf(err); exitStatus(err) == 128 && cause != failure.DiskFull && cause != failure.Unwritable {
+		return nil // the pack is damaged too, and goes with it
+	}
+	if err == nil {
+		err = os.Rename(temporary, index)
+	}
+	if err == nil {
+		s.logRepair(ctx, index, "the pack's index was empty")
+	}
+	return err
 }
 
 func (s *syncer) mendOne(ctx context.Context, t tree, damage gitdir.Damage) error {
@@ -46,7 +71,7 @@ func (s *syncer) mendOne(ctx context.Context, t tree, damage gitdir.Damage) erro
 		value := "ref: " + unbornBranch
 		if t.HasReftable() {
 			value = gitdir.PlaceholderHead
-		} else if past := gitdir.PastValues(t.Git, "HEAD", 1); len(past) > 0 {
+		} else if past := gitdir.PastValues(filepath.Dir(damage.Path), "HEAD", 1); len(past) > 0 {
 			value = past[0]
 		}
 		return s.rewrite(ctx, damage.Path, value, string(damage.Kind))

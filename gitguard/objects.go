@@ -16,6 +16,9 @@ func (s *syncer) restoreObjects(ctx context.Context, t tree) error {
 	if !s.progress.Incomplete[t.name] {
 		return nil
 	}
+	if err := s.restoreHead(ctx, t); err != nil {
+		return err
+	}
 	// The index can give back HEAD's trees, for which a remote would send all their files too.
 	if gitdir.Exists(filepath.Join(t.Git, "index")) { // else git would write an empty one
 		if _, err := s.in(ctx, t, "write-tree", "--missing-ok"); err != nil && exitStatus(err) < 0 {
@@ -41,8 +44,28 @@ func (s *syncer) restoreObjects(ctx context.Context, t tree) error {
 	if _, err := s.in(ctx, t, "reflog", "expire", "--all", "--stale-fix", "--expire=never", "--expire-unreachable=never"); err != nil {
 		return err
 	}
-	delete(s.progress.Incomplete, t.name)
+	s.progress.complete(t)
 	return s.progress.save()
+}
+
+// restoreHead fetches the commit that the work tree was made from, and points
+// HEAD back at it. Against any other, the files would pass for edits.
+func (s *syncer) restoreHead(ctx context.Context, t tree) error {
+	lost := s.progress.LostHeads[t.name]
+	if lost == "" || s.src.Force {
+		return nil
+	}
+	head, err := s.commitOf(ctx, t, lost)
+	if head == "" && err == nil {
+		_, err = s.in(ctx, t, slices.Concat(fetchCommand, s.depth(), []string{"--no-auto-gc", "origin", lost})...)
+		if cause := causeOf(err); cause == failure.UnknownRevision || cause.Remedy == failure.FetchAll {
+			return nil // it is gone for good
+		}
+	}
+	if err == nil {
+		_, err = s.in(ctx, t, "update-ref", "--no-deref", "HEAD", lost)
+	}
+	return err
 }
 
 // fetchObjects leaves out an object that the remote does not have: it may

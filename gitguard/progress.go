@@ -25,6 +25,7 @@ type progress struct {
 	Version    int                 `json:"version"`
 	Checkouts  map[string]checkout `json:"checkouts,omitempty"`
 	Incomplete map[string]bool     `json:"incomplete,omitempty"` // objects may be missing
+	LostHeads  map[string]string   `json:"lostHeads,omitempty"`  // HEAD's commit is missing, and another stands in
 
 	path string
 }
@@ -39,7 +40,7 @@ type checkout struct {
 func loadProgress(git string) (*progress, error) {
 	p := &progress{
 		Version: progressVersion, Checkouts: map[string]checkout{}, Incomplete: map[string]bool{},
-		path: filepath.Join(git, progressName),
+		LostHeads: map[string]string{}, path: filepath.Join(git, progressName),
 	}
 	var stored progress
 	content, _ := os.ReadFile(p.path) // unreadable or torn: no evidence
@@ -51,7 +52,9 @@ func loadProgress(git string) (*progress, error) {
 	if err == nil && stored.Version == progressVersion {
 		maps.Copy(p.Checkouts, stored.Checkouts)
 		maps.Copy(p.Incomplete, stored.Incomplete)
+		maps.Copy(p.LostHeads, stored.LostHeads)
 	}
+	maps.DeleteFunc(p.LostHeads, func(_, commit string) bool { return !gitdir.IsObjectID(commit) })
 	maps.DeleteFunc(p.Checkouts, func(_ string, c checkout) bool { // they become arguments
 		return !gitdir.IsObjectID(c.To) || c.From != "" && !gitdir.IsObjectID(c.From)
 	})
@@ -78,6 +81,12 @@ func (p *progress) save() error {
 		return err
 	}
 	return atomicfile.WriteNoSync(p.path, append(content, '\n'), 0o666)
+}
+
+// complete notes that t lacks no object any more.
+func (p *progress) complete(t tree) {
+	delete(p.Incomplete, t.name)
+	delete(p.LostHeads, t.name)
 }
 
 func (p *progress) finishCheckouts(trees ...tree) error {

@@ -34,6 +34,12 @@ func (s *syncer) dropBrokenRefs(ctx context.Context, t tree) error {
 	if err != nil {
 		return err
 	}
+	if head := refs["HEAD"]; missing[head] && s.progress.LostHeads[t.name] == "" {
+		s.progress.LostHeads[t.name] = head
+		if err := s.progress.save(); err != nil {
+			return err
+		}
+	}
 	var broken []string
 	for _, name := range slices.Sorted(maps.Keys(refs)) {
 		if missing[refs[name]] {

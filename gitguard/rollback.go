@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 )
@@ -31,7 +30,8 @@ func (s *syncer) rollBack(ctx context.Context, t tree, head string) error {
 		if hasIndex || head == "" {
 			return s.progress.finishCheckouts(t)
 		}
-		begun = checkout{To: head, Since: time.Now().UTC()}
+		// A clone that was killed, or a power loss, may have cut any file short.
+		begun = checkout{To: head}
 	}
 	if !hasIndex {
 		begun.From = ""

@@ -9,7 +9,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/procsafe/procsafe/gitguard/internal/failure"
@@ -51,10 +50,7 @@ func (s *syncer) updateSubmodules(ctx context.Context, parent tree) error {
 	if s.src.Force {
 		update = append(update, "--force")
 	}
-	if s.src.Depth > 0 {
-		update = append(update, "--depth="+strconv.Itoa(s.src.Depth))
-	}
-	if _, err := s.in(ctx, parent, append(update, pathspecs...)...); err != nil {
+	if _, err := s.in(ctx, parent, slices.Concat(update, s.depth(), pathspecs)...); err != nil {
 		return err
 	}
 	if err := s.progress.finishCheckouts(trees...); err != nil {
@@ -220,7 +216,7 @@ func (s *syncer) resetSubmodule(ctx context.Context, parent tree, sub submodule,
 // readySubmodule is what comes before any checkout.
 func (s *syncer) readySubmodule(ctx context.Context, sub submodule) error {
 	if !sub.Complete() {
-		delete(s.progress.Incomplete, sub.name)
+		s.progress.complete(sub.tree)
 	} else if err := s.restoreObjects(ctx, sub.tree); err != nil {
 		return err
 	}

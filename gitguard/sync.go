@@ -15,7 +15,8 @@ import (
 
 // Sync brings the directory to src and returns the commit, at which HEAD is
 // then detached. It makes the directory and the repository if need be, and
-// fetches only src.Rev. Syncs of one repository take turns.
+// fetches only src.Rev and the tags in its history. Syncs of one repository
+// take turns.
 //
 // It recovers from whatever a crash has left, by the smallest step that will
 // do, and never in answer to a network or authentication error. It never
@@ -115,7 +116,7 @@ func (s *syncer) converge(ctx context.Context) (string, error) {
 	if err := s.cleanAll(ctx); err != nil {
 		return "", err
 	}
-	for _, step := range []func(context.Context, tree) error{s.mend, s.initialize, s.dropBrokenRefs, s.keepLocalCommits} {
+	for _, step := range []func(context.Context, tree) error{s.mend, s.checkWorkTree, s.initialize, s.dropBrokenRefs, s.keepLocalCommits} {
 		if err := step(ctx, s.top); err != nil {
 			return "", err
 		}

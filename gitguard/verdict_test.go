@@ -47,6 +47,8 @@ func TestVerdicts(t *testing.T) {
 		"during a stopped run":    {func(e E, _ S) { e.runs = ran(runlog.Stopped, 9, 11) }, Stale},
 		"during a killed run":     {func(e E, _ S) { e.runs = ran(runlog.Killed, 10, 11) }, Stale},
 		"after a run with no end": {func(e E, _ S) { e.runs = ran(runlog.NoEnd, 9, 0) }, Stale},
+		"long after one":          {func(e E, _ S) { e.runs = ran(runlog.NoEnd, -9, 0) }, Unknown},
+		"late in a long run":      {func(e E, _ S) { e.runs = ran(runlog.Killed, -9, 11) }, Stale},
 		"before the run":          {func(e E, _ S) { e.runs = ran(runlog.NoEnd, 11, 0) }, Unknown},
 		"after the run":           {func(e E, _ S) { e.runs = ran(runlog.Killed, 8, 10) }, Unknown},
 		"born before the run":     {func(e E, s S) { e.runs, s.stamp.Born = ran(runlog.Killed, 9, 11), minute(8) }, Unknown},
@@ -119,6 +121,7 @@ func TestFormatVersion1Opens(t *testing.T) {
 	p, err := loadProgress(at.Git)
 	require.NoError(t, err)
 	require.Equal(t, map[string]bool{"libs/x": true}, p.Incomplete)
+	require.Equal(t, map[string]string{"libs/x": "4b825dc642cb6eb9a060e54bf8d69288fbee4904"}, p.LostHeads)
 	require.Equal(t, "4b825dc642cb6eb9a060e54bf8d69288fbee4904", p.Checkouts["."].From)
 	require.Equal(t, "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391", p.Checkouts["."].To)
 	require.False(t, p.Checkouts["."].Since.IsZero())

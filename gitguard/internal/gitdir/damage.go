@@ -57,7 +57,7 @@ func FindDamage(l Layout, deep bool) ([]Damage, error) {
 		case "objects":
 			finder.objects(dir)
 		case "worktrees":
-			finder.worktrees(dir, l.Git)
+			finder.worktrees(dir, l)
 		}
 	}
 	return finder.found, finder.err
@@ -147,11 +147,15 @@ func failsToInflate(path string) bool {
 	return err != nil && !errors.As(err, &unreadable)
 }
 
-func (f *damageFinder) worktrees(dir, own string) {
-	for _, entry := range f.subdirs(dir) {
-		head, commondir := filepath.Join(entry, "HEAD"), filepath.Join(entry, "commondir")
-		halfMade := isBlank(head) || holdsNoRef(head) || isBlank(commondir)
-		if halfMade && entry != own && !LockedByUser(entry) {
+func (f *damageFinder) worktrees(dir string, own Layout) {
+	for _, entry := range f.worktreeEntries(dir) {
+		head := filepath.Join(entry, "HEAD")
+		headless, connected := isBlank(head) || holdsNoRef(head), !isBlank(filepath.Join(entry, "commondir"))
+		switch {
+		case entry == own.Git || connected && !headless:
+		case connected && Exists(filepath.Join(entry, "index")) && (own.HasReftable() || len(PastValues(entry, "HEAD", 1)) > 0):
+			f.add(BadHead, head) // it was in use, and may hold staged edits
+		case !LockedByUser(entry):
 			f.add(HalfWorktree, entry)
 		}
 	}
@@ -210,7 +214,7 @@ func PastValues(git, ref string, limit int) []string {
 // to the object that it names.
 func WorktreeHeads(l Layout) map[string]string {
 	heads := map[string]string{}
-	for _, entry := range new(walker).subdirs(filepath.Join(l.Common, "worktrees")) {
+	for _, entry := range new(walker).worktreeEntries(filepath.Join(l.Common, "worktrees")) {
 		if head := ReadLine(filepath.Join(entry, "HEAD")); IsObjectID(head) {
 			heads[entry] = head
 		}
