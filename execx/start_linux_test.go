@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"golang.org/x/sys/unix"
 )
 
 func TestPlainExits(t *testing.T) {
