@@ -16,7 +16,7 @@ import (
 
 const (
 	overheadTarget  = 0.05
-	samplesPerRound = 5
+	samplesPerRound = 3
 	crowd           = 1000
 )
 

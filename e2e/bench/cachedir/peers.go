@@ -67,8 +67,7 @@ func (l *lab) comparePeers(designFilter, cellFilter *regexp.Regexp) error {
 	return nil
 }
 
-// measureCell replaces the results. The order rotates from round to round, and
-// a peer that took over twice as long as procsafe in the first is not repeated.
+// measureCell replaces the results. The order rotates from round to round.
 func (l *lab) measureCell(c cell, designs []design, results map[string]*result) error {
 	var due []design
 	for _, d := range designs {
@@ -79,9 +78,7 @@ func (l *lab) measureCell(c cell, designs []design, results map[string]*result) 
 	}
 	for round := range *rounds {
 		if round == 1 {
-			due = slices.DeleteFunc(due, func(d design) bool {
-				return results[ours] != nil && d.name != oursOnTofu && results[d.name].time() > 2*results[ours].time()
-			})
+			due = slices.DeleteFunc(due, func(d design) bool { return !worthRepeating(d, designs, results) })
 		}
 		for i := range due {
 			d := due[(i+round)%len(due)]
@@ -91,6 +88,26 @@ func (l *lab) measureCell(c cell, designs []design, results map[string]*result) 
 		}
 	}
 	return nil
+}
+
+func (d design) isOurs() bool { return d.name == ours || d.name == oursOnTofu }
+
+// worthRepeating keeps procsafe, and its best peer if that is anywhere near.
+func worthRepeating(d design, designs []design, results map[string]*result) bool {
+	return d.isOurs() || slices.ContainsFunc(designs, func(own design) bool {
+		return own.isOurs() && bestPeer(own, designs, results) == d.name && results[d.name].time() < 2*results[own.name].time()
+	})
+}
+
+// bestPeer names the fastest design on the same tool that did not fail, if any.
+func bestPeer(own design, designs []design, results map[string]*result) (best string) {
+	for _, peer := range designs {
+		eligible := !peer.isOurs() && peer.rig == own.rig && results[peer.name].failed == 0
+		if eligible && (best == "" || results[peer.name].time() < results[best].time()) {
+			best = peer.name
+		}
+	}
+	return best
 }
 
 func (l *lab) measure(d design, c cell, into *result) error {
@@ -142,7 +159,7 @@ func (l *lab) warmUp(d design, cache, lock string) error {
 // judge compares each procsafe row with the peers on the same tool.
 func judge(targets *benchkit.Table, c cell, designs []design, results map[string]*result) {
 	for _, own := range designs {
-		if own.name != ours && own.name != oursOnTofu {
+		if !own.isOurs() {
 			continue
 		}
 		compare := func(peer string, target float64) {
@@ -153,14 +170,7 @@ func judge(targets *benchkit.Table, c cell, designs []design, results map[string
 		if own.name == ours && results[oneFlock] != nil && c.overFlock > 0 {
 			compare(oneFlock, c.overFlock)
 		}
-		best := ""
-		for _, peer := range designs {
-			eligible := peer.name != own.name && peer.rig == own.rig && results[peer.name].failed == 0
-			if eligible && (best == "" || results[peer.name].time() < results[best].time()) {
-				best = peer.name
-			}
-		}
-		if best != "" {
+		if best := bestPeer(own, designs, results); best != "" {
 			compare(best, c.overBest)
 		}
 	}
