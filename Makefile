@@ -7,7 +7,8 @@ BENCHMARKS := $(addprefix bench-,$(notdir $(wildcard e2e/bench/*)))
 SEED ?= 1
 SOAK_FLAGS ?= -duration 10m -baseline
 
-.PHONY: test demo tools check lint vet tidy cross api soak soak-system bench $(BENCHMARKS)
+.PHONY: test demo tools check lint vet tidy cross api bench $(BENCHMARKS)
+.PHONY: soak soak-lockfile soak-gitguard soak-statelock soak-system
 .NOTPARALLEL:
 
 test:
@@ -49,7 +50,18 @@ cross:
 api:
 	go test ./internal/promises -run TestAPI -count=1 -update
 
-soak: soak-system
+soak: soak-lockfile soak-gitguard soak-statelock soak-system
+
+soak-lockfile:
+	go test ./lockfile -run TestStress -v -count=1 -timeout 30m -stress.kills 1000 -stress.seed $(SEED)
+
+soak-gitguard:
+	scripts/install-tools.sh test
+	go test ./gitguard -run TestCrashCampaign -v -count=1 -timeout 60m -campaign.trials 1000 -campaign.baselines -campaign.seed $(SEED)
+
+soak-statelock:
+	scripts/install-tools.sh demo test
+	cd e2e && go test ./statelocktest -run TestCampaign -v -count=1 -timeout 30m -trials 200 -seed $(SEED)
 
 soak-system:
 	scripts/install-tools.sh demo
