@@ -65,7 +65,7 @@ func (a *attempt) outcome(ctx context.Context, cacheID string, failed *failure, 
 	if ctx.Err() == nil && !a.store.Is(cacheID) {
 		// Even after a success, the workspace links to packages that are gone.
 		if failed == nil {
-			failed = &failure{Error: &Error{Err: errors.Join(lockfile.ErrReplaced, err)}}
+			failed = &failure{Error: &Error{Err: errors.Join(lockfile.ErrReplaced, err), undone: true}}
 		}
 		failed.cause = causeReplaced
 	}

@@ -19,6 +19,7 @@ type Error struct {
 	Err error
 
 	cause    cause
+	undone   bool // the tool succeeded, and the cache could not keep the result
 	attempts int
 	detail   string // about Err, if that holds no output
 }
@@ -46,7 +47,7 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Transient reports whether the built-in rules would retry this failure. A
 // Retry.If that adds rules of its own can fall back on it.
-func (e *Error) Transient() bool { return e.cause.verdict == transient }
+func (e *Error) Transient() bool { return e.cause.verdict != permanent }
 
 // describe returns what can be said of an error whose text may hold output.
 func describe(err error) string {
@@ -62,7 +63,7 @@ type verdict int
 const (
 	permanent  verdict = iota
 	transient          // back off, and try again
-	repairable         // try again at once, with a new stage, one time
+	repairable         // the same, but one time only
 )
 
 type cause struct {

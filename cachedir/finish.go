@@ -28,7 +28,7 @@ func (a *attempt) finish(ctx context.Context, failed *failure) (*failure, error)
 		undone = &causeDamaged
 	}
 	if undone != nil && failed == nil {
-		failed = &failure{Error: &Error{Err: errors.New(undone.name), cause: *undone}}
+		failed = &failure{Error: &Error{Err: errors.New(undone.name), cause: *undone, undone: true}}
 	}
 	if failed == nil && a.ranElsewhere(after, links) {
 		return nil, errElsewhere

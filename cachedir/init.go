@@ -42,8 +42,9 @@ type Report struct {
 // variable and no lock. Inits of one directory take turns.
 //
 // Transient failures are retried as [Options.Retry] says, with no lock held in
-// between. One more attempt is made, whatever that says, after the cache has
-// repaired itself. If the tool failed or was stopped, the error is an [*Error].
+// between. Only a success that the cache has to undo, as when it was emptied
+// meanwhile, is repeated without asking Retry. If the tool failed or was
+// stopped, the error is an [*Error].
 func (c *Cache) Init(ctx context.Context, newCmd func() *exec.Cmd) (Report, error) {
 	return c.init(ctx, func() tool { return &command{cmd: newCmd(), opts: c.opts.Exec} })
 }
@@ -81,7 +82,7 @@ func (c *Cache) init(ctx context.Context, newTool func() tool) (Report, error) {
 		j.logRetry(ctx, failure)
 		return true
 	}
-	err := retry.Do(ctx, j.attemptWithRepair)
+	err := retry.Do(ctx, j.attemptUntilItCounts)
 	slices.Sort(j.report.Reused)
 	slices.Sort(j.report.Downloaded)
 	return j.report, err
@@ -102,14 +103,22 @@ func (j *job) logRetry(ctx context.Context, failure *Error) {
 	j.log.InfoContext(ctx, "retrying", "cause", name, "attempt", j.report.Attempts+1)
 }
 
-func (j *job) attemptWithRepair(ctx context.Context) error {
+// attemptUntilItCounts repeats a success that the cache has undone.
+func (j *job) attemptUntilItCounts(ctx context.Context) error {
 	for {
 		err := j.attempt(ctx)
 		var failure *Error
-		if !errors.As(err, &failure) || failure.cause.verdict != repairable || slices.Contains(j.repaired, failure.cause) || ctx.Err() != nil {
+		if !errors.As(err, &failure) || failure.cause.verdict != repairable {
+			return err
+		}
+		if slices.Contains(j.repaired, failure.cause) {
+			failure.cause.verdict = permanent // the repair has not helped
 			return err
 		}
 		j.repaired = append(j.repaired, failure.cause)
+		if !failure.undone || ctx.Err() != nil {
+			return err
+		}
 		j.logRetry(ctx, failure)
 	}
 }
