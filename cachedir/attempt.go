@@ -107,9 +107,7 @@ func (a *attempt) runInStage(ctx context.Context, owner store.Key) (failed *fail
 	if err := errors.Join(os.Mkdir(a.stage(), 0o777), os.Mkdir(a.tempDir(), 0o777)); err != nil {
 		return nil, err
 	}
-	a.ws = openWorkspace(a.inv)
-	a.settings = settings.Read(a.inv)
-	a.forecast = a.predict()
+	a.readWorkspace()
 	a.claims = &claims{store: a.store}
 	defer a.claims.releaseAll()
 	if err := a.claimAndSeed(ctx); err != nil {
@@ -126,6 +124,13 @@ func (a *attempt) runInStage(ctx context.Context, owner store.Key) (failed *fail
 	defer watcher.stop()
 	a.report.Attempts++
 	return a.tool.run(ctx, a.environment(), watcher.output), nil
+}
+
+// readWorkspace is called again after any wait, in case its files have changed.
+func (a *attempt) readWorkspace() {
+	a.ws = openWorkspace(a.inv)
+	a.settings = settings.Read(a.inv)
+	a.forecast = a.predict()
 }
 
 // environment overrides whatever the tool would inherit. The variable for the

@@ -119,7 +119,7 @@ func (a *attempt) claimAndSeed(ctx context.Context) error {
 			if err := a.await(ctx, *busy); err != nil {
 				return err
 			}
-			a.forecast = a.recall(a.forecast.config)
+			a.readWorkspace()
 		case !planted:
 			a.prefetch(ctx)
 		}

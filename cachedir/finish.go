@@ -18,6 +18,9 @@ var errElsewhere = errors.New("the tool installed providers into another directo
 // however the tool ended. It can find that a success was none.
 func (a *attempt) finish(ctx context.Context, failed *failure) (*failure, error) {
 	ctx = context.WithoutCancel(ctx)
+	if a.ws.usedPluginDir() {
+		a.settings.Private = "it has -plugin-dir"
+	}
 	links := a.ws.links()
 	after, readable := a.ws.readLock()
 	if failed != nil && !failed.stopped() && a.rejectedDamage(ctx, failed.text) {
@@ -74,7 +77,9 @@ func (a *attempt) ranElsewhere(after providerlock.File, links map[store.Slot]str
 		if _, here := links[slot]; here {
 			return false
 		}
-		installed = installed || a.isDownload(slot) || after.Text != a.ws.before.Text && after.HashesOf(slot.Address, slot.Version) != nil
+		_, needed := a.forecast.needs[tfconfig.Name(slot.Address)]
+		changed := after.Text != a.ws.before.Text && (needed || after.Text != a.ws.primed)
+		installed = installed || a.isDownload(slot) || changed && after.HashesOf(slot.Address, slot.Version) != nil
 	}
 	return installed
 }
@@ -136,7 +141,7 @@ func (a *attempt) register(ctx context.Context, after providerlock.File, succeed
 			a.log.InfoContext(ctx, "reused provider", "provider", pkg.String())
 		}
 	}
-	return a.store.Register(a.ws.providers, linked)
+	return a.store.Register(realPath(a.ws.providers), linked)
 }
 
 func (a *attempt) rememberNeeds(ctx context.Context, after providerlock.File) {

@@ -22,10 +22,9 @@ type forecast struct {
 
 func (f forecast) key() string { return fmt.Sprintf("%q %q", f.config.Providers, f.config.Unread) }
 
-func (a *attempt) predict() forecast { return a.recall(tfconfig.Scan(a.inv.Dir)) }
-
-// recall prefers what an earlier init of the same configuration turned out to need.
-func (a *attempt) recall(config tfconfig.Config) forecast {
+// predict prefers what an earlier init of the same configuration turned out to need.
+func (a *attempt) predict() forecast {
+	config := tfconfig.Scan(a.inv.Dir)
 	f := forecast{config: config, needs: config.Providers, open: len(config.Unread) > 0}
 	if needs, found := a.store.Needs(f.key()); found {
 		maps.DeleteFunc(needs, func(name, _ string) bool { return !tfconfig.IsName(name) })

@@ -25,7 +25,8 @@ func (a *attempt) completeLock(ctx context.Context, after providerlock.File, lin
 	if !primed && after.Text == a.ws.before.Text {
 		return nil, nil
 	}
-	if primed && after.Text == a.ws.primed && !succeeded {
+	used := slices.ContainsFunc(a.seeds, func(s seed) bool { return s.primes() && links[s.Slot] != "" })
+	if primed && after.Text == a.ws.primed && (!succeeded || !used) {
 		return nil, a.ws.restoreLock()
 	}
 	lists := map[string][]string{}

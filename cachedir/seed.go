@@ -203,7 +203,7 @@ func (a *attempt) prime() error {
 // When Terraform rewrites it, an installed provider keeps its old constraints.
 func (a *attempt) changesNothing() bool {
 	locked := len(a.ws.before.Entries)
-	if a.upgrading() || a.forecast.open || len(a.seeds) != locked || len(a.forecast.needs) != locked {
+	if a.upgrading() || len(a.forecast.config.Unread) > 0 || len(a.seeds) != locked || len(a.forecast.needs) != locked {
 		return false
 	}
 	return !slices.ContainsFunc(a.seeds, func(s seed) bool {

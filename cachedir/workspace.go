@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
@@ -18,10 +20,13 @@ import (
 type workspace struct {
 	lockPath  string
 	providers string
+	// pluginPath is where the tool notes its -plugin-dir.
+	pluginPath    string
+	pluginPathSet time.Time
 
 	// Of the lock file before the init:
 	before   providerlock.File
-	readable bool        // or missing
+	readable bool        // or missing; and the tool will read the same
 	info     fs.FileInfo // nil if it is missing
 	primed   string      // what it was replaced with, if anything
 }
@@ -31,6 +36,9 @@ func openWorkspace(inv tfcli.Invocation) *workspace {
 	w := &workspace{lockPath: filepath.Join(inv.Dir, providerlock.Name), providers: filepath.Join(inv.DataDir, "providers")}
 	w.info, _ = os.Lstat(w.lockPath)
 	w.before, w.readable = w.readLock()
+	w.readable = w.readable && !mayChangeDuringInit(w.lockPath, filepath.Join(inv.DataDir, "modules"))
+	w.pluginPath = filepath.Join(inv.DataDir, "plugin_path")
+	w.pluginPathSet = tree.Modified(w.pluginPath)
 	for _, name := range tree.Names(inv.Dir) {
 		if atomicfile.IsTemp(name) {
 			_ = os.Remove(filepath.Join(inv.Dir, name)) // it is only litter
@@ -38,6 +46,37 @@ func openWorkspace(inv tfcli.Invocation) *workspace {
 	}
 	w.dropBrokenLinks()
 	return w
+}
+
+// mayChangeDuringInit reports a link that could lead through modules, which the
+// tool installs before it reads the lock file. The tool would then overwrite the
+// seeds that it rejects, and a module's hashes would pass for the registry's.
+func mayChangeDuringInit(lockPath, modules string) bool {
+	target, err := os.Readlink(lockPath)
+	if err != nil {
+		return false
+	}
+	direct := filepath.Clean(target)
+	detour := direct != strings.TrimPrefix(target, "./")
+	if !filepath.IsAbs(direct) {
+		direct = filepath.Join(realPath(filepath.Dir(lockPath)), direct)
+	}
+	found, err := filepath.EvalSymlinks(lockPath)
+	return detour || err != nil || found != direct || strings.HasPrefix(found, realPath(modules)+string(filepath.Separator))
+}
+
+// realPath returns path itself if its links cannot be followed.
+func realPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}
+
+// usedPluginDir also notices the option where a wrapper has added it.
+func (w *workspace) usedPluginDir() bool {
+	set := tree.Modified(w.pluginPath)
+	return !set.IsZero() && !set.Equal(w.pluginPathSet)
 }
 
 func (w *workspace) readLock() (providerlock.File, bool) {

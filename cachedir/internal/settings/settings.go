@@ -51,7 +51,7 @@ type Settings struct {
 func Read(inv tfcli.Invocation) Settings {
 	r := reader{inv: inv, home: inv.Getenv("HOME")}
 	for _, option := range []string{"plugin-dir", "from-module"} {
-		if inv.Value(option) != "" {
+		if inv.Values(option) != nil {
 			return Settings{Private: "it has -" + option}
 		}
 	}
@@ -124,11 +124,12 @@ func (r *reader) readConfig(path string) {
 		return
 	}
 	items, err := hclscan.File(text).Items()
-	if err != nil {
+	// The tools read an older HCL, whose strings can end elsewhere.
+	if err != nil || strings.ContainsAny(text, `$%\<`) {
 		r.facts = append(r.facts, text) // such as JSON
 	}
 	for _, item := range items {
-		if !slices.Contains(irrelevant, item.Name) {
+		if !isIrrelevant(item) {
 			r.facts = append(append(r.facts, item.Name, item.Value.Text), item.Labels...)
 		}
 	}
@@ -137,6 +138,13 @@ func (r *reader) readConfig(path string) {
 			r.readMirror(match[1])
 		}
 	}
+}
+
+// isIrrelevant is wary of an attribute, since the tools take what follows its
+// value on the same line for another item.
+func isIrrelevant(item hclscan.Item) bool {
+	_, isString := item.Value.Literal()
+	return slices.Contains(irrelevant, item.Name) && (item.IsBlock || isString || item.Value.Text == "true" || item.Value.Text == "false")
 }
 
 // impliedMirrors are the directories that the tools search unless they are

@@ -31,6 +31,8 @@ func TestWhatChangesTheSettings(t *testing.T) {
 
 	seen := map[string]bool{plain.Key: true}
 	for i, change := range []func(){
+		func() { write(home+"/.tofurc", `disable_checkpoint = true host "example.com" { services = {} }`) },
+		func() { write(home+"/.tofurc", `credentials "a" { token = "$${" }`) },
 		func() { write(home+"/.tofurc", `host "example.com" { services = {} }`) },
 		func() { write(home+"/.terraform.d/more.tfrc.json", `{"provider_installation": {}}`) },
 		func() { write(home+"/.terraform.d/plugins/a/b/c/package.zip", "") },
@@ -53,6 +55,6 @@ func TestWhatChangesTheSettings(t *testing.T) {
 	require.NotEmpty(t, read("-chdir=child").Private)
 	write(dir+"/own.tfrc", fmt.Sprintf("provider_installation {\nfilesystem_mirror { path = %q }\n}", dir+"/child"))
 	require.NotEmpty(t, read().Private, "a mirror inside the workspace")
-	env = append(env, "TF_CLI_CONFIG_FILE=", "TF_CLI_ARGS_init=-plugin-dir="+mirror)
+	env = append(env, "TF_CLI_CONFIG_FILE=", "TF_CLI_ARGS_init=-plugin-dir="+mirror+" -plugin-dir=")
 	require.NotEmpty(t, read().Private)
 }

@@ -34,7 +34,7 @@ func (e Entry) holdKey() Key { return NewKey("entry", e.id) }
 func (e Entry) Files() string { return filepath.Join(e.dir(), filesDir) }
 
 // Exists reports whether the entry has been filled.
-func (e Entry) Exists() bool { return !modified(e.Files()).IsZero() }
+func (e Entry) Exists() bool { return !tree.Modified(e.Files()).IsZero() }
 
 // Use notes that the entry was used now.
 func (e Entry) Use() { touch(e.dir()) }

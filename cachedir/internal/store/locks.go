@@ -61,21 +61,12 @@ func (s *Store) Mark(key Key) {
 
 // MarkedSince reports whether [Store.Mark] was last called at start or later.
 func (s *Store) MarkedSince(key Key, start time.Time) bool {
-	return !modified(s.path(locksDir, string(key))).Before(start)
+	return !tree.Modified(s.path(locksDir, string(key))).Before(start)
 }
 
 // touch sets the time itself, since the kernel's clock for files is coarse.
 func touch(path string) {
 	_ = os.Chtimes(path, time.Time{}, time.Now()) // the time only orders and ages things
-}
-
-// modified returns the zero time for a missing file.
-func modified(path string) time.Time {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return time.Time{}
-	}
-	return info.ModTime()
 }
 
 // dropIdleLocks removes each file while it holds it. Whoever has opened it by
@@ -91,7 +82,7 @@ func (s *Store) dropIdleLocks(ctx context.Context) {
 	}
 	for key, sides := range files {
 		path := s.path(locksDir, key)
-		if time.Since(modified(path)) < lockLifetime {
+		if time.Since(tree.Modified(path)) < lockLifetime {
 			continue
 		}
 		s.ifIdle(ctx, Key(key), func() {

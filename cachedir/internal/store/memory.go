@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/providerlock"
 )
 
@@ -27,13 +28,13 @@ func (s *Store) Lessons(pkg Package, settings string, before []string) ([]Lesson
 	lessons, _ := readRecord[[]Lesson](path)
 	return slices.DeleteFunc(lessons, func(lesson Lesson) bool {
 		return !providerlock.AreHashes(lesson.Added) || !slices.Contains(slices.Concat(before, lesson.Added), pkg.Digest.H1())
-	}), modified(path)
+	}), tree.Modified(path)
 }
 
 // Learn stores a lesson with a stored package. Call it in [Store.WithoutPrune].
 func (s *Store) Learn(ctx context.Context, pkg Package, settings string, before []string, lesson Lesson) error {
 	return s.withPackage(ctx, pkg, func(context.Context) error {
-		if modified(s.dirOf(pkg)).IsZero() {
+		if tree.Modified(s.dirOf(pkg)).IsZero() {
 			return nil // set aside since
 		}
 		lessons, _ := s.Lessons(pkg, settings, before)

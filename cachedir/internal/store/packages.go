@@ -61,7 +61,7 @@ func (p Package) ID() string { return p.Path() + "/" + hex.EncodeToString(p.Dige
 func parsePackage(id string) (Package, bool) {
 	slot, isSlot := ParseSlot(path.Dir(id))
 	sum, err := hex.DecodeString(path.Base(id))
-	if !isSlot || err != nil || len(sum) != len(providerlock.Digest{}) {
+	if !isSlot || !fs.ValidPath(id) || err != nil || len(sum) != len(providerlock.Digest{}) {
 		return Package{}, false
 	}
 	return Package{slot, providerlock.Digest(sum)}, true
@@ -142,7 +142,7 @@ func (s *Store) untouched(pkg Package) bool {
 // verify needs the package's lock. An error means that it could not tell.
 func (s *Store) verify(ctx context.Context, pkg Package) (sound bool, err error) {
 	dir := s.dirOf(pkg)
-	if modified(dir).IsZero() {
+	if tree.Modified(dir).IsZero() {
 		return false, nil
 	}
 	recorded, _ := readRecord[tree.Stamp](filepath.Join(dir, stampFile))

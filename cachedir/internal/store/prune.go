@@ -95,7 +95,7 @@ func (s *Store) evict(ctx context.Context, items []item, limits Limits, report *
 		return nil, err
 	}
 	for i := range items {
-		if items[i].lastUse = modified(items[i].dir); !items[i].lastUse.IsZero() {
+		if items[i].lastUse = tree.Modified(items[i].dir); !items[i].lastUse.IsZero() {
 			report.KeptBytes += items[i].size
 		}
 	}
@@ -105,7 +105,7 @@ func (s *Store) evict(ctx context.Context, items []item, limits Limits, report *
 			continue
 		}
 		remove := func() {
-			if victim.lastUse.IsZero() || !modified(victim.dir).Equal(victim.lastUse) {
+			if victim.lastUse.IsZero() || !tree.Modified(victim.dir).Equal(victim.lastUse) {
 				return // gone, or used since it was judged
 			}
 			if !limits.DryRun {
@@ -146,7 +146,7 @@ func (s *Store) discardItem(ctx context.Context, victim item) (string, error) {
 
 func (s *Store) dropOldNeeds() {
 	for _, name := range tree.Names(s.path(configsDir)) {
-		if path := s.path(configsDir, name); time.Since(modified(path)) > needsLifetime {
+		if path := s.path(configsDir, name); time.Since(tree.Modified(path)) > needsLifetime {
 			_ = os.Remove(path) // the next Prune tries again
 		}
 	}

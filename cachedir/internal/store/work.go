@@ -53,7 +53,7 @@ func (s *Store) sweep(ctx context.Context, held Key, dryRun bool) (report PruneR
 		if owner != trashOwner && owner != held && !s.ifIdle(ctx, owner, func() {}) {
 			continue
 		}
-		if modified(dir).IsZero() {
+		if tree.Modified(dir).IsZero() {
 			continue // its owner has just finished
 		}
 		size := tree.Size(dir)

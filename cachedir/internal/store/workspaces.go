@@ -1,7 +1,9 @@
 package store
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -75,7 +77,10 @@ func linkedIDs(dir string) ([]string, error) {
 func (s *Store) inUse(forget bool) (map[string]bool, error) {
 	var ids []string
 	for _, name := range tree.Names(s.path(workDir)) {
-		seeded, _ := linkedIDs(s.path(workDir, name, StageDir))
+		seeded, err := linkedIDs(s.path(workDir, name, StageDir))
+		if err != nil {
+			return nil, err
+		}
 		ids = append(ids, seeded...)
 	}
 	entries, err := os.ReadDir(s.path(workspacesDir))
@@ -85,7 +90,10 @@ func (s *Store) inUse(forget bool) (map[string]bool, error) {
 	host := Hostname()
 	for _, entry := range entries {
 		path := s.path(workspacesDir, entry.Name())
-		linked := protectedBy(path, host)
+		linked, err := protectedBy(path, host)
+		if err != nil {
+			return nil, err
+		}
 		if forget && (len(linked) == 0 || atomicfile.IsTemp(entry.Name())) {
 			_ = os.Remove(path) // the next Prune tries again
 		}
@@ -98,14 +106,20 @@ func (s *Store) inUse(forget bool) (map[string]bool, error) {
 	return used, nil
 }
 
-func protectedBy(path, host string) []string {
-	registered, found := readRecord[registration](path)
-	if !found {
-		return nil
+// protectedBy fails on a record that may be whole but cannot be opened just now.
+func protectedBy(path, host string) ([]string, error) {
+	text, err := tree.ReadFile(path, maxRecordSize)
+	var failed *fs.PathError
+	if errors.As(err, &failed) && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("cannot tell which packages a workspace uses: %w", err)
+	}
+	var registered registration
+	if whole := json.Unmarshal([]byte(text), &registered) == nil; !whole {
+		return nil, nil
 	}
 	linked, err := linkedIDs(registered.Providers)
-	if err != nil || registered.Host != host && time.Since(modified(path)) < foreignLifetime {
-		return append(linked, registered.Packages...)
+	if err != nil || registered.Host != host && time.Since(tree.Modified(path)) < foreignLifetime {
+		return append(linked, registered.Packages...), nil
 	}
-	return linked
+	return linked, nil
 }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"syscall"
+	"time"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
 )
@@ -130,6 +131,15 @@ func Move(from, to string) error {
 		return err
 	}
 	return AwaitWriters(to)
+}
+
+// Modified returns the zero time for a missing file.
+func Modified(path string) time.Time {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
 }
 
 // Names lists dir in order. A directory that cannot be read is empty.

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-var clausePattern = regexp.MustCompile(`^\s*(=|!=|>=|<=|>|<|~>)?\s*v?(\d+(?:\.\d+){0,2})(-[^+\s]+)?(?:\+\S+)?\s*$`)
+var clausePattern = regexp.MustCompile(`^\s*(=|!=|>=|<=|>|<|~>)?\s*v?(\d+(?:\.\d+){0,2})(-[0-9A-Za-z.-]+)?(?:\+\S+)?\s*$`)
 
 // A clause is a comparison with a version. A bare version is one too.
 type clause struct {

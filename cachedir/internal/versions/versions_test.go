@@ -23,7 +23,7 @@ func TestSelect(t *testing.T) {
 }
 
 func TestExact(t *testing.T) {
-	for constraints, want := range map[string]string{"": "", ">= 1.0.0": "", "!= 1.0.0": "", "1.2": "1.2.0", ">= 1, = 1.2.3-rc1": "1.2.3-rc1"} {
+	for constraints, want := range map[string]string{"": "", ">= 1.0.0": "", "!= 1.0.0": "", "1.0.0-/../..": "", "1.2": "1.2.0", ">= 1, = 1.2.3-rc1": "1.2.3-rc1"} {
 		require.Equal(t, want, Parse(constraints).Exact(), constraints)
 	}
 }
