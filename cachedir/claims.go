@@ -105,7 +105,7 @@ func (a *attempt) claimAndSeed(ctx context.Context) error {
 		err := a.store.WithoutPrune(ctx, func(ctx context.Context) (err error) {
 			seeds, wants := a.survey(ctx)
 			var took bool
-			took, busy, err = a.claims.tryFor(ctx, wants, a.claimOptions())
+			took, busy, err = a.claims.tryFor(ctx, wants, a.forecast.config.Unread, a.claimOptions())
 			// A new claim's last holder may have published since the survey.
 			if planted = !took && busy == nil && err == nil; planted {
 				a.plant(ctx, seeds)
@@ -150,16 +150,17 @@ type claims struct {
 	store *store.Store
 	wants []want
 	held  map[claim]*lockfile.Lock
-	// bundle is a claim on the whole set of wants. It keeps back the inits
-	// that want the very same when the single claims have to be given up.
+	// bundle is a claim on the whole set of wants and remote modules. It keeps back
+	// the inits that want the very same when the single claims have to be given up.
 	bundle []claim
 }
 
 // tryFor takes the locks for wants without waiting, and gives up all others.
-func (c *claims) tryFor(ctx context.Context, wants []want, opts lockfile.Options) (took bool, busy *claim, err error) {
+func (c *claims) tryFor(ctx context.Context, wants []want, modules []string, opts lockfile.Options) (took bool, busy *claim, err error) {
 	c.wants, c.bundle = wants, nil
-	if len(wants) > 1 {
-		var keys, subjects []string
+	if len(wants) > 1 || len(wants) == 1 && len(modules) > 0 {
+		keys := slices.Clone(modules)
+		var subjects []string
 		for _, w := range wants {
 			last := w.locks[len(w.locks)-1]
 			keys, subjects = append(keys, string(last.key)), append(subjects, last.subject)

@@ -41,6 +41,10 @@ type Report struct {
 // workspace's providers are links into the cache, so plans and applies need no
 // variable and no lock. Inits of one directory take turns.
 //
+// When others wait for several providers that the lock file pins, Init first
+// runs the tool's own binary once for each, side by side, in the cache. It does
+// not do so with a script or a shim.
+//
 // Transient failures are retried as [Options.Retry] says, with no lock held in
 // between. Only a success that the cache has to undo, as when it was emptied
 // meanwhile, is repeated without asking Retry. If the tool failed or was

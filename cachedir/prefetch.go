@@ -15,6 +15,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/providerlock"
+	"github.com/procsafe/procsafe/internal/tfcli"
 )
 
 // Terraform installs providers one after another, and both tools unzip each
@@ -26,6 +27,8 @@ const (
 	// crowdPatience is how long an init that must download looks out for others.
 	crowdPatience = 100 * time.Millisecond
 	maxPrefetches = 4
+	// minToolSize is below every release of the tools, and above a shim.
+	minToolSize = 32 << 20
 )
 
 // prefetch runs at most once for a job. Whatever it fails to get, the init
@@ -33,10 +36,19 @@ const (
 func (a *attempt) prefetch(ctx context.Context) {
 	parent, isCommand := a.tool.(*command)
 	addresses := a.prefetchable()
-	if a.prefetched || !isCommand || !parent.isBare() || len(addresses) < 2 || !a.isAwaited(ctx) {
+	if a.prefetched || !isCommand || len(addresses) < 2 || !parent.isBare(a.inv.StartDir) || !a.isAwaited(ctx) {
 		return
 	}
 	a.prefetched = true
+	defer a.readWorkspace()
+	if parent.opts.Timeout > 0 {
+		// One timeout covers these runs and the init itself.
+		deadline := time.Now().Add(parent.opts.Timeout)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+		defer func() { parent.opts.Timeout = max(time.Until(deadline), time.Nanosecond) }()
+	}
 	a.log.DebugContext(ctx, "fetching providers side by side", "providers", addresses)
 	// Nothing watches for a stall here, so only what is being fetched stays claimed.
 	a.claims.yield(func(w want) bool { return !w.isOneOf(addresses...) }, true)
@@ -115,10 +127,15 @@ func (a *attempt) fetchAlone(ctx context.Context, parent *command, dir, address 
 }
 
 // isBare reports whether the command is plainly the tool, with no arguments
-// before "init" that another run might need.
-func (c *command) isBare() bool {
+// before "init" that another run might need. A wrapper may do anything for an
+// init, and a version manager would choose, or download, another release.
+func (c *command) isBare(startDir string) bool {
+	path := realPath(tfcli.Resolve(startDir, c.cmd.Path))
+	if info, err := os.Stat(path); err != nil || info.Size() < minToolSize || guessTool(filepath.Base(path)) == "" {
+		return false
+	}
 	leading := c.cmd.Args[1:][:slices.Index(c.cmd.Args[1:], "init")]
-	return guessTool(c.program()) != "" && !slices.ContainsFunc(leading, func(arg string) bool { return !strings.HasPrefix(arg, "-chdir=") })
+	return !slices.ContainsFunc(leading, func(arg string) bool { return !strings.HasPrefix(arg, "-chdir=") })
 }
 
 // initOf returns the same tool, started in the same way, for a plain init of dir.

@@ -106,8 +106,10 @@ func (w *watcher) review(ctx context.Context, seen sighting) {
 	w.claims.yield(seen.confirms, false)
 	held := len(w.claims.wants)
 	w.claims.yield(seen.outlasts, false)
-	if len(w.claims.wants) > 1 && seen.idle > silencePatience && !seen.knowsCause() {
-		w.claims.yield(func(want) bool { return true }, true)
+	if seen.idle > silencePatience && !seen.knowsCause() && (len(w.claims.wants) > 1 || !seen.downloading) {
+		// A silent backend is this workspace's own, and no reason for any other to wait.
+		sharedCause := seen.downloading || len(w.forecast.config.Unread) > 0
+		w.claims.yield(func(want) bool { return true }, sharedCause)
 	}
 	if len(w.claims.wants) < held {
 		w.log.DebugContext(ctx, "this init is slow, so others no longer wait for it", "claims", held-len(w.claims.wants))

@@ -187,3 +187,16 @@ func TestACrowdGetsItsProvidersSideBySide(t *testing.T) {
 	}
 	w.requireTidy()
 }
+
+func TestOneTimeoutCoversAPrefetchAndItsInit(t *testing.T) {
+	w := newWorld(t, testkit.Terraform, alpha, beta)
+	w.stall(alpha)
+	lock, config := w.fullEntry(alpha)+w.fullEntry(beta), tfrig.Uses(alpha, beta)
+	w.open(cachedir.Options{Exec: execx.Options{Timeout: 2 * time.Second, Grace: time.Millisecond}})
+	first, second := w.root(lock, config), w.root(lock, config)
+	results := []<-chan error{w.background(t.Context(), first), w.background(t.Context(), second)}
+	for _, result := range results {
+		require.ErrorIs(t, receive(t, result), context.DeadlineExceeded)
+	}
+	require.LessOrEqual(t, w.reg.Downloads(alpha), len(results))
+}

@@ -112,11 +112,7 @@ func TestReplayKeepsToItsSettingsAndItsTool(t *testing.T) {
 func (w *world) initFunc(dir string, before func()) (cachedir.Report, error) {
 	return w.cache.InitFunc(w.t.Context(), cachedir.Workspace{Dir: dir, Env: w.rig.Env}, func(_ context.Context, extraEnv map[string]string) error {
 		before()
-		cmd := w.rig.Command(dir, "init", "-input=false")
-		for name, value := range extraEnv {
-			cmd.Env = append(cmd.Env, name+"="+value)
-		}
-		_, err := cmd.Output()
+		_, err := withEnv(w.rig.Command(dir, "init", "-input=false"), extraEnv).Output()
 		return err
 	})
 }
