@@ -1,6 +1,7 @@
 package gitguard
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 func TestForceSparesAGitDirectoryInTheWorkTree(t *testing.T) {
@@ -137,4 +139,26 @@ func TestACredentialCacheIsStoppedOnlyIfThatFreesALock(t *testing.T) {
 	r.requireKept(r.open(reckless), r.dir+"/.git/refs/heads/held.lock", "is using the repository")
 	finish()
 	require.True(t, remembers())
+}
+
+func TestAStoppedQueryExplainsNoLock(t *testing.T) {
+	r := oneGit(t)
+	r.clone()
+	lock := r.dir + "/.git/index.lock"
+	for _, c := range []struct {
+		command string
+		kept    bool
+	}{{"checkout", false}, {"rev-parse", true}} {
+		gate := testkit.TempGate(t)
+		git := r.script(r.root+"/slow-"+c.command, `: >`+lock+`; `+gate.Script()) // as a hidden git would, meanwhile
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() {
+			_ = gate.Await(ctx)
+			cancel()
+		}()
+		_, err := r.open(Options{Git: git}).Git(ctx, c.command)
+		require.ErrorIs(t, err, context.Canceled)
+		_, err = os.Stat(lock)
+		require.Equal(t, c.kept, err == nil, c.command)
+	}
 }

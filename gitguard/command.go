@@ -49,6 +49,15 @@ func (c command) operand() string {
 
 func (c command) creates() bool { return c.name == "init" || c.name == "clone" }
 
+// queries reports whether the command takes no lock and runs no hook.
+func (c command) queries() bool {
+	switch c.name {
+	case "rev-parse", "rev-list", "merge-base", "show-ref", "for-each-ref", "ls-tree", "ls-files":
+		return true
+	}
+	return false
+}
+
 // downloads reports whether the command only reads from a remote, so that it
 // can be cut off anywhere and run again.
 func (c command) downloads() bool {

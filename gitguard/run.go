@@ -118,6 +118,9 @@ func (r *Repo) runLeased(ctx context.Context, at site, cmd *exec.Cmd, c command)
 	if inheritable {
 		cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), lease.File())
 	}
+	if c.queries() { // a record could only explain another git's lock
+		return r.execute(ctx, cmd, c)
+	}
 	// A full disk must not stop the command that would free it.
 	record, err := at.records().Begin(cmp.Or(at.Common, at.dir), c.name, time.Time{})
 	if err != nil {
