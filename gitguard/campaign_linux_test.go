@@ -92,6 +92,7 @@ func newWorld(t *testing.T, tool testkit.Tool, config string) *world {
 	r.commit(lib, generation(0)...)
 	r.commit(r.origin, append(generation(0), "swap", "file")...)
 	r.addSubmodule(r.origin, lib, "libs/x")
+	r.run(r.origin, "tag", "-am", "v0", "v0")
 	branches(0)
 	r.run(r.root, "clone", "-q", url, "behind")
 	r.run(r.root, "clone", "-q", url, "fetched")
@@ -106,6 +107,7 @@ func newWorld(t *testing.T, tool testkit.Tool, config string) *world {
 	r.commit(lib, append(generation(1), "d0/f0", "")...)
 	r.run(r.origin+"/libs/x", "pull", "-q")
 	want := r.commit(r.origin, append(generation(1), "d0/f0", "", "swap", "", "swap/now", "a directory")...)
+	r.run(r.origin, "tag", "-am", "v1", "v1")
 	branches(10)
 	r.run(r.root+"/fetched", "fetch", "-q", "--no-recurse-submodules")
 	return &world{rig: r, want: want}
