@@ -8,7 +8,7 @@ SEED ?= 1
 SOAK_FLAGS ?= -duration 10m -baseline
 
 .PHONY: test demo tools check lint vet tidy cross api bench $(BENCHMARKS)
-.PHONY: soak soak-lockfile soak-gitguard soak-statelock soak-system
+.PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
 .NOTPARALLEL:
 
 test:
@@ -50,7 +50,7 @@ cross:
 api:
 	go test ./internal/promises -run TestAPI -count=1 -update
 
-soak: soak-lockfile soak-gitguard soak-statelock soak-system
+soak: soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
 
 soak-lockfile:
 	go test ./lockfile -run TestStress -v -count=1 -timeout 30m -stress.kills 1000 -stress.seed $(SEED)
@@ -58,6 +58,10 @@ soak-lockfile:
 soak-gitguard:
 	scripts/install-tools.sh test
 	go test ./gitguard -run TestCrashCampaign -v -count=1 -timeout 60m -campaign.trials 1000 -campaign.baselines -campaign.seed $(SEED)
+
+soak-cachedir:
+	scripts/install-tools.sh demo
+	cd e2e && go test ./cachedirtest -run TestKillAtAnyMoment -v -count=1 -timeout 30m -kills 300 -seed $(SEED)
 
 soak-statelock:
 	scripts/install-tools.sh demo test
