@@ -1,6 +1,7 @@
 package execx
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,7 +81,8 @@ func (p *Process) launch() error {
 	}
 	if p.opts.Watchdog {
 		if p.watchdog, err = startWatchdog(p); err != nil {
-			return also(p.stopErr(), fmt.Errorf("execx: Options.Watchdog cannot run here: %w", err))
+			// A stop ends the wait for the watchdog, and is then the only cause.
+			return cmp.Or(p.stopErr(), fmt.Errorf("execx: Options.Watchdog cannot run here: %w", err))
 		}
 	}
 	p.tree.mark(cmd, p.watchdog)

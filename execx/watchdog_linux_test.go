@@ -3,6 +3,7 @@ package execx
 import (
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -148,4 +149,12 @@ func TestWatchdogHoldsNoLock(t *testing.T) {
 	require.False(t, holds("watchdog"))
 	s.dismiss("a")
 	s.awaitDeath("watchdog")
+}
+
+func TestStopDuringTheWatchdogsStartDoesNotBlameIt(t *testing.T) {
+	for timeout := 50 * time.Microsecond; timeout < 20*time.Millisecond; timeout *= 2 {
+		result, err := Run(t.Context(), exec.Command("sleep", "60"), Options{Watchdog: true, Timeout: timeout})
+		require.True(t, result.TimedOut)
+		require.NotContains(t, err.Error(), "Watchdog")
+	}
 }
