@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/failure"
-	"github.com/procsafe/procsafe/gitguard/internal/filestamp"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/filestamp"
 )
 
 // checkOut moves the top work tree to commit.

@@ -6,9 +6,9 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/procsafe/procsafe/gitguard/internal/filestamp"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/internal/filestamp"
 )
 
 // A Report says what [Repo.Clean] did.

@@ -14,10 +14,10 @@ import (
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/gitguard/internal/failure"
-	"github.com/procsafe/procsafe/gitguard/internal/filestamp"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
 	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/filestamp"
 )
 
 const stderrLimit = 32 << 10

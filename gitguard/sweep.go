@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/procsafe/procsafe/gitguard/internal/filestamp"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/internal/filestamp"
 	"github.com/procsafe/procsafe/lockfile"
 )
 

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/procsafe/procsafe/gitguard/internal/filestamp"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/internal/filestamp"
 )
 
 // A Verdict says whether a lock file may be removed.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/gitguard/internal/filestamp"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/internal/filestamp"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/gitguard/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/filestamp"
 )
 
 // A write that is cut off by a kill or a full disk ends on a block boundary.

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
+
+	"github.com/procsafe/procsafe/internal/filestamp"
 )
 
 // A Stamp summarises the metadata of a directory's files. Any write changes
@@ -32,7 +34,10 @@ func StampOf(dir string) (Stamp, error) {
 		if info.Mode()&0o100 != 0 {
 			stamp.Executables++
 		}
-		_, err := fmt.Fprintf(hash, "%q %d %d %d\n", path[len(dir):], info.Size(), info.ModTime().UnixNano(), changeTime(path))
+		file, err := filestamp.Of(path)
+		if err == nil {
+			_, err = fmt.Fprintf(hash, "%q %d %d %d\n", path[len(dir):], file.Size, file.Modified.UnixNano(), file.Changed.UnixNano())
+		}
 		return err
 	})
 	stamp.Files = hex.EncodeToString(hash.Sum(nil))

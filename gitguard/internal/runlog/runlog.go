@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/procsafe/procsafe/gitguard/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/filestamp"
 )
 
 const (

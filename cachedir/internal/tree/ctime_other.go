@@ -1,5 +1,0 @@
-//go:build !unix
-
-package tree
-
-func changeTime(string) int64 { return 0 }
