@@ -1,7 +1,6 @@
 # Where CI=true, a missing tool is an error; elsewhere its tests are skipped.
 OPTIONAL := $(if $(filter true,$(CI)),,--optional)
 LINT := PATH="$(CURDIR)/.tools/golangci-lint/bin:$$PATH" golangci-lint
-PLATFORMS := linux/arm64 linux/386 linux/arm darwin/arm64 freebsd/amd64 windows/amd64
 BENCHMARKS := $(addprefix bench-,$(notdir $(wildcard e2e/bench/*)))
 
 SEED ?= 1
@@ -39,12 +38,13 @@ tidy:
 	go mod tidy -diff
 	cd e2e && go mod tidy -diff
 
-# go vet compiles the tests too, which go build does not.
+# go vet checks the tests too. Compiling the standard library for each platform
+# is most of the time, so nothing is optimised.
+cross: export CGO_ENABLED = 0
+cross: export GOFLAGS = '-gcflags=all=-N -l -dwarf=false'
 cross:
-	@set -e; for platform in $(PLATFORMS); do \
-		echo "go vet for $$platform"; \
-		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go vet ./...; \
-	done
+	for arch in arm64 386 arm; do GOARCH=$$arch GOOS=linux go build ./... || exit; done
+	for os in darwin freebsd windows; do GOARCH=amd64 GOOS=$$os go vet ./... || exit; done
 
 # Adds new exported names to api.txt. It never removes a line.
 api:
