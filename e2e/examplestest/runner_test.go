@@ -53,13 +53,6 @@ func (r *runnerRig) start(args ...string) *program {
 	return startProgram(r.t, cmd)
 }
 
-func startBackend(t *testing.T) *httpbackend.Server {
-	backend, err := httpbackend.Start()
-	require.NoError(t, err)
-	t.Cleanup(backend.Close)
-	return backend
-}
-
 func TestRunnerReportsEachRoot(t *testing.T) {
 	r := newRunnerRig(t, testkit.Tofu, map[string]string{
 		"good/main.tf":   tfrig.Uses(tinyProvider) + `module "m" { source = "../shared" }`,
@@ -130,7 +123,7 @@ func TestRunnerRetriesARegistryOutage(t *testing.T) {
 
 // newLockingRig has one root, whose plan waits at the gate with the state locked.
 func newLockingRig(t *testing.T) (*runnerRig, *httpbackend.Server, *testkit.Gate) {
-	backend, gate := startBackend(t), testkit.TempGate(t)
+	backend, gate := httpbackend.ForTest(t), testkit.TempGate(t)
 	config := tfrig.Uses(tinyProvider) + tfrig.Pause(tinyProvider, gate.Script()) + backend.HCL("state")
 	return newRunnerRig(t, testkit.Terraform, map[string]string{"main.tf": config}), backend, gate
 }

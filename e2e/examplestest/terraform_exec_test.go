@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/e2e/internal/gobuild"
+	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -15,7 +16,7 @@ import (
 func TestTerraformExecRecoversFromAKilledPlan(t *testing.T) {
 	example, err := gobuild.Program(t.Context(), "e2e/examples/terraform-exec")
 	require.NoError(t, err)
-	reg, backend := registry.ForTest(t, tinyProvider), startBackend(t)
+	reg, backend := registry.ForTest(t, tinyProvider), httpbackend.ForTest(t)
 	rig, data, root := tfrig.ForTest(t, testkit.Terraform, reg), t.TempDir(), t.TempDir()
 	require.NoError(t, tfrig.WriteRoot(root, tfrig.Uses(tinyProvider), backend.HCL("state")))
 	start := func() *program {

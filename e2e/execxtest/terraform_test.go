@@ -46,13 +46,11 @@ type root struct {
 }
 
 func newRoot(t *testing.T, rig *tfrig.Rig) *root {
-	backend, err := httpbackend.Start()
-	require.NoError(t, err)
-	t.Cleanup(backend.Close)
+	backend := httpbackend.ForTest(t)
 	r := &root{rig: rig, backend: backend, gate: testkit.TempGate(t), dir: t.TempDir()}
 	require.NoError(t, tfrig.WriteRoot(r.dir,
 		backend.HCL(state), tfrig.Requires(provider), tfrig.Blocking(provider, r.object(), r.gate.Script())))
-	_, err = rig.Run(r.dir, "init")
+	_, err := rig.Run(r.dir, "init")
 	require.NoError(t, err)
 	return r
 }

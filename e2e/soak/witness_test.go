@@ -43,9 +43,7 @@ func TestGitWitnessSeesALiveLockRemoved(t *testing.T) {
 }
 
 func TestStateWitnessSeesALiveLockReleased(t *testing.T) {
-	backend, err := httpbackend.Start()
-	require.NoError(t, err)
-	defer backend.Close()
+	backend := httpbackend.ForTest(t)
 	witness, err := watchStateLocks(backend)
 	require.NoError(t, err)
 	defer witness.Close()

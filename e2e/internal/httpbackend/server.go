@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"testing"
 	"time"
 )
 
@@ -61,6 +62,17 @@ func Start() (*Server, error) {
 		_ = s.server.Serve(listener) // always an error; Close is the only cause
 	}()
 	return s, nil
+}
+
+// ForTest is [Start] for a test, whose end closes the server.
+func ForTest(t testing.TB) *Server {
+	t.Helper()
+	s, err := Start()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Close)
+	return s
 }
 
 // Close stops the server and drops its connections.
