@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -51,15 +50,7 @@ func (r *rig) runner(j job) *exec.Cmd {
 	return cmd
 }
 
-// members lists the live processes of the tree, parents first.
-func (v *victim) members() []proctable.Process {
-	all, _ := proctable.List()
-	slices.SortStableFunc(all, func(a, b proctable.Process) int { return int(a.Start) - int(b.Start) })
-	return slices.DeleteFunc(all, func(p proctable.Process) bool {
-		environ, _ := proctable.Environ(p.PID)
-		return p.Dead() || !slices.Contains(environ, v.marker)
-	})
-}
+func (v *victim) members() []proctable.Process { return testkit.Marked(v.marker) }
 
 func signal(p proctable.Process, sig syscall.Signal) bool {
 	process, err := os.FindProcess(p.PID)
@@ -72,36 +63,16 @@ func signal(p proctable.Process, sig syscall.Signal) bool {
 }
 
 // killAll ends the tree as the end of a pod does: nothing gets to react.
-// Unlike testkit.KillTree, it also reaches the orphans of a runner that has died.
 func (v *victim) killAll() {
-	for members := v.members(); len(members) > 0; members = v.members() {
-		for _, member := range members {
-			signal(member, syscall.SIGSTOP)
-		}
-		// Children first: a stopped group that loses its parent gets SIGHUP and SIGCONT.
-		for _, member := range slices.Backward(members) {
-			signal(member, syscall.SIGKILL)
-		}
-		awaitDeath(members)
-	}
-	_ = v.cmd.Process.Kill()
+	testkit.KillMarked(v.marker)
+	_ = v.cmd.Process.Kill() // in case its environment cannot be read yet
 	<-v.done
-}
-
-// awaitDeath polls: the end of an orphan is no event that a test can wait for.
-func awaitDeath(processes []proctable.Process) {
-	deadline := time.Now().Add(testkit.Patience)
-	for _, p := range processes {
-		for now, same := p.Reread(); same && !now.Dead() && time.Now().Before(deadline); now, same = p.Reread() {
-			time.Sleep(time.Millisecond)
-		}
-	}
 }
 
 func (v *victim) awaitAll() {
 	<-v.done
 	for members := v.members(); len(members) > 0; members = v.members() {
-		awaitDeath(members)
+		testkit.AwaitEnd(members)
 	}
 }
 

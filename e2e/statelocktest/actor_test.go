@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -101,38 +100,20 @@ func (a *actor) finishes() {
 	require.Empty(a.site.t, a.site.holder())
 }
 
-// processes returns those of the run that are alive, and that pass the filter.
-func (a *actor) processes(filter func(proctable.Process) bool) (found []proctable.Process) {
-	require.NoError(a.site.t, proctable.Walk(func(p proctable.Process) {
-		if env, _ := proctable.Environ(p.PID); slices.Contains(env, a.marker) && filter(p) {
-			found = append(found, p)
-		}
-	}))
-	return found
+// tools returns the run's live terraform or tofu, without runner and providers.
+func (a *actor) tools() []proctable.Process {
+	return slices.DeleteFunc(testkit.Marked(a.marker), func(p proctable.Process) bool {
+		return p.Comm != "terraform" && p.Comm != "tofu"
+	})
 }
 
-func anyProcess(proctable.Process) bool { return true }
-
-func isTool(p proctable.Process) bool { return p.Comm == "terraform" || p.Comm == "tofu" }
-
-// kill returns once the processes that pass the filter are dead.
-func (a *actor) kill(filter func(proctable.Process) bool) {
-	for doomed := a.processes(filter); len(doomed) > 0; doomed = a.processes(filter) {
+// killTool leaves the runner running.
+func (a *actor) killTool() {
+	for doomed := a.tools(); len(doomed) > 0; doomed = a.tools() {
 		for _, p := range doomed {
 			_ = syscall.Kill(p.PID, syscall.SIGKILL) // it may have just ended
 		}
-		a.awaitEnd(doomed)
-	}
-}
-
-// awaitEnd polls, because the end of an orphan is not an event.
-func (a *actor) awaitEnd(processes []proctable.Process) {
-	deadline := time.Now().Add(testkit.Patience)
-	for _, p := range processes {
-		for now, ok := p.Reread(); ok && !now.Dead(); now, ok = p.Reread() {
-			require.True(a.site.t, time.Now().Before(deadline), "%s does not end", p.Comm)
-			time.Sleep(2 * time.Millisecond)
-		}
+		require.True(a.site.t, testkit.AwaitEnd(doomed), "the tool does not end")
 	}
 }
 
@@ -144,8 +125,8 @@ func (a *actor) killRunner() {
 
 // killAll is the death of a pod: the runner cannot record anything.
 func (a *actor) killAll() {
-	_ = a.cmd.Process.Kill() // it may have ended
-	a.kill(anyProcess)
+	testkit.KillMarked(a.marker)
+	_ = a.cmd.Process.Kill() // in case its environment cannot be read yet
 	_ = a.input.Close()
 	<-a.ended
 }

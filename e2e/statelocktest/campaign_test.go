@@ -19,6 +19,7 @@ import (
 
 	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/kubetest"
+	"github.com/procsafe/procsafe/internal/testkit"
 	"github.com/procsafe/procsafe/statelock"
 	"github.com/procsafe/procsafe/statelock/kube"
 )
@@ -104,7 +105,7 @@ func newArena(s *site, index int, total *tally) *arena {
 // checkRelease runs as a lock is about to be released by force.
 func (a *arena) checkRelease(version string) {
 	a.total.add("locks released")
-	if version != a.victimsVersion || len(a.victim.Load().processes(isTool)) > 0 {
+	if version != a.victimsVersion || len(a.victim.Load().tools()) > 0 {
 		a.total.add("LIVE LOCKS RELEASED")
 		a.t.Errorf("a lock of version %q was released while its holder was alive", version)
 	}
@@ -144,7 +145,7 @@ func (a *arena) trial(number int, random *rand.Rand) {
 	time.Sleep(killAfter)
 	a.strike(victim, target)
 	group.Wait()
-	victim.awaitEnd(victim.processes(anyProcess))
+	require.True(a.t, testkit.AwaitEnd(testkit.Marked(victim.marker)), "the victim does not end")
 	<-victim.ended
 
 	last := a.others.runWith(a.t.Context(), a.opts, plan...)
@@ -160,7 +161,7 @@ func (a *arena) strike(victim *actor, target int) {
 	case 1:
 		victim.killRunner()
 	default:
-		victim.kill(isTool)
+		victim.killTool()
 	}
 }
 

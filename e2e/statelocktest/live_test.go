@@ -73,7 +73,7 @@ func TestOrphanedProviderKeepsTheLockAlive(t *testing.T) {
 		victim := s.write(tfrig.Requires(provider), tfrig.Pause(provider, gate.Script())).init().startRunner(plan...)
 		require.NoError(t, gate.Await(t.Context()))
 		victim.killRunner()
-		victim.kill(isTool)
+		victim.killTool()
 
 		s.refuses(with(reckless), "or a process that it started, is still running")
 		victim.killAll()

@@ -63,6 +63,7 @@ func play(helpers Helpers, name string, args []string) int {
 }
 
 func runTests(m *testing.M) int {
+	leaveInitsSession()
 	owner := rand.Text()
 	for name, value := range map[string]string{
 		ownerVariable: owner,

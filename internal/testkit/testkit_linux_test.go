@@ -5,13 +5,14 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
 func TestMain(m *testing.M) {
-	Main(m, Helpers{"count": func(args []string) int { return len(args) }})
+	Main(m, Helpers{"count": func(args []string) int { return len(args) }, "runner": playRunner})
 }
 
 func TestHelperGetsItsArguments(t *testing.T) {
@@ -62,4 +63,43 @@ func TestKillTreeEndsAnotherSessionToo(t *testing.T) {
 
 	require.EqualError(t, cmd.Wait(), "signal: killed")
 	require.Empty(t, LeakedProcesses(marker))
+}
+
+// The shell stands for a git, which removes its locks if it sees its child die,
+// or if the kernel wakes its group for the death of its parent.
+func TestNoProcessReactsToTheDeathOfAnother(t *testing.T) {
+	for name, c := range map[string]struct {
+		kill   func(runner int, marker string)
+		reacts bool
+	}{
+		"KillTree":   {kill: func(runner int, _ string) { KillTree(runner) }},
+		"KillMarked": {kill: func(_ int, marker string) { KillMarked(marker) }},
+		"frozen, parent first": {reacts: true, kill: func(runner int, _ string) {
+			freeze(func() []int { return Descendants(runner) })
+			send(runner, syscall.SIGKILL)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			gate, reacted := TempGate(t), t.TempDir()+"/reacted"
+			marker := "REACTION_TEST=" + reacted
+			runner := Helper("runner", "trap : HUP; "+gate.Script()+"; touch "+ShellQuote(reacted))
+			runner.Env, runner.SysProcAttr = append(os.Environ(), marker), &syscall.SysProcAttr{Setsid: true}
+			require.NoError(t, runner.Start())
+			require.NoError(t, gate.Await(t.Context()))
+
+			c.kill(runner.Process.Pid, marker)
+
+			require.EqualError(t, runner.Wait(), "signal: killed")
+			require.Empty(t, SettledProcesses(marker, Patience))
+			_, err := os.Stat(reacted)
+			require.Equal(t, c.reacts, err == nil)
+		})
+	}
+}
+
+func playRunner(args []string) int {
+	job := exec.Command("sh", "-c", args[0])
+	job.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	_ = job.Run()
+	return 0
 }

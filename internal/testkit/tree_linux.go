@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 )
 
 // Descendants lists the processes below pid, parents first. It shares no code
@@ -33,33 +32,22 @@ func statFields(path string) []string {
 	return strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 }
 
-// KillTree does to an unreaped child and its descendants what losing a pod
-// does: none gets to react to the death of another. It returns once all have
-// ended; the caller still reaps the child.
-func KillTree(pid int) {
-	var frozen []int
-	for fresh := []int{pid}; len(fresh) > 0; {
-		signalAll(fresh, syscall.SIGSTOP)
-		frozen = append(frozen, fresh...)
-		fresh = slices.DeleteFunc(Descendants(pid), func(p int) bool { return slices.Contains(frozen, p) })
-	}
-	// Children first: when a parent dies, the kernel wakes its stopped group.
-	slices.Reverse(frozen)
-	signalAll(frozen, syscall.SIGKILL)
-	settle(Patience, func() bool { return !slices.ContainsFunc(frozen, running) })
-}
-
-func signalAll(pids []int, signal syscall.Signal) {
-	for _, pid := range pids {
-		_ = syscall.Kill(pid, signal) // it may have just ended
+// depth counts the ancestors of a process.
+func depth(pid int) (ancestors int) {
+	for at := strconv.Itoa(pid); ; ancestors++ {
+		fields := statFields("/proc/" + at + "/stat")
+		if len(fields) < 2 {
+			return ancestors
+		}
+		at = fields[1]
 	}
 }
 
-// running counts threads too: a zombie's other threads keep its files open.
-func running(pid int) bool {
+// anyThreadOutside reports whether a thread of the process is in none of the states.
+func anyThreadOutside(states string, pid int) bool {
 	stats, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/task/*/stat")
 	return slices.ContainsFunc(stats, func(path string) bool {
 		fields := statFields(path)
-		return len(fields) > 0 && fields[0] != "Z"
+		return len(fields) > 0 && !strings.Contains(states, fields[0])
 	})
 }
