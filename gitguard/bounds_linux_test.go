@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -110,6 +111,13 @@ func TestAReadOnlyRepositoryCanBeRead(t *testing.T) {
 
 // startCredentialCache leaves a daemon that has inherited the lease.
 func (r *rig) startCredentialCache() (remembers func() bool) {
+	return r.startCredentialCacheBy(func(store *exec.Cmd) error {
+		_, err := r.open(Options{Exec: execx.Options{Leftovers: execx.Keep}}).Run(r.t.Context(), store)
+		return err
+	})
+}
+
+func (r *rig) startCredentialCacheBy(run func(store *exec.Cmd) error) (remembers func() bool) {
 	sockets, err := os.MkdirTemp("", "cache") // short, and closed to others
 	require.NoError(r.t, err)
 	cache := []string{"credential-cache", "--timeout=60", "--socket=" + sockets + "/s"}
@@ -122,12 +130,30 @@ func (r *rig) startCredentialCache() (remembers func() bool) {
 		cmd.Stdin = strings.NewReader("protocol=https\nhost=example.invalid\n" + credential + "\n")
 		return cmd
 	}
-	_, err = r.open(Options{Exec: execx.Options{Leftovers: execx.Keep}}).Run(r.t.Context(), ask("store", "username=u\npassword=p\n"))
-	require.NoError(r.t, err)
+	require.NoError(r.t, run(ask("store", "username=u\npassword=p\n")))
 	return func() bool {
 		out, _ := ask("get", "").Output()
 		return strings.Contains(string(out), "password=p")
 	}
+}
+
+func TestAnotherContainersCredentialCacheIsSpared(t *testing.T) {
+	if err := exec.Command("unshare", "--mount", "true").Run(); err != nil {
+		t.Skip("cannot make a mount namespace: ", err)
+	}
+	r := oneGit(t)
+	ours, theirs := r.root+"/lease", r.root+"/their-lease"
+	r.write(ours, "")
+	r.write(theirs, "")
+	// In its own namespace, it has another file open under our lease's path.
+	remembers := r.startCredentialCacheBy(func(store *exec.Cmd) error {
+		script := `mount --bind "$1" "$2" && exec 9<"$2" && shift 2 && exec "$@"`
+		cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-c", script, "sh", theirs, ours}, store.Args...)...)
+		cmd.Env, cmd.Stdin = store.Env, store.Stdin
+		return cmd.Run()
+	})
+	require.Empty(t, gitproc.StopCredentialDaemons(ours))
+	require.True(t, remembers())
 }
 
 func TestACredentialCacheIsStoppedOnlyIfThatFreesALock(t *testing.T) {
