@@ -90,6 +90,7 @@ func TestNoProcessReactsToTheDeathOfAnother(t *testing.T) {
 			c.kill(runner.Process.Pid, marker)
 
 			require.EqualError(t, runner.Wait(), "signal: killed")
+			gate.Open() // under nohup, a woken shell goes back to waiting
 			require.Empty(t, SettledProcesses(marker, Patience))
 			_, err := os.Stat(reacted)
 			require.Equal(t, c.reacts, err == nil)
