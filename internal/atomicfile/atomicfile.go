@@ -11,12 +11,13 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+
+	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
-const tempPrefix = ".procsafe-tmp-"
-
 // Write replaces path with data. The result survives a kill, and a power loss
-// once Write has returned. The umask applies to perm. A symbolic link at path
+// once Write has returned. The umask applies to perm, but in a shared directory
+// (see [groupdir]) the group gets the owner's rights. A symbolic link at path
 // is replaced, not followed.
 func Write(path string, data []byte, perm fs.FileMode) error {
 	if err := replace(path, data, perm, true); err != nil {
@@ -33,7 +34,7 @@ func WriteNoSync(path string, data []byte, perm fs.FileMode) error {
 
 func replace(path string, data []byte, perm fs.FileMode, durable bool) error {
 	temp := TempPath(filepath.Dir(path))
-	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	file, err := groupdir.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
 	if err != nil {
 		return err
 	}
@@ -53,13 +54,13 @@ func replace(path string, data []byte, perm fs.FileMode, durable bool) error {
 // TempPath returns an unused name in dir for something that will be renamed
 // into place.
 func TempPath(dir string) string {
-	return filepath.Join(dir, tempPrefix+rand.Text())
+	return filepath.Join(dir, groupdir.TempPrefix+rand.Text())
 }
 
 // IsTemp reports whether a base name came from [TempPath], so that what a
 // killed writer left can be swept.
 func IsTemp(name string) bool {
-	return strings.HasPrefix(name, tempPrefix)
+	return strings.HasPrefix(name, groupdir.TempPrefix)
 }
 
 // SyncDir makes the names in dir durable, where the system can.

@@ -1,0 +1,9 @@
+//go:build !unix
+
+package groupdir
+
+import "io/fs"
+
+const noFollow = 0
+
+func isMine(fs.FileInfo) bool { return false }

@@ -1,0 +1,18 @@
+//go:build unix
+
+package groupdir
+
+import (
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// O_NONBLOCK, so that a FIFO put in a file's place cannot hang the open.
+const noFollow = syscall.O_NOFOLLOW | syscall.O_NONBLOCK
+
+// isMine is always true for root, whose files NFS may give to "nobody".
+func isMine(info fs.FileInfo) bool {
+	user := os.Geteuid()
+	return user == 0 || int(info.Sys().(*syscall.Stat_t).Uid) == user
+}
