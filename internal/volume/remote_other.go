@@ -1,0 +1,9 @@
+//go:build !linux
+
+package volume
+
+// IsRemote reports false: network volumes are recognised only on Linux.
+func IsRemote(string) bool { return false }
+
+// Refresh does nothing: network volumes are recognised only on Linux.
+func Refresh(string) error { return nil }
