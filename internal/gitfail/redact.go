@@ -1,4 +1,4 @@
-package failure
+package gitfail
 
 import (
 	"net/url"

@@ -1,4 +1,4 @@
-package failure
+package gitfail
 
 import (
 	"testing"
@@ -19,6 +19,8 @@ func TestRemedies(t *testing.T) {
 			"error: cannot lock ref 'refs/remotes/origin/a': is at 1a but expected 2b",
 			"fatal: shallow file has changed since we read it",
 			"fatal: unable to access 'https://h/': Could not resolve host: h",
+			"fatal: unable to access 'http://h/': Failed to connect to h port 80: Connection refused",
+			"fatal: Could not read from remote repository.", "error: RPC failed", "fatal: remote error: bad object HEAD",
 		},
 		Unlock: {
 			"fatal: Unable to create '/r/.git/index.lock': File exists.",
@@ -40,14 +42,35 @@ func TestRemedies(t *testing.T) {
 			"fatal: detected dubious ownership in repository at '/r'",
 			"fatal: write error: No space left on device\nfatal: early EOF",
 			"error: could not lock config file .git/config: Permission denied",
-			"fatal: unable to access 'http://h/': Failed to connect to h port 80: Connection refused",
-			"fatal: Could not read from remote repository.", "error: RPC failed", "fatal: index-pack failed",
-			"remote: fatal: bad object HEAD", "fatal: remote error: bad object HEAD", "",
+			"fatal: index-pack failed", "remote: fatal: bad object HEAD", "",
 		},
 	} {
 		for _, output := range outputs {
 			assert.Equal(t, remedy, Explain(output).Remedy, output)
 		}
+	}
+}
+
+func TestATransferIsRetriedUnlessItsCauseIsPermanent(t *testing.T) {
+	for _, output := range []string{
+		"fatal: unable to access 'https://h/r.git/': Failed to connect to h port 443 after 134448 ms: Connection timed out",
+		"client_loop: send disconnect: Broken pipe", "Connection closed by 192.0.2.7 port 22",
+		"fatal: unable to access 'https://h/': gnutls_handshake() failed: The TLS connection was non-properly terminated.",
+		"remote: fatal: write error: No space left on device", "fatal: words that no git has printed yet", "",
+	} {
+		cause := ExplainTransfer(output)
+		assert.True(t, cause.Transient() && !cause.Permanent(), "%s: %v", output, cause)
+	}
+	for _, output := range []string{
+		"git@h: Permission denied (publickey).\nfatal: Could not read from remote repository.",
+		"fatal: remote error: access denied or repository not exported: /r",
+		"error: unknown option `bogus'\nusage: git fetch [<options>]",
+		" ! [rejected]        main       -> main  (non-fast-forward)",
+		"/usr/bin/git exited with 1: error: pathspec 'v9' did not match any file(s) known to git",
+		"/usr/bin/git exited with 128: Cloning into 'm'... remote: Not Found fatal: repository 'https://h/r/' not found",
+	} {
+		cause := ExplainTransfer(output)
+		assert.True(t, cause.Permanent() && !cause.Transient(), "%s: %v", output, cause)
 	}
 }
 
