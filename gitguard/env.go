@@ -1,6 +1,8 @@
 package gitguard
 
 import (
+	"cmp"
+	"context"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -17,17 +19,16 @@ import (
 var redirections = []string{
 	"GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_PREFIX", "GIT_INDEX_FILE",
 	"GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH",
-	"GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_CONFIG",
+	"GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_CONFIG", "GIT_REFERENCE_BACKEND",
 }
 
 // noDaemons are the settings under which nothing outlives the command.
-var noDaemons = []string{"gc.autoDetach", "maintenance.autoDetach", "core.fsmonitor"}
+var noDaemons = []string{"gc.autoDetach", "false", "maintenance.autoDetach", "false", "core.fsmonitor", "false"}
 
 // guardedEnv returns the environment for a git in workDir. Entries are
 // appended, since os/exec keeps the last of each name.
 func guardedEnv(base []string, at site, workDir string, c command) []string {
-	const room = 16 // for what is appended
-	env := slices.DeleteFunc(append(make([]string, 0, len(base)+room), base...), isRedirection)
+	env := slices.DeleteFunc(slices.Clone(base), isRedirection)
 	env = append(env,
 		"GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "GIT_OPTIONAL_LOCKS=0",
 		"LANGUAGE=en", // failures are told apart by their text
@@ -35,7 +36,7 @@ func guardedEnv(base []string, at site, workDir string, c command) []string {
 	if cmdutil.Getenv(env, "EDITOR") == "" {
 		env = append(env, "EDITOR=false") // the last resort, in place of vi
 	}
-	return withoutDaemons(confined(env, at, workDir, c))
+	return withConfig(confined(env, at, workDir, c), noDaemons...)
 }
 
 func isRedirection(entry string) bool {
@@ -43,7 +44,7 @@ func isRedirection(entry string) bool {
 	if runtime.GOOS == "windows" {
 		name = strings.ToUpper(name)
 	}
-	return strings.HasPrefix(name, "GIT_") && slices.Contains(redirections, name)
+	return slices.Contains(redirections, name)
 }
 
 // confined keeps git from walking up into a parent repository.
@@ -64,19 +65,61 @@ func confined(env []string, at site, workDir string, c command) []string {
 	return append(env, "GIT_CEILING_DIRECTORIES="+strings.Join(ceilings, separator))
 }
 
-// withoutDaemons adds to the caller's GIT_CONFIG_COUNT entries.
-func withoutDaemons(env []string) []string {
-	count := 0
-	if inherited := cmdutil.Getenv(env, "GIT_CONFIG_COUNT"); inherited != "" {
-		var err error
-		if count, err = strconv.Atoi(strings.TrimSpace(inherited)); err != nil || count < 0 {
-			return env // git refuses to run, and says why
-		}
+// withConfig adds settings, as pairs of key and value, to the GIT_CONFIG_COUNT
+// entries that env has.
+func withConfig(env []string, pairs ...string) []string {
+	count, valid := configCount(env)
+	if !valid {
+		return env // git refuses to run, and says why
 	}
-	for _, key := range noDaemons {
+	for pair := range slices.Chunk(pairs, 2) {
 		n := strconv.Itoa(count)
-		env = append(env, "GIT_CONFIG_KEY_"+n+"="+key, "GIT_CONFIG_VALUE_"+n+"=false")
+		env = append(env, "GIT_CONFIG_KEY_"+n+"="+pair[0], "GIT_CONFIG_VALUE_"+n+"="+pair[1])
 		count++
 	}
 	return append(env, "GIT_CONFIG_COUNT="+strconv.Itoa(count))
+}
+
+func configCount(env []string) (count int, valid bool) {
+	count, err := strconv.Atoi(cmp.Or(strings.TrimSpace(cmdutil.Getenv(env, "GIT_CONFIG_COUNT")), "0"))
+	return count, err == nil && count >= 0 && count <= len(env)
+}
+
+// mergeEnv lays added over base. Each numbers its GIT_CONFIG_COUNT entries from
+// 0, so a plain append would lose those of base.
+func mergeEnv(base, added []string) []string {
+	count, valid := configCount(added)
+	if !valid || count == 0 {
+		return slices.Concat(base, added)
+	}
+	var pairs []string
+	for i := range count {
+		n := strconv.Itoa(i)
+		pairs = append(pairs, cmdutil.Getenv(added, "GIT_CONFIG_KEY_"+n), cmdutil.Getenv(added, "GIT_CONFIG_VALUE_"+n))
+	}
+	others := slices.DeleteFunc(slices.Clone(added), func(entry string) bool {
+		return strings.HasPrefix(entry, "GIT_CONFIG_COUNT=") || strings.HasPrefix(entry, "GIT_CONFIG_KEY_") || strings.HasPrefix(entry, "GIT_CONFIG_VALUE_")
+	})
+	return withConfig(slices.Concat(base, others), pairs...)
+}
+
+// envKey finds in a context what a Repo's EnvFunc has answered.
+type envKey struct{ repo *Repo }
+
+// askEnv keeps the answer of Options.EnvFunc in the context, so that the many
+// commands of one Sync do not each make a token.
+func (r *Repo) askEnv(ctx context.Context) (context.Context, error) {
+	added, err := r.addedEnv(ctx)
+	return context.WithValue(ctx, envKey{r}, added), err
+}
+
+func (r *Repo) addedEnv(ctx context.Context) ([]string, error) {
+	if added, asked := ctx.Value(envKey{r}).([]string); asked || r.opts.EnvFunc == nil {
+		return added, nil
+	}
+	added, err := r.opts.EnvFunc(ctx)
+	if err != nil {
+		return nil, &Error{op: "gitguard: Options.EnvFunc", Err: err}
+	}
+	return added, nil
 }

@@ -11,8 +11,24 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/procsafe/procsafe/gitguard/internal/failure"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/gitfail"
+)
+
+// Causes that an [*Error] can match with [errors.Is].
+var (
+	// ErrAuth means that the remote refused the credentials, or needs some.
+	// Many servers answer for a private repository as for a missing one.
+	ErrAuth = errors.New("authentication failed")
+
+	// ErrNoRevision means that there is no such branch, tag, ref or commit.
+	ErrNoRevision = errors.New("no such revision")
+
+	// ErrLocalChanges means that edits or untracked files are in the way.
+	ErrLocalChanges = errors.New("local changes are in the way")
+
+	// ErrConflict means that a merge has conflicts.
+	ErrConflict = errors.New("merge conflict")
 )
 
 // An Error is a failed command or Sync.
@@ -25,7 +41,7 @@ type Error struct {
 	Err error
 
 	op      string // "git fetch", or a step of this package
-	cause   failure.Cause
+	cause   gitfail.Cause
 	cleaned bool // locks were removed after the failure
 }
 
@@ -40,7 +56,7 @@ func (e *Error) Error() string {
 	switch {
 	case e.Err == nil:
 		return op + " failed"
-	case e.cause.Text == "":
+	case e.cause.Text == "" || errors.Is(e.Err, e.cause):
 		return op + ": " + oneLine(e.Err)
 	case errors.As(e.Err, &exit) || strings.HasPrefix(op, "gitguard"):
 		return fmt.Sprintf("%s: %s (%s)", op, e.cause.Text, oneLine(e.Err))
@@ -50,6 +66,27 @@ func (e *Error) Error() string {
 
 // Unwrap returns Err.
 func (e *Error) Unwrap() error { return e.Err }
+
+// Is reports whether target is the one of [ErrAuth], [ErrNoRevision],
+// [ErrLocalChanges] and [ErrConflict] that stands for the cause.
+func (e *Error) Is(target error) bool {
+	switch e.cause {
+	case gitfail.Auth:
+		return target == ErrAuth
+	case gitfail.UnknownRevision, gitfail.UnknownName:
+		return target == ErrNoRevision
+	case gitfail.LocalChanges:
+		return target == ErrLocalChanges
+	case gitfail.Conflict:
+		return target == ErrConflict
+	}
+	return false
+}
+
+// Transient reports whether the cause may pass by itself: a lock in the way,
+// or a transfer that failed or timed out for no reason known to be permanent.
+// A Retry.If that adds rules of its own can fall back on it.
+func (e *Error) Transient() bool { return e.cause.Transient() }
 
 func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
 
@@ -61,12 +98,13 @@ func wrap(step string, err error) error {
 	}
 	wrapped = &Error{op: strings.TrimSpace("gitguard " + step), Err: err}
 	switch {
+	case errors.As(err, &wrapped.cause): // the step has named it
 	case isUnwritable(err):
-		wrapped.cause = failure.Unwritable
-	case errors.Is(err, syscall.ENOSPC):
-		wrapped.cause = failure.DiskFull
+		wrapped.cause = gitfail.Unwritable
+	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
+		wrapped.cause = gitfail.DiskFull
 	case errors.Is(err, errBusy):
-		wrapped.cause.Remedy = failure.Retry
+		wrapped.cause.Remedy = gitfail.Retry
 	}
 	return wrapped
 }
@@ -75,12 +113,12 @@ func isUnwritable(err error) bool {
 	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
 }
 
-func causeOf(err error) failure.Cause {
+func causeOf(err error) gitfail.Cause {
 	var failed *Error
 	if errors.As(err, &failed) {
 		return failed.cause
 	}
-	return failure.Cause{}
+	return gitfail.Cause{}
 }
 
 // exitStatus returns the status with which git ended by itself, or -1.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/gitguard/internal/failure"
+	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
 // Git runs git with args through [Repo.Run] and returns its standard output
@@ -25,7 +25,7 @@ func (r *Repo) Git(ctx context.Context, args ...string) (stdout string, err erro
 	pruned := false
 	err = r.retry(ctx, func(ctx context.Context) (err error) {
 		stdout, err = r.git(ctx, "", args...)
-		if c.name == "fetch" && !pruned && causeOf(err).Remedy == failure.Prune {
+		if c.name == "fetch" && !pruned && causeOf(err).Remedy == gitfail.Prune {
 			pruned, args = true, r.pruneFor(ctx, c)
 			stdout, err = r.git(ctx, "", args...)
 		}
@@ -84,13 +84,12 @@ func (r *Repo) retry(ctx context.Context, try func(context.Context) error) error
 		if attempt++; attempt > 1 {
 			r.log.InfoContext(ctx, "retrying", "dir", r.dir, "cause", last.Error(), "attempt", attempt)
 		}
-		last = try(ctx)
+		if ctx, last = r.askEnv(ctx); last == nil {
+			last = try(ctx)
+		}
 		return last
 	})
 	return wrap("", err)
 }
 
-func isTransient(err error) bool {
-	remedy := causeOf(err).Remedy
-	return remedy == failure.Retry || remedy == failure.Unlock
-}
+func isTransient(err error) bool { return causeOf(err).Transient() }

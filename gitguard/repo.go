@@ -2,6 +2,7 @@ package gitguard
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -34,6 +35,17 @@ type Options struct {
 	// Env is the environment for Git and Sync. Nil means this process's. Like
 	// a Cmd's own, it is changed as [Repo.Run] describes.
 	Env []string
+
+	// EnvFunc returns variables to add to the environment, such as a token that
+	// expires. Sync, Git and Run ask it once, and again before each retry,
+	// perhaps from many goroutines. Its error fails the call. Its
+	// GIT_CONFIG_COUNT entries are added to the others, and replace none.
+	EnvFunc func(context.Context) ([]string, error)
+
+	// Sparse names the directories that Sync checks out, relative to the top and
+	// with slashes. As in git's cone mode, the files at the top and beside the
+	// way to each directory stay. Nil means the whole tree.
+	Sparse []string
 
 	// Exec says how each git process is run and stopped. Its Timeout is for
 	// one attempt of one command; the context bounds the whole call.
@@ -97,7 +109,7 @@ func Open(dir string, opts Options) (*Repo, error) {
 			return nil, fmt.Errorf("gitguard: %w", err)
 		}
 	}
-	opts.Env = slices.Clone(opts.Env)
+	opts.Env, opts.Sparse = slices.Clone(opts.Env), slices.Clone(opts.Sparse)
 	opts.StaleAfter = cmp.Or(opts.StaleAfter, defaultStaleAfter)
 	opts.Exec.Logger = cmp.Or(opts.Exec.Logger, opts.Logger)
 	return &Repo{

@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/execx"
-	"github.com/procsafe/procsafe/gitguard/internal/failure"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
 const stderrLimit = 32 << 10
@@ -85,7 +85,11 @@ func (r *Repo) prepare(ctx context.Context, at site, cmd *exec.Cmd, c command) e
 	if cmd.Env == nil {
 		cmd.Env = append(os.Environ(), "PWD="+workDir)
 	}
-	cmd.Env = guardedEnv(cmd.Env, at, workDir, c)
+	added, err := r.addedEnv(ctx)
+	if err != nil {
+		return err
+	}
+	cmd.Env = guardedEnv(mergeEnv(cmd.Env, added), at, workDir, c)
 	if at.hasRepository() {
 		return r.cleanIfDue(ctx, at)
 	}
@@ -178,7 +182,7 @@ func (r *Repo) execute(ctx context.Context, cmd *exec.Cmd, c command) (ending, e
 	}
 	if err != nil {
 		end.err = &Error{
-			Stderr: failure.Redact(output, cmd.Args...), Err: err,
+			Stderr: gitfail.Redact(output, cmd.Args...), Err: err,
 			op: commandName(c.name), cause: r.explain(ctx, cmd, c, result, err, output),
 		}
 	}
@@ -191,38 +195,40 @@ func outcomeOf(result execx.Result, c command, stderr string) (outcome runlog.Ou
 	switch {
 	case result.TimedOut || result.Canceled:
 		return runlog.Stopped, true
-	case result.Killed || signalled || failure.ChildWasKilled(stderr):
+	case result.Killed || signalled || gitfail.ChildWasKilled(stderr):
 		return runlog.Killed, true
-	case result.ExitCode != 0 && (c.downloads() || c.name == "pull") && failure.TransferBroke(stderr):
+	case result.ExitCode != 0 && (c.downloads() || c.name == "pull") && gitfail.TransferBroke(stderr):
 		return runlog.Failed, true
 	}
 	return "", false
 }
 
-func (r *Repo) explain(ctx context.Context, cmd *exec.Cmd, c command, result execx.Result, err error, stderr string) failure.Cause {
+func (r *Repo) explain(ctx context.Context, cmd *exec.Cmd, c command, result execx.Result, err error, stderr string) gitfail.Cause {
 	switch {
 	case result.TimedOut && ctx.Err() == nil && c.downloads():
-		return failure.Cause{Remedy: failure.Retry}
+		return gitfail.Cause{Remedy: gitfail.Retry}
 	case result.TimedOut || result.Canceled:
-		return failure.Cause{}
+		return gitfail.Cause{}
+	case cmd.Process != nil && c.downloads() && result.ExitCode != 0 && errors.As(err, new(*exec.ExitError)):
+		return gitfail.ExplainTransfer(stderr)
 	case cmd.Process != nil && result.ExitCode < 0:
-		return failure.Cause{} // what it printed last is not why it ended
+		return gitfail.Cause{} // what it printed last is not why it ended
 	case cmd.Process != nil:
-		return failure.Explain(stderr)
+		return gitfail.Explain(stderr)
 	case cmd.Err == nil && !gitdir.Exists(cmd.Dir):
-		return failure.Cause{Text: "the directory does not exist"}
+		return gitfail.Cause{Text: "the directory does not exist"}
 	}
 	_, lookErr := exec.LookPath(cmd.Path)
 	missing := errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
 	if missing && lookErr != nil && r.isGit(cmd.Path) {
-		return failure.NoGit
+		return gitfail.NoGit
 	}
-	return failure.Cause{}
+	return gitfail.Cause{}
 }
 
 // cleanUpAfter cleans if the ending calls for it, and returns its error.
 func (r *Repo) cleanUpAfter(ctx context.Context, at site, end ending) error {
-	locked := end.err != nil && end.err.cause.Remedy == failure.Unlock
+	locked := end.err != nil && end.err.cause.Remedy == gitfail.Unlock
 	switch {
 	case !at.hasRepository():
 	case locked:
