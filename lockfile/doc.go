@@ -1,28 +1,26 @@
 // Package lockfile provides file locks that exclude goroutines as well as
-// processes, and whose waits are fair, instant and cancellable.
+// processes, and whose waits are fair, instant and cancellable. A bare flock
+// cannot be cancelled, lets readers starve a writer, and names no holder.
+//
+// # Mechanism
 //
 // A lock is an flock(2) on the named file (LockFileEx on Windows), so it also
-// excludes programs that use flock(1) or gofrs/flock. The kernel frees the
-// lock of a holder that dies: there is no stale state to clean up. The lock
-// file is never written to and never removed. One file is one lock, however
-// its path is spelt.
+// excludes programs that use flock(1) or gofrs/flock. The file is never
+// written to, and one file is one lock, however its path is spelt. Processes
+// queue and name themselves in a side file, NAME.procsafe. They are served in
+// the order of arrival; only one that is stopped is passed over.
 //
-// # Order
+// # Why it is safe
 //
-// Waiters are served in the order of their arrival, so a waiting writer keeps
-// later readers out. Only a waiter whose process is stopped is passed over,
-// after about half a second. As with [sync.RWMutex], a reader must therefore
-// not wait for a second shared lock on the same file: a writer may have come
-// between them.
+// Exclusion rests on the flock alone, and the kernel frees that of a holder
+// that dies, so nothing is ever stale. A lock is handed out only after checking
+// that its path still names the locked file.
 //
-// # Files
+// # What it does not promise
 //
-// Beside the lock file NAME, the package keeps one side file, NAME.procsafe,
-// through which processes queue and name themselves. For a symbolic link it
-// lies beside the target. [AcquireSlot] keeps slot-0, slot-1 and so on in its
-// directory, with their side files and slots.procsafe.
-//
-// Exclusion never depends on a side file. Where there can be none (a
-// read-only directory, a system other than Linux), goroutines still take
-// turns, processes are served in the kernel's order, and holders are unknown.
+// Whoever deletes a held lock file lets a second holder in; [Lock.Check] tells.
+// As with [sync.RWMutex], a reader must not wait for a second shared lock on
+// the same file: a writer may have come between them. Where there can be no
+// side file (a read-only directory, a system other than Linux), processes are
+// served in the kernel's order and holders are unknown.
 package lockfile

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"slices"
 	"sync"
 )
 
@@ -72,8 +73,8 @@ type Lock struct {
 	path string      // absolute, with the caller's symbolic links
 	info fs.FileInfo // of the locked file
 
-	mu    sync.Mutex
-	claim *claim // nil once released
+	mu  sync.Mutex
+	fds *descriptors // nil once released
 }
 
 // held keeps every Lock reachable, since collecting a file closes it.
@@ -107,7 +108,7 @@ func Do(ctx context.Context, path string, opts Options, fn func(context.Context)
 			err = errors.Join(err, releaseErr)
 		}
 	}()
-	return fn(context.WithValue(ctx, sectionKey{}, &section{lock: lock, outer: innermostSection(ctx)}))
+	return fn(context.WithValue(ctx, enclosingKey{}, append(slices.Clip(enclosingLocks(ctx)), lock)))
 }
 
 // Release gives up the lock. With [Options.Inherit] it only closes this
@@ -118,11 +119,11 @@ func Do(ctx context.Context, path string, opts Options, fn func(context.Context)
 func (l *Lock) Release() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.claim == nil {
+	if l.fds == nil {
 		return nil
 	}
-	err := errors.Join(verifyIdentity(l.path, l.info), l.claim.drop())
-	l.claim = nil
+	err := errors.Join(verifyIdentity(l.path, l.info), l.fds.close())
+	l.fds = nil
 	held.Delete(l)
 	return annotate(l.path, err)
 }
@@ -133,7 +134,7 @@ func (l *Lock) Release() error {
 func (l *Lock) Check() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.claim == nil {
+	if l.fds == nil {
 		return annotate(l.path, fmt.Errorf("released: %w", fs.ErrClosed))
 	}
 	return annotate(l.path, verifyIdentity(l.path, l.info))
@@ -144,38 +145,26 @@ func (l *Lock) Check() error {
 func (l *Lock) File() *os.File {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.claim == nil {
+	if l.fds == nil || !l.fds.inherit {
 		return nil
 	}
-	return l.claim.handle.file()
+	return l.fds.locked.File
 }
 
-func (l *Lock) holds(file fs.FileInfo) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.claim != nil && os.SameFile(l.info, file)
+type enclosingKey struct{}
+
+// enclosingLocks returns the locks of the calls of Do that ctx comes from.
+func enclosingLocks(ctx context.Context) []*Lock {
+	locks, _ := ctx.Value(enclosingKey{}).([]*Lock)
+	return locks
 }
 
-// A section is a running Do, as its context remembers it.
-type section struct {
-	lock  *Lock
-	outer *section
-}
-
-type sectionKey struct{}
-
-func innermostSection(ctx context.Context) *section {
-	inner, _ := ctx.Value(sectionKey{}).(*section)
-	return inner
-}
-
-func insideSectionOf(ctx context.Context, file fs.FileInfo) bool {
-	for s := innermostSection(ctx); s != nil; s = s.outer {
-		if s.lock.holds(file) {
-			return true
-		}
-	}
-	return false
+func heldByEnclosingDo(ctx context.Context, file fs.FileInfo) bool {
+	return slices.ContainsFunc(enclosingLocks(ctx), func(l *Lock) bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return l.fds != nil && os.SameFile(l.info, file)
+	})
 }
 
 func annotate(path string, err error) error {

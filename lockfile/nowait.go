@@ -3,40 +3,27 @@ package lockfile
 import (
 	"slices"
 	"time"
-)
 
-// The kernel can report a lock as taken that nobody holds, or as free that a
-// waiter is about to take. These bound how long NoWait looks again when it
-// sees a sign of that.
-const (
-	// A child between fork and exec has a copy of every descriptor, even of
-	// an inherited lock that was just released. Its mark goes with the copy.
-	forkPatience = 250 * time.Millisecond
-
-	// A thread takes time to wake. It may be a waiter's, or a cancelled
-	// wait's, which takes the lock for an instant once it is free.
-	wakePatience = 100 * time.Millisecond
-
-	settlePause = time.Millisecond
+	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
 
 // lockNow takes the lock or fails with ErrLocked.
-func (r *request) lockNow(site site) (*Lock, error) {
-	queued := func() bool { return r.wouldOvertake(site.id, site.peekSide()) }
-	if !r.yield(queued, site.isFree) {
-		return nil, refusal(ErrLocked, site.holders())
+func (r *request) lockNow(file target) (*Lock, error) {
+	queued := func() bool { return r.wouldOvertake(file.id, file.readSide()) }
+	if !r.letWaitersGoFirst(queued, file.isFree) {
+		return nil, refusal(ErrLocked, file.holders())
 	}
-	// A mark can vanish just before the lock does, so it takes two looks in
-	// a row without one to give up.
-	for unexplained := 0; ; time.Sleep(settlePause) {
-		if lock, err := r.try(site); lock != nil || err != nil {
+	// A flag can vanish just before the lock does, so it takes two looks in a
+	// row without one to give up.
+	for unexplained := 0; ; time.Sleep(retryPause) {
+		if lock, err := r.try(file); lock != nil || err != nil {
 			return lock, err
 		}
-		holders := site.holders()
-		if slices.ContainsFunc(holders, func(h record) bool { return !h.Shared || !r.opts.Shared }) {
+		holders := file.holders()
+		if slices.ContainsFunc(holders, func(h sidefile.Record) bool { return r.conflictsWith(h.Shared) }) {
 			return nil, refusal(ErrLocked, holders)
 		}
-		if r.ctx.Err() == nil && time.Since(r.started) < settlingTime(site) {
+		if r.ctx.Err() == nil && time.Since(r.started) < patienceFor(file) {
 			unexplained = 0
 		} else if unexplained++; unexplained == 2 {
 			return nil, refusal(ErrLocked, holders)
@@ -44,11 +31,12 @@ func (r *request) lockNow(site site) (*Lock, error) {
 	}
 }
 
-// yield lets those who are queued go first, and reports whether there is any
-// point in trying after them. One who leaves a free lock untaken is stopped,
-// and is passed.
-func (r *request) yield(queued, free func() bool) bool {
-	for ; queued(); time.Sleep(settlePause) {
+func (r *request) conflictsWith(shared bool) bool { return !shared || !r.opts.Shared }
+
+// letWaitersGoFirst reports whether there is any point in trying after them.
+// One who leaves a free lock untaken is stopped, and is passed.
+func (r *request) letWaitersGoFirst(queued, free func() bool) bool {
+	for ; queued(); time.Sleep(retryPause) {
 		if !free() {
 			return false
 		}
@@ -60,31 +48,31 @@ func (r *request) yield(queued, free func() bool) bool {
 }
 
 // wouldOvertake reports whether a waiter wants the lock in a mode that
-// conflicts with r's. It closes queue.
-func (r *request) wouldOvertake(id fileID, queue *sideFile) bool {
-	defer queue.close()
-	lane := useLane(id)
-	defer lane.done()
-	conflicts := func(shared bool) bool { return !shared || !r.opts.Shared }
-	return lane.hasWaiter(conflicts) || slices.ContainsFunc(queue.waiting(), func(t ticket) bool { return conflicts(t.shared) })
+// conflicts with r's. It closes processes.
+func (r *request) wouldOvertake(id fileID, processes *sidefile.File) bool {
+	defer processes.Close()
+	goroutines := useGoroutineQueue(id)
+	defer goroutines.done()
+	return goroutines.hasWaiter(r.conflictsWith) ||
+		slices.ContainsFunc(processes.Waiting(), func(t sidefile.Ticket) bool { return r.conflictsWith(t.Shared) })
 }
 
 // isFree takes the lock for an instant, so it is only for one that has waiters.
-func (s site) isFree() bool {
-	probe := newPrivate(s.file)
-	locked, _ := probe.lock(false, false) // the waiters report an error
-	return locked && probe.close() == nil
+func (t target) isFree() bool {
+	locked, _ := flockFile(t.resolved, Options{}, false) // the waiters report an error
+	return locked != nil && locked.unlock() == nil
 }
 
-func settlingTime(site site) time.Duration {
-	side := site.peekSide()
-	defer side.close()
+// patienceFor returns how long the lock may seem taken with nobody holding it.
+func patienceFor(file target) time.Duration {
+	side, goroutines := file.readSide(), useGoroutineQueue(file.id)
+	defer side.Close()
+	defer goroutines.done()
 	switch {
-	case side.marked(markForked):
+	case side.Raised(sidefile.ForkedCopy):
 		return forkPatience
-	case side.marked(markAbandoned), hasAbandonedWait(site.id):
+	case side.Raised(sidefile.CancelledWait), goroutines.cancelledWait() != nil:
 		return wakePatience
-	default:
-		return 0
 	}
+	return 0
 }

@@ -7,21 +7,9 @@ import (
 	"os"
 	"strconv"
 	"time"
-)
 
-// The kernel cannot wait for one of several locks without a thread for each,
-// so the first in the queue, and nobody else, looks at all slots in turn.
-const (
-	slotPause     = 2 * time.Millisecond
-	slotPauseEach = 250 * time.Microsecond // keeps the cost level as n grows
-	slotPauseLong = 25 * time.Millisecond
+	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
-
-// slotPauseAfter grows with the wait, so that a long one costs little
-// processor time and is prolonged by about a hundredth at most.
-func slotPauseAfter(waited time.Duration, n int) time.Duration {
-	return min(max(slotPause+time.Duration(n)*slotPauseEach, min(waited/100, slotPauseLong)), beat)
-}
 
 // AcquireSlot takes one of n exclusive locks in dir, so that at most n
 // callers, in all processes, hold one at a time. It creates dir if it is
@@ -52,17 +40,20 @@ func (s slots) slotPath(i int) string {
 	return s.path + string(os.PathSeparator) + "slot-" + strconv.Itoa(i)
 }
 
-// locateQueue returns the first slot, and the id of the lane. Each n has its
-// own queue: a caller must not wait behind one that may use fewer slots.
-func (s slots) locateQueue() (site, fileID, error) {
-	first, err := locate(s.slotPath(0), s.opts.logger())
+// locateQueue returns the first slot, and the id of the goroutines' queue. Each
+// n has its own: a caller must not wait behind one that may use fewer slots.
+func (s slots) locateQueue() (target, fileID, error) {
+	first, err := s.locate(s.slotPath(0))
+	if errors.Is(err, ErrReentrant) {
+		err = nil // another slot may do
+	}
 	id := first.id
 	id.slots = s.n
 	return first, id, err
 }
 
-func (s slots) openQueue() *sideFile {
-	return openSideFile(s.path+string(os.PathSeparator)+"slots", uint64(s.n), s.opts.logger())
+func (s slots) openQueue() *sidefile.File {
+	return s.openSide(s.path+string(os.PathSeparator)+"slots", uint64(s.n))
 }
 
 func (s slots) lockAny() (*Lock, error) {
@@ -74,8 +65,8 @@ func (s slots) lockAny() (*Lock, error) {
 	defer w.leave()
 	lock, err := w.tryOrEnqueue(func() (*Lock, error) {
 		queue := s.openQueue()
-		defer queue.close()
-		if len(queue.waiting()) > 0 {
+		defer queue.Close()
+		if len(queue.Waiting()) > 0 {
 			return nil, nil
 		}
 		return s.tryEach(s.try)
@@ -83,7 +74,7 @@ func (s slots) lockAny() (*Lock, error) {
 	if lock != nil || err != nil {
 		return lock, err
 	}
-	if err := w.reachFront(first); err != nil {
+	if err := w.awaitEarlierWaiters(first); err != nil {
 		return nil, err
 	}
 	for atFront := time.Now(); ; {
@@ -101,11 +92,11 @@ func (s slots) lockAnyNow() (*Lock, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !s.yield(func() bool { return s.wouldOvertake(id, s.openQueue()) }, s.anyIsFree) {
+	if !s.letWaitersGoFirst(func() bool { return s.wouldOvertake(id, s.openQueue()) }, s.anyIsFree) {
 		return nil, refusal(ErrLocked, s.holders())
 	}
-	lock, err := s.tryEach(func(site site) (*Lock, error) {
-		lock, err := s.lockNow(site)
+	lock, err := s.tryEach(func(file target) (*Lock, error) {
+		lock, err := s.lockNow(file)
 		if errors.Is(err, ErrLocked) {
 			return nil, nil
 		}
@@ -118,10 +109,10 @@ func (s slots) lockAnyNow() (*Lock, error) {
 }
 
 // tryEach returns the first slot that try can take.
-func (s slots) tryEach(try func(site) (*Lock, error)) (*Lock, error) {
+func (s slots) tryEach(try func(target) (*Lock, error)) (*Lock, error) {
 	enclosing := 0
 	for i := range s.n {
-		site, err := s.locate(s.slotPath(i))
+		file, err := s.locate(s.slotPath(i))
 		if errors.Is(err, ErrReentrant) {
 			enclosing++
 			continue
@@ -129,7 +120,7 @@ func (s slots) tryEach(try func(site) (*Lock, error)) (*Lock, error) {
 		if err != nil {
 			return nil, err
 		}
-		if lock, err := try(site); lock != nil || err != nil {
+		if lock, err := try(file); lock != nil || err != nil {
 			return lock, err
 		}
 	}
@@ -141,21 +132,21 @@ func (s slots) tryEach(try func(site) (*Lock, error)) (*Lock, error) {
 
 func (s slots) anyIsFree() bool {
 	for i := range s.n {
-		if site, err := find(s.slotPath(i), s.opts.logger()); err != nil || site.isFree() {
+		if file, err := find(s.slotPath(i)); err != nil || file.isFree() {
 			return true // what is missing is free, and tryEach reports other errors
 		}
 	}
 	return false
 }
 
-func (s slots) holders() []record {
-	var all []record
+func (s slots) holders() []sidefile.Record {
+	var all []sidefile.Record
 	for i := range s.n {
-		site, err := find(s.slotPath(i), s.opts.logger())
+		file, err := find(s.slotPath(i))
 		if err != nil {
 			break // slots are created in order
 		}
-		all = append(all, site.holders()...)
+		all = append(all, file.holders()...)
 	}
-	return oldestFirst(all)
+	return all
 }

@@ -6,164 +6,150 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
 
-const (
-	// handOverTime is how long OnWait is put off when no holder is known,
-	// since a new one may be about to write its record.
-	handOverTime = 5 * time.Millisecond
-
-	// abandonedPause is how often the head tries the lock while it waits
-	// behind a cancelled flock, which may want more than it does.
-	abandonedPause = 10 * time.Millisecond
-)
-
-// A waiter takes a request through three waits: for the head of its lane,
-// for the tickets of other processes, and for the lock itself.
+// A waiter takes a request through three waits: for earlier goroutines, for
+// earlier processes, and for the holders.
 type waiter struct {
 	*request
-	lane      *lane
-	openQueue func() *sideFile
-	holders   func() []record
+	goroutines   *goroutineQueue
+	openSideFile func() *sidefile.File
+	holders      func() []sidefile.Record
 
-	place   *list.Element // in the lane
-	turn    chan struct{} // closed at the head of the lane
-	pinned  *os.File      // from then on, or an unrelated file could come to share the lane
-	queue   *sideFile
-	ticket  ticket
-	ahead   []ticket
-	unknown bool // a first look found no holder to announce
+	place     *list.Element  // in goroutines
+	first     chan struct{}  // closed when it is the first of them
+	pinned    *os.File       // keeps an unrelated file from getting the inode number, and so the queue
+	processes *sidefile.File // has its ticket
+	delayed   bool           // OnWait was put off once
 }
 
-func newWaiter(r *request, id fileID, openQueue func() *sideFile, holders func() []record) *waiter {
-	return &waiter{request: r, lane: useLane(id), openQueue: openQueue, holders: holders}
+func newWaiter(r *request, id fileID, openSideFile func() *sidefile.File, holders func() []sidefile.Record) *waiter {
+	return &waiter{request: r, goroutines: useGoroutineQueue(id), openSideFile: openSideFile, holders: holders}
 }
 
-// tryOrEnqueue calls try if the lane is empty, and joins the lane unless that
-// settles the matter.
+// tryOrEnqueue calls try if no goroutine waits, and queues unless that settles
+// the matter.
 func (w *waiter) tryOrEnqueue(try func() (*Lock, error)) (*Lock, error) {
-	w.lane.mu.Lock()
-	defer w.lane.mu.Unlock()
-	empty := w.lane.turns.Len() == 0
-	if empty {
+	w.goroutines.mu.Lock()
+	defer w.goroutines.mu.Unlock()
+	w.first = make(chan struct{})
+	if w.goroutines.waiters.Len() == 0 {
 		if lock, err := try(); lock != nil || err != nil {
 			return lock, err
 		}
+		close(w.first)
 	}
-	w.turn = make(chan struct{})
-	w.place = w.lane.turns.PushBack(turn{w.turn, w.opts.Shared})
-	if empty {
-		close(w.turn)
-	}
+	w.place = w.goroutines.waiters.PushBack(w)
 	return nil, nil
 }
 
 func (w *waiter) leave() {
-	w.queue.close()
+	w.processes.Close()
 	if w.place != nil {
-		w.lane.dequeue(w.place)
+		w.goroutines.remove(w.place)
 	}
 	if w.pinned != nil {
 		_ = w.pinned.Close() // nothing was written
 	}
-	w.lane.done()
+	w.goroutines.done()
 }
 
-// reachFront waits until nobody is ahead. The lane is named after site.
-func (w *waiter) reachFront(site site) (err error) {
-	for !isClosed(w.turn) {
-		if _, err := w.pause(w.turn, time.Hour); err != nil { // there is no ticket to renew yet
+// awaitEarlierWaiters returns when no goroutine and no process is ahead.
+func (w *waiter) awaitEarlierWaiters(file target) (err error) {
+	for !isClosed(w.first) {
+		if _, err := w.pause(w.first, time.Hour); err != nil { // there is no ticket to renew yet
 			return err
 		}
 	}
-	if w.pinned, err = site.pin(); err != nil {
+	if w.pinned, err = file.open(); err != nil {
 		return err
 	}
-	w.queue = w.openQueue()
-	w.ticket, w.ahead = w.queue.takeTicket(w.opts.Shared)
-	for len(w.ahead) > 0 {
-		i, gone := w.lane.watchOne(w.queue, w.ahead)
-		isGone, err := w.pause(gone, beat)
+	w.processes = w.openSideFile()
+	for ahead := w.processes.Enqueue(w.opts.Shared); len(ahead) > 0; {
+		i, gone := w.goroutines.watchOne(w.processes, ahead)
+		isGone, err := w.pause(gone, sidefile.Tick)
 		if err != nil {
 			return err
 		}
-		if isGone || !w.queue.stillWaiting(w.ahead[i]) {
-			w.ahead = slices.Delete(w.ahead, i, i+1)
-			w.ahead = slices.DeleteFunc(w.ahead, func(t ticket) bool { return !w.queue.stillWaiting(t) })
+		if isGone || !w.processes.StillWaiting(ahead[i]) {
+			ahead = slices.Delete(ahead, i, i+1)
+			ahead = slices.DeleteFunc(ahead, func(t sidefile.Ticket) bool { return !w.processes.StillWaiting(t) })
 		}
 	}
 	return nil
 }
 
-// lockAtFront waits for the holders to leave.
-func (w *waiter) lockAtFront(site site) (*Lock, error) {
+// awaitHolders takes the lock once the holders have left.
+func (w *waiter) awaitHolders(file target) (*Lock, error) {
 	for {
-		abandoned := w.lane.abandonedWait()
-		if lock, err := w.try(site); lock != nil || err != nil {
+		cancelled := w.goroutines.cancelledWait()
+		if lock, err := w.try(file); lock != nil || err != nil {
 			return lock, err
 		}
-		if abandoned == nil {
-			return w.lockInKernel(newClaim(site, w.opts))
+		if cancelled == nil {
+			return w.blockInKernel(file)
 		}
-		if _, err := w.pause(abandoned, abandonedPause); err != nil {
+		if _, err := w.pause(cancelled, cancelledWaitPause); err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (w *waiter) lockInKernel(claim *claim) (*Lock, error) {
-	claim.writeRecord() // now, to keep it out of the hand-off
-	var lockErr error
-	returned := make(chan struct{})
+func (w *waiter) blockInKernel(file target) (_ *Lock, err error) {
+	fds := descriptors{side: w.openSide(file.resolved, file.id.inode), inherit: w.opts.Inherit}
+	fds.side.PrepareHolder(w.opts.Purpose, w.opts.Shared) // now, to keep it out of the hand-off
+	var flockErr error
+	returned, finished := make(chan struct{}), false
 	go func() {
 		defer close(returned)
-		_, lockErr = claim.lock(true)
+		fds.locked, flockErr = flockFile(file.resolved, w.opts, true)
 	}()
-	finished := false
 	defer func() { // also if OnWait panics
 		if !finished {
-			w.lane.abandon(claim, returned)
+			fds.side.Raise(sidefile.CancelledWait)
+			w.goroutines.adoptCancelledWait(func() {
+				<-returned
+				_ = fds.close() // nobody is left to tell
+			})
 		}
 	}()
 	for !finished {
-		var err error
-		if finished, err = w.pause(returned, beat); err != nil {
+		if finished, err = w.pause(returned, sidefile.Tick); err != nil {
 			return nil, err
 		}
 	}
-	return claim.conclude(true, lockErr)
+	if flockErr != nil {
+		fds.side.Close()
+		return nil, flockErr
+	}
+	return newLock(file, fds)
 }
 
 // pause waits for event, for at most limit, and reports whether it happened.
-// It is where a waiter announces itself, keeps its ticket valid and gives up.
+// It is where a waiter calls OnWait, keeps its ticket valid and gives up.
 func (w *waiter) pause(event <-chan struct{}, limit time.Duration) (bool, error) {
-	if w.ctx.Err() != nil {
-		return false, w.giveUp()
+	if w.ctx.Err() == nil {
+		if w.announce(); !w.announced {
+			limit = min(limit, onWaitDelay)
+		}
+		w.processes.Renew()
+		select {
+		case <-w.ctx.Done():
+		case <-event:
+		case <-time.After(limit):
+		}
 	}
-	if w.announce(); !w.announced {
-		limit = min(limit, handOverTime)
-	}
-	w.ticket = w.queue.renew(w.ticket)
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	select {
-	case <-w.ctx.Done():
-	case <-event:
-	case <-timer.C:
-	}
-	if w.ctx.Err() != nil {
-		return false, w.giveUp()
+	if err := w.ctx.Err(); err != nil {
+		return false, refusal(err, w.currentHolders())
 	}
 	return isClosed(event), nil
 }
 
-func (w *waiter) giveUp() error {
-	return refusal(w.ctx.Err(), w.currentHolders())
-}
-
-func (w *waiter) currentHolders() []record {
-	w.lane.mu.Lock()
-	defer w.lane.mu.Unlock()
+func (w *waiter) currentHolders() []sidefile.Record {
+	w.goroutines.mu.Lock()
+	defer w.goroutines.mu.Unlock()
 	return w.holders()
 }
 
@@ -174,10 +160,10 @@ func (w *waiter) announce() {
 		return
 	}
 	var holder Holder
-	if holders := w.currentHolders(); len(holders) > 0 {
-		holder = holders[0].Holder
-	} else if !w.unknown {
-		w.unknown = true
+	if holders := oldestFirst(w.currentHolders()); len(holders) > 0 {
+		holder = holders[0]
+	} else if !w.delayed {
+		w.delayed = true
 		return
 	}
 	w.announced = true

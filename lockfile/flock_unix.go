@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
 const (
@@ -22,43 +24,55 @@ func identify(_ string, info fs.FileInfo) fileID {
 	return fileID{device: uint64(stat.Dev), inode: stat.Ino} //nolint:unconvert // Dev's type varies
 }
 
-// openLocked returns nil, and no error, if the lock is taken.
-func openLocked(path string, shared, wait bool) (*os.File, error) {
+// A lockedFile is a descriptor that has the system's lock. Each Lock has its
+// own, since goroutines that share one do not exclude each other.
+type lockedFile struct{ *os.File }
+
+// flockFile returns nil, and no error, if the lock is taken.
+func flockFile(path string, opts Options, wait bool) (*lockedFile, error) {
 	how := unix.LOCK_EX
-	if shared {
+	if opts.Shared {
 		how = unix.LOCK_SH
 	}
 	if !wait {
 		how |= unix.LOCK_NB
 	}
-	file, err := openAndFlock(path, openFlags, how)
+	locked, err := openAndFlock(path, openFlags, how)
 	if errors.Is(err, unix.EBADF) || errors.Is(err, unix.EIO) {
 		// NFS locks exclusively only what is open for writing.
-		file, err = openAndFlock(path, openFlags|os.O_RDWR, how)
+		locked, err = openAndFlock(path, openFlags|os.O_RDWR, how)
 	}
 	if errors.Is(err, unix.EWOULDBLOCK) && !wait {
 		return nil, nil
 	}
-	return file, err
+	return locked, asReplaced(err)
 }
 
-func openAndFlock(path string, flags, how int) (*os.File, error) {
+func openAndFlock(path string, flags, how int) (*lockedFile, error) {
 	file, err := os.OpenFile(path, flags, 0)
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(file.Fd()), how); err != nil {
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Flock(int(file.Fd()), how)
+	}
+	if err != nil {
 		_ = file.Close() // err is the cause
 		return nil, err
 	}
-	return file, nil
+	return &lockedFile{file}, nil
+}
+
+// unlock does not leave it to Close: a child between fork and exec has a copy.
+func (f *lockedFile) unlock() error {
+	return errors.Join(unix.Flock(int(f.Fd()), unix.LOCK_UN), f.Close())
 }
 
 // shareLikeParent opens a new file or directory to those who may write to its
 // parent, and so could replace it anyway. It does what it can: the lock works
 // for its creator regardless.
 func shareLikeParent(created *os.File) {
-	dir, err := os.Stat(parent(created.Name()))
+	dir, err := os.Stat(groupdir.Parent(created.Name()))
 	if err != nil || dir.Mode()&0o020 == 0 || dir.Mode()&(fs.ModeSticky|0o002) == fs.ModeSticky|0o002 {
 		return
 	}

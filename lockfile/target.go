@@ -5,25 +5,26 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
 
 // maxLinks is the number of symbolic links that Linux follows.
 const maxLinks = 40
 
-// A site is the file that a path named at one moment.
-type site struct {
-	path string // as the caller spelt it, made absolute
-	file string // the same, but its last element is no symbolic link
-	info fs.FileInfo
-	id   fileID
-	log  *slog.Logger
+// A target is the file that a lock's path named at one moment.
+type target struct {
+	path     string // as the caller spelt it, made absolute
+	resolved string // the same, but its last element is no symbolic link
+	info     fs.FileInfo
+	id       fileID
 }
 
 // A fileID is the same for every spelling of a path.
@@ -32,35 +33,34 @@ type fileID struct {
 	slots         int // for the queue of AcquireSlot
 }
 
-func (s site) is(file fs.FileInfo) bool {
-	return file.Mode().IsRegular() && identify(s.file, file) == s.id
+func (t target) is(file fs.FileInfo) bool {
+	return file.Mode().IsRegular() && identify(t.resolved, file) == t.id
 }
 
-// pin opens the file, so that no other can be given its inode number.
-func (s site) pin() (*os.File, error) {
-	file, err := os.OpenFile(s.file, openFlags, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, ErrReplaced
-	}
+// open returns ErrReplaced if the path names another file by now.
+func (t target) open() (*os.File, error) {
+	file, err := os.OpenFile(t.resolved, openFlags, 0)
 	if err != nil {
-		return nil, err
+		return nil, asReplaced(err)
 	}
 	info, err := file.Stat()
-	if err == nil && s.is(info) {
+	if err == nil && t.is(info) {
 		return file, nil
 	}
 	_ = file.Close() // nothing was written
 	return nil, cmp.Or(err, ErrReplaced)
 }
 
-func (s site) openSide() *sideFile { return openSideFile(s.file, s.id.inode, s.log) }
+// readSide opens the side file for one who only looks, and so creates nothing.
+func (t target) readSide() *sidefile.File {
+	side, _ := sidefile.Open(t.resolved, t.id.inode, false) // whoever locks logs it
+	return side
+}
 
-func (s site) peekSide() *sideFile { return peekSideFile(s.file, s.id.inode) }
-
-func (s site) holders() []record {
-	side := s.peekSide()
-	defer side.close()
-	return side.holders()
+func (t target) holders() []sidefile.Record {
+	side := t.readSide()
+	defer side.Close()
+	return side.Holders()
 }
 
 // absolute keeps a lock's path valid across a change of directory. Unlike
@@ -79,78 +79,69 @@ func absolute(path string) (string, error) {
 }
 
 // locate finds the file that path names, and creates it if it is missing.
-func locate(path string, log *slog.Logger) (site, error) {
-	s, err := findOrCreate(path, log)
-	// Another user may have created something and not yet opened it to the group.
-	for pause := time.Millisecond; errors.Is(err, fs.ErrPermission) && pause < 20*time.Millisecond; pause *= 2 {
+func (r *request) locate(path string) (target, error) {
+	t, err := findOrCreate(path)
+	for pause := retryPause; errors.Is(err, fs.ErrPermission) && pause < permissionPatience; pause *= 2 {
 		time.Sleep(pause)
-		s, err = findOrCreate(path, log)
+		t, err = findOrCreate(path)
 	}
-	return s, err
+	if err == nil && heldByEnclosingDo(r.ctx, t.info) {
+		err = ErrReentrant
+	}
+	return t, err
 }
 
-func findOrCreate(path string, log *slog.Logger) (site, error) {
-	s, err := find(path, log)
+func findOrCreate(path string) (target, error) {
+	t, err := find(path)
 	if !errors.Is(err, fs.ErrNotExist) {
-		return s, err
+		return t, err
 	}
-	if _, name := filepath.Split(s.file); name == "" || name == "." || name == ".." {
-		return s, notRegular(fs.ModeDir)
+	if _, name := filepath.Split(t.resolved); name == "" || name == "." || name == ".." {
+		return t, notRegular(fs.ModeDir)
 	}
-	if err := makeDirs(parent(s.file)); err != nil {
-		return s, err
+	if err := makeDirs(groupdir.Parent(t.resolved)); err != nil {
+		return t, err
 	}
-	if err := createEmpty(s.file); err != nil {
-		return s, err
+	if err := createEmpty(t.resolved); err != nil {
+		return t, err
 	}
-	if s, err = find(path, log); errors.Is(err, fs.ErrNotExist) {
-		err = ErrReplaced
-	}
-	return s, err
+	t, err = find(path)
+	return t, asReplaced(err)
 }
 
-// find follows path to a regular file. If that is missing, the site says where.
-func find(path string, log *slog.Logger) (site, error) {
-	s := site{path: path, file: path, log: log}
+// find follows path to a regular file. If that is missing, the target says where.
+func find(path string) (target, error) {
+	t := target{path: path, resolved: path}
 	for range maxLinks {
-		info, err := os.Lstat(s.file)
+		info, err := os.Lstat(t.resolved)
 		if err != nil {
-			return s, err
+			return t, err
 		}
 		if info.Mode().IsRegular() {
-			s.info, s.id = info, identify(s.file, info)
-			return s, nil
+			t.info, t.id = info, identify(t.resolved, info)
+			return t, nil
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
-			return s, notRegular(info.Mode())
+			return t, notRegular(info.Mode())
 		}
-		target, err := os.Readlink(s.file)
+		link, err := os.Readlink(t.resolved)
 		if err != nil {
-			return s, err
+			return t, err
 		}
-		if !filepath.IsAbs(target) {
-			dir, _ := filepath.Split(s.file)
-			target = dir + target
+		if !filepath.IsAbs(link) {
+			dir, _ := filepath.Split(t.resolved)
+			link = dir + link
 		}
-		s.file = target
+		t.resolved = link
 	}
-	return s, syscall.ELOOP
-}
-
-// parent is filepath.Dir without the lexical treatment of "..".
-func parent(path string) string {
-	dir, _ := filepath.Split(path)
-	for len(dir) > len(filepath.VolumeName(dir))+1 && os.IsPathSeparator(dir[len(dir)-1]) {
-		dir = dir[:len(dir)-1]
-	}
-	return dir
+	return t, syscall.ELOOP
 }
 
 func makeDirs(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent(dir) == dir {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || groupdir.Parent(dir) == dir {
 		return err
 	}
-	if err := makeDirs(parent(dir)); err != nil {
+	if err := makeDirs(groupdir.Parent(dir)); err != nil {
 		return err
 	}
 	err := os.Mkdir(dir, 0o777)
@@ -183,15 +174,18 @@ func createEmpty(path string) error {
 // verifyIdentity returns ErrReplaced unless path names file.
 func verifyIdentity(path string, file fs.FileInfo) error {
 	current, err := os.Stat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ESTALE):
-		return ErrReplaced
-	case err != nil:
-		return err
-	case !os.SameFile(current, file):
+	if err == nil && !os.SameFile(current, file) {
 		return ErrReplaced
 	}
-	return nil
+	return asReplaced(err)
+}
+
+// asReplaced translates the error of a file that was there a moment ago.
+func asReplaced(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ESTALE) {
+		return ErrReplaced
+	}
+	return err
 }
 
 func notRegular(mode fs.FileMode) error {

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package lockfile
+package sidefile
 
 import "errors"
 

@@ -1,0 +1,59 @@
+//go:build !unix
+
+package lockfile
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc64"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+)
+
+const (
+	openFlags = os.O_RDONLY
+	noFollow  = 0
+)
+
+// identify lets the resolved name stand in for an inode number.
+func identify(path string, _ fs.FileInfo) fileID {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	return fileID{inode: crc64.Checksum([]byte(strings.ToLower(path)), crc64.MakeTable(crc64.ECMA))}
+}
+
+// A lockedFile is a handle that has the system's lock.
+type lockedFile struct {
+	*flock.Flock
+	File *os.File // nil: no child inherits it
+}
+
+// flockFile returns nil, and no error, if the lock is taken.
+func flockFile(path string, opts Options, wait bool) (_ *lockedFile, err error) {
+	file, got := flock.New(path, flock.SetFlag(openFlags)), true
+	switch {
+	case opts.Inherit:
+		err = fmt.Errorf("a child cannot inherit a lock on this system: %w", errors.ErrUnsupported)
+	case opts.Shared && wait:
+		err = file.RLock()
+	case opts.Shared:
+		got, err = file.TryRLock()
+	case wait:
+		err = file.Lock()
+	default:
+		got, err = file.TryLock()
+	}
+	if !got || err != nil {
+		return nil, asReplaced(err)
+	}
+	return &lockedFile{Flock: file}, nil
+}
+
+func (f *lockedFile) unlock() error { return f.Unlock() }
+
+func shareLikeParent(*os.File) {}
