@@ -1,17 +1,15 @@
 package execx
 
 import (
-	"errors"
 	"os"
 	"os/exec"
-	"reflect"
 	"slices"
-	"strings"
 	"sync"
+
+	"github.com/procsafe/procsafe/execx/internal/pipes"
 )
 
-// This file holds all that depends on how os/exec treats a Cmd.
-
+// restoreFields gives the caller back what a start has replaced.
 func restoreFields(cmd *exec.Cmd, from exec.Cmd) {
 	cmd.Env, cmd.SysProcAttr = from.Env, from.SysProcAttr
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = from.Stdin, from.Stdout, from.Stderr
@@ -19,14 +17,9 @@ func restoreFields(cmd *exec.Cmd, from exec.Cmd) {
 
 // divertCancel makes the context of exec.CommandContext call stop.
 func divertCancel(cmd *exec.Cmd, stop func()) {
-	// Start refuses a Cancel on a Cmd without a context, and no method tells
-	// whether it has one. Cancel does, unless the caller has changed it.
-	hasContext := cmd.Cancel != nil
-	if field := reflect.ValueOf(cmd).Elem().FieldByName("ctx"); field.Kind() == reflect.Interface {
-		hasContext = !field.IsNil()
-	}
+	fromContext := hasContext(cmd)
 	cmd.Cancel, cmd.WaitDelay = nil, 0
-	if hasContext {
+	if fromContext {
 		cmd.Cancel = func() error {
 			stop()
 			return nil
@@ -34,22 +27,14 @@ func divertCancel(cmd *exec.Cmd, stop func()) {
 	}
 }
 
-// osPipes returns the standard streams that come from os.Pipe, as those of
-// Cmd.StdoutPipe do.
+// osPipes returns the standard streams of cmd that come from os.Pipe, as
+// those of Cmd.StdoutPipe do.
 func osPipes(cmd *exec.Cmd) []*os.File {
-	var pipes []*os.File
 	stdin, _ := cmd.Stdin.(*os.File)
 	stdout, _ := cmd.Stdout.(*os.File)
 	stderr, _ := cmd.Stderr.(*os.File)
-	for _, f := range []*os.File{stdin, stdout, stderr} {
-		if isOSPipe(f) {
-			pipes = append(pipes, f)
-		}
-	}
-	return pipes
+	return slices.DeleteFunc([]*os.File{stdin, stdout, stderr}, func(f *os.File) bool { return !pipes.IsOSPipe(f) })
 }
-
-func isOSPipe(f *os.File) bool { return f != nil && strings.HasPrefix(f.Name(), "|") }
 
 // lostPipes reports whether a failed Start has closed a pipe of cmd.
 func lostPipes(cmd *exec.Cmd) bool {
@@ -57,14 +42,6 @@ func lostPipes(cmd *exec.Cmd) bool {
 		_, err := f.Stat()
 		return err != nil
 	})
-}
-
-// releaseUnstarted closes the pipes of a Cmd that will not run, as a failed
-// Start does, so that their readers see the end.
-func releaseUnstarted(cmd *exec.Cmd) {
-	doomed := *cmd
-	doomed.Err = errors.ErrUnsupported
-	_ = doomed.Start()
 }
 
 // releaseStarted does the rest of Cmd.Wait for a process that was waited for

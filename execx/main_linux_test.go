@@ -126,7 +126,7 @@ func runner(args []string) int {
 		return 1
 	}
 	if j.Watchdog {
-		report(j.Prefix+"watchdog", "ready", p.watchdog.cmd.Process.Pid)
+		report(j.Prefix+"watchdog", "ready", p.watchdog.Pid())
 	}
 	report(j.Prefix+"runner", "ready", os.Getpid())
 	_, _ = p.Wait()

@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/execx/internal/proctree"
 )
 
 // Both an outer runner and its watchdog must treat a nested run alike.
@@ -27,11 +29,11 @@ func (s *stage) nestedScript(prefix string, j job) string {
 	return "exec " + prefix + quoted(s.runnerCmd(j))
 }
 
-func TestANestedRunIsLeftToItsKeeper(t *testing.T) {
+func TestANestedRunIsLeftToItsSupervisor(t *testing.T) {
 	for outer, stop := range outerStops {
-		for keeper, inner := range map[string]job{"runner": {Forwards: true}, "watchdog": {Watchdog: true}} {
-			for environment, prefix := range map[string]string{"kept": "", "cleared": "env -u " + markerVariable + " "} {
-				t.Run(outer+"/"+keeper+"/environment "+environment, func(t *testing.T) {
+		for supervisor, inner := range map[string]job{"runner": {Forwards: true}, "watchdog": {Watchdog: true}} {
+			for environment, prefix := range map[string]string{"kept": "", "cleared": "env -u " + proctree.RunVariable + " "} {
+				t.Run(outer+"/"+supervisor+"/environment "+environment, func(t *testing.T) {
 					s := newStage(t)
 					inner.Script, inner.Signal, inner.Grace = "BARE ACTOR bare stays & exec ACTOR tool stays", unix.SIGINT, long
 					awaitEnd := stop(s, s.nestedScript(prefix, inner), "inner runner", "tool", "bare")

@@ -83,12 +83,6 @@ const (
 	Keep
 )
 
-const (
-	defaultGrace = 10 * time.Second
-	// terraformGrace must outlast the provider call in flight.
-	terraformGrace = 5 * time.Minute
-)
-
 // TerraformOptions returns the options under which Terraform and OpenTofu save
 // their state and release its lock: one SIGINT, to the leader, and a grace of
 // 5 minutes. SIGTERM to the tree kills the providers instead, and the resource

@@ -6,7 +6,13 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/procsafe/procsafe/execx/internal/pipes"
+	"github.com/procsafe/procsafe/execx/internal/proctree"
+	"github.com/procsafe/procsafe/execx/internal/watchdog"
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 // Run starts cmd and waits for it: see [Start] and [Process.Wait].
@@ -36,11 +42,10 @@ func Run(ctx context.Context, cmd *exec.Cmd, opts Options) (Result, error) {
 // A program that is still open for writing (ETXTBSY) is tried for 3 seconds.
 func Start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 	p, err := start(ctx, cmd, opts)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		go p.supervise()
 	}
-	go p.supervise()
-	return p, nil
+	return p, err
 }
 
 // A Process is a running command with its descendants. Its methods may be
@@ -54,12 +59,11 @@ type Process struct {
 	pid      int
 	began    time.Time
 
-	tree     *tree
-	streams  streams
-	watchdog *watchdog // nil without Options.Watchdog
+	tree     *proctree.Tree
+	pipes    pipes.Set
+	watchdog *watchdog.Watchdog // nil without Options.Watchdog
 
-	kill     chan struct{}
-	killOnce sync.Once
+	kill     atomic.Bool   // Kill was called
 	done     chan struct{} // the tree has ended
 	finished chan struct{} // so has its output, and the fields below are final
 	waitOnce sync.Once
@@ -83,9 +87,11 @@ func (p *Process) Stop() {
 // Kill sends SIGKILL to the tree, cutting any grace short, and returns at once.
 // It does nothing once the tree has ended.
 func (p *Process) Kill() {
-	p.killOnce.Do(func() { close(p.kill) })
+	p.kill.Store(true)
 	p.Stop()
 }
+
+func (p *Process) killRequested() bool { return p.kill.Load() || cmdutil.IsClosed(p.opts.Kill) }
 
 // Done returns a channel that is closed when the tree has ended. Output may
 // then still be on its way to the writers; Wait waits for that too.
@@ -109,13 +115,4 @@ func (p *Process) Wait() (Result, error) {
 		p.cmd.ProcessState = p.state
 	})
 	return p.result, p.err
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/procsafe/procsafe/execx/internal/pipes"
 )
 
 // A Result says how a run ended. It is valid whatever the error.
@@ -34,7 +36,7 @@ type Result struct {
 
 // ErrOutputBlocked reports that a writer did not take the output within
 // [Options.Drain]. One Write may still be in flight; no other will follow.
-var ErrOutputBlocked = errors.New("execx: output is blocked: a writer did not return in time")
+var ErrOutputBlocked = pipes.ErrBlocked
 
 // A stopError is the reason for which a run was stopped.
 type stopError struct {

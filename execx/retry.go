@@ -25,11 +25,7 @@ type Retry struct {
 	If func(error) bool
 }
 
-const (
-	defaultAttempts    = 3
-	defaultInitialWait = 500 * time.Millisecond
-	defaultMaxWait     = 30 * time.Second
-)
+const defaultAttempts = 3
 
 // Do calls fn until it succeeds, If refuses its error or the attempts are used
 // up, and returns the last error as it is. Once ctx has ended there is no

@@ -1,7 +1,6 @@
 package execx
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,14 +11,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/procsafe/procsafe/execx/internal/proctree"
+	"github.com/procsafe/procsafe/execx/internal/watchdog"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-)
-
-// A program is busy while any process has it open for writing, which includes
-// every child that was forked meanwhile and has not reached its exec.
-const (
-	busyPatience = 3 * time.Second
-	busyMaxDelay = 50 * time.Millisecond
 )
 
 func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
@@ -29,7 +23,7 @@ func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 	case cmd.Process != nil:
 		return nil, errors.New("execx: the Cmd was already started: build a new one for each run")
 	case ctx == nil:
-		releaseUnstarted(cmd)
+		cmdutil.Abandon(cmd)
 		return nil, errors.New("execx: the context is nil")
 	}
 	p := &Process{
@@ -37,7 +31,6 @@ func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 		opts:     opts.withDefaults(),
 		began:    time.Now(),
 		endTimer: func() {},
-		kill:     make(chan struct{}),
 		done:     make(chan struct{}),
 		finished: make(chan struct{}),
 	}
@@ -46,10 +39,10 @@ func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 	}
 	p.ctx, p.cancel = context.WithCancel(ctx)
 	if err := p.launch(); err != nil {
-		p.watchdog.dismiss()
-		p.streams.close()
+		p.watchdog.Dismiss()
+		p.pipes.Close()
 		p.releaseContext()
-		releaseUnstarted(cmd)
+		cmdutil.Abandon(cmd)
 		return nil, err
 	}
 	p.opts.Logger.Debug("started a process", "pid", p.pid)
@@ -61,7 +54,7 @@ func (p *Process) releaseContext() {
 	p.endTimer()
 }
 
-// launch starts the Cmd with our pipes, group and marker, and leaves the
+// launch starts the Cmd with our pipes, group and PROCSAFE_RUN, and leaves the
 // caller's own values in its fields.
 func (p *Process) launch() error {
 	cmd := p.cmd
@@ -73,46 +66,48 @@ func (p *Process) launch() error {
 	}
 	defer restoreFields(cmd, *cmd)
 	var err error
-	if p.tree, err = newTree(cmd, p.opts); err != nil {
+	if p.tree, err = proctree.New(cmd, proctree.Config{Session: p.opts.Watchdog, AllLeftovers: p.opts.Leftovers == StopAll}); err != nil {
 		return err
 	}
-	if err := p.streams.connect(cmd); err != nil {
+	if err := p.pipes.Connect(cmd); err != nil {
 		return fmt.Errorf("execx: cannot make a pipe: %w", err)
 	}
-	if p.opts.Watchdog {
-		if p.watchdog, err = startWatchdog(p); err != nil {
-			// A stop ends the wait for the watchdog, and is then the only cause.
-			return cmp.Or(p.stopErr(), fmt.Errorf("execx: Options.Watchdog cannot run here: %w", err))
+	if p.opts.Watchdog { // before the command, so that there is no moment without one
+		if err := p.startWatchdog(p.ctx); err != nil {
+			if stop := p.stopReason(); stop != nil {
+				return stop // it has ended the wait for the watchdog
+			}
+			return fmt.Errorf("execx: Options.Watchdog cannot run here: %w", err)
 		}
 	}
-	p.tree.mark(cmd, p.watchdog)
+	p.tree.Mark(cmd, p.watchdog.Pid())
 	divertCancel(cmd, p.Stop)
 	if err := p.startWhenIdle(); err != nil {
 		return err
 	}
 	p.pid = cmd.Process.Pid
-	p.watchdog.started(p.pid)
-	if err := p.tree.attach(cmd.Process, &p.streams); err != nil {
+	p.watchdog.Tell(watchdog.Started(p.pid))
+	if err := p.tree.Attach(cmd.Process, p.pipes.ReadEnds()); err != nil {
 		return err
 	}
-	p.streams.start(p.cancel)
+	p.pipes.Start(p.cancel)
 	return nil
+}
+
+func (p *Process) startWatchdog(ctx context.Context) (err error) {
+	p.watchdog, err = watchdog.Start(ctx, watchdog.Config{
+		RunID: p.tree.ID(), Signal: p.opts.signal(), Grace: p.opts.Grace,
+		Target: int(p.opts.Target), Leftovers: int(p.opts.Leftovers),
+	}, &p.pipes)
+	return err
 }
 
 // stopReason returns why the run must stop, or nil.
 func (p *Process) stopReason() *stopError {
-	if isClosed(p.opts.Kill) {
+	if cmdutil.IsClosed(p.opts.Kill) {
 		p.Kill()
 	}
 	return contextStop(p.ctx)
-}
-
-// stopErr is stopReason as a plain error.
-func (p *Process) stopErr() error {
-	if stop := p.stopReason(); stop != nil {
-		return stop
-	}
-	return nil
 }
 
 // startWhenIdle starts the Cmd, waiting for a program that is busy.
@@ -136,8 +131,8 @@ func (p *Process) startWhenIdle() error {
 		case <-time.After(delay):
 		case <-p.ctx.Done():
 		}
-		if err := p.stopErr(); err != nil {
-			return err
+		if stop := p.stopReason(); stop != nil {
+			return stop
 		}
 	}
 }
@@ -147,7 +142,7 @@ func (p *Process) startWhenIdle() error {
 func (p *Process) explain(err error) error {
 	if isContextError(err) { // from exec.CommandContext
 		p.Stop()
-		return p.stopErr()
+		return p.stopReason()
 	}
 	if p.cmd.Err == nil && p.cmd.Dir != "" {
 		if _, dirErr := os.Stat(p.cmd.Dir + string(filepath.Separator) + "."); dirErr != nil {

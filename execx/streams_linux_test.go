@@ -16,17 +16,24 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/execx/internal/pipes"
 )
 
-func TestOneWriterKeepsItsOrder(t *testing.T) {
+func TestOneWriterForBothStreams(t *testing.T) {
 	var out bytes.Buffer // the race detector reports concurrent calls
-	for _, w := range []io.Writer{&out, writerFunc(out.Write), struct{ io.Writer }{writerFunc(out.Write)}} {
+	run := func(w io.Writer) string {
 		out.Reset()
 		cmd := exec.Command("sh", "-c", "for i in $(seq 500); do echo out; echo err >&2; done")
 		cmd.Stdout, cmd.Stderr = w, w
 		_, err := Run(t.Context(), cmd, Options{})
 		require.NoError(t, err)
-		require.Equal(t, strings.Repeat("out\nerr\n", 500), out.String())
+		return out.String()
+	}
+	want := strings.Repeat("out\nerr\n", 500)
+	require.Equal(t, want, run(&out))
+	for _, incomparable := range []io.Writer{writerFunc(out.Write), struct{ io.Writer }{writerFunc(out.Write)}} {
+		require.Len(t, run(incomparable), len(want))
 	}
 }
 
@@ -85,7 +92,7 @@ func TestASlowWriterLosesNothingThoughADaemonHoldsThePipe(t *testing.T) {
 	<-entered
 	s.dismiss("leader")
 	<-p.Done()
-	time.AfterFunc(maxLinger+short, func() { close(release) })
+	time.AfterFunc(pipes.MaxLinger+short, func() { close(release) })
 	_, err := p.Wait()
 	require.NoError(t, err)
 	require.Equal(t, len("first\n")+50000, out.Len())
@@ -97,7 +104,7 @@ func TestASlowWriterLosesNothingByDefault(t *testing.T) {
 	got := 0
 	cmd := exec.Command("seq", "-f", "%0400g", fmt.Sprint(lines))
 	cmd.Stdout = Lines(0, func(string, bool) {
-		time.Sleep((writePatience + time.Second) / lines)
+		time.Sleep((pipes.WritePatience + time.Second) / lines)
 		got++
 	})
 	_, err := Run(t.Context(), cmd, Options{})
@@ -119,7 +126,7 @@ func TestKillEndsTheWaitForAWriter(t *testing.T) {
 	close(kill)
 	_, err := p.Wait()
 	require.ErrorIs(t, err, ErrOutputBlocked)
-	require.True(t, isClosed(p.kill), "the channel went unnoticed")
+	require.True(t, p.kill.Load(), "the channel went unnoticed")
 }
 
 func TestABlockedWriter(t *testing.T) {
@@ -157,9 +164,7 @@ func TestABlockedWriter(t *testing.T) {
 			require.False(t, result.Survivors)
 
 			close(release)
-			for _, o := range p.streams.outputs {
-				<-o.done
-			}
+			time.Sleep(short) // for a Write that must not follow
 			require.LessOrEqual(t, writes.Load(), int32(map[bool]int{true: 1, false: 2}[test.stop]))
 		})
 	}

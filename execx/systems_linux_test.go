@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/procsafe/procsafe/execx/internal/proctree"
+	"github.com/procsafe/procsafe/execx/internal/watchdog"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
@@ -46,7 +48,8 @@ func TestConfinementsAreNoticed(t *testing.T) {
 		steps := os.Getenv(confinedVariable)
 		require.Equal(t, want[steps], proctable.Check())
 		if strings.Contains(steps, "no pidfd") {
-			require.Zero(t, openPidfd(os.Getpid()))
+			_, err := unix.PidfdOpen(os.Getpid(), 0)
+			require.ErrorIs(t, err, unix.ENOSYS)
 		}
 	}
 }
@@ -133,17 +136,23 @@ func TestReusedIDsAreLeftAlone(t *testing.T) {
 	})
 	t.Run("the group's, between two polls", func(t *testing.T) {
 		s := newStage(t)
-		leader := exec.Command("true")
-		leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		leader := exec.Command("sh", "-c", s.expand("ACTOR member stays &"))
+		tree, err := proctree.New(leader, proctree.Config{})
+		require.NoError(t, err)
 		require.NoError(t, leader.Start())
-		g := newGroup(leader.Process)
-		g.watch()
-		<-g.exited
-		g.reap()
-		defer g.handle.close()
-		bystander := s.takePID("bystander", g.id)
-		require.NoError(t, unix.Kill(-g.id, 0), "a plain kill would reach it")
-		require.ErrorIs(t, g.signal(unix.SIGKILL), unix.ESRCH)
+		require.NoError(t, tree.Attach(leader.Process, nil))
+		tree.Watch()
+		<-tree.Exited()
+		defer func() { _, _ = tree.Release() }()
+		s.ready("member")
+		tree.NarrowToLeftovers()
+		require.True(t, tree.Alive(), "which reaps the leader")
+		s.dismiss("member")
+		_, err = s.players["member"].Wait()
+		require.NoError(t, err)
+		bystander := s.takePID("bystander", leader.Process.Pid)
+		require.NoError(t, unix.Kill(-bystander.Process.Pid, 0), "a plain kill would reach it")
+		tree.Kill()
 		requireUnharmed(s, bystander)
 	})
 	t.Run("a descendant's, during the grace", func(t *testing.T) {
@@ -178,7 +187,7 @@ func TestWatchdogThatCannotRun(t *testing.T) {
 	cmd := exec.Command("true")
 	_, err := Run(t.Context(), cmd, Options{Watchdog: true})
 	require.ErrorContains(t, err, "Options.Watchdog cannot run here")
-	require.ErrorContains(t, err, watchdogShell)
+	require.ErrorContains(t, err, watchdog.Shell)
 	require.Nil(t, cmd.Process)
 }
 

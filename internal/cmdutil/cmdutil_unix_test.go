@@ -60,25 +60,21 @@ type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
-type labelled struct {
-	quiet  bool
-	labels []string
-	io.Writer
-}
-
 func TestSameWriter(t *testing.T) {
 	var a, b bytes.Buffer
-	function, value := writerFunc(a.Write), labelled{true, []string{"x"}, &a}
-	other := value
-	other.Writer = &b
 	require.True(t, SameWriter(&a, &a))
-	require.True(t, SameWriter(function, function))
-	require.True(t, SameWriter(value, labelled{value.quiet, value.labels, &a}))
 	require.False(t, SameWriter(&a, &b))
-	require.False(t, SameWriter(function, writerFunc(b.Write)))
-	require.False(t, SameWriter(value, other))
-	require.False(t, SameWriter(value, function))
+	require.False(t, SameWriter(writerFunc(a.Write), writerFunc(b.Write)))
+	require.False(t, SameWriter(&a, writerFunc(a.Write)))
 	require.False(t, SameWriter(nil, nil))
+}
+
+func TestSerialize(t *testing.T) {
+	var out bytes.Buffer
+	first, second := Serialize(writerFunc(out.Write), writerFunc(out.Write))
+	require.Same(t, first.(*lockedWriter).mu, second.(*lockedWriter).mu)
+	first, _ = Serialize(&out, new(bytes.Buffer))
+	require.Same(t, &out, first)
 }
 
 func TestEnv(t *testing.T) {

@@ -8,7 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func duplicate(file *os.File) (*os.File, error) {
+// Duplicate returns a second descriptor of file, which no child inherits.
+func Duplicate(file *os.File) (*os.File, error) {
 	conn, err := file.SyscallConn()
 	if err != nil {
 		return nil, err

@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func duplicate(file *os.File) (*os.File, error) {
+// Duplicate returns a second descriptor of file, which no child inherits.
+func Duplicate(file *os.File) (*os.File, error) {
 	self := windows.CurrentProcess()
 	var handle windows.Handle
 	if err := windows.DuplicateHandle(self, windows.Handle(file.Fd()), self, &handle, 0, false, windows.DUPLICATE_SAME_ACCESS); err != nil {

@@ -32,7 +32,7 @@ func Tap(cmd *exec.Cmd, stdout, stderr io.Writer) (untap func(), err error) {
 		}
 		// Start closes the write end of a StdoutPipe, which the tee still needs.
 		if file, ok := (*target).(*os.File); ok {
-			duplicated, err := duplicate(file)
+			duplicated, err := Duplicate(file)
 			if err != nil {
 				return fmt.Errorf("using the command's output file: %w", err)
 			}
@@ -43,6 +43,7 @@ func Tap(cmd *exec.Cmd, stdout, stderr io.Writer) (untap func(), err error) {
 		return nil
 	}
 
+	cmd.Stdout, cmd.Stderr = Serialize(savedOut, savedErr)
 	if SameWriter(savedOut, savedErr) {
 		if stderr == nil {
 			stderr = stdout

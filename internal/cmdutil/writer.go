@@ -1,40 +1,34 @@
 package cmdutil
 
 import (
-	"bytes"
 	"io"
 	"reflect"
-	"unsafe"
+	"sync"
 )
 
-// SameWriter reports whether a and b are one non-nil writer. Unlike ==, it also
-// knows copies of a func, or of a struct that holds a func or a slice.
+// SameWriter reports whether a and b are one non-nil writer, as far as == can
+// tell. See [Serialize] for the others.
 func SameWriter(a, b io.Writer) bool {
-	if a == nil || reflect.TypeOf(a) != reflect.TypeOf(b) {
-		return false
-	}
-	if reflect.ValueOf(a).Comparable() {
-		return a == b
-	}
-	return sameBits(reflect.TypeOf(a), addressOfCopy(a), addressOfCopy(b))
+	return a != nil && reflect.ValueOf(a).Comparable() && a == b
 }
 
-func addressOfCopy(w io.Writer) unsafe.Pointer {
-	copied := reflect.New(reflect.TypeOf(w))
-	copied.Elem().Set(reflect.ValueOf(w))
-	return copied.UnsafePointer()
+// Serialize puts a and b behind one mutex if they may be one writer that ==
+// cannot compare, such as a func. It returns any others as they are.
+func Serialize(a, b io.Writer) (io.Writer, io.Writer) {
+	if a == nil || reflect.TypeOf(a) != reflect.TypeOf(b) || reflect.ValueOf(a).Comparable() {
+		return a, b
+	}
+	mu := new(sync.Mutex)
+	return &lockedWriter{mu, a}, &lockedWriter{mu, b}
 }
 
-// sameBits compares two values of type t, without the padding between fields.
-func sameBits(t reflect.Type, a, b unsafe.Pointer) bool {
-	if t.Kind() != reflect.Struct {
-		return bytes.Equal(unsafe.Slice((*byte)(a), t.Size()), unsafe.Slice((*byte)(b), t.Size()))
-	}
-	for i := range t.NumField() {
-		field := t.Field(i)
-		if !sameBits(field.Type, unsafe.Add(a, field.Offset), unsafe.Add(b, field.Offset)) {
-			return false
-		}
-	}
-	return true
+type lockedWriter struct {
+	mu *sync.Mutex
+	to io.Writer
+}
+
+func (w *lockedWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.to.Write(p)
 }

@@ -38,7 +38,7 @@ const listings = 4
 func Walk(visit func(Process)) error { return WalkSince(time.Time{}, visit) }
 
 // WalkSince is [Walk], but may skip processes that are older than since, at a
-// fraction of the cost. Take since from [Horizon].
+// fraction of the cost. Take since from [Cutoff].
 func WalkSince(since time.Time, visit func(Process)) error {
 	if v := namespace(); v != Complete {
 		return fmt.Errorf("%s: %w", v, errors.ErrUnsupported)
@@ -72,20 +72,20 @@ func WalkSince(since time.Time, visit func(Process)) error {
 	return nil
 }
 
-// Horizon returns a time for [WalkSince] that keeps the process pid, which was
+// Cutoff returns a time for [WalkSince] that keeps the process pid, which was
 // forked after began, and all that are younger. It is zero if there is none.
-func Horizon(pid int, began time.Time) time.Time {
+func Cutoff(pid int, began time.Time) time.Time {
 	const coarseClock = 50 * time.Millisecond
 	// The two differ if the wall clock has been set meanwhile.
-	horizon := began.Round(0)
-	if other := time.Now().Round(0).Add(-time.Since(began)); other.Before(horizon) {
-		horizon = other
+	cutoff := began.Round(0)
+	if other := time.Now().Round(0).Add(-time.Since(began)); other.Before(cutoff) {
+		cutoff = other
 	}
-	horizon = horizon.Add(-coarseClock)
-	if info, err := os.Lstat(Path(pid, "")); err != nil || info.ModTime().Before(horizon) {
+	cutoff = cutoff.Add(-coarseClock)
+	if info, err := os.Lstat(Path(pid, "")); err != nil || info.ModTime().Before(cutoff) {
 		return time.Time{} // an imitation of /proc, with times of its own
 	}
-	return horizon
+	return cutoff
 }
 
 // existedBefore relies on the time of a process's directory, which is when it
@@ -104,9 +104,6 @@ func listPIDs() ([]int, error) {
 	names, err := dir.Readdirnames(0)
 	pids := make([]int, 0, len(names))
 	for _, name := range names {
-		if name[0] > '9' {
-			continue
-		}
 		if pid, err := strconv.Atoi(name); err == nil {
 			pids = append(pids, pid)
 		}

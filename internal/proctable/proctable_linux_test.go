@@ -83,15 +83,15 @@ func TestVisibilityEvidence(t *testing.T) {
 
 func TestWalkSinceSkipsOnlyOlderProcesses(t *testing.T) {
 	must(Stat(os.Getpid()))
-	time.Sleep(100 * time.Millisecond) // beyond the horizon's margin
+	time.Sleep(100 * time.Millisecond) // beyond the cutoff's margin
 	began := time.Now()
 	cmd := exec.Command("true")
 	require.NoError(t, cmd.Start())
 	defer func() { _ = cmd.Wait() }()
 
 	var pids []int
-	require.NoError(t, WalkSince(Horizon(cmd.Process.Pid, began), func(p Process) { pids = append(pids, p.PID) }))
+	require.NoError(t, WalkSince(Cutoff(cmd.Process.Pid, began), func(p Process) { pids = append(pids, p.PID) }))
 	require.Contains(t, pids, cmd.Process.Pid)
 	require.NotContains(t, pids, os.Getpid())
-	require.Zero(t, Horizon(os.Getpid(), began), "a process that looks older than it is said to be")
+	require.Zero(t, Cutoff(os.Getpid(), began), "a process that looks older than it is said to be")
 }

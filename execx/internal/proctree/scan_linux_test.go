@@ -1,4 +1,4 @@
-package execx
+package proctree
 
 import (
 	"maps"
@@ -26,11 +26,11 @@ func TestWaitingRunsShareOneFreshScan(t *testing.T) {
 	require.EqualValues(t, 500, <-began)
 	for since := uint64(20); since > 10; since-- {
 		scans.Go(func() { _, _ = s.scan(scope{since: since}) })
-		eventually(t, func() bool {
+		require.Eventually(t, func() bool {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			return s.next != nil && s.next.scope.since == since
-		})
+		}, time.Minute, time.Millisecond)
 	}
 	close(finish)
 	require.EqualValues(t, 11, <-began)
@@ -56,9 +56,9 @@ func TestAScanThatHangsIsGivenUp(t *testing.T) {
 
 func TestMembers(t *testing.T) {
 	table := newSnapshot()
-	see := func(pid, parent, group int, start uint64, marker, stdout string) {
-		process := proctable.Process{PID: pid, PPID: parent, PGID: group, Start: start, State: 'S'}
-		table.add(&sighting{Process: process, marker: marker, outputs: [2]string{stdout}})
+	see := func(pid, parent, group int, start uint64, runs, stdout string) {
+		entry := proctable.Process{PID: pid, PPID: parent, PGID: group, Start: start, State: 'S'}
+		table.add(&process{Process: entry, runs: runs, outputs: [2]string{stdout}})
 	}
 	see(10, 5, 10, 100, "OURS-5", "")       // the leader
 	see(11, 1, 10, 101, "", "")             // in the group
@@ -79,7 +79,7 @@ func TestMembers(t *testing.T) {
 	}}
 	found := e.members(table)
 	require.Equal(t, []int{10, 11, 12, 13, 14, 15, 16, 17}, slices.Sorted(maps.Keys(found)))
-	require.Equal(t, []int{10}, keepersOf(found[17].nested))
+	require.Equal(t, []int{10}, supervisorsOf(found[17].nested))
 
 	e.groupOnly = true
 	require.Equal(t, []int{10, 11}, slices.Sorted(maps.Keys(e.members(table))))

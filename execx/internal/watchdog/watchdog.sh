@@ -1,7 +1,10 @@
 # Stops one run if its runner dies. It leads a session of its own, has the
 # runner's pipe as its input, and the run's output pipes as descriptors 3 and 4.
-id=$1 signal=$2 target=$3 leftovers=$4 grace=$5 pipes=$6 proc=$7
-leader= exited= asked= force= members= owed= keepers=
+# config holds a Config; the numbers are those of execx's constants.
+set -- "$1" $config
+id=$1 signal=$2 target=$3 leftovers=$4 grace=$5 pipes=$6 proc=${7#false}
+Leader=2 StopGroup=0 Keep=2
+leader= exited= asked= force= members= owed= supervisors=
 
 trap '' HUP INT QUIT TERM PIPE USR1 USR2
 for tool in cat grep sleep; do
@@ -43,8 +46,8 @@ adopt() {
 	done
 }
 
-# survey finds the members by group, by marker and by parent.
-survey() {
+# scan finds the members by group, by PROCSAFE_RUN and by parent.
+scan() {
 	kill -0 "-$group" || group=
 	[ "$proc" ] || return
 	old=$members members= parents=none
@@ -52,7 +55,7 @@ survey() {
 		runs "$member" && members="$members $member" parents="$parents|$pid"
 	done
 	[ "$group" ] && adopt $(grep -lsE "\) . [0-9]+ $group [^)]*\$" /proc/[0-9]*/stat)
-	[ "$exited" ] && [ "$leftovers" = group ] && return
+	[ "$exited" ] && [ "$leftovers" = $StopGroup ] && return
 	adopt $(grep -lsE "$id" /proc/[0-9]*/environ) # with -F, BusyBox stops at a NUL
 	old=
 	while [ "$old" != "$members" ]; do
@@ -65,7 +68,7 @@ alive() {
 	kill -0 "-$group" || group=
 	[ "$proc" ] || { [ "$group" ]; return; }
 	for member in $members; do runs "$member" && return; done
-	survey
+	scan
 	[ "$members" ]
 }
 
@@ -78,39 +81,39 @@ leader_runs() {
 	return 1
 }
 
-find_strays() {
-	strays=
+find_outsiders() {
+	outsiders=
 	for member in $members; do
-		runs "$member" && [ "$pgid" != "$group" ] && strays="$strays $member"
+		runs "$member" && [ "$pgid" != "$group" ] && outsiders="$outsiders $member"
 	done
 }
 
 # send signals the group, and each member outside it.
 send() {
-	find_strays
+	find_outsiders
 	[ "$group" ] && kill "-$1" "-$group"
-	for member in $strays; do runs "$member" && kill "-$1" "$pid"; done
+	for member in $outsiders; do runs "$member" && kill "-$1" "$pid"; done
 }
 
-# kept tells whether a member is in a nested run whose runner or watchdog lives.
-# The marker names those, and its group's leader may have one if it has none.
-kept() {
+# supervised tells whether a member is in a nested run whose runner or watchdog lives.
+# PROCSAFE_RUN names those, and its group's leader may have one if it has none.
+supervised() {
 	runs "$1" || return
-	marker=$(grep -ahosE 'PROCSAFE_RUN=[-,0-9A-Z]+' "/proc/$pid/environ" "/proc/$pgid/environ")
-	for keeper in $members; do
-		case "$marker," in
-		*-"${keeper%:*}"[!0-9]*) runs "$keeper" && keepers="$keepers $keeper" && return ;;
+	nested=$(grep -ahosE 'PROCSAFE_RUN=[-,0-9A-Z]+' "/proc/$pid/environ" "/proc/$pgid/environ")
+	for supervisor in $members; do
+		case "$nested," in
+		*-"${supervisor%:*}"[!0-9]*) runs "$supervisor" && supervisors="$supervisors $supervisor" && return ;;
 		esac
 	done
 	return 1
 }
 
 # ask_owed sends the first signal to the members that are owed it. A nested run
-# is left to its keeper, after whose signal ours would be the second.
+# is left to its supervisor, after whose signal ours would be the second.
 ask_owed() {
-	due=$owed owed= keepers=
+	due=$owed owed= supervisors=
 	for member in $due; do
-		if kept "$member"; then
+		if supervised "$member"; then
 			owed="$owed $member"
 		elif runs "$member"; then
 			kill "-$signal" "$pid"
@@ -118,8 +121,8 @@ ask_owed() {
 	done
 }
 
-keeper_died() {
-	for keeper in $keepers; do runs "$keeper" || return 0; done
+supervisor_died() {
+	for supervisor in $supervisors; do runs "$supervisor" || return 0; done
 	return 1
 }
 
@@ -141,32 +144,32 @@ stop() {
 	[ "$pipes" -ge 2 ] && { drain <&4 & }
 	hold_pipes
 	trap force=1 ALRM
-	[ "$grace" = never ] || { { sleep "$grace" || sleep "$((${grace%.*} + 1))"; kill -ALRM $$; } & }
-	survey
-	if [ -z "$asked$force" ] && [ "$target" = leader ] && leader_runs; then
+	[ "$grace" != "${grace#-}" ] || { { sleep "$grace" || sleep "$((${grace%.*} + 1))"; kill -ALRM $$; } & }
+	scan
+	if [ -z "$asked$force" ] && [ "$target" = $Leader ] && leader_runs; then
 		kill "-$signal" "$leader"
 		asked=leader
 		send CONT
 	fi
 	while [ -z "$force" ] && alive; do
 		if [ -z "$asked" ] || { [ "$asked" = leader ] && ! leader_runs; }; then
-			[ "$asked" ] && survey
-			find_strays
+			[ "$asked" ] && scan
+			find_outsiders
 			[ "$group" ] && kill "-$signal" "-$group"
-			asked=tree owed=$strays
+			asked=tree owed=$outsiders
 			ask_owed
 			send CONT
 		fi
-		keeper_died && ask_owed
+		supervisor_died && ask_owed
 		sleep 0.05 || sleep 1
 	done
 	for _ in 1 2 3 4 5 6 7 8 9 10; do
-		survey
+		scan
 		alive || return
 		send KILL
 		sleep 0.05 || sleep 1
 	done
 }
 
-[ "$exited" ] && [ "$leftovers" = keep ] || stop
+[ "$exited" ] && [ "$leftovers" = $Keep ] || stop
 kill -KILL "-$$" # with the timer and the drains

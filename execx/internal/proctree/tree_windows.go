@@ -1,4 +1,4 @@
-package execx
+package proctree
 
 import (
 	"errors"
@@ -9,11 +9,13 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
-// A tree is a Job Object. A process leaves it only by CREATE_BREAKAWAY_FROM_JOB,
+// A Tree is a Job Object. A process leaves it only by CREATE_BREAKAWAY_FROM_JOB,
 // which is how a daemon detaches on purpose.
-type tree struct {
+type Tree struct {
 	job       windows.Handle
 	leader    windows.Handle // keeps pid from being reused
 	pid       uint32
@@ -25,7 +27,8 @@ type tree struct {
 	err   error
 }
 
-func newTree(cmd *exec.Cmd, opts Options) (*tree, error) {
+// New prepares cmd. This and the methods of Tree keep the contracts in tree_unix.go.
+func New(cmd *exec.Cmd, config Config) (*Tree, error) {
 	var attr syscall.SysProcAttr
 	if cmd.SysProcAttr != nil {
 		attr = *cmd.SysProcAttr
@@ -33,10 +36,10 @@ func newTree(cmd *exec.Cmd, opts Options) (*tree, error) {
 	// Suspended, it cannot start a child before it is in the job.
 	attr.CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_SUSPENDED
 	cmd.SysProcAttr = &attr
-	return &tree{breakaway: opts.Leftovers != StopAll, exit: make(chan struct{})}, nil
+	return &Tree{breakaway: !config.AllLeftovers, exit: make(chan struct{})}, nil
 }
 
-func (t *tree) attach(leader *os.Process, _ *streams) error {
+func (t *Tree) Attach(leader *os.Process, _ []*os.File) error {
 	t.pid = uint32(leader.Pid)
 	if err := t.enterJob(); err != nil {
 		_ = leader.Kill()
@@ -51,7 +54,7 @@ func (t *tree) attach(leader *os.Process, _ *streams) error {
 	return nil
 }
 
-func (t *tree) enterJob() (err error) {
+func (t *Tree) enterJob() (err error) {
 	if t.job, err = windows.CreateJobObject(nil, nil); err != nil {
 		return err
 	}
@@ -85,38 +88,39 @@ type jobAccounting struct {
 	_               uint32
 }
 
-func (t *tree) alive() bool {
+func (t *Tree) Alive() bool {
 	var info jobAccounting
 	err := windows.QueryInformationJobObject(t.job, windows.JobObjectBasicAccountingInformation,
 		uintptr(unsafe.Pointer(&info)), uint32(unsafe.Sizeof(info)), nil)
-	return !isClosed(t.exit) || err == nil && info.activeProcesses > 0
+	return !cmdutil.IsClosed(t.exit) || err == nil && info.activeProcesses > 0
 }
 
-// askAll sends CTRL_BREAK, once. It reaches the whole console process group.
-func (t *tree) askAll(syscall.Signal) {
+// AskAll sends CTRL_BREAK, once. It reaches the whole console process group.
+func (t *Tree) AskAll(syscall.Signal) {
 	if !t.asked {
 		_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, t.pid)
 	}
 	t.asked = true
 }
 
-func (t *tree) closeHandles() { _, _ = windows.CloseHandle(t.job), windows.CloseHandle(t.leader) }
+func (t *Tree) closeHandles() { _, _ = windows.CloseHandle(t.job), windows.CloseHandle(t.leader) }
 
-func (t *tree) release() (*os.ProcessState, error) {
+func (t *Tree) Release() (*os.ProcessState, error) {
 	t.closeHandles()
-	if !isClosed(t.exit) {
+	if !cmdutil.IsClosed(t.exit) {
 		return nil, errors.New("the command has outlived its job's termination")
 	}
 	return t.state, t.err
 }
 
-func (t *tree) askLeader(sig syscall.Signal) { t.askAll(sig) }
-func (t *tree) kill() bool                   { return windows.TerminateJobObject(t.job, 1) == nil }
-func (t *tree) exited() <-chan struct{}      { return t.exit }
+func (t *Tree) AskLeader(sig syscall.Signal) { t.AskAll(sig) }
+func (t *Tree) Kill() bool                   { return windows.TerminateJobObject(t.job, 1) == nil }
+func (t *Tree) Exited() <-chan struct{}      { return t.exit }
 
 // The job keeps track of its members by itself.
-func (*tree) mark(*exec.Cmd, *watchdog) {}
-func (*tree) keepToLeftovers(Leftovers) {}
-func (*tree) watch()                    {}
-func (*tree) survey()                   {}
-func (*tree) busy() bool                { return false }
+func (*Tree) Mark(*exec.Cmd, int) {}
+func (*Tree) NarrowToLeftovers()  {}
+func (*Tree) Watch()              {}
+func (*Tree) Scan()               {}
+func (*Tree) ID() string          { return "" }
+func (*Tree) Busy() bool          { return false }

@@ -1,13 +1,13 @@
 //go:build unix
 
-package execx
+package proctree
 
 import "github.com/procsafe/procsafe/internal/proctable"
 
 // A member is a process of the run.
 type member struct {
 	proctable.Process
-	nested string // the runs inside ours that it belongs to, as in a marker
+	nested string // the runs inside ours that it belongs to, as in RunVariable
 }
 
 // evidence is what ties processes to one run.
@@ -24,13 +24,13 @@ type evidence struct {
 // members judges which processes of table belong to the run, dead or alive.
 func (e evidence) members(table *snapshot) map[int]member {
 	found := make(map[int]member)
-	var add func(p *sighting, nested string)
-	add = func(p *sighting, nested string) {
+	var add func(p *process, nested string)
+	add = func(p *process, nested string) {
 		if _, seen := found[p.PID]; seen {
 			return
 		}
-		if p.marker != "" {
-			nested = nestedRuns(p.marker, e.id)
+		if p.runs != "" {
+			nested = nestedRuns(p.runs, e.id)
 		}
 		found[p.PID] = member{Process: p.Process, nested: nested}
 		for _, relative := range e.relatives(table, p) {
@@ -48,8 +48,8 @@ func (e evidence) members(table *snapshot) map[int]member {
 }
 
 // roots returns the processes that belong to the run on their own evidence.
-func (e evidence) roots(table *snapshot) []*sighting {
-	var roots []*sighting
+func (e evidence) roots(table *snapshot) []*process {
+	var roots []*process
 	if e.group != 0 {
 		roots = append(roots, table.byGroup[e.group]...)
 	}
@@ -64,8 +64,8 @@ func (e evidence) roots(table *snapshot) []*sighting {
 			roots = append(roots, p)
 		}
 	}
-	for _, trace := range append([]string{e.id}, e.pipes...) {
-		for _, p := range table.byTrace[trace] {
+	for _, tie := range append([]string{e.id}, e.pipes...) {
+		for _, p := range table.byTie[tie] {
 			if p.Start >= e.since {
 				roots = append(roots, p)
 			}
@@ -75,20 +75,20 @@ func (e evidence) roots(table *snapshot) []*sighting {
 }
 
 // relatives returns the processes that belong to the run because p does.
-func (e evidence) relatives(table *snapshot, p *sighting) []*sighting {
+func (e evidence) relatives(table *snapshot, p *process) []*process {
 	if e.groupOnly {
 		return nil
 	}
-	var relatives []*sighting
+	var relatives []*process
 	// A scan is not atomic: an older process is tied to an earlier owner of the pid.
-	for _, tied := range [][]*sighting{table.byParent[p.PID], table.byGroup[p.PID]} {
+	for _, tied := range [][]*process{table.byParent[p.PID], table.byGroup[p.PID]} {
 		for _, other := range tied {
 			if other.Start >= p.Start {
 				relatives = append(relatives, other)
 			}
 		}
 	}
-	// The middle process of a double fork is a zombie, which shows no traces.
+	// The middle process of a double fork is a zombie, which shows no environment.
 	if founder := table.byPID[p.SID]; founder != nil && founder.Dead() && founder.Start >= e.since && p.SID == p.PGID {
 		relatives = append(relatives, founder)
 	}

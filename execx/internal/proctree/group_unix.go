@@ -1,6 +1,6 @@
 //go:build unix
 
-package execx
+package proctree
 
 import (
 	"errors"
@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 // A group is the leader and its process group. Their id cannot be reused while
@@ -42,7 +44,6 @@ func (g *group) watch() {
 		close(g.exited)
 		return
 	}
-	g.handle.enablePolling()
 	go func() {
 		defer close(g.exited)
 		if !g.handle.awaitExit(g.id) {
@@ -67,22 +68,22 @@ func (g *group) signal(sig syscall.Signal) error {
 	if errors.Is(err, errors.ErrUnsupported) {
 		// An id stays taken while its group has a member. So if a process has
 		// the id of our reaped leader, our group has ended.
-		if isClosed(g.reaped) && !errors.Is(unix.Kill(g.id, 0), unix.ESRCH) {
+		if cmdutil.IsClosed(g.reaped) && !errors.Is(unix.Kill(g.id, 0), unix.ESRCH) {
 			err = unix.ESRCH
 		} else {
 			err = unix.Kill(-g.id, sig)
 		}
 	}
-	g.retired = errors.Is(err, unix.ESRCH) && isClosed(g.reaped)
+	g.retired = errors.Is(err, unix.ESRCH) && cmdutil.IsClosed(g.reaped)
 	return err
 }
 
 // exists reports whether the group has a member, which may be a zombie.
 func (g *group) exists() bool { return !errors.Is(g.signal(0), unix.ESRCH) }
 
-// leaderStrayed reports whether the leader has joined another group.
-func (g *group) leaderStrayed() bool {
-	if isClosed(g.exited) {
+// leaderLeft reports whether the leader has joined another group.
+func (g *group) leaderLeft() bool {
+	if cmdutil.IsClosed(g.exited) {
 		return false
 	}
 	id, err := unix.Getpgid(g.id)
@@ -102,7 +103,7 @@ func (g *group) reapOrphans() {
 // release returns the leader's exit status. One that is still running is
 // reaped whenever it ends.
 func (g *group) release() (*os.ProcessState, error) {
-	if !isClosed(g.exited) {
+	if !cmdutil.IsClosed(g.exited) {
 		go func() {
 			<-g.exited
 			g.reap()
@@ -116,7 +117,7 @@ func (g *group) release() (*os.ProcessState, error) {
 }
 
 // groupAttributes returns the caller's attributes, plus a new process group.
-func groupAttributes(callers *syscall.SysProcAttr, watched bool) (*syscall.SysProcAttr, error) {
+func groupAttributes(callers *syscall.SysProcAttr, session bool) (*syscall.SysProcAttr, error) {
 	var attr syscall.SysProcAttr
 	if callers != nil {
 		attr = *callers
@@ -127,7 +128,7 @@ func groupAttributes(callers *syscall.SysProcAttr, watched bool) (*syscall.SysPr
 	// A session of its own takes the run out of job control. That would freeze
 	// it with SIGTTIN at a prompt on our terminal, and, if a member is stopped
 	// when this process dies, send it SIGHUP ahead of the watchdog's signal.
-	if !attr.Setpgid && !attr.Foreground && !attr.Noctty && (watched || hasTerminal()) {
+	if !attr.Setpgid && !attr.Foreground && !attr.Noctty && (session || hasTerminal()) {
 		attr.Setsid = true
 	}
 	attr.Setpgid = !attr.Setsid

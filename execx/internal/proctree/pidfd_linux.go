@@ -1,4 +1,4 @@
-package execx
+package proctree
 
 import (
 	"errors"
@@ -14,8 +14,8 @@ import (
 // signalProcessGroup is PIDFD_SIGNAL_PROCESS_GROUP, of Linux 6.9.
 const signalProcessGroup = 1 << 2
 
-// A pidfd names a process for good, whoever gets its pid later. The zero value
-// stands for one that an old kernel or a seccomp profile has refused.
+// A pidfd names a process for good, whoever gets its pid later. It is not valid
+// if an old kernel or a seccomp profile has refused it.
 type pidfd struct {
 	valid bool
 	fd    int
@@ -25,10 +25,7 @@ type pidfd struct {
 // openPidfd opens a second pidfd: that of package os must stay blocking.
 func openPidfd(pid int) pidfd {
 	fd, err := unix.PidfdOpen(pid, 0)
-	if err != nil {
-		return pidfd{}
-	}
-	return pidfd{valid: true, fd: fd}
+	return pidfd{valid: err == nil, fd: fd}
 }
 
 // A detour through the poller adds a tenth to the shortest commands. So a few
@@ -51,18 +48,13 @@ func (h *pidfd) exitsSoon() bool {
 	return fds[0].Revents&unix.POLLIN != 0
 }
 
-// enablePolling hands the pidfd to Go's poller. If that fails, awaitExit does
-// without it.
-func (h *pidfd) enablePolling() {
-	if h.valid {
-		_, _ = unix.FcntlInt(uintptr(h.fd), unix.F_SETFL, unix.O_NONBLOCK)
-		h.file = os.NewFile(uintptr(h.fd), "pidfd")
-	}
-}
-
 // awaitExit waits for a child's exit without reaping it, and reports whether it
 // could. With a pidfd it occupies no thread.
 func (h *pidfd) awaitExit(pid int) bool {
+	if h.valid { // hand it to Go's poller
+		_, _ = unix.FcntlInt(uintptr(h.fd), unix.F_SETFL, unix.O_NONBLOCK)
+		h.file = os.NewFile(uintptr(h.fd), "pidfd")
+	}
 	var err error
 	exited := func(flags int) bool {
 		var info unix.Siginfo

@@ -1,6 +1,6 @@
 //go:build unix
 
-package execx
+package proctree
 
 import (
 	"math"
@@ -8,48 +8,42 @@ import (
 	"sync"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
-// A sighting is a process with the traces that can tie it to a run.
-type sighting struct {
+// A process is one entry of /proc, with what can tie it to a run.
+type process struct {
 	proctable.Process
-	marker  string
-	outputs [2]string // what stdout and stderr refer to, if it has no marker
+	runs    string    // its RunVariable
+	outputs [2]string // what stdout and stderr refer to, if it has no RunVariable
 }
 
 // A snapshot is one scan of the process table, indexed so that a run pays only
 // for its own processes. It is shared, and never changed.
 type snapshot struct {
-	byPID    map[int]*sighting
-	byParent map[int][]*sighting
-	byGroup  map[int][]*sighting
-	byTrace  map[string][]*sighting // run id or output
+	byPID    map[int]*process
+	byParent map[int][]*process
+	byGroup  map[int][]*process
+	byTie    map[string][]*process // run id or output
 }
 
-// noTraces as the start time of a scan reads no process's traces.
-const noTraces = math.MaxUint64
+// noTies as the start time of a scan reads no environment or descriptor.
+const noTies = math.MaxUint64
 
 // A scope lets a scan pass over processes that are older than the leader. They
 // cannot be descendants, and are most of the table.
 type scope struct {
-	since   uint64    // the start time from which traces are read
-	horizon time.Time // for proctable.WalkSince
-}
-
-func (s *scope) include(other scope) {
-	s.since = min(s.since, other.since)
-	if other.horizon.Before(s.horizon) {
-		s.horizon = other.horizon
-	}
+	since  uint64    // the start time from which environments and descriptors are read
+	cutoff time.Time // for proctable.WalkSince
 }
 
 func takeSnapshot(of scope) (*snapshot, error) {
 	s := newSnapshot()
-	err := proctable.WalkSince(of.horizon, func(p proctable.Process) {
-		seen := &sighting{Process: p}
+	err := proctable.WalkSince(of.cutoff, func(p proctable.Process) {
+		seen := &process{Process: p}
 		if p.Start >= of.since && !p.Dead() {
-			seen.readTraces()
+			seen.readTies()
 		}
 		s.add(seen)
 	})
@@ -58,28 +52,28 @@ func takeSnapshot(of scope) (*snapshot, error) {
 
 func newSnapshot() *snapshot {
 	return &snapshot{
-		byPID:    make(map[int]*sighting),
-		byParent: make(map[int][]*sighting),
-		byGroup:  make(map[int][]*sighting),
-		byTrace:  make(map[string][]*sighting),
+		byPID:    make(map[int]*process),
+		byParent: make(map[int][]*process),
+		byGroup:  make(map[int][]*process),
+		byTie:    make(map[string][]*process),
 	}
 }
 
-func (s *snapshot) add(p *sighting) {
+func (s *snapshot) add(p *process) {
 	s.byPID[p.PID] = p
 	s.byParent[p.PPID] = append(s.byParent[p.PPID], p)
 	s.byGroup[p.PGID] = append(s.byGroup[p.PGID], p)
-	for _, trace := range append(runIDs(p.marker), p.outputs[:]...) {
-		if trace != "" {
-			s.byTrace[trace] = append(s.byTrace[trace], p)
+	for _, tie := range append(runIDs(p.runs), p.outputs[:]...) {
+		if tie != "" {
+			s.byTie[tie] = append(s.byTie[tie], p)
 		}
 	}
 }
 
-// readTraces leaves out what it may not read.
-func (p *sighting) readTraces() {
+// readTies leaves out what it may not read.
+func (p *process) readTies() {
 	environ, _ := proctable.Environ(p.PID)
-	if p.marker = markerOf(environ); p.marker == "" {
+	if p.runs = cmdutil.Getenv(environ, RunVariable); p.runs == "" {
 		p.outputs[0], _ = proctable.Descriptor(p.PID, 1)
 		p.outputs[1], _ = proctable.Descriptor(p.PID, 2)
 	}
@@ -102,10 +96,6 @@ type scanRequest struct {
 	err   error
 }
 
-// scanPatience keeps a stop bounded: reading the environment of a process that
-// hangs in the kernel, whoever's it is, hangs too.
-const scanPatience = 10 * time.Second
-
 var sharedScanner = scanner{take: takeSnapshot}
 
 // scan returns a snapshot that was begun after the call.
@@ -120,7 +110,10 @@ func (s *scanner) scan(of scope) (*snapshot, error) {
 		request = &scanRequest{scope: of, done: make(chan struct{})}
 		s.next = request
 	}
-	request.scope.include(of)
+	request.scope.since = min(request.scope.since, of.since)
+	if of.cutoff.Before(request.scope.cutoff) {
+		request.scope.cutoff = of.cutoff
+	}
 	s.mu.Unlock()
 
 	if first {

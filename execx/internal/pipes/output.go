@@ -1,4 +1,4 @@
-package execx
+package pipes
 
 import (
 	"context"
@@ -35,7 +35,7 @@ type output struct {
 	inFlight  write
 	abandoned bool // no further Write may begin
 
-	// These belong to the supervisor.
+	// These belong to Set.Finish.
 	hasDeadline bool
 	blocked     bool // a Write was in flight when it was abandoned
 
@@ -104,10 +104,10 @@ func (o *output) endAfter(linger time.Duration) {
 	o.hasDeadline = !errors.Is(err, os.ErrNoDeadline)
 }
 
-// await reports whether all was delivered within limit.
-func (o *output) await(limit time.Duration) bool {
+// closedWithin reports whether c is closed before limit has passed.
+func closedWithin(c <-chan struct{}, limit time.Duration) bool {
 	select {
-	case <-o.done:
+	case <-c:
 		return true
 	case <-time.After(limit):
 		return false

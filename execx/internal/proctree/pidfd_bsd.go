@@ -1,6 +1,6 @@
 //go:build unix && !linux
 
-package execx
+package proctree
 
 import (
 	"errors"
@@ -14,7 +14,6 @@ type pidfd struct{}
 
 func openPidfd(int) pidfd                      { return pidfd{} }
 func (pidfd) exitsSoon() bool                  { return false }
-func (pidfd) enablePolling()                   {}
 func (pidfd) awaitExit(int) bool               { return false }
 func (pidfd) signalGroup(syscall.Signal) error { return errors.ErrUnsupported }
 func (pidfd) close()                           {}

@@ -1,0 +1,195 @@
+//go:build unix
+
+package proctree
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/proctable"
+)
+
+const (
+	// scanInterval spaces out the scans of a long grace, which look for
+	// descendants while their parents still link to them.
+	scanInterval = time.Second
+	// scanPatience keeps a stop bounded: reading the environment of a process
+	// that hangs in the kernel, whoever's it is, hangs too.
+	scanPatience = 10 * time.Second
+)
+
+// A Tree is the process group, and whatever else /proc ties to the run.
+type Tree struct {
+	config   Config
+	group    *group
+	evidence evidence
+	outputs  []*os.File
+	began    time.Time
+
+	living      []member // at the last scan
+	groupZombie bool     // it saw a dead member of the group
+	scanned     time.Time
+
+	leftovers bool            // the leader has exited by itself
+	signal    syscall.Signal  // the first signal, once all were asked
+	asked     map[string]bool // which of our own run ("") and the nested ones had it
+}
+
+// New makes cmd start a process group.
+func New(cmd *exec.Cmd, config Config) (*Tree, error) {
+	if config.AllLeftovers && runtime.GOOS != "linux" {
+		return nil, fmt.Errorf("execx: StopAll needs Linux: %w", errors.ErrUnsupported)
+	}
+	attr, err := groupAttributes(cmd.SysProcAttr, config.Session)
+	if err != nil {
+		return nil, err
+	}
+	cmd.SysProcAttr = attr
+	return &Tree{config: config, evidence: evidence{id: rand.Text()}, began: time.Now()}, nil
+}
+
+// ID returns the run's id in [RunVariable].
+func (t *Tree) ID() string { return t.evidence.id }
+
+// Attach takes charge of the started leader, which writes to the given pipes.
+func (t *Tree) Attach(leader *os.Process, outputs []*os.File) error {
+	t.group, t.outputs = newGroup(leader), outputs
+	return nil
+}
+
+// Watch makes Exited work. It may block for a few milliseconds.
+func (t *Tree) Watch() { t.group.watch() }
+
+// Exited is closed when the leader has exited.
+func (t *Tree) Exited() <-chan struct{} { return t.group.exited }
+
+// Release lets go of the tree and returns the leader's exit status.
+func (t *Tree) Release() (*os.ProcessState, error) { return t.group.release() }
+
+// NarrowToLeftovers narrows the tree to what is stopped after a normal exit.
+func (t *Tree) NarrowToLeftovers() {
+	t.leftovers, t.evidence.groupOnly = true, !t.config.AllLeftovers
+}
+
+// Alive reports whether any process of the tree still runs. It scans only when
+// nothing cheaper can tell.
+func (t *Tree) Alive() bool {
+	exited := cmdutil.IsClosed(t.group.exited)
+	if exited && t.evidence.groupOnly && !t.groupRemains() {
+		return false
+	}
+	if time.Since(t.scanned) > scanInterval || t.supervisorDied() ||
+		exited && len(t.living) > 0 && !slices.ContainsFunc(t.living, t.stillRuns) {
+		t.Scan()
+	}
+	if !exited || len(t.living) > 0 {
+		return true
+	}
+	if !t.groupRemains() {
+		return false
+	}
+	// The group has members that the scan did not show as living: zombies
+	// that await another parent, or processes that /proc hides.
+	if !t.groupZombie {
+		t.Scan()
+	}
+	return len(t.living) > 0 || !t.groupZombie && t.group.exists()
+}
+
+// groupRemains reaps the leader, which would count as a member, and reports
+// whether the group has another.
+func (t *Tree) groupRemains() bool {
+	t.group.reap()
+	t.group.reapOrphans()
+	return t.group.exists()
+}
+
+func (t *Tree) stillRuns(m member) bool {
+	now, same := m.Reread()
+	return same && !now.Dead() && (!t.evidence.groupOnly || now.PGID == t.group.id)
+}
+
+// Busy reports whether a member is doing something other than waiting.
+func (t *Tree) Busy() bool {
+	busy := slices.ContainsFunc(t.living, func(m member) bool {
+		now, same := m.Reread()
+		return same && now.Busy()
+	})
+	if busy {
+		return true
+	}
+	t.Scan() // it may be one that has started since
+	return slices.ContainsFunc(t.living, member.Busy)
+}
+
+// Scan finds the members anew. Without /proc it finds none.
+func (t *Tree) Scan() {
+	if t.scanned.IsZero() {
+		t.gatherEvidence()
+	}
+	of := scope{since: t.evidence.since}
+	if !cmdutil.IsClosed(t.group.reaped) {
+		of.cutoff = proctable.Cutoff(t.group.id, t.began)
+	}
+	table, err := sharedScanner.scan(of)
+	t.scanned = time.Now()
+	if err != nil {
+		t.living = slices.DeleteFunc(t.living, func(m member) bool { return !t.stillRuns(m) })
+		return
+	}
+	if cmdutil.IsClosed(t.group.reaped) {
+		t.evidence.leader = 0
+		if !t.group.exists() {
+			t.evidence.group = 0
+		}
+	}
+	t.evidence.known = t.evidence.members(table)
+	t.living, t.groupZombie = t.living[:0], false
+	for _, m := range t.evidence.known {
+		if !m.Dead() {
+			t.living = append(t.living, m)
+		} else if m.PID != t.group.id && !reapIfInherited(m) && m.PGID == t.group.id {
+			t.groupZombie = true
+		}
+	}
+	if t.asked != nil {
+		t.askOutsiders()
+	}
+}
+
+func (t *Tree) gatherEvidence() {
+	e := &t.evidence
+	e.leader, e.group, e.since = t.group.id, t.group.id, noTies
+	if e.groupOnly {
+		return
+	}
+	// If /proc hides the leader, the zero start time rules no process out.
+	leader, _ := proctable.Stat(t.group.id)
+	e.since = leader.Start
+	for _, pipe := range t.outputs {
+		if info, err := pipe.Stat(); err == nil {
+			e.pipes = append(e.pipes, fmt.Sprintf("pipe:[%d]", info.Sys().(*syscall.Stat_t).Ino))
+		}
+	}
+}
+
+// reapIfInherited collects a zombie that has become a child of this process,
+// as orphans do when it is PID 1.
+func reapIfInherited(m member) bool {
+	now, same := m.Reread()
+	if !same || now.PPID != os.Getpid() {
+		return !same
+	}
+	pid, _ := unix.Wait4(m.PID, nil, unix.WNOHANG, nil)
+	return pid == m.PID
+}
