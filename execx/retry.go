@@ -30,21 +30,43 @@ const defaultAttempts = 3
 // Do calls fn until it succeeds, If refuses its error or the attempts are used
 // up, and returns the last error as it is. Once ctx has ended there is no
 // further call, and the error matches both the context's and the last one.
+//
+// Nested calls share one budget, through the context that fn gets. When fn fails
+// with the error of a Do inside it, the tries of that Do count as this one's, and
+// the next such Do goes on counting from there. So a lasting fault is tried as
+// often as the largest Attempts says, not their product. An inner Do always makes
+// its first try, and costs nothing if it succeeds or fn ignores its error.
 func (r Retry) Do(ctx context.Context, fn func(context.Context) error) error {
-	if r.Attempts < 0 || r.Initial < 0 || r.Max < 0 {
+	switch {
+	case r.Attempts < 0 || r.Initial < 0 || r.Max < 0:
 		return errors.New("execx: Retry has a negative field: use zero for the default, or Attempts: 1 for no retry")
+	case ctx == nil || fn == nil:
+		return errors.New("execx: Retry.Do needs a context and a function")
 	}
+	outer := enclosingAttempt(ctx)
+	tries, err := r.repeat(ctx, outer.alreadySpent(), fn)
+	if err != nil {
+		outer.gaveUp(err, tries)
+	}
+	return err
+}
+
+// repeat is Do with some tries spent already. It returns how many it has added.
+func (r Retry) repeat(ctx context.Context, spent int, fn func(context.Context) error) (tries int, err error) {
 	nextWait := r.waits()
-	var err error
-	for left := cmp.Or(r.Attempts, defaultAttempts); ctx.Err() == nil; {
-		if err = fn(ctx); err == nil {
-			return nil
+	for nestedTries := 0; ctx.Err() == nil; {
+		this := &attempt{spent: spent + nestedTries}
+		err = fn(context.WithValue(ctx, attemptKey{}, this))
+		nested := this.end(err)
+		tries, nestedTries = tries+max(1, nested), nestedTries+nested
+		if err == nil {
+			return tries, nil
 		}
 		if ctx.Err() != nil {
 			break
 		}
-		if left--; left == 0 || r.If != nil && !r.If(err) {
-			return err
+		if spent+tries >= cmp.Or(r.Attempts, defaultAttempts) || r.If != nil && !r.If(err) {
+			return tries, err
 		}
 		select {
 		case <-time.After(nextWait()):
@@ -52,9 +74,9 @@ func (r Retry) Do(ctx context.Context, fn func(context.Context) error) error {
 		}
 	}
 	if errors.Is(err, ctx.Err()) {
-		return err
+		return tries, err
 	}
-	return also(ctx.Err(), err)
+	return tries, also(ctx.Err(), err)
 }
 
 // waits returns a function that yields one wait after another.

@@ -3,6 +3,7 @@ package execx
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"testing"
 	"testing/synctest"
@@ -85,4 +86,56 @@ func TestRetryCancelDoesNotLookLikeATimeout(t *testing.T) {
 	})
 	require.ErrorIs(t, err, context.Canceled)
 	require.NotErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestNestedRetriesShareOneBudget(t *testing.T) {
+	for _, test := range []struct {
+		attempts []int // outermost first
+		want     int
+	}{{[]int{3, 3}, 3}, {[]int{3, 3, 3}, 3}, {[]int{5, 2}, 5}, {[]int{1, 4}, 4}, {[]int{4, 1}, 4}, {[]int{2, 7, 3}, 7}} {
+		for _, wrap := range []string{"layer: %w", "layer: %v"} {
+			synctest.Test(t, func(t *testing.T) {
+				calls := 0
+				var nest func(context.Context, []int) error
+				nest = func(ctx context.Context, attempts []int) error {
+					if len(attempts) == 0 {
+						calls++
+						return errFlaky
+					}
+					return fmt.Errorf(wrap, Retry{Attempts: attempts[0]}.Do(ctx, func(ctx context.Context) error {
+						return nest(ctx, attempts[1:])
+					}))
+				}
+				require.ErrorContains(t, nest(t.Context(), test.attempts), errFlaky.Error())
+				require.Equal(t, test.want, calls, "%v", test.attempts)
+			})
+		}
+	}
+}
+
+func TestIndependentRetriesKeepTheirAttempts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// step fails so often, and returns how often it was tried.
+		step := func(ctx context.Context, failures int) (calls int) {
+			_ = Retry{}.Do(ctx, func(context.Context) error {
+				if calls++; calls <= failures {
+					return errFlaky
+				}
+				return nil
+			})
+			return calls
+		}
+		rounds, notYet := 0, errors.New("not yet")
+		err := Retry{}.Do(t.Context(), func(ctx context.Context) error {
+			rounds++
+			require.Equal(t, []int{3, 3, 3, 3}, []int{step(ctx, 2), step(ctx, 2), step(ctx, 9), step(ctx, 2)})
+			return notYet
+		})
+		require.Equal(t, notYet, err)
+		require.Equal(t, 3, rounds)
+	})
+}
+
+func TestRetryRefusesANilFunction(t *testing.T) {
+	require.ErrorContains(t, Retry{}.Do(t.Context(), nil), "needs a context and a function")
 }
