@@ -5,67 +5,49 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
-	"runtime"
-	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/settings"
+	"github.com/procsafe/procsafe/cachedir/internal/replay"
+	"github.com/procsafe/procsafe/cachedir/internal/schedule"
+	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
-// An attempt is one run of the tool, with what comes before and after it.
-type attempt struct {
-	*job
-	tool     tool
-	inv      tfcli.Invocation
-	arrived  time.Time
-	ws       *workspace
-	settings settings.Settings
-	forecast forecast
-	work     string // holds the stage and the tool's TMPDIR
-	seeds    []seed
-	claims   *claims
-	hashed   map[store.Slot]download
-}
-
-func (j *job) attempt(ctx context.Context) error {
-	a := &attempt{job: j, tool: j.newTool(), hashed: map[store.Slot]download{}}
-	defer a.tool.abandon()
-	var err error
-	if a.inv, err = a.tool.invocation(); err != nil {
+// attempt runs the tool once. An [*Error] means that the tool failed or that its
+// success could not be kept; any other error is the cache's own.
+func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error {
+	defer tool.abandon()
+	inv, err := tool.invocation()
+	if err != nil {
 		return annotate(err)
 	}
-	dir, err := filepath.EvalSymlinks(a.inv.Dir)
+	dir, err := filepath.EvalSymlinks(inv.Dir)
 	if err != nil {
 		return annotate(fmt.Errorf("the workspace cannot be used: %w", err))
 	}
-	cacheID, err := j.store.Attach(ctx)
+	cacheID, err := c.store.Attach(ctx)
 	if err != nil {
 		return annotate(err)
 	}
-	var failed *failure
-	owner := store.NewKey("init", store.Hostname(), dir)
-	opts, waited := j.waitOptions(ctx, "waiting for another init of the workspace", slog.String("path", dir))
+
+	// Inits of one workspace take turns. The same lock keeps others from taking
+	// the stage for a dead init's.
+	turn := store.NewKey("init", store.Hostname(), dir)
+	opts, waited := c.waitOptions(ctx, &history.report, "waiting for another init of the workspace", slog.String("path", dir))
+	defer waited()
 	opts.Purpose = "init in " + dir
-	err = j.store.Do(ctx, owner, opts, func(ctx context.Context) (err error) {
+	var failed *Error
+	err = c.store.Do(ctx, turn, opts, func(ctx context.Context) (err error) {
 		waited()
-		failed, err = a.runInStage(ctx, owner)
+		failed, err = c.steps(ctx, request{inv, replay.Tool{Name: history.toolName, Program: tool.program()}}, tool, turn, history)
 		return err
 	})
-	waited()
-	return a.outcome(ctx, cacheID, failed, err)
-}
 
-// outcome joins the tool's failure and the cache's own.
-func (a *attempt) outcome(ctx context.Context, cacheID string, failed *failure, err error) error {
-	if ctx.Err() == nil && !a.store.Is(cacheID) {
+	if ctx.Err() == nil && !c.store.Is(cacheID) {
 		// Even after a success, the workspace links to packages that are gone.
 		if failed == nil {
-			failed = &failure{Error: &Error{Err: errors.Join(lockfile.ErrReplaced, err), undone: true}}
+			failed = &Error{Err: errors.Join(lockfile.ErrReplaced, err), undone: true}
 		}
 		failed.cause = causeReplaced
 	}
@@ -73,78 +55,70 @@ func (a *attempt) outcome(ctx context.Context, cacheID string, failed *failure, 
 		return annotate(err)
 	}
 	if err != nil {
-		a.log.WarnContext(ctx, "could not clean up after a failed init", "error", err)
+		c.log.WarnContext(ctx, "could not clean up after a failed init", "error", err)
 	}
-	failed.attempts = a.report.Attempts
-	return failed.Error
+	failed.attempts = history.report.Attempts
+	return failed
 }
 
-// waitOptions logs a wait for a lock. done adds it to the report.
-func (j *job) waitOptions(ctx context.Context, message string, subject slog.Attr) (opts lockfile.Options, done func()) {
-	var since time.Time
-	opts.OnWait = func(holder lockfile.Holder) {
-		since = time.Now()
-		j.log.InfoContext(ctx, message, subject, "holder", holder.String())
+// steps is an init from start to end. The caller holds the lock turn.
+func (c *Cache) steps(ctx context.Context, req request, tool tool, turn store.Key, history *history) (*Error, error) {
+	// Stage. The tool gets a plugin cache of its own, so whatever it rewrites
+	// there, no other workspace's plan is running it.
+	staged, err := stage.New(ctx, c.store, turn)
+	if err != nil {
+		return nil, err
 	}
-	return opts, func() {
-		if !since.IsZero() {
-			j.report.Waited += time.Since(since)
-			since = time.Time{}
+	defer staged.Remove()
+
+	// Plan. Find what the store can serve, and claim the downloads of the rest, so
+	// that other inits wait for them. After a wait, everything is read again.
+	claims := schedule.New(c.store, "init in "+req.Dir)
+	defer claims.Release()
+	var plan plan
+	for claimed := false; !claimed; {
+		plan = c.plan(ctx, req)
+		claimed, err = claims.Take(ctx, plan.downloads(), func(provider string) (lockfile.Options, func()) {
+			return c.waitOptions(ctx, &history.report, "waiting for another init to fetch a provider", slog.String("provider", provider))
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
-}
 
-func (a *attempt) stage() string   { return filepath.Join(a.work, store.StageDir) }
-func (a *attempt) tempDir() string { return filepath.Join(a.work, "tmp") }
-
-// runInStage needs the lock of owner, which keeps the stage from being swept.
-func (a *attempt) runInStage(ctx context.Context, owner store.Key) (failed *failure, err error) {
-	a.arrived = time.Now()
-	if a.work, err = a.store.NewWork(ctx, owner); err != nil {
+	// Seed. Link into the stage only the packages that the tool will accept: it
+	// would download over any other, through the link.
+	seeded, err := c.seed(ctx, plan, staged)
+	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = tree.Remove(a.work) }() // a later sweep tries again
-	if err := errors.Join(os.Mkdir(a.stage(), 0o777), os.Mkdir(a.tempDir(), 0o777)); err != nil {
-		return nil, err
+	defer tidy(plan, seeded)
+
+	// Run.
+	history.report.Attempts++
+	failed := run(ctx, tool, seeded.env, plan.Workspace, staged, claims)
+
+	// From here on a cancel is ignored: the workspace has to be left in order.
+	ctx = context.WithoutCancel(ctx)
+
+	// Complete the lock file with the hashes that downloads would have added. If a
+	// stored package turns out to be damaged, a success is none.
+	lock, failed, lockErr := c.completeLock(ctx, plan, seeded, failed)
+	if failed != nil && failed.cause == causeNewTool {
+		history.toolName = lock.Tool()
 	}
-	a.readWorkspace()
-	a.claims = &claims{store: a.store}
-	defer a.claims.releaseAll()
-	if err := a.claimAndSeed(ctx); err != nil {
-		return nil, err
+	if failed == nil && ranElsewhere(plan, seeded, staged, lock) {
+		return nil, errElsewhere
 	}
 
-	// If run panics, the workspace is put right all the same.
-	failed = &failure{Error: &Error{cause: causeCanceled}}
-	defer func() {
-		failed, err = a.finish(ctx, failed)
-		a.claims.settle(failed == nil && err == nil)
-	}()
-	watcher := a.watch(ctx)
-	defer watcher.stop()
-	a.report.Attempts++
-	return a.tool.run(ctx, a.environment(), watcher.output), nil
-}
-
-// readWorkspace is called again after any wait, in case its files have changed.
-func (a *attempt) readWorkspace() {
-	a.ws = openWorkspace(a.inv)
-	a.settings = settings.Read(a.inv)
-	a.forecast = a.predict()
-}
-
-// environment overrides whatever the tool would inherit. The variable for the
-// cache also wins over plugin_cache_dir in a CLI config.
-func (a *attempt) environment() map[string]string {
-	const mayBreak = "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE"
-	env := map[string]string{"TF_PLUGIN_CACHE_DIR": a.stage(), "TMPDIR": a.tempDir(), mayBreak: ""}
-	if runtime.GOOS == "windows" {
-		env["TMP"], env["TEMP"] = a.tempDir(), a.tempDir()
+	// Keep. Move into the store, by rename, each download whose hash the lock file
+	// has, and point the workspace's links past the stage.
+	kept, err := c.keep(ctx, plan, staged, lock, failed)
+	history.note(ctx, c.log, kept)
+	if err = errors.Join(lockErr, err); failed != nil || err != nil {
+		return failed, err
 	}
-	for _, seed := range a.seeds {
-		if seed.unlocked() {
-			env[mayBreak] = "true"
-		}
-	}
-	return env
+	c.correctForecast(ctx, plan, lock)
+	claims.Done()
+	return nil, nil
 }

@@ -13,8 +13,13 @@ import (
 	"github.com/procsafe/procsafe/lockfile"
 )
 
-// firstWait makes three attempts outlast a registry's restart.
-const firstWait = 2 * time.Second
+const (
+	// firstWait makes three attempts outlast a registry's restart.
+	firstWait = 2 * time.Second
+
+	// downloadGrace is ample for a tool that heeds the signal in a download.
+	downloadGrace = 2 * time.Second
+)
 
 // Options configures a [Cache]. The zero value is ready to use.
 type Options struct {

@@ -16,18 +16,13 @@ import (
 	"github.com/procsafe/procsafe/internal/tfdiag"
 )
 
-const (
-	// progressLineLimit holds any line about a provider's installation.
-	progressLineLimit = 2 << 10
-	// downloadGrace is ample for a tool that heeds the signal in a download.
-	downloadGrace = 2 * time.Second
-)
+// progressLineLimit holds any line about a provider's installation.
+const progressLineLimit = 2 << 10
 
 // A command is the tool of Init.
 type command struct {
-	cmd     *exec.Cmd
-	opts    execx.Options
-	started bool
+	cmd  *exec.Cmd
+	opts execx.Options
 }
 
 func (c *command) invocation() (tfcli.Invocation, error) {
@@ -43,7 +38,7 @@ func (c *command) invocation() (tfcli.Invocation, error) {
 
 func (c *command) program() string { return filepath.Base(c.cmd.Path) }
 
-func (c *command) run(ctx context.Context, env map[string]string, seen *progress) *failure {
+func (c *command) run(ctx context.Context, env map[string]string, seen *progress) *Error {
 	c.cmd.Env = c.cmd.Environ()
 	for name, value := range env {
 		if value == "" {
@@ -60,7 +55,6 @@ func (c *command) run(ctx context.Context, env map[string]string, seen *progress
 	untap, err := cmdutil.Tap(c.cmd, observe(&stdout), observe(&stderr))
 	var result execx.Result
 	if err == nil {
-		c.started = true
 		result, err = c.runToEnd(ctx, seen)
 		untap()
 	}
@@ -100,20 +94,14 @@ func (c *command) runToEnd(ctx context.Context, seen *progress) (execx.Result, e
 		case <-process.Done():
 			return process.Wait()
 		case <-time.After(downloadGrace):
-			if _, installing := seen.snapshot(); hasTrue(installing) {
+			if _, installing := seen.snapshot(); len(installing) > 0 {
 				process.Kill()
 			}
 		}
 	}
 }
 
-// abandon closes the caller's pipes, as a Start that fails does.
-func (c *command) abandon() {
-	if c.cmd != nil && !c.started && c.cmd.Process == nil {
-		c.cmd.Err = errors.New("cachedir: the init was given up before it started")
-		_ = c.cmd.Start() // returns Err
-	}
-}
+func (c *command) abandon() { cmdutil.Abandon(c.cmd) }
 
 // A lockedCollector can be read while a blocked writer still has it.
 type lockedCollector struct {

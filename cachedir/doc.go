@@ -3,10 +3,7 @@
 //
 // The tools' own plugin cache is not safe for that, even with a lock around
 // init: an init rewrites cached packages in place, under the plans that are
-// running them. Here each init gets a private plugin cache, seeded with links
-// into a store whose packages are never rewritten. A package is downloaded
-// once, plans and applies take no lock, and .terraform.lock.hcl ends up as a
-// plain init would leave it.
+// running them.
 //
 //	cache, err := cachedir.Open("/data/cache", cachedir.Options{})
 //	...
@@ -20,7 +17,26 @@
 // [Cache.Ensure] shares any other download, [Cache.Section] serialises any
 // other work, and [Cache.Prune] bounds the disk.
 //
+// # How it works
+//
+// Each init gets a private plugin cache, its stage, with links to the packages in
+// a shared store. What the tool downloads is moved into the store afterwards,
+// and other inits that need the same wait for that. The tool still chooses every
+// version and checks every hash. Since it records fewer hashes for a cached
+// package, those of the real download are replayed, and .terraform.lock.hcl ends
+// up as a plain init would leave it. The steps are in attempt.go.
+//
+// # Why it is safe
+//
+// A package is named by its hash, appears by one rename once it is on the disk,
+// and is never rewritten, so plans and applies need no lock. It is stored only if
+// the lock file has that hash and the workspace could not choose its bytes.
+// Whatever a killed init leaves is in its stage, which the next one deletes.
+//
+// # What it does not promise
+//
 // One cache is one trust domain: whoever can write to its directory, as a
 // provider or provisioner running under the same user can, chooses the code
-// that the others run. Its file system needs working flock and symbolic links.
+// that the others run. Its file system needs working flock and symbolic links,
+// and plans must see it at the path that the init did.
 package cachedir

@@ -1,6 +1,7 @@
 package cachedir
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os/exec"
@@ -22,6 +23,7 @@ type Error struct {
 	undone   bool // the tool succeeded, and the cache could not keep the result
 	attempts int
 	detail   string // about Err, if that holds no output
+	text     string // the tool's errors, one to a line
 }
 
 // Error names the kind of failure and the attempts. It holds no output,
@@ -48,6 +50,26 @@ func (e *Error) Unwrap() error { return e.Err }
 // Transient reports whether the built-in rules would retry this failure. A
 // Retry.If that adds rules of its own can fall back on it.
 func (e *Error) Transient() bool { return e.cause.verdict != permanent }
+
+func newFailure(ctx context.Context, err error, output, text string) *Error {
+	failed := &Error{Output: output, Err: err, cause: classify(text, err), text: text}
+	if ctx.Err() != nil {
+		failed.stoppedBy(ctx.Err())
+	}
+	return failed
+}
+
+// undoneBy is the failure of an init that the tool thought a success.
+func undoneBy(why cause) *Error { return &Error{Err: errors.New(why.name), cause: why, undone: true} }
+
+func (e *Error) stoppedBy(err error) {
+	e.cause = causeCanceled
+	if errors.Is(err, context.DeadlineExceeded) {
+		e.cause = causeTimeout
+	}
+}
+
+func (e *Error) stopped() bool { return e.cause == causeCanceled || e.cause == causeTimeout }
 
 // describe returns what can be said of an error whose text may hold output.
 func describe(err error) string {

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/providerlock"
 	"github.com/procsafe/procsafe/lockfile"
 	"github.com/stretchr/testify/require"
 )

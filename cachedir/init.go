@@ -1,11 +1,16 @@
 package cachedir
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"os/exec"
 	"slices"
 	"time"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/lockfile"
 )
 
 // A Workspace describes the init that the run of [Cache.InitFunc] starts.
@@ -41,10 +46,6 @@ type Report struct {
 // workspace's providers are links into the cache, so plans and applies need no
 // variable and no lock. Inits of one directory take turns.
 //
-// When others wait for several providers that the lock file pins, Init first
-// runs the tool's own binary once for each, side by side, in the cache. It does
-// not do so with a script or a shim.
-//
 // Transient failures are retried as [Options.Retry] says, with no lock held in
 // between. Only a success that the cache has to undo, as when it was emptied
 // meanwhile, is repeated without asking Retry. If the tool failed or was
@@ -61,89 +62,95 @@ func (c *Cache) InitFunc(ctx context.Context, ws Workspace, run func(ctx context
 	return c.init(ctx, func() tool { return function{ws: ws, call: run, timeout: c.opts.Exec.Timeout} })
 }
 
-// A job is one call of Init or InitFunc, across its attempts.
-type job struct {
-	*Cache
-	newTool  func() tool
+// A history is what the attempts of one call have done so far.
+type history struct {
 	report   Report
-	toolName *string // as the lock file's header has it, once a run has shown it
 	repaired []cause
-
-	prefetched bool
-	isHelper   bool // of a prefetch, whose init holds the claims
+	toolName string // as the lock file's header has it, once that has mattered
 }
 
+// init makes attempts until one succeeds or the retries are spent.
 func (c *Cache) init(ctx context.Context, newTool func() tool) (Report, error) {
-	ctx, cancel := untilClosed(ctx, c.opts.Exec.Kill)
+	ctx, cancel := cmdutil.UntilClosed(ctx, c.opts.Exec.Kill)
 	defer cancel()
-	j := &job{Cache: c, newTool: newTool}
+	var history history
+	logRetry := func(failure *Error) {
+		c.log.InfoContext(ctx, "retrying", "cause", cmp.Or(failure.cause.name, "Retry.If asked for it"), "attempt", history.report.Attempts+1)
+	}
 	retry := c.opts.Retry
 	retry.If = func(err error) bool {
 		var failure *Error
-		if !errors.As(err, &failure) || !j.wantsRetry(failure) {
+		if !errors.As(err, &failure) || !c.wantsRetry(failure) {
 			return false
 		}
-		j.logRetry(ctx, failure)
+		logRetry(failure)
 		return true
 	}
-	err := retry.Do(ctx, j.attemptUntilItCounts)
-	slices.Sort(j.report.Reused)
-	slices.Sort(j.report.Downloaded)
-	return j.report, err
+	err := retry.Do(ctx, func(ctx context.Context) error {
+		for {
+			err := c.attempt(ctx, newTool(), &history)
+			// A success that the cache had to undo is repeated without asking Retry.
+			var failure *Error
+			if !errors.As(err, &failure) || !history.firstRepair(failure) || !failure.undone || ctx.Err() != nil {
+				return err
+			}
+			logRetry(failure)
+		}
+	})
+	slices.Sort(history.report.Reused)
+	slices.Sort(history.report.Downloaded)
+	return history.report, err
 }
 
-func (j *job) wantsRetry(failure *Error) bool {
-	if j.opts.Retry.If != nil {
-		return j.opts.Retry.If(failure)
+func (c *Cache) wantsRetry(failure *Error) bool {
+	if c.opts.Retry.If != nil {
+		return c.opts.Retry.If(failure)
 	}
 	return failure.Transient()
 }
 
-func (j *job) logRetry(ctx context.Context, failure *Error) {
-	name := failure.cause.name
-	if name == "" {
-		name = "Retry.If asked for it"
+// firstRepair reports a failure whose cause has just been repaired. One that
+// comes back after its repair is made permanent.
+func (h *history) firstRepair(failure *Error) bool {
+	if failure.cause.verdict != repairable {
+		return false
 	}
-	j.log.InfoContext(ctx, "retrying", "cause", name, "attempt", j.report.Attempts+1)
+	if slices.Contains(h.repaired, failure.cause) {
+		failure.cause.verdict = permanent
+		return false
+	}
+	h.repaired = append(h.repaired, failure.cause)
+	return true
 }
 
-// attemptUntilItCounts repeats a success that the cache has undone.
-func (j *job) attemptUntilItCounts(ctx context.Context) error {
-	for {
-		err := j.attempt(ctx)
-		var failure *Error
-		if !errors.As(err, &failure) || failure.cause.verdict != repairable {
-			return err
+// note adds an attempt's providers to the report.
+func (h *history) note(ctx context.Context, log *slog.Logger, k kept) {
+	for _, slot := range k.downloaded {
+		if !slices.Contains(h.report.Downloaded, slot.String()) {
+			h.report.Downloaded = append(h.report.Downloaded, slot.String())
+			log.InfoContext(ctx, "downloaded provider", "provider", slot.String())
 		}
-		if slices.Contains(j.repaired, failure.cause) {
-			failure.cause.verdict = permanent // the repair has not helped
-			return err
+	}
+	h.report.Reused = nil
+	for _, slot := range k.linked {
+		if !slices.Contains(h.report.Downloaded, slot.String()) {
+			h.report.Reused = append(h.report.Reused, slot.String())
+			log.InfoContext(ctx, "reused provider", "provider", slot.String())
 		}
-		j.repaired = append(j.repaired, failure.cause)
-		if !failure.undone || ctx.Err() != nil {
-			return err
-		}
-		j.logRetry(ctx, failure)
 	}
 }
 
-// untilClosed returns a context that also ends when kill is closed.
-func untilClosed(parent context.Context, kill <-chan struct{}) (context.Context, context.CancelFunc) {
-	if kill == nil {
-		return parent, func() {}
+// waitOptions logs a wait for a lock. done adds it to the report.
+func (c *Cache) waitOptions(ctx context.Context, report *Report, message string, subject slog.Attr) (opts lockfile.Options, done func()) {
+	var since time.Time
+	opts.OnWait = func(holder lockfile.Holder) {
+		since = time.Now()
+		c.log.InfoContext(ctx, message, subject, "holder", holder.String())
 	}
-	ctx, cancel := context.WithCancel(parent)
-	select {
-	case <-kill:
-		cancel()
-	default:
-		go func() {
-			select {
-			case <-kill:
-				cancel()
-			case <-ctx.Done():
-			}
-		}()
+	return opts, func() {
+		if !since.IsZero() {
+			report.Waited += time.Since(since)
+			since = time.Time{}
+		}
 	}
-	return ctx, cancel
 }

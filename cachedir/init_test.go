@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/execx"
-	"github.com/procsafe/procsafe/internal/providerlock"
 	"github.com/procsafe/procsafe/internal/testkit"
 	"github.com/procsafe/procsafe/lockfile"
 	"github.com/stretchr/testify/require"

@@ -2,7 +2,6 @@ package cachedir
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -37,37 +36,5 @@ func TestClassify(t *testing.T) {
 		"no space left on device", "Error acquiring the state lock",
 	} {
 		require.Equal(t, permanent, classify("503 Service Unavailable\n"+text, nil).verdict, text)
-	}
-}
-
-func TestVouches(t *testing.T) {
-	recorded := []string{"h1:ours", "zh:1", "zh:2"}
-	require.True(t, vouches([]string{"h1:ours"}, recorded, "h1:ours"))
-	require.True(t, vouches([]string{"h1:mac", "zh:1", "zh:2", "zh:3"}, recorded, "h1:ours"))
-	require.False(t, vouches([]string{"h1:mac", "zh:2"}, recorded, "h1:ours"), "the missing one may be our zip's")
-	require.False(t, vouches([]string{"zh:1"}, []string{"h1:ours"}, "h1:ours"), "a mirror gave no zh to compare")
-}
-
-func TestWhenClaimsAreGivenUp(t *testing.T) {
-	onQ := map[string]bool{"q": true}
-	cold, scout := want{name: "p"}, want{name: "p", scouting: true}
-	for name, test := range map[string]struct {
-		seen    sighting
-		want    want
-		givenUp bool
-	}{
-		"the stored release was chosen":    {sighting{linked: map[string]bool{"p": false}}, scout, true},
-		"a scout that has just begun":      {sighting{running: time.Second}, scout, false},
-		"a slow scout":                     {sighting{running: time.Minute}, scout, true},
-		"a scout that found a release":     {sighting{running: time.Minute, installing: map[string]bool{"p": true}}, scout, false},
-		"a scout busy with another":        {sighting{running: time.Minute, installing: onQ, downloading: true}, scout, true},
-		"a silent scout that downloads":    {sighting{running: time.Minute, downloading: true}, scout, false},
-		"another download makes progress":  {sighting{running: time.Hour, installing: onQ}, cold, false},
-		"another download has stalled":     {sighting{idle: time.Minute, installing: onQ}, cold, true},
-		"its own download has stalled":     {sighting{idle: time.Minute, installing: onQ}, want{name: "q"}, false},
-		"it arrived before a silent stall": {sighting{idle: time.Minute, downloading: true, linked: map[string]bool{"p": true}}, cold, true},
-	} {
-		test.want.fetching = test.seen.mayBeFetching(test.want.name)
-		require.Equal(t, test.givenUp, test.seen.confirms(test.want) || test.seen.outlasts(test.want), name)
 	}
 }

@@ -15,9 +15,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/providerlock"
 	"github.com/procsafe/procsafe/internal/testkit"
 	"github.com/stretchr/testify/require"
 )
@@ -124,7 +125,7 @@ func install(ctx context.Context, ws Workspace, env map[string]string, names ...
 		if err != nil {
 			return err
 		}
-		if err := link(cached, filepath.Dir(executable(ws, name))); err != nil {
+		if err := tree.Link(cached, filepath.Dir(executable(ws, name))); err != nil {
 			return err
 		}
 		lock += fmt.Sprintf("\nprovider %q {\n  version = \"1.0.0\"\n  hashes = [\n    %q,\n%s  ]\n}\n", slotOf(name).Address, digest.H1(), hashes)

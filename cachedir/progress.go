@@ -1,9 +1,8 @@
 package cachedir
 
 import (
-	"maps"
 	"regexp"
-	"strings"
+	"slices"
 	"sync"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
@@ -16,25 +15,24 @@ var progressPattern = regexp.MustCompile(`\b(Installing|Installed|Using)(?: prov
 type progress struct {
 	mu         sync.Mutex
 	lines      int64
-	installing map[string]bool // by name: true while it lasts, false once done
+	installing []string // by name
 }
-
-func newProgress() *progress { return &progress{installing: map[string]bool{}} }
 
 func (p *progress) readLine(line string, _ bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lines++
-	if !strings.Contains(line, "Install") && !strings.Contains(line, "Using") {
-		return
-	}
 	if match := progressPattern.FindStringSubmatch(tfdiag.StripColor(line)); match != nil {
-		p.installing[tfconfig.Name(match[2])] = match[1] == "Installing"
+		name := tfconfig.Name(match[2])
+		p.installing = slices.DeleteFunc(p.installing, func(other string) bool { return other == name })
+		if match[1] == "Installing" {
+			p.installing = append(p.installing, name)
+		}
 	}
 }
 
-func (p *progress) snapshot() (lines int64, installing map[string]bool) {
+func (p *progress) snapshot() (lines int64, installing []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.lines, maps.Clone(p.installing)
+	return p.lines, slices.Clone(p.installing)
 }

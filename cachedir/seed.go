@@ -2,212 +2,113 @@ package cachedir
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/cachedir/internal/forecast"
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
+	"github.com/procsafe/procsafe/cachedir/internal/replay"
+	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
-	"github.com/procsafe/procsafe/cachedir/internal/versions"
-	"github.com/procsafe/procsafe/internal/providerlock"
+	"github.com/procsafe/procsafe/cachedir/internal/tree"
 )
 
-// spareVersions are seeded for a range of versions. The tool takes the newest,
-// unless that is a prerelease or has been withdrawn.
-const spareVersions = 4
-
-// A seed is a stored package that the tool will accept from its stage. One that
-// it rejects would be downloaded over, through the link.
-type seed struct {
-	store.Package
-	before  []string       // its hashes in the lock file
-	lessons []store.Lesson // what a real install would add to them, if anything
+// seeded is what the tool is given.
+type seeded struct {
+	seeds    []replay.Seed // linked into the stage, where Prune respects them
+	lockText string        // the lock file with their h1 hashes, or "" if it is unchanged
+	env      map[string]string
 }
 
-// unlocked seeds are taken unverified, and checked after the init.
-func (s seed) unlocked() bool { return len(s.before) == 0 }
-
-func (a *attempt) upgrading() bool { return a.inv.Bool("upgrade", false) }
-
-// shares reports whether what this init downloads can go into the store.
-func (a *attempt) shares() bool { return a.settings.Private == "" }
-
-func (a *attempt) replays() bool {
-	return a.shares() && !a.opts.NoReplay && a.inv.Value("lockfile") == "" && a.ws.restorable()
-}
-
-// survey finds the seeds, and what the init would have to fetch. It needs the
-// prune lock.
-func (a *attempt) survey(ctx context.Context) (seeds []seed, wants []want) {
-	if !a.ws.readable || a.settings.Key == "" {
-		return nil, nil
-	}
-	foreseen := map[string]bool{}
-	for _, need := range a.forecast.list(a.ws.before, a.upgrading()) {
-		foreseen[need.name] = true
-		var found []seed
-		for _, address := range tfconfig.Addresses(need.name) {
-			found = append(found, a.seedsFor(ctx, address, need)...)
-		}
-		seeds = append(seeds, found...)
-		if wanted, ok := a.wantFor(need, found); ok {
-			wants = append(wants, wanted)
-		}
-	}
-	if a.forecast.open && a.replays() {
-		for _, address := range a.store.Addresses() {
-			if !foreseen[tfconfig.Name(address)] {
-				seeds = append(seeds, a.seedsFor(ctx, address, need{})...)
+// seed links the plan's seeds into the stage, and readies the workspace for them.
+// A seed that cannot be offered costs only a download.
+func (c *Cache) seed(ctx context.Context, p plan, staged *stage.Stage) (s seeded, err error) {
+	err = c.store.WithoutPrune(ctx, func(context.Context) error {
+		for _, seed := range p.seeds {
+			if !c.store.Has(seed.Package) {
+				continue // pruned since the plan was made
 			}
-		}
-		wants = append(wants, a.wantsForModules()...)
-	}
-	return seeds, slices.DeleteFunc(wants, func(w want) bool { return a.store.MarkedSince(w.mark, a.arrived) })
-}
-
-func (a *attempt) seedsFor(ctx context.Context, address string, need need) (seeds []seed) {
-	candidates := []string{need.exact}
-	if need.exact == "" {
-		candidates = versions.Parse(need.constraints).Select(a.store.Versions(address))
-	}
-	for _, version := range candidates {
-		if len(seeds) == spareVersions && !a.forecast.open {
-			break
-		}
-		if found, ok := a.seedFor(ctx, store.Slot{Address: address, Version: version, Platform: store.Platform}); ok {
-			seeds = append(seeds, found)
-		}
-	}
-	return seeds
-}
-
-// seedFor prefers a package that the lock file names, and then the latest lesson.
-func (a *attempt) seedFor(ctx context.Context, slot store.Slot) (best seed, ok bool) {
-	before := a.ws.before.HashesOf(slot.Address, slot.Version)
-	var latest time.Time
-	for _, pkg := range a.store.Packages(slot) {
-		lessons, learnt := a.lessonsFor(pkg, before)
-		if slices.Contains(before, pkg.Digest.H1()) {
-			if a.ws.has(slot) {
-				lessons = nil // a plain init installs nothing, and so adds nothing
+			if err := tree.Link(c.store.Files(seed.Package), seed.In(staged.Plugins)); err != nil {
+				c.log.WarnContext(ctx, "could not offer a cached provider", "provider", seed.String(), "error", err)
+				continue
 			}
-			return seed{pkg, before, lessons}, a.store.Sound(ctx, pkg)
+			s.seeds = append(s.seeds, seed)
 		}
-		if len(lessons) > 0 && learnt.After(latest) {
-			best, latest = seed{pkg, before, lessons}, learnt
-		}
-	}
-	return best, !latest.IsZero() && a.store.Sound(ctx, best.Package)
-}
-
-func (a *attempt) lessonsFor(pkg store.Package, before []string) ([]store.Lesson, time.Time) {
-	if !a.replays() {
-		return nil, time.Time{}
-	}
-	// A zip that matched some of the hashes matches all of them together.
-	for _, taught := range slices.CompactFunc([][]string{before, zipHashes(before), nil}, slices.Equal) {
-		lessons, learnt := a.store.Lessons(pkg, a.settings.Key, taught)
-		lessons = slices.DeleteFunc(lessons, func(lesson store.Lesson) bool {
-			vouched := len(taught) > 0 || len(before) == 0 || vouches(before, lesson.Added, pkg.Digest.H1())
-			return a.isOtherTools(lesson) || !vouched || len(providerlock.Without(lesson.Added, before)) == 0
-		})
-		if len(lessons) > 0 {
-			return lessons, learnt
-		}
-	}
-	return nil, time.Time{}
-}
-
-// vouches reports whether a lock file's hashes would let a package be installed
-// for which a real install recorded those others: they have its h1, or every
-// zh, one of which is its zip's.
-func vouches(hashes, recorded []string, h1 string) bool {
-	zips := zipHashes(recorded)
-	return slices.Contains(hashes, h1) || len(zips) > 0 && len(providerlock.Without(zips, hashes)) == 0
-}
-
-func zipHashes(hashes []string) []string {
-	return slices.DeleteFunc(slices.Clone(hashes), func(hash string) bool { return !strings.HasPrefix(hash, "zh:") })
-}
-
-// isOtherTools reports a lesson that is known not to be this tool's. Terraform
-// and OpenTofu check and record different hashes.
-func (a *attempt) isOtherTools(lesson store.Lesson) bool {
-	if a.toolName != nil {
-		return lesson.Tool != *a.toolName
-	}
-	program := a.tool.program()
-	guess := guessTool(program)
-	return guess != "" && lesson.Tool != guess && lesson.Program != program
-}
-
-// guessTool reads a name such as terraform1.5.7. It returns "" for any other.
-func guessTool(program string) string {
-	for _, name := range []string{"tofu", "terraform"} {
-		if strings.HasPrefix(program, name) {
-			return name
-		}
-	}
-	return ""
-}
-
-// plant links the seeds into the stage, and readies the workspace for them.
-// What cannot be done costs only a download. It needs the prune lock.
-func (a *attempt) plant(ctx context.Context, seeds []seed) {
-	for _, seed := range seeds {
-		if err := link(a.store.Files(seed.Package), seed.In(a.stage())); err != nil {
-			a.log.WarnContext(ctx, "could not offer a cached provider", "provider", seed.String(), "error", err)
-			continue
-		}
-		a.seeds = append(a.seeds, seed)
-	}
-	if err := a.prime(); err != nil {
-		a.log.WarnContext(ctx, "could not add remembered hashes to the lock file", "error", err)
-		a.seeds = slices.DeleteFunc(a.seeds, func(s seed) bool { return s.primes() && os.Remove(s.In(a.stage())) == nil })
-	}
-	if a.changesNothing() {
-		// The tool hashes an installed provider once, and a cached one three times.
-		for _, seed := range a.seeds {
-			if !a.ws.has(seed.Slot) {
-				_ = link(a.store.Files(seed.Package), seed.In(a.ws.providers)) // or else the tool makes it
-			}
-		}
-	}
-}
-
-func (s seed) primes() bool { return !s.unlocked() && len(s.lessons) > 0 }
-
-// prime adds the h1 of each replayed seed to its entry, for the tool to verify
-// the package against. It goes in twice: the tool then finds the entry changed
-// and rewrites the file as it would have anyway, with the current constraints.
-func (a *attempt) prime() error {
-	lists := map[string][]string{}
-	for _, seed := range a.seeds {
-		if !seed.primes() {
-			continue
-		}
-		lists[seed.Address] = append(slices.Clone(seed.before), seed.Digest.H1(), seed.Digest.H1())
-		if !a.ws.hasOwn(seed.Slot) {
-			_ = os.Remove(seed.In(a.ws.providers)) // an installed provider's constraints are not updated
-		}
-	}
-	if len(lists) == 0 {
 		return nil
+	})
+	if err != nil {
+		return seeded{}, err
 	}
-	a.ws.primed = a.ws.before.WithHashes(lists)
-	return a.ws.writeLock(a.ws.primed)
+	if s.lockText, err = p.AddH1(s.seeds); err != nil {
+		c.log.WarnContext(ctx, "could not add remembered hashes to the lock file", "error", err)
+		s.seeds = slices.DeleteFunc(s.seeds, func(seed replay.Seed) bool { return seed.NeedsH1() && os.Remove(seed.In(staged.Plugins)) == nil })
+	}
+	if keepsLockFile(p, s.seeds) {
+		// The tool hashes an installed provider once, and a cached one three times.
+		for _, seed := range s.seeds {
+			if !p.Workspace.Has(seed.Slot) {
+				_ = tree.Link(c.store.Files(seed.Package), seed.In(p.Workspace.Providers)) // or else the tool makes it
+			}
+		}
+	}
+	s.env = staged.Env(slices.ContainsFunc(s.seeds, replay.Seed.Unlocked))
+	return s, nil
 }
 
-// changesNothing reports whether the lock file is expected to stay as it is.
-// When Terraform rewrites it, an installed provider keeps its old constraints.
-func (a *attempt) changesNothing() bool {
-	locked := len(a.ws.before.Entries)
-	if a.upgrading() || len(a.forecast.config.Unread) > 0 || len(a.seeds) != locked || len(a.forecast.needs) != locked {
+// keepsLockFile reports whether the tool is expected to leave the lock file as it
+// is. When Terraform rewrites it, an installed provider keeps its old constraints.
+func keepsLockFile(p plan, seeds []replay.Seed) bool {
+	entries := p.Workspace.Lock.Entries
+	if p.upgrades() || len(p.forecast.RemoteModules) > 0 || len(seeds) != len(entries) {
 		return false
 	}
-	return !slices.ContainsFunc(a.seeds, func(s seed) bool {
-		_, needed := a.forecast.needs[tfconfig.Name(s.Address)]
-		return !needed || len(s.lessons) > 0 || a.ws.before.Entries[s.Address].Disordered
-	})
+	differs := func(provider forecast.Provider) bool {
+		return provider.Locked == "" || !p.forecast.Requires(provider.Name)
+	}
+	changes := func(s replay.Seed) bool { return s.Replays() || entries[s.Address].Disordered }
+	return !slices.ContainsFunc(p.forecast.Providers, differs) && !slices.ContainsFunc(seeds, changes)
+}
+
+// tidy runs however an attempt ends, also on a panic. It takes out of the
+// workspace what was there only for the tool.
+func tidy(p plan, s seeded) {
+	p.Workspace.DropBrokenLinks()
+	if s.lockText == "" {
+		return
+	}
+	if lock, _ := p.Workspace.ReadLock(); lock.Text == s.lockText {
+		_ = p.Workspace.RestoreLock() // it is valid either way, and the next init mends it
+	}
+}
+
+// completeLock returns the lock file that the tool wrote, and the init's failure
+// in the light of what has become of the seeds.
+func (c *Cache) completeLock(ctx context.Context, p plan, s seeded, failed *Error) (providerlock.File, *Error, error) {
+	lock, _ := p.Workspace.ReadLock()
+	err := p.Complete(ctx, s.seeds, s.lockText, lock, failed == nil)
+	undone := errors.Is(err, replay.ErrDamaged) || errors.Is(err, replay.ErrOtherTool)
+	switch {
+	case failed != nil:
+		// The tool's words for a damaged package differ by version, so the content decides.
+		for _, seed := range s.seeds {
+			if !failed.stopped() && mentions(failed.text, tfconfig.Name(seed.Address)) && c.store.Damaged(ctx, seed.Package) {
+				failed.cause = causeDamaged
+			}
+		}
+	case errors.Is(err, replay.ErrOtherTool):
+		failed = undoneBy(causeNewTool)
+	case undone || c.lostSeed(ctx, p, s):
+		failed = undoneBy(causeDamaged)
+	}
+	if undone {
+		err = nil
+	}
+	return lock, failed, err
+}
+
+// lostSeed reports one that was damaged or removed after the tool had checked it.
+func (c *Cache) lostSeed(ctx context.Context, p plan, s seeded) bool {
+	links := p.Workspace.Links()
+	return slices.ContainsFunc(s.seeds, func(seed replay.Seed) bool { return links[seed.Slot] != "" && !c.store.Sound(ctx, seed.Package) })
 }

@@ -9,6 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/procsafe/procsafe/cachedir/internal/schedule"
+	"github.com/procsafe/procsafe/cachedir/internal/stage"
+	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/internal/tfdiag"
@@ -23,33 +27,28 @@ type tool interface {
 	program() string
 	// run returns nil if the init succeeded. It shows the tool's output to seen,
 	// if it can.
-	run(ctx context.Context, env map[string]string, seen *progress) *failure
+	run(ctx context.Context, env map[string]string, seen *progress) *Error
 	// abandon frees what run would have.
 	abandon()
 }
 
-// A failure is an Error with the flattened text of the tool's errors.
-type failure struct {
-	*Error
-	text string
+// run runs the tool, and watches it if other inits may be waiting.
+func run(ctx context.Context, tool tool, env map[string]string, ws *workspace.Workspace, staged *stage.Stage, claims *schedule.Claims) *Error {
+	output := &progress{}
+	stop := claims.Watch(func() schedule.Activity {
+		// The tool links a download once it is whole. Hashing it while the tool
+		// fetches the next shortens the others' wait.
+		for slot, target := range ws.Links() {
+			if store.IsInWork(target) && staged.IsDownload(slot) {
+				_, _ = staged.Hash(ctx, slot) // done again, and reported, when the tool has ended
+			}
+		}
+		lines, installing := output.snapshot()
+		return schedule.Activity{Work: lines + staged.Size(), Installing: installing, Downloading: staged.Downloading()}
+	})
+	defer stop()
+	return tool.run(ctx, env, output)
 }
-
-func newFailure(ctx context.Context, err error, output, text string) *failure {
-	failed := &failure{&Error{Output: output, Err: err, cause: classify(text, err)}, text}
-	if ctx.Err() != nil {
-		failed.stoppedBy(ctx.Err())
-	}
-	return failed
-}
-
-func (f *failure) stoppedBy(err error) {
-	f.cause = causeCanceled
-	if errors.Is(err, context.DeadlineExceeded) {
-		f.cause = causeTimeout
-	}
-}
-
-func (f *failure) stopped() bool { return f.cause == causeCanceled || f.cause == causeTimeout }
 
 // errorText leaves out warnings, whose causes the tool has survived. Output
 // with no error in the tool's own form is taken whole.
@@ -86,7 +85,7 @@ func (f function) invocation() (tfcli.Invocation, error) {
 func (function) program() string { return "" }
 func (function) abandon()        {}
 
-func (f function) run(ctx context.Context, env map[string]string, _ *progress) *failure {
+func (f function) run(ctx context.Context, env map[string]string, _ *progress) *Error {
 	if f.timeout != 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, f.timeout)

@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/procsafe/procsafe/internal/providerlock"
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/stretchr/testify/require"
 )
 

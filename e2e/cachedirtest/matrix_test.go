@@ -109,7 +109,7 @@ func TestProcessesDownloadOnce(t *testing.T) {
 	w.requireTidy()
 }
 
-func TestANewReleaseIsPickedUpAndDownloadedOnce(t *testing.T) {
+func TestANewReleaseIsPickedUp(t *testing.T) {
 	config := tfrig.Uses(anyVersion(alpha))
 	forEachTool(t, []registry.Package{alpha}, func(t *testing.T, w *world) {
 		old := w.root("", config)
@@ -125,8 +125,6 @@ func TestANewReleaseIsPickedUpAndDownloadedOnce(t *testing.T) {
 		require.Equal(t, []string{alpha.String()}, w.init(old).Reused, "a lock file still pins")
 		require.Equal(t, []string{alpha2.String()}, w.init(old, "-upgrade").Reused)
 		require.Equal(t, want, lockOf(t, old))
-		// Followers wait only so long for the first init to ask the registry.
-		overtaken := strings.Count(w.log.String(), "others no longer wait")
-		require.LessOrEqual(t, w.reg.Downloads(), 1+3*overtaken, w.log)
+		require.LessOrEqual(t, w.reg.Downloads(), len(dirs), "only the inits that met the release together")
 	})
 }

@@ -1,8 +1,10 @@
 package cachedirtest
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,7 +13,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/gohcl"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/procsafe/procsafe/internal/providerlock"
+	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/mod/sumdb/dirhash"
 )
@@ -25,11 +27,46 @@ type referenceLock struct {
 	} `hcl:"provider,block"`
 }
 
+// A reading is what the cache's internal lock file package makes of a question.
+type reading struct {
+	Refused bool
+	Entries map[string]struct {
+		Version string
+		Hashes  []string
+	}
+	Edited, H1 string
+}
+
+// startReader runs that package as a program, since this module cannot import it.
+func startReader(t testing.TB) (ask func(text, dir string) reading) {
+	program, err := gobuild.Program(t.Context(), "cachedir/internal/providerlock/testdata/lockreader")
+	require.NoError(t, err)
+	cmd := exec.Command(program)
+	questions, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	answers, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() {
+		_ = questions.Close()
+		_ = cmd.Wait()
+	})
+	decoder := json.NewDecoder(answers)
+	return func(text, dir string) (answer reading) {
+		if err := json.NewEncoder(questions).Encode(map[string]any{"Text": []byte(text), "Dir": dir}); err != nil {
+			panic(err)
+		}
+		if err := decoder.Decode(&answer); err != nil {
+			panic(err)
+		}
+		return answer
+	}
+}
+
 // requireAgreement compares the readers, and reports whether both took the text.
 // What hcl rejects the tool rejects too, whatever the cache made of it.
-func requireAgreement(t *testing.T, text string) bool {
-	ours, err := providerlock.Parse(text)
-	if err != nil {
+func requireAgreement(t *testing.T, text string, ours reading) bool {
+	if ours.Refused {
 		return false
 	}
 	file, problems := hclsyntax.ParseConfig([]byte(text), lockName, hcl.InitialPos)
@@ -42,7 +79,7 @@ func requireAgreement(t *testing.T, text string) bool {
 	for _, provider := range theirs.Providers {
 		entry := ours.Entries[strings.ToLower(provider.Address)]
 		require.Equal(t, provider.Version, entry.Version, "%q", text)
-		require.True(t, slices.Equal(providerlock.Union(provider.Hashes), entry.Hashes), "%q", text)
+		require.True(t, slices.Equal(slices.Compact(sorted(provider.Hashes)), entry.Hashes), "%q", text)
 	}
 	return true
 }
@@ -74,34 +111,31 @@ func savedLock(random *rand.Rand) string {
 
 func TestTheReaderAgreesWithHCL(t *testing.T) {
 	t.Parallel()
-	random := rand.New(rand.NewPCG(*seed, 1))
+	ask, random := startReader(t), rand.New(rand.NewPCG(*seed, 1))
 	for range 500 {
 		text := savedLock(random)
-		require.True(t, requireAgreement(t, text), "%q", text)
-		edited, err := providerlock.Parse(text)
-		require.NoError(t, err)
-		require.True(t, requireAgreement(t, edited.WithHashes(map[string][]string{"example.com/ns/p0": {"h1:new"}})), "%q", text)
+		ours := ask(text, "")
+		require.True(t, requireAgreement(t, text, ours), "%q", text)
+		require.True(t, requireAgreement(t, ours.Edited, ask(ours.Edited, "")), "%q", text)
 	}
 }
 
 func FuzzTheReaderAgainstHCL(f *testing.F) {
-	random := rand.New(rand.NewPCG(1, 2))
+	ask, random := startReader(f), rand.New(rand.NewPCG(1, 2))
 	for range 20 {
 		f.Add(savedLock(random))
 	}
-	f.Fuzz(func(t *testing.T, text string) { requireAgreement(t, text) })
+	f.Fuzz(func(t *testing.T, text string) { requireAgreement(t, text, ask(text, "")) })
 }
 
 func TestH1AgreesWithDirhash(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	ask, dir := startReader(t), t.TempDir()
 	// A walk visits a/b before a.txt and a-b, which sort before it.
 	for _, name := range []string{"a/b", "a.txt", "a-b", "Z", "with space", "ü/deep/er", "empty"} {
 		write(t, filepath.Join(dir, name), strings.Repeat(strings.TrimPrefix(name, "empty"), 100_000))
 		want, err := dirhash.HashDir(dir, "", dirhash.Hash1)
 		require.NoError(t, err)
-		digest, err := providerlock.HashDir(t.Context(), dir)
-		require.NoError(t, err)
-		require.Equal(t, want, digest.H1())
+		require.Equal(t, want, ask("", dir).H1)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/hclscan"
 	"github.com/procsafe/procsafe/internal/tfcli"
 )
@@ -116,13 +117,14 @@ func (r *reader) configFiles() []string {
 }
 
 func (r *reader) readConfig(path string) {
-	text, err := tree.ReadFile(path, maxConfigSize)
+	data, err := bounded.ReadFile(path, maxConfigSize)
 	if errors.Is(err, fs.ErrNotExist) || path == os.DevNull {
 		return
 	} else if err != nil {
 		r.private = "its CLI configuration cannot be read"
 		return
 	}
+	text := string(data)
 	items, err := hclscan.File(text).Items()
 	// The tools read an older HCL, whose strings can end elsewhere.
 	if err != nil || strings.ContainsAny(text, `$%\<`) {

@@ -10,11 +10,7 @@ import (
 	"github.com/procsafe/procsafe/lockfile"
 )
 
-// lockLifetime is the age at which an idle lock file is removed. Keys come
-// from callers and workspaces, so their files would otherwise pile up.
-const lockLifetime = time.Hour
-
-// A Key names a lock or a mark. It has no dot.
+// A Key names a lock, or a file that tells when a download ended. It has no dot.
 type Key string
 
 // pruneKey is held shared while links to stored packages are made, and
@@ -51,18 +47,16 @@ func (s *Store) ifIdle(ctx context.Context, key Key, fn func()) bool {
 	return true
 }
 
-// Mark notes that something happened now. A lost mark costs a wait.
-func (s *Store) Mark(key Key) {
+// Touch sets the time of the key's file to now. If it fails, someone waits longer.
+func (s *Store) Touch(key Key) {
 	path := s.path(locksDir, string(key))
 	if os.WriteFile(path, nil, 0o666) == nil {
 		touch(path)
 	}
 }
 
-// MarkedSince reports whether [Store.Mark] was last called at start or later.
-func (s *Store) MarkedSince(key Key, start time.Time) bool {
-	return !tree.Modified(s.path(locksDir, string(key))).Before(start)
-}
+// Touched returns the time that [Store.Touch] last set, or else the zero time.
+func (s *Store) Touched(key Key) time.Time { return tree.Modified(s.path(locksDir, string(key))) }
 
 // touch sets the time itself, since the kernel's clock for files is coarse.
 func touch(path string) {

@@ -6,40 +6,41 @@ import (
 	"slices"
 	"time"
 
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/providerlock"
 )
 
-// A Lesson is what a real install of a package did to a lock file.
-type Lesson struct {
+// An Install records the hashes that installing a package from its source added
+// to a lock file.
+type Install struct {
 	Tool    string   `json:"tool"`    // as the lock file's header names it
 	Program string   `json:"program"` // the base name that it ran under, if known
 	Added   []string `json:"added"`
 }
 
-func (s *Store) lessonsPath(pkg Package, settings string, before []string) string {
+func (s *Store) installsPath(pkg Package, settings string, before []string) string {
 	return filepath.Join(s.dirOf(pkg), "replay-"+digest(append([]string{settings}, before...)...)+".json")
 }
 
-// Lessons returns, one per tool, what was learnt under the settings from a
-// lock file with the hashes before, and when.
-func (s *Store) Lessons(pkg Package, settings string, before []string) ([]Lesson, time.Time) {
-	path := s.lessonsPath(pkg, settings, before)
-	lessons, _ := readRecord[[]Lesson](path)
-	return slices.DeleteFunc(lessons, func(lesson Lesson) bool {
-		return !providerlock.AreHashes(lesson.Added) || !slices.Contains(slices.Concat(before, lesson.Added), pkg.Digest.H1())
+// Installs returns, one per tool, those that were made under the settings and from
+// a lock file with the hashes before, and the time of the last.
+func (s *Store) Installs(pkg Package, settings string, before []string) ([]Install, time.Time) {
+	path := s.installsPath(pkg, settings, before)
+	installs, _ := readRecord[[]Install](path)
+	return slices.DeleteFunc(installs, func(install Install) bool {
+		return !providerlock.AreHashes(install.Added) || !slices.Contains(slices.Concat(before, install.Added), pkg.Digest.H1())
 	}), tree.Modified(path)
 }
 
-// Learn stores a lesson with a stored package. Call it in [Store.WithoutPrune].
-func (s *Store) Learn(ctx context.Context, pkg Package, settings string, before []string, lesson Lesson) error {
+// RecordInstall keeps an install with its package. Call it in [Store.WithoutPrune].
+func (s *Store) RecordInstall(ctx context.Context, pkg Package, settings string, before []string, install Install) error {
 	return s.withPackage(ctx, pkg, func(context.Context) error {
-		if tree.Modified(s.dirOf(pkg)).IsZero() {
+		if !s.Has(pkg) {
 			return nil // set aside since
 		}
-		lessons, _ := s.Lessons(pkg, settings, before)
-		lessons = slices.DeleteFunc(lessons, func(old Lesson) bool { return old.Tool == lesson.Tool })
-		return writeRecord(s.lessonsPath(pkg, settings, before), append(lessons, lesson))
+		installs, _ := s.Installs(pkg, settings, before)
+		installs = slices.DeleteFunc(installs, func(old Install) bool { return old.Tool == install.Tool })
+		return writeRecord(s.installsPath(pkg, settings, before), append(installs, install))
 	})
 }
 

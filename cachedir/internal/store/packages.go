@@ -11,9 +11,9 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/providerlock"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -98,6 +98,9 @@ func (s *Store) Packages(slot Slot) (packages []Package) {
 	return packages
 }
 
+// Has reports whether the package is stored, whole or not.
+func (s *Store) Has(pkg Package) bool { return !tree.Modified(s.dirOf(pkg)).IsZero() }
+
 // Use notes that the package was used now.
 func (s *Store) Use(pkg Package) { touch(s.dirOf(pkg)) }
 
@@ -142,7 +145,7 @@ func (s *Store) untouched(pkg Package) bool {
 // verify needs the package's lock. An error means that it could not tell.
 func (s *Store) verify(ctx context.Context, pkg Package) (sound bool, err error) {
 	dir := s.dirOf(pkg)
-	if tree.Modified(dir).IsZero() {
+	if !s.Has(pkg) {
 		return false, nil
 	}
 	recorded, _ := readRecord[tree.Stamp](filepath.Join(dir, stampFile))

@@ -10,12 +10,9 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/lockfile"
 )
-
-// needsLifetime bounds what is remembered about configurations, of which
-// there is no end.
-const needsLifetime = 30 * 24 * time.Hour
 
 // Limits say what Prune removes. Zero is no limit.
 type Limits struct {
@@ -79,11 +76,11 @@ func (s *Store) items() ([]item, error) {
 	}
 	for _, id := range tree.Names(s.path(entriesDir)) {
 		entry := Entry{store: s, id: id}
-		key, err := tree.ReadFile(filepath.Join(entry.dir(), keyFile), maxRecordSize)
+		key, err := bounded.ReadFile(filepath.Join(entry.dir(), keyFile), maxRecordSize)
 		if err != nil {
-			key = entriesDir + "/" + id
+			key = []byte(entriesDir + "/" + id)
 		}
-		items = append(items, item{name: key, dir: entry.dir(), hold: entry.holdKey(), size: tree.Size(entry.Files())})
+		items = append(items, item{name: string(key), dir: entry.dir(), hold: entry.holdKey(), size: tree.Size(entry.Files())})
 	}
 	return items, err
 }

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -16,9 +17,11 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/formatversion"
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/lockfile"
 )
@@ -39,6 +42,19 @@ const (
 	configsDir    = "configs"
 
 	maxRecordSize = 4 << 20
+)
+
+// How long Prune keeps what has no other end.
+const (
+	// Locks are named by callers' keys and workspaces, so their files pile up.
+	lockLifetime = time.Hour
+
+	// So do the records of which providers a configuration needs.
+	needsLifetime = 30 * 24 * time.Hour
+
+	// Another host's workspace may be out of sight, and a pod's name never comes
+	// back. Its packages stay for as long as a plan may wait for its apply.
+	foreignLifetime = 14 * 24 * time.Hour
 )
 
 // A Store is an open cache directory. It holds no descriptor.
@@ -110,15 +126,14 @@ func (s *Store) Is(id string) bool {
 
 func (s *Store) readID() (string, error) {
 	path := s.path(formatFile)
-	text, err := tree.ReadFile(path, maxRecordSize)
+	text, err := bounded.ReadFile(path, maxRecordSize)
 	if err != nil {
 		return "", err
 	}
 	var found format
-	err = json.Unmarshal([]byte(strings.TrimPrefix(text, "\ufeff")), &found)
-	if found.Version > formatVersion {
-		return "", fmt.Errorf("%s has format version %d, and this program knows only version %d: upgrade it, or use another directory",
-			path, found.Version, formatVersion)
+	err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &found)
+	if err := formatversion.Check(path, found.Version, formatVersion); err != nil {
+		return "", err
 	}
 	if err != nil || found.Version != formatVersion || found.ID == "" {
 		return "", fmt.Errorf("%s names no format version: delete it if this is a version %d cache, or else use another directory", path, formatVersion)
@@ -151,8 +166,8 @@ func encode[T any](record T) []byte {
 // readRecord returns false for a record that is missing or torn.
 func readRecord[T any](path string) (T, bool) {
 	var record, none T
-	text, err := tree.ReadFile(path, maxRecordSize)
-	if err != nil || json.Unmarshal([]byte(text), &record) != nil {
+	text, err := bounded.ReadFile(path, maxRecordSize)
+	if err != nil || json.Unmarshal(text, &record) != nil {
 		return none, false
 	}
 	return record, true

@@ -11,14 +11,11 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/bounded"
 )
 
 // StageDir is the private plugin cache in an init's work directory.
 const StageDir = "plugins"
-
-// foreignLifetime is how long the word of another host protects packages. Its
-// workspaces may be out of sight, and a pod's name never comes back.
-const foreignLifetime = 14 * 24 * time.Hour
 
 // A registration says where to look for links to stored packages.
 type registration struct {
@@ -36,10 +33,14 @@ func Hostname() string {
 // Register notes that the providers directory of a workspace links to the
 // packages. Call it in [Store.WithoutPrune].
 func (s *Store) Register(providers string, packages []Package) error {
+	if len(packages) == 0 {
+		return nil
+	}
 	current := registration{Host: Hostname(), Providers: providers}
 	for _, pkg := range packages {
 		current.Packages = append(current.Packages, pkg.ID())
 	}
+	slices.Sort(current.Packages)
 	path := s.path(workspacesDir, digest(current.Host, providers)+".json")
 	if old, found := readRecord[registration](path); found && slices.Equal(old.Packages, current.Packages) {
 		touch(path)
@@ -108,13 +109,12 @@ func (s *Store) inUse(forget bool) (map[string]bool, error) {
 
 // protectedBy fails on a record that may be whole but cannot be opened just now.
 func protectedBy(path, host string) ([]string, error) {
-	text, err := tree.ReadFile(path, maxRecordSize)
-	var failed *fs.PathError
-	if errors.As(err, &failed) && !errors.Is(err, fs.ErrNotExist) {
+	text, err := bounded.ReadFile(path, maxRecordSize)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot tell which packages a workspace uses: %w", err)
 	}
 	var registered registration
-	if whole := json.Unmarshal([]byte(text), &registered) == nil; !whole {
+	if whole := json.Unmarshal(text, &registered) == nil; !whole {
 		return nil, nil
 	}
 	linked, err := linkedIDs(registered.Providers)

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/providerlock"
+	"github.com/procsafe/procsafe/internal/bounded"
 )
 
 const (
@@ -101,11 +102,11 @@ func readModule(dir string) module {
 		if extension := filepath.Ext(base); name[0] == '.' || (extension != ".tf" && extension != ".tofu") {
 			continue
 		}
-		text, err := tree.ReadFile(filepath.Join(dir, name), maxFileSize)
+		text, err := bounded.ReadFile(filepath.Join(dir, name), maxFileSize)
 		if err == nil && isJSON {
-			err = found.readJSON(text)
+			err = found.readJSON(string(text))
 		} else if err == nil {
-			err = found.readHCL(text)
+			err = found.readHCL(string(text))
 		}
 		if err != nil {
 			found.unread = append(found.unread, name)

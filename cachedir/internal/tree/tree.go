@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,7 +14,6 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
-
 	"github.com/procsafe/procsafe/internal/filestamp"
 )
 
@@ -179,20 +177,28 @@ func Leaves(dir string, depth int) ([]string, error) {
 	return leaves, err
 }
 
-// ReadFile returns the text of a regular file of at most limit bytes.
-func ReadFile(path string, limit int64) (string, error) {
-	info, err := os.Stat(path) // opening a named pipe would block
-	if err != nil {
-		return "", err
+// Link makes path a link to target in one step, replacing any other link.
+func Link(target, path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
 	}
-	if !info.Mode().IsRegular() || info.Size() > limit {
-		return "", fmt.Errorf("%s is not a regular file of at most %d bytes", path, limit)
+	if err := os.Symlink(target, path); !errors.Is(err, fs.ErrExist) {
+		return err
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
+	temp := atomicfile.TempPath(filepath.Dir(path))
+	if err := os.Symlink(target, temp); err != nil {
+		return err
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, limit+1))
-	return string(data), err
+	if err := os.Rename(temp, path); err != nil {
+		return errors.Join(err, os.Remove(temp))
+	}
+	return nil
+}
+
+// RealPath returns path itself if its links cannot be followed.
+func RealPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
 }

@@ -1,0 +1,86 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
+	"github.com/procsafe/procsafe/cachedir/internal/store"
+)
+
+// The reasons for which [Init.Complete] undoes an init.
+var (
+	ErrDamaged   = errors.New("the tool found another hash for a stored package")
+	ErrOtherTool = errors.New("the recorded hashes are another tool's")
+)
+
+// NeedsH1 reports that the tool accepts the seed only after [Init.AddH1].
+func (s Seed) NeedsH1() bool { return !s.Unlocked() && s.Replays() }
+
+// AddH1 writes the seeds' h1 hashes into the entries that the lock file has for
+// them, for the tool to verify the packages against. It returns the new text, or
+// "" if there was nothing to add.
+func (in Init) AddH1(seeds []Seed) (string, error) {
+	lists := map[string][]string{}
+	for _, seed := range seeds {
+		if !seed.NeedsH1() {
+			continue
+		}
+		// Given twice, the hash makes the tool rewrite the entry, with the current
+		// constraints, as it would have after a download.
+		lists[seed.Address] = append(slices.Clone(seed.locked), seed.Digest.H1(), seed.Digest.H1())
+		if !in.Workspace.HasCopy(seed.Slot) {
+			_ = os.Remove(seed.In(in.Workspace.Providers)) // an installed provider's constraints are not updated
+		}
+	}
+	if len(lists) == 0 {
+		return "", nil
+	}
+	text := in.Workspace.Lock.WithHashes(lists)
+	return text, in.Workspace.WriteLock(text)
+}
+
+// Complete adds to the lock file, which the tool has left as after, what
+// downloads of the seeds would have added. given is the result of [Init.AddH1].
+// With [ErrDamaged] or [ErrOtherTool] it has put the old lock file back instead.
+func (in Init) Complete(ctx context.Context, seeds []Seed, given string, after providerlock.File, succeeded bool) error {
+	if given == "" && after.Text == in.Workspace.Lock.Text {
+		return nil
+	}
+	links := in.Workspace.Links()
+	used := slices.ContainsFunc(seeds, func(s Seed) bool { return s.NeedsH1() && links[s.Slot] != "" })
+	if given != "" && after.Text == given && (!succeeded || !used) {
+		return in.Workspace.RestoreLock()
+	}
+	lists := map[string][]string{}
+	var undo error
+	for _, seed := range seeds {
+		hashes := after.HashesOf(seed.Address, seed.Version)
+		_, installed := links[seed.Slot]
+		if !seed.Replays() || hashes == nil || !installed && !seed.NeedsH1() {
+			continue
+		}
+		sameTool := slices.IndexFunc(seed.installs, func(i store.Install) bool { return i.Tool == after.Tool() })
+		switch {
+		case !slices.Contains(hashes, seed.Digest.H1()):
+			in.Store.Damaged(ctx, seed.Package)
+			undo = ErrDamaged
+		case sameTool >= 0:
+			lists[seed.Address] = providerlock.Union(hashes, seed.installs[sameTool].Added)
+		case undo == nil:
+			undo = ErrOtherTool
+		}
+	}
+	if undo != nil {
+		if err := in.Workspace.RestoreLock(); err != nil {
+			return err
+		}
+		return undo
+	}
+	if text := after.WithHashes(lists); text != after.Text {
+		return in.Workspace.WriteLock(text)
+	}
+	return nil
+}

@@ -1,0 +1,165 @@
+// Package replay decides which stored packages an init can use, and gives its
+// lock file the hashes that downloading them would have.
+//
+// The tools take a package from a plugin cache only if the lock file has its h1
+// hash, and then record nothing more. So the hashes that each real install adds
+// to a lock file are kept with the package, and are replayed for an init with
+// the same tool, the same installation settings and the same hashes to start from.
+package replay
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/procsafe/procsafe/cachedir/internal/forecast"
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
+	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
+	"github.com/procsafe/procsafe/cachedir/internal/versions"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
+)
+
+// spareVersions are offered for a range of versions. The tool takes the newest,
+// unless that is a prerelease or has been withdrawn.
+const spareVersions = 4
+
+// An Init is one run of the tool, as far as its lock file depends on it.
+type Init struct {
+	Store     *store.Store
+	Workspace *workspace.Workspace
+	Settings  string // the same for inits that get providers from the same places
+	Tool      Tool
+	Enabled   bool // hashes may be added to the lock file
+}
+
+// A Tool is what is known of the program before it runs. Terraform and OpenTofu
+// check and record different hashes.
+type Tool struct {
+	Name    string // as a lock file's header has it, if an earlier attempt has shown it
+	Program string // the base name of the executable, if known
+}
+
+// rulesOut reports whether the install is known to be another tool's.
+func (t Tool) rulesOut(install store.Install) bool {
+	if t.Name != "" {
+		return install.Tool != t.Name
+	}
+	for _, name := range []string{"tofu", "terraform"} {
+		if strings.HasPrefix(t.Program, name) {
+			return install.Tool != name && install.Program != t.Program
+		}
+	}
+	return false
+}
+
+// A Seed is a stored package that the tool will accept from its plugin cache. No
+// other may be linked there: the tool downloads over one that it rejects,
+// through the link.
+type Seed struct {
+	store.Package
+	locked   []string        // its hashes in the lock file
+	installs []store.Install // what a download would add to them, if anything
+}
+
+// Unlocked reports that the lock file has no hash for the seed. The tool then
+// has to take it unverified, and [Init.Complete] checks it afterwards.
+func (s Seed) Unlocked() bool { return len(s.locked) == 0 }
+
+// Replays reports whether the lock file will gain hashes for the seed.
+func (s Seed) Replays() bool { return len(s.installs) > 0 }
+
+// Seeds returns those for the providers of the forecast. If that is incomplete,
+// every other stored provider is offered too.
+func (in Init) Seeds(ctx context.Context, expected forecast.Forecast) (seeds []Seed) {
+	providers := map[string]forecast.Provider{}
+	if expected.Incomplete && in.Enabled {
+		for _, address := range in.Store.Addresses() {
+			providers[address] = forecast.Provider{}
+		}
+	}
+	for _, provider := range expected.Providers {
+		for _, address := range tfconfig.Addresses(provider.Name) {
+			providers[address] = provider
+		}
+	}
+	for address, provider := range providers {
+		candidates, found := []string{provider.Version}, 0
+		if provider.Version == "" {
+			candidates = versions.Parse(provider.Constraints).Select(in.Store.Versions(address))
+		}
+		for _, version := range candidates {
+			if found == spareVersions && !expected.Incomplete {
+				break
+			}
+			if seed, ok := in.seedFor(ctx, store.Slot{Address: address, Version: version, Platform: store.Platform}); ok {
+				seeds, found = append(seeds, seed), found+1
+			}
+		}
+	}
+	return seeds
+}
+
+// seedFor prefers the package that the lock file names, and then the one that
+// was installed last.
+func (in Init) seedFor(ctx context.Context, slot store.Slot) (best Seed, ok bool) {
+	locked := in.Workspace.Lock.HashesOf(slot.Address, slot.Version)
+	var latest time.Time
+	for _, pkg := range in.Store.Packages(slot) {
+		installs, installed := in.installsLike(pkg, locked)
+		if slices.Contains(locked, pkg.Digest.H1()) {
+			if in.Workspace.Has(slot) {
+				installs = nil // a plain init installs nothing, and so adds nothing
+			}
+			return Seed{pkg, locked, installs}, in.Store.Sound(ctx, pkg)
+		}
+		if len(installs) > 0 && installed.After(latest) {
+			best, latest = Seed{pkg, locked, installs}, installed
+		}
+	}
+	return best, !latest.IsZero() && in.Store.Sound(ctx, best.Package)
+}
+
+// installsLike returns the recorded installs that show what downloading pkg
+// would add to the locked hashes.
+func (in Init) installsLike(pkg store.Package, locked []string) ([]store.Install, time.Time) {
+	if !in.Enabled {
+		return nil, time.Time{}
+	}
+	// A zip that matched some of the hashes matches all of them together.
+	for _, start := range slices.CompactFunc([][]string{locked, zipHashes(locked), nil}, slices.Equal) {
+		installs, installed := in.Store.Installs(pkg, in.Settings, start)
+		installs = slices.DeleteFunc(installs, func(install store.Install) bool {
+			admitted := len(start) > 0 || len(locked) == 0 || admits(locked, install.Added, pkg.Digest.H1())
+			return !admitted || len(providerlock.Without(install.Added, locked)) == 0 || in.Tool.rulesOut(install)
+		})
+		if len(installs) > 0 {
+			return installs, installed
+		}
+	}
+	return nil, time.Time{}
+}
+
+// admits reports whether a lock file's hashes would let a package be installed
+// for which a real install recorded those others: they have its h1, or every
+// zh, one of which is its zip's.
+func admits(hashes, recorded []string, h1 string) bool {
+	zips := zipHashes(recorded)
+	return slices.Contains(hashes, h1) || len(zips) > 0 && len(providerlock.Without(zips, hashes)) == 0
+}
+
+func zipHashes(hashes []string) []string {
+	return slices.DeleteFunc(slices.Clone(hashes), func(hash string) bool { return !strings.HasPrefix(hash, "zh:") })
+}
+
+// Record keeps the hashes that downloading pkg has added to the lock file, which
+// now is after. Call it in [store.Store.WithoutPrune].
+func (in Init) Record(ctx context.Context, pkg store.Package, after providerlock.File) error {
+	before := in.Workspace.Lock.HashesOf(pkg.Address, pkg.Version)
+	added := providerlock.Without(after.HashesOf(pkg.Address, pkg.Version), before)
+	if !in.Workspace.LockKnown || len(added) == 0 {
+		return nil
+	}
+	return in.Store.RecordInstall(ctx, pkg, in.Settings, before, store.Install{Tool: after.Tool(), Program: in.Tool.Program, Added: added})
+}

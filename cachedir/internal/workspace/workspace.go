@@ -1,0 +1,174 @@
+// Package workspace is the user's side of an init: .terraform.lock.hcl, and
+// what the tool installs in .terraform.
+package workspace
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
+	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/tfcli"
+)
+
+// A Workspace is a root module as it was just before an init.
+type Workspace struct {
+	// Providers is the directory of the installed providers.
+	Providers string
+
+	// Lock is the lock file before the init. Unless LockKnown, it could not be
+	// understood, or the tool may read another.
+	Lock      providerlock.File
+	LockKnown bool
+
+	lockPath string
+	lockInfo fs.FileInfo // nil if there was no lock file
+
+	pluginPath    string // where the tool notes its -plugin-dir
+	pluginPathSet time.Time
+}
+
+// Open reads the workspace, and clears what a killed init has left there.
+func Open(inv tfcli.Invocation) *Workspace {
+	w := &Workspace{
+		Providers:  filepath.Join(inv.DataDir, "providers"),
+		lockPath:   filepath.Join(inv.Dir, providerlock.Name),
+		pluginPath: filepath.Join(inv.DataDir, "plugin_path"),
+	}
+	w.lockInfo, _ = os.Lstat(w.lockPath)
+	w.Lock, w.LockKnown = w.ReadLock()
+	w.LockKnown = w.LockKnown && !mayChangeDuringInit(w.lockPath, filepath.Join(inv.DataDir, "modules"))
+	w.pluginPathSet = tree.Modified(w.pluginPath)
+	for _, name := range tree.Names(inv.Dir) {
+		if atomicfile.IsTemp(name) {
+			_ = os.Remove(filepath.Join(inv.Dir, name)) // it is only litter
+		}
+	}
+	w.DropBrokenLinks()
+	return w
+}
+
+// mayChangeDuringInit reports a link that could lead through modules, which the
+// tool installs before it reads the lock file. The tool would then overwrite the
+// stored packages that it rejects, and a module's hashes would pass for the registry's.
+func mayChangeDuringInit(lockPath, modules string) bool {
+	target, err := os.Readlink(lockPath)
+	if err != nil {
+		return false
+	}
+	direct := filepath.Clean(target)
+	detour := direct != strings.TrimPrefix(target, "./")
+	if !filepath.IsAbs(direct) {
+		direct = filepath.Join(tree.RealPath(filepath.Dir(lockPath)), direct)
+	}
+	found, err := filepath.EvalSymlinks(lockPath)
+	return detour || err != nil || found != direct || strings.HasPrefix(found, tree.RealPath(modules)+string(filepath.Separator))
+}
+
+// UsedPluginDir reports whether the init had -plugin-dir. It also
+// notices the option where a wrapper has added it.
+func (w *Workspace) UsedPluginDir() bool {
+	set := tree.Modified(w.pluginPath)
+	return !set.IsZero() && !set.Equal(w.pluginPathSet)
+}
+
+// ReadLock returns the lock file as it is now, and whether it was understood.
+// A missing one is empty.
+func (w *Workspace) ReadLock() (providerlock.File, bool) {
+	text, err := bounded.ReadFile(w.lockPath, providerlock.MaxSize)
+	if err != nil {
+		return providerlock.File{}, errors.Is(err, fs.ErrNotExist)
+	}
+	file, err := providerlock.Parse(string(text))
+	return file, err == nil
+}
+
+// LockRestorable reports whether RestoreLock can undo a change. The tools replace
+// a symbolic link with a file.
+func (w *Workspace) LockRestorable() bool {
+	return w.LockKnown && (w.lockInfo == nil || w.lockInfo.Mode().IsRegular())
+}
+
+// WriteLock replaces the lock file, and keeps its mode.
+func (w *Workspace) WriteLock(text string) error {
+	info, err := os.Stat(w.lockPath)
+	if err != nil {
+		return err
+	}
+	if err := atomicfile.WriteNoSync(w.lockPath, []byte(text), info.Mode().Perm()); err != nil {
+		return err
+	}
+	return os.Chmod(w.lockPath, info.Mode().Perm()) // whatever the umask
+}
+
+// RestoreLock puts back the lock file that Open found.
+func (w *Workspace) RestoreLock() error {
+	if w.lockInfo == nil {
+		return os.Remove(w.lockPath)
+	}
+	return w.WriteLock(w.Lock.Text)
+}
+
+// Links returns the target of each installed provider, or "" for a copy.
+func (w *Workspace) Links() map[store.Slot]string {
+	links, _ := store.Links(w.Providers) // what cannot be read here, the tool reports
+	return links
+}
+
+// Packages returns the stored packages that the workspace links to.
+func (w *Workspace) Packages() (packages []store.Package) {
+	for _, target := range w.Links() {
+		if pkg, stored := store.PackageAt(target); stored {
+			packages = append(packages, pkg)
+		}
+	}
+	return packages
+}
+
+// Has reports whether something is installed in the slot.
+func (w *Workspace) Has(slot store.Slot) bool {
+	_, err := os.Stat(slot.In(w.Providers))
+	return err == nil
+}
+
+// HasCopy reports whether the slot holds a copy rather than a link.
+func (w *Workspace) HasCopy(slot store.Slot) bool {
+	info, err := os.Lstat(slot.In(w.Providers))
+	return err == nil && info.IsDir()
+}
+
+// DropBrokenLinks removes the links into any stage, and those to packages that
+// are gone. One dangling link hides every installed provider from the tool.
+func (w *Workspace) DropBrokenLinks() {
+	for slot, target := range w.Links() {
+		_, stored := store.PackageAt(target)
+		if store.IsInWork(target) || stored && !w.Has(slot) || atomicfile.IsTemp(slot.Platform) {
+			_ = os.RemoveAll(slot.In(w.Providers)) // the tool replaces it, or says why it cannot
+		}
+	}
+}
+
+// Adopt replaces the slot's link with the directory files, as an init with no
+// cache would have left it.
+func (w *Workspace) Adopt(slot store.Slot, files string) error {
+	path := slot.In(w.Providers)
+	temp := atomicfile.TempPath(filepath.Dir(path))
+	err := tree.Move(files, temp)
+	if err == nil {
+		err = os.Remove(path)
+	}
+	if err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		_ = os.RemoveAll(temp) // the next init tries again
+	}
+	return err
+}
