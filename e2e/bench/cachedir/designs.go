@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
 	"github.com/procsafe/procsafe/lockfile"
@@ -36,9 +35,9 @@ func (l *lab) designs() []design {
 		{noCache, l.terraform, uncached},
 		{oneFlock, l.terraform, serialised},
 		{"Terragrunt cache server", l.terraform, l.terragrunt},
-		{ours, l.terraform, procsafe},
+		{ours, l.terraform, l.today.initAndPlan},
 		{"tofu, its own lock", l.tofu, unguarded},
-		{oursOnTofu, l.tofu, procsafe},
+		{oursOnTofu, l.tofu, l.today.initAndPlan},
 	}
 }
 
@@ -49,33 +48,16 @@ func plainInit(rig *tfrig.Rig, dir, cache string) error {
 }
 
 func unguarded(rig *tfrig.Rig, cache string, dirs []string) (int, error) {
-	return initAndPlan(rig, dirs, len(dirs), func(dir string) error { return plainInit(rig, dir, cache) }), nil
+	return initAndPlan(rig, dirs, func(dir string) error { return plainInit(rig, dir, cache) }), nil
 }
 
 func uncached(rig *tfrig.Rig, _ string, dirs []string) (int, error) { return unguarded(rig, "", dirs) }
 
 func serialised(rig *tfrig.Rig, cache string, dirs []string) (int, error) {
-	return initAndPlan(rig, dirs, len(dirs), func(dir string) error {
+	return initAndPlan(rig, dirs, func(dir string) error {
 		return lockfile.Do(context.Background(), filepath.Join(cache, "lock"), lockfile.Options{}, func(context.Context) error {
 			return plainInit(rig, dir, cache)
 		})
-	}), nil
-}
-
-func procsafe(rig *tfrig.Rig, cache string, dirs []string) (int, error) {
-	return procsafeAtATime(rig, cache, dirs, len(dirs))
-}
-
-func procsafeAtATime(rig *tfrig.Rig, dir string, dirs []string, parallel int) (int, error) {
-	var opts cachedir.Options
-	opts.Retry.Attempts = 1 // no peer retries
-	cache, err := cachedir.Open(dir, opts)
-	if err != nil {
-		return 0, err
-	}
-	return initAndPlan(rig, dirs, parallel, func(dir string) error {
-		_, err := cache.Init(context.Background(), func() *exec.Cmd { return rig.Command(dir, initArgs...) })
-		return err
 	}), nil
 }
 

@@ -36,6 +36,7 @@ type lab struct {
 	reg             *registry.Registry
 	deadEnd         *httptest.Server
 	terraform, tofu *tfrig.Rig
+	today, release  runner
 	config          string
 	locks           map[*tfrig.Rig]string
 }
@@ -49,6 +50,14 @@ func newLab() (_ *lab, err error) {
 	}()
 	if l.dir, err = os.MkdirTemp("", "bench"); err != nil {
 		return nil, err
+	}
+	if l.today, err = l.buildRunner(testkit.RepoRoot()); err != nil {
+		return nil, err
+	}
+	if *release != "" {
+		if l.release, err = l.buildRunner(*release); err != nil {
+			return nil, err
+		}
 	}
 	if l.reg, err = registry.Start(providers...); err != nil {
 		return nil, err
@@ -144,17 +153,14 @@ var (
 	planArgs = []string{"plan", "-input=false", "-no-color"}
 )
 
-// initAndPlan works on so many workspaces at a time, and counts those that fail.
-func initAndPlan(rig *tfrig.Rig, dirs []string, parallel int, init func(dir string) error) int {
+// initAndPlan works on all the workspaces at once, and counts those that fail.
+func initAndPlan(rig *tfrig.Rig, dirs []string, init func(dir string) error) int {
 	var (
 		failed  atomic.Int32
 		running sync.WaitGroup
 	)
-	slots := make(chan struct{}, parallel)
 	for _, dir := range dirs {
-		slots <- struct{}{}
 		running.Go(func() {
-			defer func() { <-slots }()
 			err := init(dir)
 			if err == nil {
 				_, err = rig.Run(dir, planArgs...)

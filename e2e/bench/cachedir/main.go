@@ -12,17 +12,14 @@ import (
 
 var (
 	rounds  = flag.Int("rounds", 3, "rounds of each cell")
-	parts   = flag.String("parts", "peers,overhead,scale", "the tables to print")
+	parts   = flag.String("parts", "peers,overhead,scale", "the tables to print; with -release there are also crowds and warm")
+	release = flag.String("release", "", "the `directory` of another checkout to compare with")
 	designs = flag.String("designs", "", "only the designs whose name matches this `regexp`")
 	cells   = flag.String("cells", "", "only the cells whose name matches this `regexp`, such as \"cold, lock\"")
 )
 
 func main() {
-	run := runBenchmark
-	if len(os.Args) > 1 && os.Args[1] == runnerArgument {
-		run = playRunner
-	}
-	if err := run(); err != nil {
+	if err := runBenchmark(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -47,7 +44,14 @@ func runBenchmark() error {
 	}
 	defer lab.close()
 	for part := range strings.SplitSeq(*parts, ",") {
+		if (part == "crowds" || part == "warm") && *release == "" {
+			return fmt.Errorf("the part %s needs -release", part)
+		}
 		switch part {
+		case "crowds":
+			err = lab.compareCrowds(designFilter, cellFilter)
+		case "warm":
+			err = lab.compareWarmInits(cellFilter)
 		case "peers":
 			err = lab.comparePeers(designFilter, cellFilter)
 		case "overhead":
@@ -55,7 +59,7 @@ func runBenchmark() error {
 		case "scale":
 			err = lab.measureScale()
 		default:
-			err = fmt.Errorf("no part is named %q: there are peers, overhead and scale", part)
+			err = fmt.Errorf("no part is named %q: there are peers, overhead, scale, crowds and warm", part)
 		}
 		if err != nil {
 			return err

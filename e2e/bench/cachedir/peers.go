@@ -24,7 +24,7 @@ type cell struct {
 var allCells = []cell{
 	{"cold, no lock file", false, false, 3, 1},
 	{"warm, no lock file", true, false, 5, 1.5},
-	{"cold, lock file", false, true, 0, 1},
+	{"cold, lock file", false, true, 0, 0.8},
 	{"warm, lock file", true, true, 0, 1},
 }
 
