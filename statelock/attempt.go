@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/procsafe/procsafe/lockfile"
@@ -12,26 +13,23 @@ import (
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
 
-// lateBookkeeping bounds the wait for the journal once the context has ended.
-const lateBookkeeping = 2 * time.Second
-
-// An attempt is a launch with its place in the journal.
+// An attempt is one start of the tool.
 type attempt struct {
-	*launch
-	ending
-	record journal.Run
-	slot   *lockfile.Lock
+	launch  *launch
+	record  journal.Run
+	runLock *lockfile.Lock // held by its processes, and proof of their end once free
+	end     ending
 
 	// How things stood when it began.
-	release     string    // the ledger's mark of the last release
-	endedBefore []string  // the runs that were over
-	busySince   time.Time // the earliest start of one that was not, or zero
+	lastRelease string      // the ledger's Release
+	endedBefore []string    // the runs that were over
+	running     []time.Time // the start of each run or process that was not
 }
 
 // try starts the tool once, and reports whether to start it again.
 func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again bool, err error) {
 	if err := ctx.Err(); err != nil {
-		return false, c.stopped(err)
+		return false, c.notStarted(ctx, err)
 	}
 	// Before prepare, which may clean the directory.
 	if err := c.checkUnsaved(ctx, c.state.Rescue(ctx, ""), nil); err != nil {
@@ -41,38 +39,38 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 	if a.launch, err = prepare(); err != nil {
 		return false, err
 	}
-	a.tool = cmp.Or(a.tool, c.opts.Tool)
+	a.launch.tool = cmp.Or(a.launch.tool, c.opts.Tool)
 	if err := c.begin(ctx, a); err != nil {
 		return false, err
 	}
-	defer func() { _ = a.slot.Release() }() // for a panic, or a journal that cannot be reached
-	c.looks++
+	defer func() { _ = a.runLock.Release() }() // for a panic, or a journal that cannot be reached
+	c.starts++
 	c.execute(ctx, a)
-	c.report.Result, c.report.ReleaseFailed = a.result, a.found.ReleaseFailed
-	if a.found.ReleaseFailed {
+	c.report.Result, c.report.ReleaseFailed = a.end.result, a.end.found.ReleaseFailed
+	if a.end.found.ReleaseFailed {
 		c.opts.Logger.WarnContext(ctx, "the run could not release its state lock", "state", c.key)
 	}
 
 	rescueErr := c.rescue(ctx, a)
-	if rescueErr == nil && a.byItself() && a.lockFailed() {
+	if rescueErr == nil && a.end.byItself() && a.end.lockFailed() {
 		return c.recover(ctx, a)
 	}
-	if a.lockFailed() && !c.report.Unlocked {
-		c.report.Lock = Info(a.found.Lock)
+	if a.end.lockFailed() && !c.report.Unlocked {
+		c.report.Lock = Info(a.end.found.Lock)
 	}
 	c.finish(ctx, a, rescueErr != nil)
-	if a.succeeded(a.launch) && rescueErr == nil && !a.found.SaveFailed {
-		return false, a.err
+	if a.end.succeeded(a.launch) && rescueErr == nil && !a.end.found.SaveFailed {
+		return false, a.end.err
 	}
-	if err := c.checkUnsaved(ctx, rescueErr, a.err); err != nil {
-		return false, err
-	}
-	return false, a.err
+	return false, cmp.Or(c.checkUnsaved(ctx, rescueErr, a.end.err), a.end.err)
 }
 
-// stopped reports a context that ended while the tool was not running.
-func (c *call) stopped(err error) error {
-	c.report.Result.TimedOut = errors.Is(err, context.DeadlineExceeded)
+// notStarted explains why the tool was not started: ctx ended, or the journal failed.
+func (c *call) notStarted(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		return journalError(err)
+	}
+	c.report.Result.TimedOut = errors.Is(ctx.Err(), context.DeadlineExceeded)
 	c.report.Result.Canceled = !c.report.Result.TimedOut
 	return fmt.Errorf("statelock: %w", err)
 }
@@ -80,71 +78,56 @@ func (c *call) stopped(err error) error {
 // begin makes the run's record durable.
 func (c *call) begin(ctx context.Context, a *attempt) error {
 	a.record = journal.Run{
-		Who: a.who(), Command: a.command(), NoLock: !a.inv.Bool("lock", true), Dir: a.inv.Dir, Inherited: a.inherits,
+		Who: a.launch.who(), Command: a.launch.command(), NoLock: !a.launch.inv.Bool("lock", true), Dir: a.launch.inv.Dir, Inherited: a.launch.inherits,
 	}
 	if a.record.Command != "init" { // which may change it
-		a.record.Place = backend.Of(a.inv).Place
+		a.record.Place = backend.Of(a.launch.inv).Place
 	}
-	ledger, err := c.state.Lock(ctx, false)
-	if err != nil && ctx.Err() != nil {
-		return c.stopped(err)
-	} else if err != nil {
-		return journalError(err)
+	ledger, err := c.state.Lock(ctx)
+	if err != nil {
+		return c.notStarted(ctx, err)
 	}
 	defer ledger.Close()
 	ledger.Sweep(ctx, time.Time{}, 0)
-	if err := c.checkUnsaved(ctx, ledger.Rescue(ctx, a.inv.Dir), nil); err != nil {
+	if err := c.checkUnsaved(ctx, ledger.Rescue(ctx, a.launch.inv.Dir), nil); err != nil {
 		return err
 	}
-	a.survey(ledger)
-	if a.slot, err = ledger.Start(ctx, &a.record); err != nil && ctx.Err() != nil {
-		return c.stopped(err)
-	} else if err != nil {
-		return journalError(err)
+	a.noteRunning(ledger)
+	if a.runLock, err = ledger.Start(ctx, &a.record); err != nil {
+		return c.notStarted(ctx, err)
 	}
 	return nil
 }
 
-// survey notes who may hold the state lock now, and free it during the attempt.
-func (a *attempt) survey(ledger *journal.Ledger) {
-	a.release = ledger.Release
-	noteBusy := func(started time.Time) {
-		if a.busySince.IsZero() || started.Before(a.busySince) {
-			a.busySince = started
-		}
-	}
+// noteRunning notes who may hold the state lock now, and free it during the attempt.
+func (a *attempt) noteRunning(ledger *journal.Ledger) {
+	a.lastRelease, a.endedBefore = ledger.Release, ledger.Over()
 	for _, run := range ledger.Runs {
 		if run.Live() {
-			noteBusy(run.Started)
-		}
-		if run.Over() {
-			a.endedBefore = append(a.endedBefore, run.ID)
+			a.running = append(a.running, run.Started)
 		}
 	}
 	// Only an ended run can be mistaken for the holder, so the usual path
 	// spares the scan.
 	if len(a.endedBefore) > 0 {
-		users, _ := backend.Users(a.inv, a.tool)
-		for _, user := range users {
-			noteBusy(user.Started)
+		processes, _ := backend.Processes(a.launch.inv, a.launch.tool)
+		for _, process := range processes {
+			a.running = append(a.running, process.Started)
 		}
 	}
 }
 
 // execute runs the tool, and meanwhile keeps its record fresh.
 func (c *call) execute(ctx context.Context, a *attempt) {
-	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		c.beat(beating, a.record, journal.Heartbeat)
-	}()
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var heartbeat sync.WaitGroup
+	heartbeat.Go(func() { c.beat(running, a.record, journal.Heartbeat) })
 	defer func() {
 		stop()
-		<-stopped
+		heartbeat.Wait()
 		a.record.Seen = time.Now().UTC()
 	}()
-	a.ending = a.run(ctx, a.slot.File())
+	a.end = a.launch.run(ctx, a.runLock.File())
 }
 
 func (c *call) beat(ctx context.Context, record journal.Run, interval time.Duration) {
@@ -157,7 +140,7 @@ func (c *call) beat(ctx context.Context, record journal.Run, interval time.Durat
 		case <-ticker.C:
 		}
 		// A missed beat only narrows what the record can prove.
-		if ledger, err := c.state.Lock(ctx, false); err == nil {
+		if ledger, err := c.state.Lock(ctx); err == nil {
 			record.Seen = time.Now().UTC()
 			ledger.Update(record)
 			_ = ledger.Save()
@@ -169,12 +152,11 @@ func (c *call) beat(ctx context.Context, record journal.Run, interval time.Durat
 // finish records the end of a run that needs no recovery. If it cannot, the run
 // looks killed to later ones, which is no reason to fail it.
 func (c *call) finish(ctx context.Context, a *attempt, keepRecord bool) {
-	ledger, err := c.state.Lock(ctx, false)
-	if err != nil && ctx.Err() != nil {
-		late, cancel := context.WithTimeout(context.WithoutCancel(ctx), lateBookkeeping)
-		defer cancel()
-		ledger, err = c.state.Lock(late, false)
-	}
+	// The end is worth a short wait even if the caller has given up.
+	waiting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(finishTimeout, cancel) })()
+	ledger, err := c.state.Lock(waiting)
 	if err == nil {
 		defer ledger.Close()
 		a.recordEnd(ledger, keepRecord)
@@ -185,16 +167,16 @@ func (c *call) finish(ctx context.Context, a *attempt, keepRecord bool) {
 	}
 }
 
-// recordEnd updates the ledger and gives up the slot.
+// recordEnd updates the ledger and gives up the run's file lock.
 func (a *attempt) recordEnd(ledger *journal.Ledger, keepRecord bool) {
-	outcome, mayHoldLock := a.outcome(a.launch, a.record)
+	outcome, mayHoldLock := a.end.outcome(a.launch, a.record)
 	if a.record.Outcome = outcome; mayHoldLock || keepRecord {
 		ledger.Update(a.record)
 	} else {
 		ledger.Forget(a.record.ID)
 	}
-	if a.gotLock(a.launch, a.record) {
-		ledger.Forget(superseded(ledger.Runs, a.endedBefore, a.record.Place)...)
+	if a.end.gotLock(a.launch, a.record) {
+		ledger.Retire(a.endedBefore, a.record.Place)
 	}
-	_ = a.slot.Release() // a replaced file is found by the next sweep
+	_ = a.runLock.Release() // a replaced file is found by the next sweep
 }

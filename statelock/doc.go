@@ -1,22 +1,39 @@
 // Package statelock releases the Terraform or OpenTofu state lock that a dead
-// run left behind, and never that of a live one.
+// run left behind.
 //
-// A [Guard] records each run in a journal before it starts. When a later run
-// fails to acquire the state lock, the Guard gathers evidence about the holder,
-// asks its [Policy], writes the decision to an audit log, and if allowed
-// releases that one lock and runs the command again. It also keeps the
-// errored.tfstate of a run that could not save its state, and blocks further
-// runs until [Guard.Resolve] has dealt with it.
+// On most backends a lock outlives its holder, so one killed run fails every
+// later one. Releasing a lock whose holder still runs is worse: no backend stops
+// that run from writing the state.
 //
-// [Parse] and [Policy.Decide] work alone too, for a controller that sees the
-// error in one process and decides in another. Package kube adds evidence and a
+// # Mechanism
+//
+// A [Guard] records each run in a journal before it starts, and starts it under
+// a file lock that all its processes inherit. When a later run fails to acquire
+// the state lock, the Guard gathers evidence about the holder, asks its
+// [Policy], writes the decision to an audit log, and if allowed releases that
+// one lock and runs the command again. It also keeps the errored.tfstate of a
+// run that could not save its state, and blocks further runs on that state until
+// [Guard.Resolve] has dealt with it.
+//
+// [Parse] and [Policy.Decide] work alone too. Package kube adds evidence and a
 // safer release for the kubernetes backend.
 //
-// # What the journal assumes
+// # Why a release is safe
 //
-// A lock names its holder only as user@host and a time. The journal takes a
-// lock for one of its own runs' if both fit, so everyone who locks a state under
-// that user@host must share the journal. On Linux a Guard also finds an
-// unguarded terraform or tofu that works on the same state, if it runs as the
-// same user in the same PID namespace.
+// The kernel frees a run's file lock only when its last process has ended. So a
+// state lock whose Who and Created fit a recorded run, whose file lock is free,
+// has no holder. Any sign of life outweighs that, and no policy releases the
+// lock of a holder that is seen to be alive. While a lock is judged and
+// released, no guarded run on the state starts.
+//
+// # What is not promised
+//
+//   - A lock names its holder only as user@host and a time. A live holder of the
+//     same name that neither shares the journal nor shows in this host's process
+//     table can be taken for a dead run of that time.
+//   - [Yes] and [Policy.SoleUser] release on the caller's word, without proof.
+//   - With [Policy.AllowRacy], a release can hit a lock that someone outside the
+//     journal took a moment before.
+//   - The tools' English messages are the only source of a lock's details. A
+//     message that is not recognised releases nothing.
 package statelock

@@ -52,7 +52,7 @@ func (e ending) outcome(l *launch, run journal.Run) (outcome journal.Outcome, ma
 	case e.exited && e.lockFailed():
 		// If the reply to its request was lost, the lock in its way is its own.
 		lock := Info(e.found.Lock)
-		return journal.Complete, !e.found.Foreign && (lock.ID == "" || within(lock, run.Started, run.Seen))
+		return journal.Complete, !e.found.Foreign && (lock.ID == "" || createdWithin(lock, run.Started, run.Seen))
 	case e.byItself() && e.found.ReleaseFailed && !e.found.Abrupt && !e.found.SaveFailed:
 		return journal.Complete, true
 	case !e.byItself() || e.found.ReleaseFailed:

@@ -162,30 +162,28 @@ var notStarted = execx.Result{ExitCode: -1}
 
 // A call is one Run or RunFunc.
 type call struct {
-	*Guard
-	key    string
-	state  *journal.State
-	report Report
-	looks  int // how often the tool has been started
+	opts    Options
+	journal *journal.Journal
+	key     string
+	state   *journal.State
+	report  Report
+	starts  int // of the tool, so far
 }
 
-func (g *Guard) newCall(ctx context.Context, key string) (*call, error) {
+func (g *Guard) newCall(ctx context.Context, key string) (c *call, err error) {
+	c = &call{opts: g.opts, journal: g.journal, key: key, report: Report{Result: notStarted}}
 	if key == "" {
-		return nil, errors.New("statelock: the state's key is empty; give each state a name of its own")
+		return c, errors.New("statelock: the state's key is empty; give each state a name of its own")
 	}
-	state, err := g.journal.State(ctx, key)
-	if err != nil {
-		return nil, journalError(err)
+	if c.state, err = g.journal.State(ctx, key); err != nil {
+		return c, journalError(err)
 	}
-	return &call{Guard: g, key: key, state: state, report: Report{Result: notStarted}}, nil
+	return c, nil
 }
 
 func (g *Guard) guard(ctx context.Context, key string, prepare func() (*launch, error)) (Report, error) {
 	c, err := g.newCall(ctx, key)
-	if err != nil {
-		return Report{Result: notStarted}, err
-	}
-	for again := true; again; {
+	for again := err == nil; again; {
 		again, err = c.try(ctx, prepare)
 	}
 	return c.report, err

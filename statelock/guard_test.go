@@ -153,7 +153,7 @@ func TestLockThatKeepsChangingIsKept(t *testing.T) {
 			return errors.New(lockError(f.lock(strings.Repeat("x", starts), time.Now())))
 		})
 	require.ErrorContains(t, err, "keeps changing hands")
-	require.Equal(t, maxLooks, starts)
+	require.Equal(t, maxStarts, starts)
 	require.Empty(t, f.calls())
 }
 

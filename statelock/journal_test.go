@@ -154,7 +154,7 @@ func TestHeartbeatKeepsTheRecordFresh(t *testing.T) {
 	beating.Go(func() { c.beat(ctx, journal.Run{ID: "x", Started: long, Seen: long}, time.Millisecond) })
 
 	require.Eventually(t, func() bool {
-		ledger, err := c.state.Lock(ctx, false)
+		ledger, err := c.state.Lock(ctx)
 		if err != nil {
 			return false
 		}

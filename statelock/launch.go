@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -22,13 +21,13 @@ import (
 // maxLine is far more than a lock error in -json output needs.
 const maxLine = 256 << 10
 
-// A launch is one start of the tool, by either form.
+// A launch is a command that is ready to start, from Run or from RunFunc.
 type launch struct {
 	inv      tfcli.Invocation
 	tool     string // its path, or "" if that is not known
 	attr     *syscall.SysProcAttr
-	inherits bool
-	run      func(ctx context.Context, slot *os.File) ending
+	inherits bool // its processes hold the run's file lock
+	run      func(ctx context.Context, runLock *os.File) ending
 }
 
 // command returns the subcommand, or "" for a wrapper's argument, which must be
@@ -52,11 +51,11 @@ func commandLaunch(cmd *exec.Cmd, opts execx.Options) (*launch, error) {
 	if inv.Subcommand == l.command() {
 		l.tool = cmd.Path
 	}
-	l.run = func(ctx context.Context, slot *os.File) ending { return runCommand(ctx, cmd, slot, opts) }
+	l.run = func(ctx context.Context, runLock *os.File) ending { return runCommand(ctx, cmd, runLock, opts) }
 	return l, nil
 }
 
-func runCommand(ctx context.Context, cmd *exec.Cmd, slot *os.File, opts execx.Options) ending {
+func runCommand(ctx context.Context, cmd *exec.Cmd, runLock *os.File, opts execx.Options) ending {
 	var stdout, stderr lockerr.Scanner
 	outLines := execx.Lines(maxLine, func(line string, _ bool) { stdout.Line(line) })
 	errLines := execx.Lines(maxLine, func(line string, _ bool) { stderr.Line(line) })
@@ -65,8 +64,8 @@ func runCommand(ctx context.Context, cmd *exec.Cmd, slot *os.File, opts execx.Op
 		return ending{result: notStarted, err: fmt.Errorf("statelock: %w", err)}
 	}
 	defer untap()
-	if slot != nil {
-		cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), slot)
+	if runLock != nil {
+		cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), runLock)
 	}
 	result, err := execx.Run(ctx, cmd, opts)
 	end := ending{result: result, err: err, started: cmd.Process != nil}
@@ -98,11 +97,7 @@ func runFunc(ctx context.Context, run func(context.Context) error, timeout time.
 	if end.err == nil {
 		return end
 	}
-	var scanner lockerr.Scanner
-	for line := range strings.Lines(end.err.Error()) {
-		scanner.Line(line)
-	}
-	end.found = scanner.Findings()
+	end.found = lockerr.Scan(end.err.Error())
 	end.result.ExitCode = -1
 	end.result.TimedOut = errors.Is(ctx.Err(), context.DeadlineExceeded)
 	end.result.Canceled = errors.Is(ctx.Err(), context.Canceled)

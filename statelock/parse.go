@@ -1,7 +1,6 @@
 package statelock
 
 import (
-	"strings"
 	"time"
 
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
@@ -29,10 +28,6 @@ type Info struct {
 //
 // Parse takes time in proportion to the length of output.
 func Parse(output string) (Info, bool) {
-	var scanner lockerr.Scanner
-	for line := range strings.Lines(output) {
-		scanner.Line(line)
-	}
-	found := scanner.Findings()
+	found := lockerr.Scan(output)
 	return Info(found.Lock), found.LockFailed
 }

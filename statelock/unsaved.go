@@ -49,11 +49,11 @@ func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx cont
 }
 
 func (c *call) resolve(ctx context.Context, unsaved journal.Unsaved, resolve func(context.Context, string) error) error {
-	if err := resolve(context.WithValue(ctx, resolvingKey{c.key}, c.Guard), unsaved.Path); err != nil {
+	if err := resolve(context.WithValue(ctx, resolvingKey{c.key}, true), unsaved.Path); err != nil {
 		return err
 	}
 	// The state may have been pushed, so this must not be lost to a cancel.
-	ledger, err := c.state.Lock(context.WithoutCancel(ctx), false)
+	ledger, err := c.state.Lock(context.WithoutCancel(ctx))
 	if err != nil {
 		return journalError(err)
 	}
@@ -68,10 +68,10 @@ func (c *call) resolve(ctx context.Context, unsaved journal.Unsaved, resolve fun
 // rescue copies the errored.tfstate that an attempt left, before the caller can
 // clean its directory.
 func (c *call) rescue(ctx context.Context, a *attempt) error {
-	if a.found.SaveFailed && a.err != nil {
-		return c.state.RescueFailedSave(ctx, a.inv.Dir)
+	if a.end.found.SaveFailed && a.end.err != nil {
+		return c.state.RescueFailedSave(ctx, a.launch.inv.Dir)
 	}
-	return c.state.Rescue(ctx, a.inv.Dir)
+	return c.state.Rescue(ctx, a.launch.inv.Dir)
 }
 
 // checkUnsaved returns the error that blocks runs, if there is one. rescueErr

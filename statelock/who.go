@@ -35,14 +35,11 @@ func self() string {
 }
 
 // lookupUser returns nil if the uid has no account.
-func lookupUser(uid int) *user.User {
-	lookup := func() (*user.User, error) { return user.LookupId(strconv.Itoa(uid)) }
+func lookupUser(uid int) (account *user.User) {
 	if uid < 0 { // Windows
-		lookup = user.Current
-	}
-	account, err := lookup()
-	if err != nil {
-		return nil
+		account, _ = user.Current()
+	} else {
+		account, _ = user.LookupId(strconv.Itoa(uid))
 	}
 	return account
 }

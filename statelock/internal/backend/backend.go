@@ -7,14 +7,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/tfcli"
 )
 
@@ -112,16 +110,7 @@ func workspace(inv tfcli.Invocation) string {
 	return cmp.Or(inv.Getenv("TF_WORKSPACE"), strings.TrimSpace(selected), "default")
 }
 
-// readSettings does not hang on a named pipe that a repository put in the way.
 func readSettings(path string) (string, error) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return "", errors.Join(err, os.ErrNotExist)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxSettings))
+	data, err := bounded.ReadFile(path, maxSettings)
 	return strings.TrimPrefix(string(data), "\ufeff"), err
 }

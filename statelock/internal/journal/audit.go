@@ -12,6 +12,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/lockfile"
+	"github.com/procsafe/procsafe/statelock/internal/lockerr"
 )
 
 const (
@@ -35,27 +36,17 @@ const (
 
 // An Entry is one line of the audit log.
 type Entry struct {
-	Version  int       `json:"version"`
-	Time     time.Time `json:"time"`
-	Event    Event     `json:"event"`
-	By       string    `json:"by"` // user@host of the process that decided
-	PID      int       `json:"pid"`
-	State    string    `json:"state"`
-	Lock     Lock      `json:"lock"`
-	Policy   Policy    `json:"policy"`
-	Evidence Evidence  `json:"evidence"`
-	Unlock   bool      `json:"unlock"`
-	Reason   string    `json:"reason"`
-}
-
-// Lock is the state lock of an [Entry].
-type Lock struct {
-	ID        string    `json:"id"`
-	Path      string    `json:"path,omitempty"`
-	Operation string    `json:"operation,omitempty"`
-	Who       string    `json:"who,omitempty"`
-	Version   string    `json:"tool_version,omitempty"`
-	Created   time.Time `json:"created,omitzero"`
+	Version  int          `json:"version"`
+	Time     time.Time    `json:"time"`
+	Event    Event        `json:"event"`
+	By       string       `json:"by"` // user@host of the process that decided
+	PID      int          `json:"pid"`
+	State    string       `json:"state"`
+	Lock     lockerr.Info `json:"lock"`
+	Policy   Policy       `json:"policy"`
+	Evidence Evidence     `json:"evidence"`
+	Unlock   bool         `json:"unlock"`
+	Reason   string       `json:"reason"`
 }
 
 // Policy is the policy of an [Entry].
@@ -90,10 +81,7 @@ func (j *Journal) Audit(ctx context.Context, entry Entry) error {
 		if err := j.rotateAudit(); err != nil {
 			return err
 		}
-		if err := appendLine(j.auditPath(0), line); err != nil {
-			return err
-		}
-		return atomicfile.SyncDir(j.dir)
+		return errors.Join(appendLine(j.auditPath(0), line), atomicfile.SyncDir(j.dir))
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/formatversion"
 )
 
 // Version is that of every file in the directory.
@@ -57,11 +58,8 @@ func (j *Journal) prepare() (created bool, err error) {
 // checkVersion returns 0 for a file that is torn.
 func checkVersion(path string, data []byte) (int, error) {
 	var header struct{ Version int }
-	if json.Unmarshal(data, &header) == nil && header.Version > Version {
-		return 0, fmt.Errorf("%s has format version %d, and this procsafe reads up to %d: upgrade it, or use another journal directory",
-			path, header.Version, Version)
-	}
-	return header.Version, nil
+	_ = json.Unmarshal(data, &header)
+	return header.Version, formatversion.Check(path, header.Version, Version)
 }
 
 // makeDir creates dir and its parents so that they survive a power loss.

@@ -54,24 +54,28 @@ func (s *State) read() (contents, error) {
 	return stored, nil
 }
 
-// A Ledger is a state's runs, locked against every other goroutine and process.
-// While it is open, no guarded run on the state starts.
+// A Ledger is a state's runs.json, locked by gate.lock against every other
+// goroutine and process. While it is open, no guarded run on the state starts.
 type Ledger struct {
 	contents
 	state *State
 	gate  *lockfile.Lock
 }
 
-// Lock opens the ledger. For a recovery, which can take seconds, those who wait
-// say so, and [Ledger.Gate] can be given to a child.
-func (s *State) Lock(ctx context.Context, recovery bool) (*Ledger, error) {
-	opts := lockfile.Options{OnWait: func(holder lockfile.Holder) {
+// Lock opens the ledger.
+func (s *State) Lock(ctx context.Context) (*Ledger, error) { return s.lock(ctx, lockfile.Options{}) }
+
+// LockForRecovery is [State.Lock] for a holder that can take seconds: those who
+// wait say so, and [Ledger.Gate] can be given to a child.
+func (s *State) LockForRecovery(ctx context.Context) (*Ledger, error) {
+	return s.lock(ctx, lockfile.Options{Inherit: CanInherit, Purpose: recoveryPurpose})
+}
+
+func (s *State) lock(ctx context.Context, opts lockfile.Options) (*Ledger, error) {
+	opts.OnWait = func(holder lockfile.Holder) {
 		if holder.Purpose == recoveryPurpose {
 			s.logger.InfoContext(ctx, "waiting for another recovery", "state", s.key, "holder", holder)
 		}
-	}}
-	if recovery {
-		opts.Inherit, opts.Purpose = CanInherit, recoveryPurpose
 	}
 	if err := makeDir(s.dir); err != nil { // it can have been deleted during a run
 		return nil, err
@@ -128,12 +132,7 @@ func (l *Ledger) Save() error {
 // trim keeps both ends: the holder of a stuck lock is the oldest run, or, if
 // that lock was removed by hand, one of the newest.
 func (l *Ledger) trim() {
-	var ended []string
-	for _, run := range l.Runs {
-		if !run.Live() {
-			ended = append(ended, run.ID)
-		}
-	}
+	ended := l.ids(func(run Run) bool { return !run.Live() })
 	if len(ended) > maxEnded {
 		l.Forget(ended[maxEnded/2 : len(ended)-maxEnded/2]...)
 	}
@@ -166,7 +165,7 @@ func (l *Ledger) Start(ctx context.Context, run *Run) (*lockfile.Lock, error) {
 // Update replaces the record of run. If that was lost, so may the slot's file
 // have been, and a new one of that name says nothing about the run's tree.
 func (l *Ledger) Update(run Run) {
-	if at := slices.IndexFunc(l.Runs, func(other Run) bool { return other.ID == run.ID }); at >= 0 {
+	if at := l.index(run.ID); at >= 0 {
 		run.Inherited = l.Runs[at].Inherited
 		l.Runs[at] = run
 	} else {
@@ -178,6 +177,35 @@ func (l *Ledger) Update(run Run) {
 // Forget removes runs.
 func (l *Ledger) Forget(ids ...string) {
 	l.Runs = slices.DeleteFunc(l.Runs, func(run Run) bool { return slices.Contains(ids, run.ID) })
+}
+
+// Over returns the IDs of the runs that are [Run.Over].
+func (l *Ledger) Over() []string { return l.ids(Run.Over) }
+
+func (l *Ledger) ids(match func(Run) bool) (ids []string) {
+	for _, run := range l.Runs {
+		if match(run) {
+			ids = append(ids, run.ID)
+		}
+	}
+	return ids
+}
+
+// Retire forgets those of the runs that are at place, where they are known to
+// hold no lock. One that has not been searched for errored.tfstate stays.
+func (l *Ledger) Retire(ids []string, place string) {
+	l.Runs = slices.DeleteFunc(l.Runs, func(run Run) bool { return slices.Contains(ids, run.ID) && run.MayBeAt(place) && run.Dir == "" })
+}
+
+// Interrupt makes a [Complete] run count as [Interrupted].
+func (l *Ledger) Interrupt(id string) {
+	if at := l.index(id); at >= 0 && l.Runs[at].Outcome == Complete {
+		l.Runs[at].Outcome = Interrupted
+	}
+}
+
+func (l *Ledger) index(id string) int {
+	return slices.IndexFunc(l.Runs, func(run Run) bool { return run.ID == id })
 }
 
 // NoteRelease tells the runs under way that what they saw of the state lock is
@@ -216,10 +244,7 @@ func isFree(ctx context.Context, path string, noWait bool) bool {
 func (s *State) removeTemporaries() {
 	entries, _ := os.ReadDir(s.dir) // the next sweep tries again
 	for _, entry := range entries {
-		if !atomicfile.IsTemp(entry.Name()) {
-			continue
-		}
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour {
+		if info, err := entry.Info(); err == nil && atomicfile.IsTemp(entry.Name()) && time.Since(info.ModTime()) > time.Hour {
 			_ = os.Remove(filepath.Join(s.dir, entry.Name()))
 		}
 	}

@@ -53,6 +53,9 @@ func (r Run) Live() bool { return r.Ended.IsZero() }
 // that it started keeps the run [Run.Live].
 func (r Run) Over() bool { return !r.Live() || r.Outcome == Complete || r.Outcome == Interrupted }
 
+// MayBeAt reports whether the run may have used the state with that Place.
+func (r Run) MayBeAt(place string) bool { return r.Place == place || r.Place == "" || place == "" }
+
 func (r *Run) end(now time.Time) {
 	r.Ended = r.Seen
 	if r.Outcome == Unrecorded {

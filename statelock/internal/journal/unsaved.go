@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/lockfile"
@@ -52,15 +53,13 @@ func (s *State) Rescue(ctx context.Context, dir string) error {
 // Rescue is [State.Rescue], after which ended runs are not searched again:
 // their directories may come to serve other states.
 func (l *Ledger) Rescue(ctx context.Context, dir string) error {
-	if err := l.state.rescueAll(ctx, l.contents, dir); err != nil {
-		return err
-	}
+	err := l.state.rescueAll(ctx, l.contents, dir)
 	for i := range l.Runs {
-		if l.Runs[i].Over() {
+		if err == nil && l.Runs[i].Over() {
 			l.Runs[i].Dir = ""
 		}
 	}
-	return nil
+	return err
 }
 
 func (s *State) rescueAll(ctx context.Context, stored contents, dir string) error {
@@ -142,6 +141,7 @@ func (s *State) unsavedPath(digest string) string {
 // An Unsaved is a state that the tool could not save to its backend.
 type Unsaved struct {
 	Path   string // of the copy; "" if the tool left no file
+	Kept   time.Time
 	digest string
 }
 
@@ -151,23 +151,19 @@ func (s *State) Unsaved() ([]Unsaved, error) {
 	if err != nil {
 		return nil, err
 	}
-	var files []fs.FileInfo
+	var found []Unsaved
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), unsavedPrefix) && strings.HasSuffix(entry.Name(), unsavedSuffix) {
-			if info, err := entry.Info(); err == nil { // else just resolved
-				files = append(files, info)
+		name, isCopy := strings.CutPrefix(entry.Name(), unsavedPrefix)
+		digest, isState := strings.CutSuffix(name, unsavedSuffix)
+		if info, err := entry.Info(); isCopy && isState && err == nil { // else just resolved
+			found = append(found, Unsaved{Path: s.unsavedPath(digest), Kept: info.ModTime(), digest: digest})
+			if digest == lostDigest {
+				found[len(found)-1].Path = ""
 			}
 		}
 	}
-	slices.SortStableFunc(files, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
-	unsaved := make([]Unsaved, len(files))
-	for i, file := range files {
-		unsaved[i].digest = strings.TrimSuffix(strings.TrimPrefix(file.Name(), unsavedPrefix), unsavedSuffix)
-		if unsaved[i].digest != lostDigest {
-			unsaved[i].Path = filepath.Join(s.dir, file.Name())
-		}
-	}
-	return unsaved, nil
+	slices.SortStableFunc(found, func(a, b Unsaved) int { return a.Kept.Compare(b.Kept) })
+	return found, nil
 }
 
 // Resolving calls fn while no other caller resolves this state.

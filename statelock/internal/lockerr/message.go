@@ -5,10 +5,15 @@ import (
 	"time"
 )
 
-// Info has the fields of a Lock Info block.
+// Info has the fields of a Lock Info block, named as the journal stores them.
 type Info struct {
-	ID, Path, Operation, Who, Version, Info string
-	Created                                 time.Time
+	ID        string    `json:"id"`
+	Path      string    `json:"path,omitempty"`
+	Operation string    `json:"operation,omitempty"`
+	Who       string    `json:"who,omitempty"`
+	Version   string    `json:"tool_version,omitempty"`
+	Info      string    `json:"-"` // free text, which can hold a secret
+	Created   time.Time `json:"created,omitzero"`
 }
 
 // readMessage takes apart a lock error. Its lines may be joined, or each may
@@ -39,12 +44,11 @@ func readMessage(message string) (lock Info, backend string) {
 }
 
 func httpHolder(cause, prefix string) string {
-	at := indexWord(strings.TrimPrefix(cause, ":"), "ID=")
-	if at < 0 {
-		return ""
+	cause = strings.TrimPrefix(cause, ":")
+	if at := indexWord(cause, "ID="); at >= 0 {
+		return collapse(paragraph(cause[at+len("ID="):], prefix))
 	}
-	id := strings.TrimPrefix(cause, ":")[at+len("ID="):]
-	return collapse(paragraph(id, prefix))
+	return ""
 }
 
 func readBlock(block, prefix string) Info {

@@ -15,8 +15,6 @@ type quoteTracker struct {
 	heredoc    bool
 }
 
-func (q *quoteTracker) inHeredoc() bool { return q.heredoc }
-
 // isValue reports whether a line is part of a value in a plan or an output.
 func (q *quoteTracker) isValue(line string) bool {
 	switch {

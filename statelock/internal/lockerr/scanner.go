@@ -30,6 +30,15 @@ type Findings struct {
 	Abrupt        bool // it may have changed things that it did not save
 }
 
+// Scan reads a whole output.
+func Scan(output string) Findings {
+	var s Scanner
+	for line := range strings.Lines(output) {
+		s.Line(line)
+	}
+	return s.Findings()
+}
+
 // Merge combines the findings of a run's two streams.
 func Merge(stdout, stderr Findings) Findings {
 	all := stderr
@@ -70,7 +79,7 @@ func (s *Scanner) Findings() Findings {
 
 func (s *Scanner) read(line string, depth int) {
 	line = strings.TrimRight(line, "\r\n")
-	if !s.collecting && !s.quotes.inHeredoc() && !mayMatter(line) {
+	if !s.collecting && !s.quotes.heredoc && !mayMatter(line) {
 		return
 	}
 	line = tfdiag.StripColor(line)

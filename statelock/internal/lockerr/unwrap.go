@@ -2,6 +2,7 @@ package lockerr
 
 import (
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -68,15 +69,8 @@ func holdsOutput(quoted string, inMessage bool) bool {
 	if lockFailures.in(quoted) || trailers.in(quoted) || strings.Contains(quoted, "Error: ") {
 		return true
 	}
-	if !inMessage {
-		return false
-	}
-	for _, label := range labels {
-		if strings.Contains(quoted, strings.TrimSpace(label)) {
-			return true
-		}
-	}
-	return strings.Contains(quoted, "ID=")
+	hasLabel := func(label string) bool { return strings.Contains(quoted, strings.TrimSpace(label)) }
+	return inMessage && (hasLabel("ID=") || slices.ContainsFunc(labels[:], hasLabel))
 }
 
 // quotedStrings yields the bounds of the text inside each pair of double

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
 
@@ -25,8 +26,8 @@ func TestUntraceableRunsAreNotGone(t *testing.T) {
 		{journal.Escaped, true, true, Unknown},
 	} {
 		run := journal.Run{Who: []string{"a@h"}, Started: created, Ended: created, Outcome: c.outcome, Inherited: c.inherited}
-		s := scene{lock: Info{Who: "a@h", Created: created}, runs: []journal.Run{run}, canSee: c.canSee}
-		require.Equal(t, c.want, s.weigh().Holder, "%+v", c)
+		s := facts{lock: Info{Who: "a@h", Created: created}, runs: []journal.Run{run}, canSee: c.canSee}
+		require.Equal(t, c.want, s.weigh().evidence.Holder, "%+v", c)
 	}
 }
 
@@ -35,7 +36,7 @@ func TestOtherRunsNeverOutweighTheHolder(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	moment := func() time.Time { return time.Unix(1000, random.Int64N(5e9)) }
 	for range 20_000 {
-		s := scene{place: "here", canSee: true}
+		s := facts{backend: backend.Backend{Place: "here"}, canSee: true}
 		for range 1 + random.IntN(4) {
 			run := journal.Run{
 				Who: []string{pick(random, "a@h", "b@h")}, Command: pick(random, "", "apply", "plan"), Place: pick(random, "", "here"),
@@ -52,7 +53,7 @@ func TestOtherRunsNeverOutweighTheHolder(t *testing.T) {
 			s.lock.Created = pick(random, time.Time{}, s.lock.Created.Truncate(time.Second))
 		}
 
-		found := s.weigh()
+		found := s.weigh().evidence
 		if holder.Live() {
 			require.Equal(t, Alive, found.Holder, "%+v", s)
 		} else if exact {

@@ -11,45 +11,42 @@ import (
 	"github.com/procsafe/procsafe/internal/tfcli"
 )
 
+var subcommands = strings.Fields(`apply console destroy fmt force-unlock get graph import init login logout metadata
+	modules output plan providers query refresh show state taint test untaint validate version workspace`)
+
+// IsSubcommand reports whether word is one of the tool's subcommands.
+func IsSubcommand(word string) bool { return slices.Contains(subcommands, word) }
+
 const (
 	clockTick = 10 * time.Millisecond // of proctable.Process.Start
 	// commLength is where the kernel cuts a process's name.
 	commLength = 15
 )
 
-var subcommands = []string{
-	"apply", "console", "destroy", "fmt", "force-unlock", "get", "graph", "import", "init", "login", "logout",
-	"metadata", "modules", "output", "plan", "providers", "query", "refresh", "show", "state", "taint", "test",
-	"untaint", "validate", "version", "workspace",
-}
-
-// IsSubcommand reports whether word is one of the tool's subcommands.
-func IsSubcommand(word string) bool { return slices.Contains(subcommands, word) }
-
-// A User is a process of the tool, or a provider, that works on a state.
-type User struct {
+// A Process is the tool, or a provider, at work on a state.
+type Process struct {
 	PID int
 	// Started is never later than the true time.
 	Started time.Time
 }
 
-// Users returns the other visible processes that work on the same state as
+// Processes returns the other visible processes that work on the same state as
 // inv. They are known by their name: terraform's, tofu's, a provider's or that
 // of tool, which may be "". Those of other users and PID namespaces are hidden,
 // and without Linux's /proc all are, which canSee reports.
-func Users(inv tfcli.Invocation, tool string) (users []User, canSee bool) {
+func Processes(inv tfcli.Invocation, tool string) (found []Process, canSee bool) {
 	boot, err := bootTime()
 	if err != nil {
 		return nil, false
 	}
-	ours := site{Backend: Of(inv), clusters: clusters(inv)}
+	ours := workplace{Backend: Of(inv), clusters: clusters(inv)}
 	ours.dir, _ = filepath.EvalSymlinks(inv.Dir) // no process is in a missing directory
 	err = proctable.Walk(func(p proctable.Process) {
 		if p.PID != os.Getpid() && isTool(p, tool) && ours.hasWorker(p.PID) {
-			users = append(users, User{PID: p.PID, Started: boot.Add(time.Duration(p.Start) * clockTick)})
+			found = append(found, Process{PID: p.PID, Started: boot.Add(time.Duration(p.Start) * clockTick)})
 		}
 	})
-	return users, err == nil
+	return found, err == nil
 }
 
 func isTool(p proctable.Process, tool string) bool {
@@ -65,15 +62,15 @@ func isTool(p proctable.Process, tool string) bool {
 	return err != nil || slices.ContainsFunc(argv, IsSubcommand)
 }
 
-// A site is a state, and the directory in which this run works on it.
-type site struct {
+// A workplace is a state, and the directory in which this run works on it.
+type workplace struct {
 	Backend
 	clusters []string
 	dir      string
 }
 
 // hasWorker goes by the current directory, which -chdir has already changed.
-func (ours site) hasWorker(pid int) bool {
+func (ours workplace) hasWorker(pid int) bool {
 	cwd, err := proctable.Cwd(pid)
 	if err != nil {
 		return false // a zombie, or another user's

@@ -46,7 +46,7 @@ func pose(t *testing.T, dir, name, argument string) (pid int) {
 	return cmd.Process.Pid
 }
 
-func TestUsersAreThoseOnTheSameState(t *testing.T) {
+func TestProcessesAreThoseOnTheSameState(t *testing.T) {
 	here := initialised(t, "https://one.example", "a")
 	inv, err := tfcli.Parse(here, nil, []string{})
 	require.NoError(t, err)
@@ -69,10 +69,10 @@ func TestUsersAreThoseOnTheSameState(t *testing.T) {
 		"no initialised state": {t.TempDir(), "tofu", "plan", false},
 	} {
 		pid := pose(t, c.dir, c.name, c.argument)
-		users, canSee := Users(inv, "/opt/tf")
+		users, canSee := Processes(inv, "/opt/tf")
 		if !canSee {
 			t.Skip("it needs a /proc of this PID namespace")
 		}
-		require.Equal(t, c.found, slices.ContainsFunc(users, func(user User) bool { return user.PID == pid }), what)
+		require.Equal(t, c.found, slices.ContainsFunc(users, func(user Process) bool { return user.PID == pid }), what)
 	}
 }
