@@ -11,3 +11,10 @@
 // A lock is removed only on evidence that its holder is gone. When unsure, the
 // library refuses and says why.
 package procsafe
+
+import (
+	// These make "go get" of the module alone record every dependency in go.sum.
+	_ "github.com/procsafe/procsafe/cachedir"
+	_ "github.com/procsafe/procsafe/gitguard"
+	_ "github.com/procsafe/procsafe/statelock/kube"
+)

@@ -56,7 +56,7 @@ func TestGoGetThenVendor(t *testing.T) {
 
 	run(t, dir, env, "go", "mod", "init", "consumer")
 	run(t, dir, env, "go", "get", module+"@main")
-	require.Equal(t, want, run(t, dir, env, "go", "run", "-mod=mod", ".", url, t.TempDir()))
+	require.Equal(t, want, run(t, dir, env, "go", "run", ".", url, t.TempDir()))
 
 	run(t, dir, env, "go", "mod", "vendor")
 	offline := []string{"GOPROXY=off", "GOMODCACHE=" + t.TempDir(), "GOWORK=off", "GOFLAGS=-mod=vendor"}
