@@ -179,3 +179,16 @@ func TestRunnerExplainsInOneLine(t *testing.T) {
 	}
 	require.Regexp(t, `^runner: .*-no-such-flag.*\n$`, r.start("-no-such-flag").exits(2))
 }
+
+func TestRunnerWaitsForThePlanOfAKilledRunner(t *testing.T) {
+	r, _, gate := newLockingRig(t)
+	killed := r.start()
+	require.NoError(t, gate.Await(t.Context()))
+	killed.signal(syscall.SIGKILL)
+	_ = killed.cmd.Wait()
+
+	next := r.start()
+	next.await("waiting for the data directory")
+	gate.Open()
+	next.exits(0)
+}

@@ -24,9 +24,10 @@ func runJob(ctx context.Context, cfg config, kill <-chan struct{}, logger *slog.
 	}
 
 	// A second runner on the same data directory would move the checkout under
-	// this one's plans.
+	// this one's plans. The tools inherit the lock, since they outlive a killed runner.
 	turn, err := lockfile.Acquire(ctx, filepath.Join(cfg.data, "runner.lock"), lockfile.Options{
 		Purpose: "plan " + cfg.rev,
+		Inherit: runtime.GOOS != "windows",
 		OnWait: func(holder lockfile.Holder) {
 			logger.Info("waiting for the data directory", "pid", holder.PID, "host", holder.Host, "purpose", holder.Purpose)
 		},
@@ -35,6 +36,9 @@ func runJob(ctx context.Context, cfg config, kill <-chan struct{}, logger *slog.
 		return nil, fmt.Errorf("cannot use -data: %w", err)
 	}
 	defer turn.Release() //nolint:errcheck // the process ends next, which releases too
+	if file := turn.File(); file != nil {
+		p.inherited = append(p.inherited, file)
+	}
 
 	repo, err := gitguard.Open(p.checkout, gitguard.Options{
 		Exec:   execx.Options{Timeout: cfg.timeout, Kill: kill},

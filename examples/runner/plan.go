@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -24,6 +25,7 @@ type planner struct {
 	cache          *cachedir.Cache
 	guard          *statelock.Guard
 	logger         *slog.Logger
+	inherited      []*os.File
 }
 
 // An outcome is what became of one root.
@@ -80,7 +82,7 @@ func (p *planner) runTool(ctx context.Context, root string, extraEnv map[string]
 		for name, value := range extraEnv {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
-		cmd.Stdout, cmd.Stderr = output, output
+		cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, output, p.inherited
 		return cmd
 	})
 	return output.String(), err
