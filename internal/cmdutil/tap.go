@@ -12,14 +12,28 @@ import (
 // observer for both must lock. If cmd has one writer for both streams, they stay
 // one stream, in order, and only one observer sees it: stderr, unless nil.
 //
-// Call untap once the command has ended, or has failed to start.
+// On Linux a stream that is a terminal stays one for the command, since
+// Terraform wraps its lines to a terminal's width.
+//
+// Call untap once the command has ended, or has failed to start, and before
+// reading the observers.
 func Tap(cmd *exec.Cmd, stdout, stderr io.Writer) (untap func(), err error) {
+	return tap(cmd, stdout, stderr, true)
+}
+
+// TapStderr is [Tap] for stderr alone, which becomes a pipe even if it was a
+// terminal: there git would mix progress meters into its errors.
+func TapStderr(cmd *exec.Cmd, stderr io.Writer) (untap func(), err error) {
+	return tap(cmd, nil, stderr, false)
+}
+
+func tap(cmd *exec.Cmd, stdout, stderr io.Writer, keepTerminal bool) (untap func(), err error) {
 	savedOut, savedErr := cmd.Stdout, cmd.Stderr
-	var copies []*os.File
+	var opened []io.Closer
 	untap = func() {
 		cmd.Stdout, cmd.Stderr = savedOut, savedErr
-		for _, file := range copies {
-			_ = file.Close() // a second descriptor: nothing is buffered in it
+		for _, closer := range opened {
+			_ = closer.Close() // the command's own result says more
 		}
 	}
 	tee := func(target *io.Writer, observer io.Writer) error {
@@ -30,14 +44,19 @@ func Tap(cmd *exec.Cmd, stdout, stderr io.Writer) (untap func(), err error) {
 			*target = observer
 			return nil
 		}
-		// Start closes the write end of a StdoutPipe, which the tee still needs.
 		if file, ok := (*target).(*os.File); ok {
+			if keepTerminal {
+				if tty, relay, ok := watchTerminal(file, observer); ok {
+					*target, opened = tty, append(opened, relay)
+					return nil
+				}
+			}
+			// Start closes the write end of a StdoutPipe, which the tee still needs.
 			duplicated, err := Duplicate(file)
 			if err != nil {
 				return fmt.Errorf("using the command's output file: %w", err)
 			}
-			copies = append(copies, duplicated)
-			*target = duplicated
+			*target, opened = duplicated, append(opened, duplicated)
 		}
 		*target = io.MultiWriter(observer, *target)
 		return nil

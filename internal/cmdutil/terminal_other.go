@@ -1,0 +1,13 @@
+//go:build !linux
+
+package cmdutil
+
+import (
+	"io"
+	"os"
+)
+
+// watchTerminal reports false: here a tapped stream is always a pipe.
+func watchTerminal(*os.File, io.Writer) (tty *os.File, relay io.Closer, ok bool) {
+	return nil, nil, false
+}
