@@ -52,8 +52,15 @@ func (c command) creates() bool { return c.name == "init" || c.name == "clone" }
 // queries reports whether the command takes no lock and runs no hook.
 func (c command) queries() bool {
 	switch c.name {
-	case "rev-parse", "rev-list", "merge-base", "show-ref", "for-each-ref", "ls-tree", "ls-files":
+	case "rev-parse", "rev-list", "merge-base", "show-ref", "for-each-ref", "ls-tree", "ls-files", "ls-remote",
+		"diff-tree", "diff-index", "diff-files", "cat-file", "count-objects", "fsck", "status", "check-attr", "check-ref-format", "version":
 		return true
+	case "hash-object":
+		return !c.hasOption("-w")
+	case "symbolic-ref": // with one operand
+		return c.operand() != "" && c.operand() == c.args[len(c.args)-1] && !c.hasOption("-d", "--delete")
+	case "config":
+		return c.hasOption("--list", "-l", "--get", "--get-all", "--get-regexp")
 	}
 	return false
 }
@@ -70,6 +77,14 @@ func (c command) downloads() bool {
 		return c.operand() == "update" && !c.hasOption("--merge", "--rebase")
 	}
 	return false
+}
+
+// mayDownload adds the commands that write files, which Git LFS or a partial
+// clone may have to fetch first.
+func (c command) mayDownload() bool {
+	return c.downloads() || slices.Contains([]string{
+		"checkout", "checkout-index", "switch", "reset", "restore", "read-tree", "sparse-checkout", "merge", "merge-tree", "pull",
+	}, c.name)
 }
 
 // repeatable reports whether running the command again, after it gave up

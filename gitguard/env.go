@@ -23,7 +23,7 @@ var redirections = []string{
 }
 
 // noDaemons are the settings under which nothing outlives the command.
-var noDaemons = []string{"gc.autoDetach", "false", "maintenance.autoDetach", "false", "core.fsmonitor", "false"}
+var noDaemons = []string{"gc.autoDetach=false", "maintenance.autoDetach=false", "core.fsmonitor=false"}
 
 // guardedEnv returns the environment for a git in workDir. Entries are
 // appended, since os/exec keeps the last of each name.
@@ -65,16 +65,17 @@ func confined(env []string, at site, workDir string, c command) []string {
 	return append(env, "GIT_CEILING_DIRECTORIES="+strings.Join(ceilings, separator))
 }
 
-// withConfig adds settings, as pairs of key and value, to the GIT_CONFIG_COUNT
+// withConfig adds settings, each "key=value", to the GIT_CONFIG_COUNT
 // entries that env has.
-func withConfig(env []string, pairs ...string) []string {
+func withConfig(env []string, settings ...string) []string {
 	count, valid := configCount(env)
 	if !valid {
 		return env // git refuses to run, and says why
 	}
-	for pair := range slices.Chunk(pairs, 2) {
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
 		n := strconv.Itoa(count)
-		env = append(env, "GIT_CONFIG_KEY_"+n+"="+pair[0], "GIT_CONFIG_VALUE_"+n+"="+pair[1])
+		env = append(env, "GIT_CONFIG_KEY_"+n+"="+key, "GIT_CONFIG_VALUE_"+n+"="+value)
 		count++
 	}
 	return append(env, "GIT_CONFIG_COUNT="+strconv.Itoa(count))
@@ -88,19 +89,23 @@ func configCount(env []string) (count int, valid bool) {
 // mergeEnv lays added over base. Each numbers its GIT_CONFIG_COUNT entries from
 // 0, so a plain append would lose those of base.
 func mergeEnv(base, added []string) []string {
+	offset, baseValid := configCount(base)
 	count, valid := configCount(added)
-	if !valid || count == 0 {
+	if !baseValid || !valid {
 		return slices.Concat(base, added)
 	}
-	var pairs []string
-	for i := range count {
-		n := strconv.Itoa(i)
-		pairs = append(pairs, cmdutil.Getenv(added, "GIT_CONFIG_KEY_"+n), cmdutil.Getenv(added, "GIT_CONFIG_VALUE_"+n))
+	env := slices.Clone(base)
+	for _, entry := range added {
+		if !strings.HasPrefix(entry, "GIT_CONFIG_KEY_") && !strings.HasPrefix(entry, "GIT_CONFIG_VALUE_") {
+			env = append(env, entry)
+		}
 	}
-	others := slices.DeleteFunc(slices.Clone(added), func(entry string) bool {
-		return strings.HasPrefix(entry, "GIT_CONFIG_COUNT=") || strings.HasPrefix(entry, "GIT_CONFIG_KEY_") || strings.HasPrefix(entry, "GIT_CONFIG_VALUE_")
-	})
-	return withConfig(slices.Concat(base, others), pairs...)
+	for i := range count {
+		for _, prefix := range []string{"GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"} {
+			env = append(env, prefix+strconv.Itoa(offset+i)+"="+cmdutil.Getenv(added, prefix+strconv.Itoa(i)))
+		}
+	}
+	return append(env, "GIT_CONFIG_COUNT="+strconv.Itoa(offset+count))
 }
 
 // envKey finds in a context what a Repo's EnvFunc has answered.

@@ -61,16 +61,32 @@ func (r *Repo) pruneFor(ctx context.Context, fetch command) []string {
 	return slices.Concat(fetch.global, subcommand, fetch.args)
 }
 
-// git runs git once.
-func (r *Repo) git(ctx context.Context, stdin string, args ...string) (string, error) {
+// An invocation is one run of git, with what Sync may add to it.
+type invocation struct {
+	args   []string
+	stdin  string
+	env    []string
+	config []string // "key=value"; it wins over the caller's
+
+	// exclusive runs it under the exclusive lease, or not at all: the error is
+	// errBusy if any other git is at work.
+	exclusive bool
+}
+
+// invoke runs git once, and returns its standard output.
+func (r *Repo) invoke(ctx context.Context, call invocation) (string, error) {
 	var stdout strings.Builder
-	cmd := exec.Command(r.opts.Git, args...)
+	cmd := exec.Command(r.opts.Git, call.args...)
 	cmd.Env, cmd.Stdout = r.opts.Env, &stdout
-	if stdin != "" {
-		cmd.Stdin = strings.NewReader(stdin)
+	if call.stdin != "" {
+		cmd.Stdin = strings.NewReader(call.stdin)
 	}
-	_, err := r.Run(ctx, cmd)
+	_, err := r.run(ctx, cmd, call)
 	return stdout.String(), err
+}
+
+func (r *Repo) git(ctx context.Context, stdin string, args ...string) (string, error) {
+	return r.invoke(ctx, invocation{args: args, stdin: stdin})
 }
 
 func (r *Repo) retry(ctx context.Context, try func(context.Context) error) error {

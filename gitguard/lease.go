@@ -38,6 +38,18 @@ func (r *Repo) share(ctx context.Context, at site, name string) (*lockfile.Lock,
 	return lockfile.Acquire(ctx, at.lease, lockfile.Options{Shared: true, Inherit: inheritable, Purpose: name})
 }
 
+// leaseIfIdle takes the exclusive lease for a command, if no git is at work.
+func (r *Repo) leaseIfIdle(ctx context.Context, at site, name string) (*lockfile.Lock, error) {
+	if _, busy := r.findGits(at.Layout).MayHold(os.Geteuid()); busy {
+		return nil, errBusy
+	}
+	lease, err := lockfile.Acquire(ctx, at.lease, lockfile.Options{NoWait: true, Inherit: inheritable, Purpose: name})
+	if errors.Is(err, lockfile.ErrLocked) {
+		return nil, errBusy
+	}
+	return lease, err
+}
+
 // monopolize takes the lease exclusively. It returns nil if others hold it.
 func (r *Repo) monopolize(ctx context.Context, at site, effort effort) (*lockfile.Lock, error) {
 	opts := lockfile.Options{NoWait: true, Purpose: "cleaning"}

@@ -37,6 +37,11 @@ var notStarted = execx.Result{ExitCode: -1}
 // above the directory. GIT_DIR, GIT_INDEX_FILE and the other variables that
 // redirect git are dropped; config and credentials are kept.
 func (r *Repo) Run(ctx context.Context, cmd *exec.Cmd) (execx.Result, error) {
+	return r.run(ctx, cmd, invocation{})
+}
+
+func (r *Repo) run(ctx context.Context, cmd *exec.Cmd, call invocation) (execx.Result, error) {
+	defer cmdutil.Abandon(cmd)
 	if cmd == nil {
 		return notStarted, wrap("", errors.New("the Cmd is nil"))
 	}
@@ -48,8 +53,9 @@ func (r *Repo) Run(ctx context.Context, cmd *exec.Cmd) (execx.Result, error) {
 	if err := r.prepare(ctx, at, cmd, c); err != nil {
 		return resultBeforeStart(ctx), wrap("", err)
 	}
+	cmd.Env = withConfig(append(cmd.Env, call.env...), call.config...)
 	began := time.Now()
-	end, err := r.runLeased(ctx, at, cmd, c)
+	end, err := r.runLeased(ctx, at, cmd, c, call.exclusive)
 	if err != nil {
 		return resultBeforeStart(ctx), wrap("", err)
 	}
@@ -108,11 +114,15 @@ type ending struct {
 }
 
 // runLeased returns an error only if the command could not be tried.
-func (r *Repo) runLeased(ctx context.Context, at site, cmd *exec.Cmd, c command) (ending, error) {
+func (r *Repo) runLeased(ctx context.Context, at site, cmd *exec.Cmd, c command, exclusive bool) (ending, error) {
 	if at.lease == "" { // a lease file would make git clone refuse the directory
 		return r.execute(ctx, cmd, c)
 	}
-	lease, err := r.share(ctx, at, commandName(c.name))
+	acquire := r.share
+	if exclusive {
+		acquire = r.leaseIfIdle
+	}
+	lease, err := acquire(ctx, at, commandName(c.name))
 	if isUnwritable(err) && r.opts.LeasePath == "" && !gitdir.Exists(at.lease) {
 		return r.execute(ctx, cmd, c) // git can read there, and cannot write either
 	} else if err != nil {
@@ -205,8 +215,8 @@ func outcomeOf(result execx.Result, c command, stderr string) (outcome runlog.Ou
 
 func (r *Repo) explain(ctx context.Context, cmd *exec.Cmd, c command, result execx.Result, err error, stderr string) gitfail.Cause {
 	switch {
-	case result.TimedOut && ctx.Err() == nil && c.downloads():
-		return gitfail.Cause{Remedy: gitfail.Retry}
+	case result.TimedOut && ctx.Err() == nil && c.mayDownload():
+		return gitfail.Cause{Remedy: gitfail.Retry, External: true}
 	case result.TimedOut || result.Canceled:
 		return gitfail.Cause{}
 	case cmd.Process != nil && c.downloads() && result.ExitCode != 0 && errors.As(err, new(*exec.ExitError)):

@@ -33,8 +33,8 @@ type Cause struct {
 	Text   string // safe to show to anyone
 	Remedy Remedy
 
-	// External means that the remote, the network or this machine is at fault.
-	// Such a failure is no reason to repair or replace a repository.
+	// External means that the remote, the network, this machine or another git
+	// is surely at fault. Such a failure is no reason to repair a repository.
 	External bool
 }
 

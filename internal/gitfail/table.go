@@ -8,10 +8,11 @@ var (
 	Unwritable      = external("the directory is not writable", None)
 	DiskFull        = external("the disk is full", None)
 	UnknownName     = internal("the repository has no such revision or path", None)
-	LocalChanges    = internal("local edits or untracked files are in the way: move them, or set Source.Force", None)
+	LocalChanges    = internal("local edits or untracked files are in the way: move them, or set Source.Force (or Source.Discard, for edits)", None)
 	Conflict        = internal("the merge has conflicts", None)
 	NoRepository    = internal("the directory holds no git repository", None)
 	Corrupt         = internal("the repository has a missing or damaged object or ref", Mend)
+	Damaged         = internal("the repository is damaged: set Source.Discard or Source.Force to rebuild it, or remove it", None)
 
 	// TransferFailed is a transfer that failed in words that the table lacks.
 	// The fault may lie anywhere, in the repository too.
@@ -70,11 +71,11 @@ var table = []struct {
 	{internal("git refuses to move a ref", None), localGit, `\[rejected\]|(?i:refusing to fetch into)`},
 	{external("the remote uses another hash function than the repository", Rehash), localGit, `mismatched algorithms|does not support algorithm`},
 
-	{internal("a lock file is in the way", Unlock), localGit,
+	{external("a lock file is in the way", Unlock), localGit,
 		`\.lock'?: File exists|could not lock config file|packed-refs\.new'?: File exists|cannot lock references|data is locked|gc is already running|Another git process seems`},
 	{internal("a ref's name conflicts with one that the remote no longer has", Prune), localGit,
 		`exists; cannot create|refname conflict|try running\s+'git remote prune`},
-	{internal("another git changed the repository meanwhile", Retry), localGit,
+	{external("another git changed the repository meanwhile", Retry), localGit,
 		`is at \S+ but expected|incorrect old value provided|shallow file has changed since we read it`},
 
 	{external("this machine lacks descriptors or memory, or its disk fails", Retry), localGit,
@@ -84,9 +85,11 @@ var table = []struct {
 	{external("the remote cannot be reached", Retry), anyone,
 		`Failed to connect|Couldn't connect|Could not connect|unable to connect to|Connection (refused|timed out)|No route to host|Network is unreachable`},
 	{external("the connection to the remote broke", Retry), anyone,
-		`unable to access '[a-z]+://|early EOF|unexpected disconnect|Connection (reset|closed)|client_loop: |kex_exchange_identification|curl \d+ `},
-	{external("the remote reported an error", Retry), anyone, `fatal: remote error: |Could not read from remote repository|RPC failed`},
-	{external("files could not be downloaded", Retry), localGit, `from promisor remote|Error downloading object|batch (request|response): |Failed to fetch some objects`},
+		`unable to access '[a-z]+://|Connection (reset|closed)|closed by remote host|client_loop: |kex_exchange_identification|curl \d+ `},
+	{external("Git LFS could not download a file", Retry), localGit, `Error downloading object|batch (request|response): |Failed to fetch some objects`},
+	// Git also says these when it gives up for a reason of its own.
+	{internal("the connection to the remote broke", Retry), anyone, `early EOF|unexpected disconnect|from promisor remote`},
+	{internal("the remote reported an error", Retry), anyone, `fatal: remote error: |Could not read from remote repository|RPC failed`},
 
 	{internal("the index is damaged", Mend), localGit,
 		`(?m)^(error|fatal): .*(index file (corrupt|smaller than expected)|bad index file|unknown index entry format)`},
