@@ -14,11 +14,13 @@ const maxRestarts = 10000
 
 // A request is one call of Acquire or AcquireSlot.
 type request struct {
-	ctx       context.Context
-	path      string
-	opts      Options
-	started   time.Time
-	announced bool // OnWait has been called
+	ctx           context.Context
+	path          string
+	opts          Options
+	started       time.Time
+	announced     bool // OnWait has been called
+	volumeChecked bool
+	neverCreate   bool // for Remove
 }
 
 func newRequest(ctx context.Context, path string, opts Options) *request {
@@ -87,7 +89,7 @@ func (r *request) tryWith(file target, side *sidefile.File) (*Lock, error) {
 		return nil, err
 	}
 	side.PrepareHolder(r.opts.Purpose, r.opts.Shared)
-	return newLock(file, descriptors{side, locked, r.opts.Inherit})
+	return newLock(file, descriptors{side, locked, r.opts.Shared, r.opts.Inherit})
 }
 
 // newLock checks that what was locked is still the file at the path: a lock
@@ -97,15 +99,15 @@ func newLock(file target, fds descriptors) (*Lock, error) {
 	if err == nil && !file.is(info) {
 		err = ErrReplaced
 	}
-	if err == nil {
-		err = verifyIdentity(file.path, info)
+	if file.info = info; err == nil {
+		err = file.verify()
 	}
 	if err != nil {
 		_ = fds.close() // err is the cause
 		return nil, err
 	}
 	fds.side.ShowHolder()
-	lock := &Lock{path: file.path, info: info, fds: &fds}
+	lock := &Lock{file: file, fds: &fds}
 	held.Store(lock, nil)
 	return lock, nil
 }
@@ -131,9 +133,9 @@ func (r *request) openSide(lockPath string, key uint64) *sidefile.File {
 // descriptors are what a lock keeps open. The side file opens first and closes
 // last, so that a fork that copies the one descriptor copies the other too.
 type descriptors struct {
-	side    *sidefile.File
-	locked  *lockedFile
-	inherit bool
+	side            *sidefile.File
+	locked          *lockedFile
+	shared, inherit bool
 }
 
 func (d descriptors) close() error {

@@ -18,9 +18,11 @@
 //
 // # What it does not promise
 //
-// Whoever deletes a held lock file lets a second holder in; [Lock.Check] tells.
+// Whoever deletes a held lock file, other than by [Remove], lets a second holder
+// in, and so does an NFS v4 server that has lost touch with this host:
+// [Lock.Check] tells. Some volumes keep locks on one host: [CheckVolume] tells.
 // As with [sync.RWMutex], a reader must not wait for a second shared lock on
 // the same file: a writer may have come between them. Where there can be no
-// side file (a read-only directory, a system other than Linux), processes are
-// served in the kernel's order and holders are unknown.
+// side file (a read-only directory, gVisor, a system other than Linux),
+// processes are served in the kernel's order and holders are unknown.
 package lockfile

@@ -39,3 +39,10 @@ const (
 func slotPauseAfter(waited time.Duration, n int) time.Duration {
 	return min(max(slotPause+time.Duration(n)*slotPauseEach, min(waited/100, slotPauseLong)), sidefile.Tick)
 }
+
+// remotePauseAfter is how often a waiter on a network volume asks the server.
+// It does not block there: NFS can leave a blocked call asleep for 30 seconds
+// after the lock has become free.
+func remotePauseAfter(waited time.Duration) time.Duration {
+	return min(max(waited/10, 5*time.Millisecond), sidefile.Tick)
+}

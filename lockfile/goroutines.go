@@ -102,7 +102,8 @@ func (q *goroutineQueue) cancelledWait() <-chan struct{} {
 }
 
 // watchOne picks one of the tickets, the last unless another is being watched
-// already, and returns its index and a channel that closes when it is gone.
+// already, and returns its index and a channel that closes when it is gone,
+// which is nil if it cannot be watched.
 func (q *goroutineQueue) watchOne(side *sidefile.File, tickets []sidefile.Ticket) (int, <-chan struct{}) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -112,6 +113,8 @@ func (q *goroutineQueue) watchOne(side *sidefile.File, tickets []sidefile.Ticket
 		}
 	}
 	last := tickets[len(tickets)-1]
-	q.watches[last.Offset] = q.background(side.Watch(last), func() { delete(q.watches, last.Offset) })
+	if watch := side.Watch(last); watch != nil {
+		q.watches[last.Offset] = q.background(watch, func() { delete(q.watches, last.Offset) })
+	}
 	return len(tickets) - 1, q.watches[last.Offset]
 }

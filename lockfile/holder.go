@@ -18,7 +18,7 @@ type Holder struct {
 	PID     int
 	Host    string
 	Purpose string    // its Options.Purpose
-	Since   time.Time // when it got the lock
+	Since   time.Time // when it got the lock or, in [Status.Waiters], began to wait
 }
 
 // String describes the holder on one line.
@@ -36,9 +36,17 @@ func (h Holder) String() string {
 // oldestFirst returns the processes that records describe.
 func oldestFirst(records []sidefile.Record) []Holder {
 	slices.SortFunc(records, func(a, b sidefile.Record) int { return cmp.Compare(a.Time, b.Time) })
+	return describe(records)
+}
+
+func describe(records []sidefile.Record) []Holder {
 	var holders []Holder
 	for _, r := range records {
-		holders = append(holders, Holder{r.PID, r.Host, r.Purpose, time.Unix(0, r.Time)})
+		var holder Holder
+		if r.PID != 0 {
+			holder = Holder{r.PID, r.Host, r.Purpose, time.Unix(0, r.Time)}
+		}
+		holders = append(holders, holder)
 	}
 	return holders
 }

@@ -9,19 +9,8 @@ import (
 	"os"
 	"slices"
 	"sync"
-)
 
-var (
-	// ErrLocked means that [Options.NoWait] was set and the lock is taken.
-	ErrLocked = errors.New("already locked")
-
-	// ErrReplaced means that the locked file was removed or replaced, so
-	// that the lock no longer keeps out those who come by its path.
-	ErrReplaced = errors.New("the lock file was removed or replaced while it was held")
-
-	// ErrReentrant means that the context comes from a [Do] that still holds
-	// the same lock, in either mode.
-	ErrReentrant = errors.New("already held by an enclosing Do; locks are not reentrant")
+	"github.com/procsafe/procsafe/internal/volume"
 )
 
 // Options says how to take a lock. The zero value waits for an exclusive one.
@@ -54,7 +43,8 @@ type Options struct {
 	// return soon.
 	OnWait func(Holder)
 
-	// Logger is told of waits. Nil logs nothing.
+	// Logger is told of waits, and warned of a volume that fails [CheckVolume].
+	// Nil logs nothing.
 	Logger *slog.Logger
 }
 
@@ -70,8 +60,7 @@ var silent = slog.New(slog.DiscardHandler)
 // A Lock is a lock that is held until Release or the end of the process; the
 // garbage collector never releases it. It is safe for concurrent use.
 type Lock struct {
-	path string      // absolute, with the caller's symbolic links
-	info fs.FileInfo // of the locked file
+	file target
 
 	mu  sync.Mutex
 	fds *descriptors // nil once released
@@ -99,6 +88,9 @@ func Acquire(ctx context.Context, path string, opts Options) (*Lock, error) {
 // While fn runs, taking the same lock with the context that it was given
 // fails with [ErrReentrant].
 func Do(ctx context.Context, path string, opts Options, fn func(context.Context) error) (err error) {
+	if fn == nil {
+		return annotate(path, errors.New("the function to call under it is nil"))
+	}
 	lock, err := Acquire(ctx, path, opts)
 	if err != nil {
 		return err
@@ -111,33 +103,62 @@ func Do(ctx context.Context, path string, opts Options, fn func(context.Context)
 	return fn(context.WithValue(ctx, enclosingKey{}, append(slices.Clip(enclosingLocks(ctx)), lock)))
 }
 
+// Check is [Lock.Check] for the locks of all calls of [Do] that ctx comes from.
+func Check(ctx context.Context) error {
+	for _, lock := range enclosingLocks(ctx) {
+		if err := lock.Check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Release gives up the lock. With [Options.Inherit] it only closes this
 // process's descriptor, so the lock stays with children that have it.
 //
-// The lock is given up even if the error matches [ErrReplaced]. Further calls
-// do nothing and return nil.
+// The lock is given up even if the error matches [ErrReplaced] or [ErrLost].
+// Further calls do nothing and return nil.
 func (l *Lock) Release() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.fds == nil {
 		return nil
 	}
-	err := errors.Join(verifyIdentity(l.path, l.info), l.fds.close())
+	return annotate(l.file.path, errors.Join(l.check(), l.release()))
+}
+
+func (l *Lock) release() error {
+	fds := l.fds
 	l.fds = nil
 	held.Delete(l)
-	return annotate(l.path, err)
+	return fds.close()
 }
 
 // Check returns nil if the lock is held and its path still names the locked
-// file. The error matches [ErrReplaced] if the file was removed or replaced,
-// and [fs.ErrClosed] after Release.
+// file. Call it just before an act that only the holder may do. The error
+// matches [ErrReplaced] if the file was removed or replaced, [ErrLost] if a
+// file server has taken the lock away, and [fs.ErrClosed] after Release.
+//
+// On a network volume it asks the server, through the lock's descriptor, so
+// leave [Lock.File] open. It blocks while the server is out of reach.
 func (l *Lock) Check() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return annotate(l.file.path, l.check())
+}
+
+func (l *Lock) check() error {
 	if l.fds == nil {
-		return annotate(l.path, fmt.Errorf("released: %w", fs.ErrClosed))
+		return fmt.Errorf("released: %w", fs.ErrClosed)
 	}
-	return annotate(l.path, verifyIdentity(l.path, l.info))
+	if l.file.remote {
+		if lost, err := volume.LockWasLost(l.fds.locked.File); lost {
+			return ErrLost
+		} else if err != nil {
+			return asReplaced(err)
+		}
+	}
+	return l.file.verify()
 }
 
 // File returns the descriptor that carries the lock, for exec.Cmd.ExtraFiles.
@@ -163,13 +184,6 @@ func heldByEnclosingDo(ctx context.Context, file fs.FileInfo) bool {
 	return slices.ContainsFunc(enclosingLocks(ctx), func(l *Lock) bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		return l.fds != nil && os.SameFile(l.info, file)
+		return l.fds != nil && os.SameFile(l.file.info, file)
 	})
-}
-
-func annotate(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("lock %s: %w", path, err)
 }

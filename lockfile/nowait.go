@@ -1,6 +1,7 @@
 package lockfile
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -10,7 +11,11 @@ import (
 // lockNow takes the lock or fails with ErrLocked.
 func (r *request) lockNow(file target) (*Lock, error) {
 	queued := func() bool { return r.wouldOvertake(file.id, file.readSide()) }
-	if !r.letWaitersGoFirst(queued, file.isFree) {
+	free := func() bool {
+		free, _ := file.isFree() // the waiters report an error
+		return free
+	}
+	if !r.letWaitersGoFirst(queued, free) {
 		return nil, refusal(ErrLocked, file.holders())
 	}
 	// A flag can vanish just before the lock does, so it takes two looks in a
@@ -57,10 +62,12 @@ func (r *request) wouldOvertake(id fileID, processes *sidefile.File) bool {
 		slices.ContainsFunc(processes.Waiting(), func(t sidefile.Ticket) bool { return r.conflictsWith(t.Shared) })
 }
 
-// isFree takes the lock for an instant, so it is only for one that has waiters.
-func (t target) isFree() bool {
-	locked, _ := flockFile(t.resolved, Options{}, false) // the waiters report an error
-	return locked != nil && locked.unlock() == nil
+// isFree takes the lock for an instant.
+func (t target) isFree() (bool, error) {
+	side := t.readSide()
+	side.Raise(sidefile.BriefHold)
+	locked, err := flockFile(t.resolved, Options{}, false)
+	return locked != nil, errors.Join(err, descriptors{side: side, locked: locked}.close())
 }
 
 // patienceFor returns how long the lock may seem taken with nobody holding it.
@@ -71,7 +78,7 @@ func patienceFor(file target) time.Duration {
 	switch {
 	case side.Raised(sidefile.ForkedCopy):
 		return forkPatience
-	case side.Raised(sidefile.CancelledWait), goroutines.cancelledWait() != nil:
+	case side.Raised(sidefile.BriefHold), goroutines.cancelledWait() != nil:
 		return wakePatience
 	}
 	return 0

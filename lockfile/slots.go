@@ -36,9 +36,15 @@ type slots struct {
 	n int
 }
 
-func (s slots) slotPath(i int) string {
-	return s.path + string(os.PathSeparator) + "slot-" + strconv.Itoa(i)
-}
+const (
+	slotPrefix = "slot-"
+	slotQueue  = "slots" // no such lock file exists, only its side file
+)
+
+// inside is filepath.Join without the lexical treatment of "..".
+func inside(dir, name string) string { return dir + string(os.PathSeparator) + name }
+
+func (s slots) slotPath(i int) string { return inside(s.path, slotPrefix+strconv.Itoa(i)) }
 
 // locateQueue returns the first slot, and the id of the goroutines' queue. Each
 // n has its own: a caller must not wait behind one that may use fewer slots.
@@ -53,7 +59,7 @@ func (s slots) locateQueue() (target, fileID, error) {
 }
 
 func (s slots) openQueue() *sidefile.File {
-	return s.openSide(s.path+string(os.PathSeparator)+"slots", uint64(s.n))
+	return s.openSide(inside(s.path, slotQueue), uint64(s.n))
 }
 
 func (s slots) lockAny() (*Lock, error) {
@@ -81,7 +87,11 @@ func (s slots) lockAny() (*Lock, error) {
 		if lock, err := s.tryEach(s.try); lock != nil || err != nil {
 			return lock, err
 		}
-		if _, err := w.pause(nil, slotPauseAfter(time.Since(atFront), s.n)); err != nil {
+		limit := slotPauseAfter(time.Since(atFront), s.n)
+		if first.remote {
+			limit = max(limit, remotePauseAfter(time.Since(atFront)))
+		}
+		if _, err := w.pause(nil, limit); err != nil {
 			return nil, err
 		}
 	}
@@ -132,8 +142,12 @@ func (s slots) tryEach(try func(target) (*Lock, error)) (*Lock, error) {
 
 func (s slots) anyIsFree() bool {
 	for i := range s.n {
-		if file, err := find(s.slotPath(i)); err != nil || file.isFree() {
+		file, err := find(s.slotPath(i))
+		if err != nil {
 			return true // what is missing is free, and tryEach reports other errors
+		}
+		if free, _ := file.isFree(); free {
+			return true
 		}
 	}
 	return false

@@ -3,16 +3,18 @@ package lockfile
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
 
@@ -25,6 +27,7 @@ type target struct {
 	resolved string // the same, but its last element is no symbolic link
 	info     fs.FileInfo
 	id       fileID
+	remote   bool // other hosts may share it
 }
 
 // A fileID is the same for every spelling of a path.
@@ -68,7 +71,7 @@ func (t target) holders() []sidefile.Record {
 func absolute(path string) (string, error) {
 	switch {
 	case path == "":
-		return "", errors.New("the path is empty")
+		return "", errEmptyPath
 	case runtime.GOOS == "windows":
 		return filepath.Abs(path)
 	case filepath.IsAbs(path):
@@ -80,19 +83,35 @@ func absolute(path string) (string, error) {
 
 // locate finds the file that path names, and creates it if it is missing.
 func (r *request) locate(path string) (target, error) {
-	t, err := findOrCreate(path)
+	open := findOrCreate
+	if r.neverCreate {
+		open = findFresh
+	}
+	t, err := open(path)
 	for pause := retryPause; errors.Is(err, fs.ErrPermission) && pause < permissionPatience; pause *= 2 {
 		time.Sleep(pause)
-		t, err = findOrCreate(path)
+		t, err = open(path)
 	}
-	if err == nil && heldByEnclosingDo(r.ctx, t.info) {
-		err = ErrReentrant
+	if err != nil {
+		return t, err
 	}
-	return t, err
+	if heldByEnclosingDo(r.ctx, t.info) {
+		return t, ErrReentrant
+	}
+	if log := r.opts.logger(); t.remote && !r.volumeChecked && log.Enabled(r.ctx, slog.LevelWarn) {
+		r.volumeChecked = true
+		if err := volume.CheckLocks(t.resolved); err != nil {
+			log.WarnContext(r.ctx, "this lock may not exclude other hosts", "path", path, "reason", err)
+		}
+	}
+	return t, nil
 }
 
 func findOrCreate(path string) (target, error) {
 	t, err := find(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESTALE) {
+		t, err = findFresh(path)
+	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return t, err
 	}
@@ -109,6 +128,14 @@ func findOrCreate(path string) (target, error) {
 	return t, asReplaced(err)
 }
 
+// findFresh is find without what this host has cached of a network volume.
+func findFresh(path string) (target, error) {
+	if err := volume.Refresh(path); err != nil {
+		return target{}, err
+	}
+	return find(path)
+}
+
 // find follows path to a regular file. If that is missing, the target says where.
 func find(path string) (target, error) {
 	t := target{path: path, resolved: path}
@@ -119,6 +146,7 @@ func find(path string) (target, error) {
 		}
 		if info.Mode().IsRegular() {
 			t.info, t.id = info, identify(t.resolved, info)
+			t.remote = !t.id.onBlockDevice() && volume.IsRemote(t.resolved)
 			return t, nil
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
@@ -137,83 +165,18 @@ func find(path string) (target, error) {
 	return t, syscall.ELOOP
 }
 
-func makeDirs(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || groupdir.Parent(dir) == dir {
-		return err
+// verify returns ErrReplaced unless the path still names the file.
+func (t target) verify() error {
+	if t.remote {
+		for _, path := range slices.Compact([]string{t.path, t.resolved}) {
+			if err := volume.Refresh(path); err != nil {
+				return err
+			}
+		}
 	}
-	if err := makeDirs(groupdir.Parent(dir)); err != nil {
-		return err
-	}
-	err := os.Mkdir(dir, 0o777)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	if created, err := os.OpenFile(dir, openFlags|noFollow, 0); err == nil {
-		shareLikeParent(created)
-		_ = created.Close() // nothing was written
-	}
-	return nil
-}
-
-// createEmpty makes path exist.
-func createEmpty(path string) error {
-	created, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	shareLikeParent(created)
-	return created.Close()
-}
-
-// verifyIdentity returns ErrReplaced unless path names file.
-func verifyIdentity(path string, file fs.FileInfo) error {
-	current, err := os.Stat(path)
-	if err == nil && !os.SameFile(current, file) {
+	current, err := os.Stat(t.path)
+	if err == nil && !os.SameFile(current, t.info) {
 		return ErrReplaced
 	}
 	return asReplaced(err)
-}
-
-// asReplaced translates the error of a file that was there a moment ago.
-func asReplaced(err error) error {
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ESTALE) {
-		return ErrReplaced
-	}
-	return err
-}
-
-func notRegular(mode fs.FileMode) error {
-	kind := "a special file"
-	switch {
-	case mode.IsDir():
-		return fmt.Errorf("%w, not a regular file; name a file inside it", syscall.EISDIR)
-	case mode&fs.ModeNamedPipe != 0:
-		kind = "a named pipe (FIFO)"
-	case mode&fs.ModeSocket != 0:
-		kind = "a socket"
-	case mode&fs.ModeDevice != 0:
-		kind = "a device"
-	}
-	return fmt.Errorf("is %s, not a regular file; choose another path", kind)
-}
-
-// explain adds the way out to an error of the system.
-func explain(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, syscall.ENOLCK), errors.Is(err, syscall.ENOSYS), errors.Is(err, syscall.ENOTSUP), errors.Is(err, syscall.EOPNOTSUPP):
-		return fmt.Errorf("the file system does not support flock (%w); put the lock on one that does: %w", err, errors.ErrUnsupported)
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		return fmt.Errorf("%w; free some space, or put the lock on another volume", err)
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
-		return fmt.Errorf("%w; a lock needs a readable file, or a writable directory to create it in", err)
-	}
-	return err
 }

@@ -67,9 +67,13 @@ func (w *waiter) awaitEarlierWaiters(file target) (err error) {
 		return err
 	}
 	w.processes = w.openSideFile()
-	for ahead := w.processes.Enqueue(w.opts.Shared); len(ahead) > 0; {
-		i, gone := w.goroutines.watchOne(w.processes, ahead)
-		isGone, err := w.pause(gone, sidefile.Tick)
+	for ahead := w.processes.Enqueue(w.opts.Purpose, w.opts.Shared); len(ahead) > 0; {
+		i, gone, limit := len(ahead)-1, (<-chan struct{})(nil), remotePauseAfter(time.Since(w.started))
+		if !file.remote {
+			i, gone = w.goroutines.watchOne(w.processes, ahead)
+			limit = sidefile.Tick
+		}
+		isGone, err := w.pause(gone, limit)
 		if err != nil {
 			return err
 		}
@@ -88,17 +92,20 @@ func (w *waiter) awaitHolders(file target) (*Lock, error) {
 		if lock, err := w.try(file); lock != nil || err != nil {
 			return lock, err
 		}
-		if cancelled == nil {
+		limit := cancelledWaitPause
+		if file.remote {
+			limit = remotePauseAfter(time.Since(w.started))
+		} else if cancelled == nil {
 			return w.blockInKernel(file)
 		}
-		if _, err := w.pause(cancelled, cancelledWaitPause); err != nil {
+		if _, err := w.pause(cancelled, limit); err != nil {
 			return nil, err
 		}
 	}
 }
 
 func (w *waiter) blockInKernel(file target) (_ *Lock, err error) {
-	fds := descriptors{side: w.openSide(file.resolved, file.id.inode), inherit: w.opts.Inherit}
+	fds := descriptors{side: w.openSide(file.resolved, file.id.inode), shared: w.opts.Shared, inherit: w.opts.Inherit}
 	fds.side.PrepareHolder(w.opts.Purpose, w.opts.Shared) // now, to keep it out of the hand-off
 	var flockErr error
 	returned, finished := make(chan struct{}), false
@@ -108,7 +115,7 @@ func (w *waiter) blockInKernel(file target) (_ *Lock, err error) {
 	}()
 	defer func() { // also if OnWait panics
 		if !finished {
-			fds.side.Raise(sidefile.CancelledWait)
+			fds.side.Raise(sidefile.BriefHold)
 			w.goroutines.adoptCancelledWait(func() {
 				<-returned
 				_ = fds.close() // nobody is left to tell

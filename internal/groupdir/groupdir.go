@@ -96,7 +96,9 @@ func OpenFile(path string, flag int, perm fs.FileMode) (*os.File, error) {
 	}
 	// Only a writable file can be opened again for whatever flag asks.
 	if !strings.HasPrefix(filepath.Base(path), TempPrefix) && perm&0o600 == 0o600 && linkEmpty(path, perm) {
-		return os.OpenFile(path, flag&^(os.O_CREATE|os.O_EXCL), 0)
+		if file, err := os.OpenFile(path, flag&^(os.O_CREATE|os.O_EXCL), 0); !errors.Is(err, fs.ErrNotExist) {
+			return file, err
+		}
 	}
 	file, err := createShared(path, flag, perm)
 	if errors.Is(err, fs.ErrExist) && flag&os.O_EXCL == 0 {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/procsafe/procsafe/internal/volume"
 )
 
 // Tick is how often a waiter must call [File.Renew].
@@ -26,7 +28,16 @@ type Ticket struct {
 	renewed int64 // in ticks, modulo tickCycle
 }
 
-func currentTick() int64 { return time.Now().UnixNano() / int64(Tick) % tickCycle }
+// currentTick goes by the volume's clock, on which all hosts agree.
+func (f *File) currentTick() int64 {
+	if f.skew == nil {
+		f.skew = new(time.Duration)
+		if now, err := volume.Now(f.path); err == nil {
+			*f.skew = time.Until(now)
+		}
+	}
+	return time.Now().Add(*f.skew).UnixNano() / int64(Tick) % tickCycle
+}
 
 func (t Ticket) span() span {
 	length := 1 + 2*t.renewed
@@ -53,7 +64,7 @@ func (f *File) tickets() (valid []Ticket, next int64) {
 	}
 	next = f.region + ticketSpacing
 	for _, owned := range f.ownedWithin(next, f.region+holdersOffset) {
-		if t := ticketOf(owned); t.validAt(currentTick()) {
+		if t := ticketOf(owned); t.validAt(f.currentTick()) {
 			valid = append(valid, t)
 		}
 		next = owned.offset - owned.offset%ticketSpacing + ticketSpacing
@@ -70,19 +81,20 @@ func (f *File) Waiting() []Ticket {
 // StillWaiting reports whether t is still there, and valid.
 func (f *File) StillWaiting(t Ticket) bool {
 	owned, ok := f.fd.owned(span{t.Offset, 1})
-	return ok && ticketOf(owned).validAt(currentTick())
+	return ok && ticketOf(owned).validAt(f.currentTick())
 }
 
 // Enqueue takes a ticket, until f is closed, and returns those before it.
 // Without write access it gets none, and can still let them go first.
-func (f *File) Enqueue(shared bool) []Ticket {
+func (f *File) Enqueue(purpose string, shared bool) []Ticket {
 	const maxTries = 1000 // each failure is another process that came at the same moment
 	ahead, next := f.tickets()
 	for try := 0; f != nil && try < maxTries && next < f.region+holdersOffset; try, next = try+1, next+ticketSpacing {
-		mine := Ticket{Offset: next, Shared: shared, renewed: currentTick()}
+		mine := Ticket{Offset: next, Shared: shared, renewed: f.currentTick()}
 		err := f.fd.own(mine.span())
 		if err == nil {
 			f.ticket = mine
+			f.write(firstWaiterRecord, newRecord(purpose, shared, next-f.region))
 			return slices.DeleteFunc(f.Waiting(), func(t Ticket) bool { return t.Offset > next })
 		}
 		if !errors.Is(err, errRangeTaken) {
@@ -98,7 +110,7 @@ func (f *File) Renew() {
 		return
 	}
 	old := f.ticket.span()
-	f.ticket.renewed = currentTick()
+	f.ticket.renewed = f.currentTick()
 	if fresh := f.ticket.span(); fresh.length > old.length {
 		_ = f.fd.own(fresh) // a failure costs only the place
 	} else if fresh.length < old.length {
@@ -106,12 +118,12 @@ func (f *File) Renew() {
 	}
 }
 
-// Watch returns a function that blocks until t is gone. It must be called,
-// and may outlive f.
+// Watch returns a function that blocks until t is gone, or nil for want of a
+// descriptor. The function must be called, and may outlive f.
 func (f *File) Watch(t Ticket) func() {
 	fd, err := f.fd.duplicate()
 	if err != nil {
-		return func() {}
+		return nil
 	}
 	return func() {
 		fd.share(span{t.Offset, 1}, true)

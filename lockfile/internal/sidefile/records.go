@@ -18,7 +18,10 @@ import (
 const (
 	maxPurposeSize = 512
 	recordSize     = 4096
-	recordCount    = 64 // further readers stay unknown
+	recordCount    = 64 // of holders, and as many of waiters; further ones stay unknown
+
+	firstHolderRecord = 0
+	firstWaiterRecord = recordCount
 
 	reserveOffset = 1 << 40
 	holdersOffset = regionSize / 2 // in the region
@@ -32,6 +35,7 @@ type Record struct {
 	Purpose string `json:"purpose"`
 	Time    int64  `json:"written"` // Unix nanoseconds
 	Shared  bool   `json:"shared"`
+	Ticket  int64  `json:"ticket,omitempty"` // a waiter's, as an offset in the region
 }
 
 // prepared is a record that is written, and not yet shown.
@@ -40,33 +44,46 @@ type prepared struct {
 	at    time.Time // zero: there was no room for it
 }
 
-// PrepareHolder writes a record of this process, for [File.ShowHolder].
-func (f *File) PrepareHolder(purpose string, shared bool) {
-	if f == nil || !f.hasHeader {
-		return
-	}
+func newRecord(purpose string, shared bool, ticket int64) Record {
 	if len(purpose) > maxPurposeSize {
 		purpose = strings.ToValidUTF8(purpose[:maxPurposeSize], "")
 	}
 	host, _ := os.Hostname() // advisory
-	now := time.Now()
-	body, _ := json.Marshal(Record{os.Getpid(), host, purpose, now.UnixNano(), shared}) // cannot fail
+	return Record{os.Getpid(), host, purpose, time.Now().UnixNano(), shared, ticket}
+}
+
+// write stores r in a place from first on, which is reserved until f is closed.
+func (f *File) write(first int64, r Record) (index int64, ok bool) {
+	body, _ := json.Marshal(r) // cannot fail
 	line := fmt.Appendf(nil, "%08x %s\n", crc32.ChecksumIEEE(body), body)
-	for index := range int64(recordCount) {
+	for index = first; f.hasHeader && len(line) <= recordSize && index < first+recordCount; index++ {
 		err := f.fd.own(span{reserveOffset + index, 1})
-		if err == nil && len(line) <= recordSize && f.fd.writeAt(line, headerSize+index*recordSize) {
-			f.prepared = prepared{index, now}
+		if err == nil && f.fd.writeAt(line, headerSize+index*recordSize) {
+			return index, true
 		}
 		if !errors.Is(err, errRangeTaken) {
-			return
+			f.fd.unlock(span{reserveOffset + index, 1}) // or an earlier record would pass for ours
+			break
 		}
+	}
+	return 0, false
+}
+
+// PrepareHolder writes a record of this process, for [File.ShowHolder].
+func (f *File) PrepareHolder(purpose string, shared bool) {
+	if f == nil {
+		return
+	}
+	r := newRecord(purpose, shared, 0)
+	if index, ok := f.write(firstHolderRecord, r); ok {
+		f.prepared = prepared{index, time.Unix(0, r.Time)}
 	}
 }
 
 // ShowHolder names this process as a holder from now until f is closed.
 func (f *File) ShowHolder() {
 	if f != nil && !f.prepared.at.IsZero() {
-		waited := min(time.Since(f.prepared.at).Microseconds(), holderSpacing-1)
+		waited := min(max(time.Since(f.prepared.at).Microseconds(), 0), holderSpacing-1)
 		_ = f.fd.own(span{f.region + holdersOffset + f.prepared.index*holderSpacing, 1 + waited}) // advisory
 	}
 }
@@ -83,6 +100,26 @@ func (f *File) Holders() []Record {
 			r.Time += (shown.length - 1) * int64(time.Microsecond)
 			records = append(records, r)
 		}
+	}
+	return records
+}
+
+// Waiters returns a record for each ticket, in order, also for those of stopped
+// processes. One that has not named itself gets the zero Record.
+func (f *File) Waiters() []Record {
+	if f == nil {
+		return nil
+	}
+	byTicket := map[int64]Record{}
+	first := int64(reserveOffset + firstWaiterRecord)
+	for _, reserved := range f.ownedWithin(first, first+recordCount) {
+		if r, ok := f.read(reserved.offset - reserveOffset); ok {
+			byTicket[r.Ticket] = r
+		}
+	}
+	var records []Record
+	for _, ticket := range f.ownedWithin(f.region+ticketSpacing, f.region+holdersOffset) {
+		records = append(records, byTicket[ticket.offset-f.region])
 	}
 	return records
 }

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 const (
@@ -42,11 +43,13 @@ type span struct{ offset, length int64 }
 // A File is one descriptor of a side file. Nil is a side file that could not
 // be used, in which nobody waits or holds.
 type File struct {
+	path      string
 	fd        rangeFile
 	region    int64
 	hasHeader bool
-	ticket    Ticket   // from Enqueue
-	prepared  prepared // from PrepareHolder
+	ticket    Ticket         // from Enqueue
+	prepared  prepared       // from PrepareHolder
+	skew      *time.Duration // from this host's clock to the volume's; nil until it is needed
 }
 
 // Path returns the name of a lock file's side file.
@@ -60,11 +63,12 @@ func Path(lockPath string) string {
 
 // Open opens the side file of a lock, with the region that key selects.
 func Open(lockPath string, key uint64, writable bool) (*File, error) {
-	fd, err := openRangeFile(Path(lockPath), writable)
+	path := Path(lockPath)
+	fd, err := openRangeFile(path, writable)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{fd: fd, region: int64(1+key%regionCount) * regionSize}
+	f := &File{path: path, fd: fd, region: int64(1+key%regionCount) * regionSize}
 	if err := f.checkHeader(); err != nil {
 		fd.close()
 		return nil, err
@@ -109,8 +113,8 @@ func (f *File) ownedWithin(from, to int64) []span {
 type Flag int64
 
 const (
-	ForkedCopy    Flag = 0 // a child between fork and exec has a copy of a released lock
-	CancelledWait Flag = 1 // a wait that was given up is still blocked in the kernel
+	ForkedCopy Flag = 0 // a child between fork and exec has a copy of a released lock
+	BriefHold  Flag = 1 // a cancelled wait, or one who only looks, takes the lock to drop it at once
 )
 
 // Raise shows flag to others until f is closed.

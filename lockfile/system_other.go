@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/gofrs/flock"
 )
@@ -55,5 +56,20 @@ func flockFile(path string, opts Options, wait bool) (_ *lockedFile, err error) 
 }
 
 func (f *lockedFile) unlock() error { return f.Unlock() }
+
+// unlink must call release first. That is safe, since Windows deletes no file
+// that anybody has open.
+func unlink(file target, release func() error) error {
+	const sharingViolation = syscall.Errno(32)
+	err := errors.Join(release(), os.Remove(file.resolved))
+	if errors.Is(err, sharingViolation) {
+		return ErrLocked
+	}
+	return err
+}
+
+func hasOtherNames(*lockedFile) bool { return false }
+
+func (fileID) onBlockDevice() bool { return false }
 
 func shareLikeParent(*os.File) {}

@@ -24,6 +24,9 @@ func identify(_ string, info fs.FileInfo) fileID {
 	return fileID{device: uint64(stat.Dev), inode: stat.Ino} //nolint:unconvert // Dev's type varies
 }
 
+// onBlockDevice spares a local disk the question whether it is remote.
+func (id fileID) onBlockDevice() bool { return unix.Major(id.device) != 0 }
+
 // A lockedFile is a descriptor that has the system's lock. Each Lock has its
 // own, since goroutines that share one do not exclude each other.
 type lockedFile struct{ *os.File }
@@ -68,12 +71,23 @@ func (f *lockedFile) unlock() error {
 	return errors.Join(unix.Flock(int(f.Fd()), unix.LOCK_UN), f.Close())
 }
 
+// unlink deletes a locked file and then calls release. Whoever gets the lock
+// next finds that its file is gone, and starts again.
+func unlink(file target, release func() error) error {
+	return errors.Join(os.Remove(file.resolved), release())
+}
+
+func hasOtherNames(file *lockedFile) bool {
+	info, err := file.Stat()
+	return err != nil || info.Sys().(*syscall.Stat_t).Nlink > 1
+}
+
 // shareLikeParent opens a new file or directory to those who may write to its
-// parent, and so could replace it anyway. It does what it can: the lock works
-// for its creator regardless.
+// parent, and so could replace it anyway. In a setgid parent, groupdir has done
+// so. It does what it can: the lock works for its creator regardless.
 func shareLikeParent(created *os.File) {
 	dir, err := os.Stat(groupdir.Parent(created.Name()))
-	if err != nil || dir.Mode()&0o020 == 0 || dir.Mode()&(fs.ModeSticky|0o002) == fs.ModeSticky|0o002 {
+	if err != nil || dir.Mode()&(fs.ModeSetgid|0o020) != 0o020 || dir.Mode()&(fs.ModeSticky|0o002) == fs.ModeSticky|0o002 {
 		return
 	}
 	info, err := created.Stat()

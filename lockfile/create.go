@@ -1,0 +1,43 @@
+package lockfile
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/procsafe/procsafe/internal/groupdir"
+)
+
+func makeDirs(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || groupdir.Parent(dir) == dir {
+		return err
+	}
+	if err := makeDirs(groupdir.Parent(dir)); err != nil {
+		return err
+	}
+	err := groupdir.Mkdir(dir, 0o777)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if created, err := os.OpenFile(dir, openFlags|noFollow, 0); err == nil {
+		shareLikeParent(created)
+		_ = created.Close() // nothing was written
+	}
+	return nil
+}
+
+// createEmpty makes path exist.
+func createEmpty(path string) error {
+	created, err := groupdir.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	shareLikeParent(created)
+	return created.Close()
+}
