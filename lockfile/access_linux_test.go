@@ -111,7 +111,7 @@ func TestFullDisk(t *testing.T) {
 		t.Skipf("needs a mount namespace of its own: %v %s", err, out)
 	}
 	require.NoError(t, err)
-	require.Regexp(t, "^no blocks: <nil>\nsecond: .*already locked\nno inodes: .*no space left on device; free some space", string(out))
+	require.Regexp(t, "^no blocks: <nil>\nsecond: .*already locked\nno inodes: .*no space left on device; free some space.*\nan idle side file makes room: <nil>\nand so does Remove: <nil> <nil>\n$", string(out))
 }
 
 func fullDiskHelper(args []string) int {
@@ -123,9 +123,12 @@ func fullDiskHelper(args []string) int {
 	if err := os.WriteFile(dir+"/filler", make([]byte, 1<<20), 0o600); !errors.Is(err, unix.ENOSPC) {
 		return 1
 	}
-	_, err := lockfile.Acquire(context.Background(), dir+"/lock", exclusive)
+	lock, err := lockfile.Acquire(context.Background(), dir+"/lock", exclusive)
 	fmt.Println("no blocks:", err)
 	fmt.Println("second:", probe(dir+"/lock", shared))
 	fmt.Println("no inodes:", probe(dir+"/other", shared))
+	_ = lock.Release()
+	fmt.Println("an idle side file makes room:", probe(dir+"/other", shared))
+	fmt.Println("and so does Remove:", lockfile.Remove(context.Background(), dir+"/other"), probe(dir+"/third", shared))
 	return 0
 }

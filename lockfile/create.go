@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
 
 func makeDirs(dir string) error {
@@ -27,6 +28,16 @@ func makeDirs(dir string) error {
 		_ = created.Close() // nothing was written
 	}
 	return nil
+}
+
+// createLockFile makes path exist even on a full volume, if a side file can
+// make room: whoever is to clean up there needs locks first.
+func createLockFile(path string) error {
+	err := createEmpty(path)
+	for isFull(err) && sidefile.RemoveIdle(groupdir.Parent(path)) {
+		err = createEmpty(path)
+	}
+	return err
 }
 
 // createEmpty makes path exist.

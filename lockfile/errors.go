@@ -42,6 +42,8 @@ func asReplaced(err error) error {
 	return err
 }
 
+func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
 func notRegular(mode fs.FileMode) error {
 	kind := "a special file"
 	switch {
@@ -64,7 +66,7 @@ func explain(err error) error {
 		return nil
 	case errors.Is(err, syscall.ENOLCK), errors.Is(err, syscall.ENOSYS), errors.Is(err, syscall.ENOTSUP), errors.Is(err, syscall.EOPNOTSUPP):
 		return fmt.Errorf("the file system does not support flock (%w); put the lock on one that does: %w", err, errors.ErrUnsupported)
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case isFull(err):
 		return fmt.Errorf("%w; free some space, or put the lock on another volume", err)
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		return fmt.Errorf("%w; a lock needs a readable file, or a writable directory to create it in", err)

@@ -121,7 +121,7 @@ func findOrCreate(path string) (target, error) {
 	if err := makeDirs(groupdir.Parent(t.resolved)); err != nil {
 		return t, err
 	}
-	if err := createEmpty(t.resolved); err != nil {
+	if err := createLockFile(t.resolved); err != nil {
 		return t, err
 	}
 	t, err = find(path)

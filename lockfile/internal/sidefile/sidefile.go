@@ -12,6 +12,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -74,6 +75,27 @@ func Open(lockPath string, key uint64, writable bool) (*File, error) {
 		return nil, err
 	}
 	return f, nil
+}
+
+// RemoveIdle deletes one side file in dir that nobody is using, and reports
+// whether there was any. The next user of its lock makes a new one.
+func RemoveIdle(dir string) bool {
+	entries, _ := os.ReadDir(dir) // what it could read will do
+	for _, entry := range entries {
+		name, isSide := strings.CutSuffix(entry.Name(), suffix)
+		if !isSide {
+			continue
+		}
+		f, err := Open(dir+string(os.PathSeparator)+name, 0, false)
+		if err != nil {
+			continue
+		}
+		idle := !f.fd.inUse(span{})
+		if f.Close(); idle && os.Remove(f.path) == nil {
+			return true
+		}
+	}
+	return false
 }
 
 // checkHeader refuses a file that is not ours, and starts an empty one.
