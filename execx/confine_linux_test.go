@@ -33,6 +33,7 @@ var confinements = map[string]func() error{
 	"no shell": func() error { return unix.Mount(os.DevNull, watchdog.Shell, "", unix.MS_BIND, "") },
 	"no pidfd": func() error { return testkit.FailSyscall(unix.SYS_PIDFD_OPEN, unix.ENOSYS) },
 	"no kill":  func() error { return unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_KILL, 0, 0, 0) },
+	"alone":    func() error { return nil },
 	"nobody":   func() error { return also(syscall.Setgid(nobody), syscall.Setuid(nobody)) },
 }
 
@@ -51,8 +52,8 @@ func confine(args []string) int {
 	return 1
 }
 
-// rerun runs the tests that match pattern in a confined process. Unless it only
-// loses pidfd, that is PID 1 of a new namespace.
+// rerun runs the tests that match pattern in a confined process. Unless it is only
+// alone or loses pidfd, that is PID 1 of a new namespace.
 func rerun(t *testing.T, steps, pattern string) {
 	t.Helper()
 	binary := testkit.Helper("confine").Path
@@ -61,7 +62,7 @@ func rerun(t *testing.T, steps, pattern string) {
 	}
 	cmd := testkit.Helper("confine", steps, binary, "-test.v", "-test.timeout=3m", "-test.run="+pattern)
 	cmd.Dir = "/"
-	if steps != "no pidfd" {
+	if steps != "no pidfd" && steps != "alone" {
 		// With Unshareflags, package syscall makes every mount private.
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Unshareflags: unix.CLONE_NEWNS}
 	}

@@ -27,6 +27,10 @@ const (
 	busyPatience = 3 * time.Second
 	busyMaxDelay = 50 * time.Millisecond
 
+	// closePatience lets a callback of Lines that is about to begin do so before
+	// Close returns. One that takes longer is taken for blocked.
+	closePatience = 100 * time.Millisecond
+
 	// Retry's first wait outlasts a hiccup, and its longest spares a server.
 	defaultInitialWait = 500 * time.Millisecond
 	defaultMaxWait     = 30 * time.Second

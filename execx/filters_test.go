@@ -157,14 +157,33 @@ func TestExtremeLimits(t *testing.T) {
 	}
 }
 
-func TestCloseDoesNotWaitForABlockedWrite(t *testing.T) {
-	got := make(chan string)
-	lines := Lines(0, func(line string, _ bool) { got <- line })
-	go fmt.Fprint(lines, "first\nsecond\nlast")
-	require.Equal(t, "first", <-got)
+func TestNoCallbackBeginsAfterClose(t *testing.T) {
+	var got []string
+	entered, release, written := make(chan struct{}), make(chan struct{}), make(chan error)
+	lines := Lines(0, func(line string, _ bool) {
+		if got = append(got, line); len(got) == 1 {
+			close(entered)
+			<-release
+		}
+	})
+	go func() {
+		_, err := fmt.Fprint(lines, "first\nsecond\nlast")
+		written <- err
+	}()
+	<-entered
 	require.ErrorIs(t, lines.Close(), ErrOutputBlocked)
-	require.Equal(t, "second", <-got)
-	require.Equal(t, "last", <-got)
-	_, err := lines.Write([]byte("late"))
+	close(release)
+	require.ErrorIs(t, <-written, fs.ErrClosed)
+	_, err := lines.Write([]byte("late\n"))
 	require.ErrorIs(t, err, fs.ErrClosed)
+	require.Error(t, lines.Close(), "lines were lost")
+	require.Equal(t, []string{"first"}, got)
+}
+
+func TestFiltersRefuseNil(t *testing.T) {
+	for _, w := range []io.WriteCloser{Lines(0, nil), Redact(nil, "secret")} {
+		_, err := w.Write([]byte("line\n"))
+		require.ErrorContains(t, err, "is nil")
+		require.ErrorContains(t, w.Close(), "is nil")
+	}
 }

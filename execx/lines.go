@@ -2,8 +2,11 @@ package execx
 
 import (
 	"bytes"
+	"errors"
 	"io"
+	"io/fs"
 	"math"
+	"sync/atomic"
 )
 
 // Lines returns a writer that calls fn once for each line, without its "\n" or
@@ -12,9 +15,13 @@ import (
 // limit that is not positive means 64 KiB.
 //
 // The writer is safe for concurrent use, and calls fn from one Write at a time.
-// Close passes on a last line that has no newline. If a Write is in flight,
-// Close leaves that to it and returns [ErrOutputBlocked] at once.
+// Close passes on a last line that has no newline. No call of fn begins after
+// Close has returned. If a Write is in flight, its remaining lines are dropped and
+// Close returns an error: [ErrOutputBlocked] if fn has not returned within 100 ms.
 func Lines(limit int, fn func(line string, truncated bool)) io.WriteCloser {
+	if fn == nil {
+		return &filterWriter{err: errors.New("execx: the function given to Lines is nil")}
+	}
 	return &filterWriter{filter: &lineSplitter{limit: min(limitOrDefault(limit), math.MaxInt-runeSlack), fn: fn}}
 }
 
@@ -24,7 +31,7 @@ type lineSplitter struct {
 	partial []byte // with runeSlack, so that an over-long line stays over-long without its "\r"
 }
 
-func (s *lineSplitter) write(p []byte) error {
+func (s *lineSplitter) write(p []byte, closed *atomic.Bool) error {
 	for {
 		end := bytes.IndexByte(p, '\n')
 		if end < 0 {
@@ -38,6 +45,9 @@ func (s *lineSplitter) write(p []byte) error {
 		}
 		if len(line) > 0 && line[len(line)-1] == '\r' {
 			line = line[:len(line)-1]
+		}
+		if closed.Load() {
+			return fs.ErrClosed
 		}
 		s.emit(line)
 		p = p[end+1:]

@@ -47,6 +47,11 @@ type Options struct {
 	// no Process, as on a second Ctrl-C. If it is closed, nothing is started.
 	Kill <-chan struct{}
 
+	// OnStart, if set, is given the command's process id as soon as it runs. It
+	// serves callers that hold no Process. It must return promptly: until then
+	// the run cannot be stopped.
+	OnStart func(pid int)
+
 	// Logger is told of stops and kills, but never of arguments, environment
 	// or output. Nil means no log.
 	Logger *slog.Logger
@@ -96,9 +101,6 @@ func (o Options) withDefaults() Options {
 	o.Target = cmp.Or(o.Target, Tree)
 	if o.Signal == nil {
 		o.Signal = syscall.SIGTERM
-	}
-	if o.Logger == nil {
-		o.Logger = slog.New(slog.DiscardHandler)
 	}
 	return o
 }

@@ -42,10 +42,14 @@ func Run(ctx context.Context, cmd *exec.Cmd, opts Options) (Result, error) {
 // A program that is still open for writing (ETXTBSY) is tried for 3 seconds.
 func Start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 	p, err := start(ctx, cmd, opts)
-	if err == nil {
-		go p.supervise()
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	go p.supervise()
+	if p.panicked.Load() != nil {
+		_, _ = p.Wait() // panics: the caller will have no Process to wait for
+	}
+	return p, nil
 }
 
 // A Process is a running command with its descendants. Its methods may be
@@ -63,9 +67,10 @@ type Process struct {
 	pipes    pipes.Set
 	watchdog *watchdog.Watchdog // nil without Options.Watchdog
 
-	kill     atomic.Bool   // Kill was called
-	done     chan struct{} // the tree has ended
-	finished chan struct{} // so has its output, and the fields below are final
+	panicked atomic.Pointer[any] // what the caller's code has panicked with
+	kill     atomic.Bool         // Kill was called
+	done     chan struct{}       // the tree has ended
+	finished chan struct{}       // so has its output, and the fields below are final
 	waitOnce sync.Once
 
 	state  *os.ProcessState
@@ -108,11 +113,15 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 //
 // If a writer fails, the command goes on, the rest of that output is dropped,
 // and the error matches the writer's. After 64 MiB of it the run is stopped.
+//
+// If a writer, the Stdin reader, the Logger or OnStart panics, the run is stopped
+// gracefully, and then the first Wait panics with the same value.
 func (p *Process) Wait() (Result, error) {
 	<-p.finished
 	p.waitOnce.Do(func() {
 		releaseStarted(p.cmd)
 		p.cmd.ProcessState = p.state
 	})
+	p.raisePanic()
 	return p.result, p.err
 }

@@ -2,8 +2,11 @@ package execx
 
 import (
 	"bytes"
+	"errors"
 	"io"
+	"io/fs"
 	"slices"
+	"sync/atomic"
 )
 
 const (
@@ -23,6 +26,9 @@ const (
 // Put Redact in front of a [Capture] or of Lines: behind them, it would miss a
 // secret that they have cut.
 func Redact(w io.Writer, secrets ...string) io.WriteCloser {
+	if w == nil {
+		return &filterWriter{err: errors.New("execx: the writer given to Redact is nil")}
+	}
 	r := &redactor{to: w}
 	for _, secret := range secrets {
 		if secret != "" {
@@ -43,8 +49,11 @@ type redactor struct {
 	out  []byte
 }
 
-func (r *redactor) write(p []byte) error {
+func (r *redactor) write(p []byte, closed *atomic.Bool) error {
 	for chunk := range slices.Chunk(p, redactChunk) {
+		if closed.Load() {
+			return fs.ErrClosed
+		}
 		r.pending = append(r.pending, chunk...)
 		if err := r.release(r.undecided()); err != nil {
 			return err

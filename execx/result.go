@@ -25,9 +25,10 @@ type Result struct {
 	// descendant, so clean-up may be due.
 	Killed bool
 
-	// Survivors reports that a descendant is known to have outlived the stop:
-	// SIGKILL did not end it, or it could not be found and still holds an
-	// output pipe. Daemons that Options.Leftovers spares do not count.
+	// Survivors reports that a descendant has outlived the stop, or may have:
+	// SIGKILL did not end it, it could not be found and still holds an output
+	// pipe, or /proc could not be read, as for lack of descriptors. Daemons that
+	// Options.Leftovers spares do not count.
 	Survivors bool
 
 	// Duration is the time from the start until the tree had ended.

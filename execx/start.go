@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,7 +46,10 @@ func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 		cmdutil.Abandon(cmd)
 		return nil, err
 	}
-	p.opts.Logger.Debug("started a process", "pid", p.pid)
+	p.log(slog.LevelDebug, "started a process")
+	if opts.OnStart != nil {
+		p.callSafely(func() { opts.OnStart(p.pid) })
+	}
 	return p, nil
 }
 
@@ -90,7 +94,7 @@ func (p *Process) launch() error {
 	if err := p.tree.Attach(cmd.Process, p.pipes.ReadEnds()); err != nil {
 		return err
 	}
-	p.pipes.Start(p.cancel)
+	p.pipes.Start(p.cancel, p.callSafely)
 	return nil
 }
 

@@ -2,6 +2,7 @@ package execx
 
 import (
 	"fmt"
+	"log/slog"
 	"os/exec"
 	"syscall"
 	"time"
@@ -19,11 +20,12 @@ func (p *Process) supervise() {
 	stop := p.awaitExitOrStop()
 	if stop != nil {
 		p.result, p.err = stop.result(), stop
-		p.opts.Logger.Info("stopping a process", "pid", p.pid, "reason", stop.kind().Error())
+		p.log(slog.LevelInfo, "stopping a process", slog.String("reason", stop.kind().Error()))
 		p.stopTree(p.opts.Target)
 	} else {
 		p.stopLeftovers()
 	}
+	p.result.Survivors = p.result.Survivors || p.tree.Unsure()
 	p.collectExit()
 	p.watchdog.Dismiss()
 	p.result.Duration = time.Since(p.began)
@@ -37,9 +39,9 @@ func (p *Process) supervise() {
 		p.result.Survivors = true // we could not find it, but it has our pipe
 	}
 	if p.result.Survivors {
-		p.opts.Logger.Warn("a process outlived the stop", "pid", p.pid)
+		p.log(slog.LevelWarn, "a process may have outlived the stop")
 	}
-	p.opts.Logger.Debug("a process has ended", "pid", p.pid, "exit_code", p.result.ExitCode)
+	p.log(slog.LevelDebug, "a process has ended", slog.Int("exit_code", p.result.ExitCode))
 }
 
 // awaitExitOrStop returns nil if the command has exited by itself.
@@ -71,7 +73,7 @@ func (p *Process) stopLeftovers() {
 		return !p.tree.Alive() || time.Now().After(earliest) && !p.tree.Busy()
 	})
 	if p.tree.Alive() {
-		p.opts.Logger.Info("stopping leftover processes", "pid", p.pid)
+		p.log(slog.LevelInfo, "stopping leftover processes")
 		p.stopTree(Tree)
 	}
 }
@@ -115,7 +117,7 @@ func (p *Process) killTree() {
 	if p.tree.Scan(); !p.tree.Alive() {
 		return
 	}
-	p.opts.Logger.Info("killing a process", "pid", p.pid)
+	p.log(slog.LevelInfo, "killing a process")
 	p.result.Killed = true
 	p.watchdog.Tell(watchdog.Killing)
 	giveUp := time.Now().Add(killPatience)

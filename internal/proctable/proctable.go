@@ -20,7 +20,7 @@ import (
 var ErrGone = errors.New("no such process")
 
 // List returns the processes that can be read, zombies included. It fails
-// where /proc is [Missing] or [Foreign].
+// where /proc is not [Usable].
 func List() ([]Process, error) {
 	var all []Process
 	err := Walk(func(p Process) { all = append(all, p) })
@@ -31,7 +31,7 @@ func List() ([]Process, error) {
 const listings = 4
 
 // Walk calls visit for each process that can be read. It fails where /proc is
-// [Missing] or [Foreign].
+// not [Usable].
 //
 // A process that forks and exits during one pass would hide both itself and
 // its child, so Walk lists /proc again until nothing new has appeared.
@@ -40,8 +40,8 @@ func Walk(visit func(Process)) error { return WalkSince(time.Time{}, visit) }
 // WalkSince is [Walk], but may skip processes that are older than since, at a
 // fraction of the cost. Take since from [Cutoff].
 func WalkSince(since time.Time, visit func(Process)) error {
-	if v := namespace(); v != Complete {
-		return fmt.Errorf("%s: %w", v, errors.ErrUnsupported)
+	if err := Usable(); err != nil {
+		return err
 	}
 	seen := make(map[int]bool)
 	for range listings {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strconv"
 	"strings"
 	"syscall"
@@ -33,11 +34,24 @@ func (p Process) Busy() bool { return p.State == 'R' || p.State == 'D' }
 // Ignores reports whether the process ignores a standard signal.
 func (p Process) Ignores(sig syscall.Signal) bool { return sig > 0 && p.ignored>>(sig-1)&1 == 1 }
 
-// Reread returns the present state of the same process, or false if its pid
-// is free or names another by now.
-func (p Process) Reread() (Process, bool) {
+// Refresh returns the present state of the same process. The error matches
+// [ErrGone] if its pid is free or names another by now; any other proves nothing.
+func (p Process) Refresh() (Process, error) {
 	now, err := Stat(p.PID)
-	return now, err == nil && now.Start == p.Start
+	if err == nil && now.Start != p.Start {
+		return Process{}, ErrGone
+	}
+	return now, err
+}
+
+// Reread is [Process.Refresh] for a caller that waits for the process to end. One
+// that cannot be read counts as unchanged, so this is no ground for a signal.
+func (p Process) Reread() (now Process, same bool) {
+	now, err := p.Refresh()
+	if err != nil {
+		return p, !errors.Is(err, ErrGone)
+	}
+	return now, true
 }
 
 // Stat reads one process. The error matches [ErrGone] if there is none.
@@ -45,6 +59,11 @@ func Stat(pid int) (Process, error) {
 	// Package os would double the system calls, on the hot path of a scan.
 	path := Path(pid, "stat")
 	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if errors.Is(err, syscall.EMFILE) { // whether it exists can be told without a descriptor
+		if _, err := os.Lstat(path); err != nil {
+			return Process{}, markGone(err)
+		}
+	}
 	if err != nil {
 		return Process{}, markGone(&fs.PathError{Op: "open", Path: path, Err: err})
 	}

@@ -1,11 +1,15 @@
 package proctable
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // Visibility says how much of this PID namespace /proc shows.
@@ -13,10 +17,11 @@ type Visibility int
 
 // The answers of [Check].
 const (
-	Missing  Visibility = iota // there is no /proc, or this is not Linux
-	Foreign                    // its pids are those of another PID namespace
-	Hidden                     // hidepid may hide other users' and non-dumpable processes
-	Complete                   // it shows every process of this PID namespace
+	Missing    Visibility = iota // there is no /proc, or this is not Linux
+	Foreign                      // its pids are those of another PID namespace
+	Hidden                       // hidepid may hide other users' and non-dumpable processes
+	Complete                     // it shows every process of this PID namespace
+	Unreadable                   // it is there, but reading it has failed, as for lack of descriptors
 )
 
 // String returns a phrase for a reason or an error.
@@ -28,6 +33,8 @@ func (v Visibility) String() string {
 		return "/proc is mounted with hidepid"
 	case Complete:
 		return "/proc shows every process"
+	case Unreadable:
+		return "/proc could not be read"
 	default:
 		return "/proc is not available"
 	}
@@ -36,35 +43,47 @@ func (v Visibility) String() string {
 // Check reports how far the process table can be trusted. It says Hidden
 // whenever hidepid is set, even to a caller that is exempt from it.
 func Check() Visibility {
-	if v := namespace(); v != Complete {
+	if v, _ := namespace(); v != Complete {
 		return v
 	}
 	mounts, err := os.ReadFile("/proc/self/mountinfo")
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return Unreadable
+	}
 	if err != nil || hidesProcesses(string(mounts)) {
 		return Hidden
 	}
 	return Complete
 }
 
-// Usable reports whether /proc is there and its pids are this process's to use.
-func Usable() bool { return namespace() == Complete }
+// Usable returns nil if /proc is there and its pids are this process's to use. The
+// error matches [errors.ErrUnsupported] unless it is a failure to read, which may pass.
+func Usable() error {
+	v, err := namespace()
+	if err == nil && v != Complete {
+		err = fmt.Errorf("%s: %w", v, errors.ErrUnsupported)
+	}
+	return err
+}
 
-// namespace is Check without the look at hidepid.
-func namespace() Visibility {
+// namespace is Check without the look at hidepid. An error goes with Unreadable.
+func namespace() (Visibility, error) {
 	if runtime.GOOS != "linux" {
-		return Missing
+		return Missing, nil
 	}
 	status, err := os.ReadFile("/proc/self/status")
-	if err != nil {
-		if _, err := os.Lstat("/proc/self"); err == nil {
-			return Foreign // the link dangles for a process outside the namespace
-		}
-		return Missing
+	switch {
+	case err == nil && describesOwnNamespace(string(status), os.Getpid()):
+		return Complete, nil
+	case err == nil:
+		return Foreign, nil
+	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission):
+		return Unreadable, err
 	}
-	if !describesOwnNamespace(string(status), os.Getpid()) {
-		return Foreign
+	if _, err := os.Lstat("/proc/self"); err == nil {
+		return Foreign, nil // the link dangles for a process outside the namespace
 	}
-	return Complete
+	return Missing, nil
 }
 
 // describesOwnNamespace reads NSpid, which lists a pid for each namespace from

@@ -19,6 +19,8 @@ var buffers = sync.Pool{New: func() any { return new(buffer) }}
 // Closing the pipe at once would kill Terraform with its state unsaved.
 const maxDropped = 64 << 20
 
+var errNoReturn = errors.New("execx: writing output: the writer has panicked, or ended its goroutine")
+
 // A write is a call of the caller's writer. The zero value stands for none.
 type write struct {
 	began time.Time
@@ -29,6 +31,7 @@ type write struct {
 type output struct {
 	pipe *os.File
 	to   io.Writer
+	call Caller
 	done chan struct{} // the writer is not used any more
 
 	mu        sync.Mutex
@@ -47,6 +50,8 @@ type output struct {
 
 func (o *output) copy(stop context.CancelFunc) {
 	defer o.pipe.Close()
+	done := sync.OnceFunc(func() { close(o.done) })
+	defer done() // the writer may call runtime.Goexit
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
 	var err error
@@ -64,7 +69,7 @@ func (o *output) copy(stop context.CancelFunc) {
 		rest, o.held = readBuffered(o.pipe)
 		o.deliver(rest)
 	}
-	close(o.done)
+	done()
 	// A daemon that was spared must not die of SIGPIPE.
 	for open := o.held; open; open = err == nil {
 		_, err = o.pipe.Read(buf[:])
@@ -80,13 +85,19 @@ func (o *output) deliver(data []byte) {
 		return
 	}
 	defer o.announce(write{})
-	n, err := o.to.Write(data)
+	o.err = errNoReturn
+	o.call(func() { o.err = writeAll(o.to, data) })
+}
+
+func writeAll(to io.Writer, data []byte) error {
+	n, err := to.Write(data)
 	if err == nil && n < len(data) {
 		err = io.ErrShortWrite
 	}
 	if err != nil {
-		o.err = fmt.Errorf("execx: writing output: %w", err)
+		return fmt.Errorf("execx: writing output: %w", err)
 	}
+	return nil
 }
 
 // announce records what is in flight, and reports whether it may go ahead.

@@ -79,13 +79,17 @@ func (s *Set) ReadEnds() (ends []*os.File) {
 	return ends
 }
 
+// A Caller runs the code of a reader or a writer, and recovers from its panic.
+type Caller func(code func())
+
 // Start begins to copy. An output calls stop if it has to drop too much.
-func (s *Set) Start(stop context.CancelFunc) {
+func (s *Set) Start(stop context.CancelFunc, call Caller) {
 	CloseAll(s.childEnds)
 	if s.input != nil {
-		go s.input.copy()
+		go s.input.copy(call)
 	}
 	for _, o := range s.outputs {
+		o.call = call
 		go o.copy(stop)
 	}
 }
@@ -143,9 +147,13 @@ type input struct {
 	err  error // belongs to copy until done is closed
 }
 
-func (in *input) copy() {
+func (in *input) copy(call Caller) {
 	defer in.pipe.Close() // after done, so that a failure is known before the command ends
 	defer close(in.done)
+	call(in.copyAll)
+}
+
+func (in *input) copyAll() {
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
 	for {

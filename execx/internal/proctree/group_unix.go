@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -135,10 +136,19 @@ func groupAttributes(callers *syscall.SysProcAttr, session bool) (*syscall.SysPr
 	return &attr, nil
 }
 
-var hasTerminal = sync.OnceValue(func() bool {
+// noTerminal saves later runs a system call: a process rarely gains a terminal.
+var noTerminal atomic.Bool
+
+// hasTerminal says yes if it cannot tell, since a session does no harm.
+func hasTerminal() bool {
+	if noTerminal.Load() {
+		return false
+	}
 	fd, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err == nil {
 		_ = unix.Close(fd)
 	}
-	return err == nil
-})
+	has := err == nil || errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
+	noTerminal.Store(!has)
+	return has
+}

@@ -89,20 +89,21 @@ func (h *pidfd) close() {
 	}
 }
 
-// signalProcess sends sig to p, unless its pid names another process by now.
+// signalProcess sends sig to p, unless its pid may name another process by now.
 func signalProcess(p proctable.Process, sig syscall.Signal) error {
 	// Opened before the check, the pidfd names the process that passed it.
-	fd, openErr := unix.PidfdOpen(p.PID, 0)
-	if openErr == nil {
-		defer unix.Close(fd)
-	}
-	if _, same := p.Reread(); !same {
-		return unix.ESRCH
-	}
-	if openErr == nil {
-		if err := unix.PidfdSendSignal(fd, sig, nil, 0); err == nil || errors.Is(err, unix.ESRCH) {
+	if fd, err := unix.PidfdOpen(p.PID, 0); err == nil {
+		if _, err = p.Refresh(); err == nil {
+			err = unix.PidfdSendSignal(fd, sig, nil, 0)
+		}
+		_ = unix.Close(fd)
+		if err == nil || errors.Is(err, unix.ESRCH) {
 			return err
 		}
+	}
+	// There are no pidfds, or it has taken the last descriptor.
+	if _, err := p.Refresh(); err != nil {
+		return err
 	}
 	return unix.Kill(p.PID, sig)
 }

@@ -3,6 +3,9 @@
 package proctree
 
 import (
+	"cmp"
+	"errors"
+	"io/fs"
 	"math"
 	"os"
 	"sync"
@@ -40,14 +43,15 @@ type scope struct {
 
 func takeSnapshot(of scope) (*snapshot, error) {
 	s := newSnapshot()
+	var unread error
 	err := proctable.WalkSince(of.cutoff, func(p proctable.Process) {
 		seen := &process{Process: p}
 		if p.Start >= of.since && !p.Dead() {
-			seen.readTies()
+			unread = cmp.Or(unread, seen.readTies())
 		}
 		s.add(seen)
 	})
-	return s, err
+	return s, cmp.Or(err, unread)
 }
 
 func newSnapshot() *snapshot {
@@ -71,12 +75,16 @@ func (s *snapshot) add(p *process) {
 }
 
 // readTies leaves out what it may not read.
-func (p *process) readTies() {
-	environ, _ := proctable.Environ(p.PID)
+func (p *process) readTies() error {
+	environ, err := proctable.Environ(p.PID)
+	if err != nil && !errors.Is(err, proctable.ErrGone) && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
 	if p.runs = cmdutil.Getenv(environ, RunVariable); p.runs == "" {
 		p.outputs[0], _ = proctable.Descriptor(p.PID, 1)
 		p.outputs[1], _ = proctable.Descriptor(p.PID, 2)
 	}
+	return nil
 }
 
 // A scanner lets the runs that stop together share their scans, which would

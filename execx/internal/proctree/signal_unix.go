@@ -30,8 +30,10 @@ func (t *Tree) AskAll(sig syscall.Signal) {
 		}
 	}
 	_ = t.signalGroup(sig)
-	t.askOutsiders()
-	t.asked[""] = true
+	if !t.unread { // or else the next scan that succeeds asks them
+		t.askOutsiders()
+		t.asked[""] = true
+	}
 	if t.leftovers && sig == unix.SIGINT {
 		// A shell starts its background jobs deaf to SIGINT. They would sit out
 		// the whole grace of a command that has succeeded.

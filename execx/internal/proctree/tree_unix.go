@@ -26,6 +26,10 @@ const (
 	// scanPatience keeps a stop bounded: reading the environment of a process
 	// that hangs in the kernel, whoever's it is, hangs too.
 	scanPatience = 10 * time.Second
+	// A scan that fails, as for lack of descriptors, is tried again for so long
+	// before the stop goes on without it.
+	readPatience = 250 * time.Millisecond
+	readRetry    = 5 * time.Millisecond
 )
 
 // A Tree is the process group, and whatever else /proc ties to the run.
@@ -39,6 +43,7 @@ type Tree struct {
 	living      []member // at the last scan
 	groupZombie bool     // it saw a dead member of the group
 	scanned     time.Time
+	unread      bool // the last scan has failed, though there is a /proc
 
 	leftovers bool            // the leader has exited by itself
 	signal    syscall.Signal  // the first signal, once all were asked
@@ -88,7 +93,7 @@ func (t *Tree) Alive() bool {
 	if exited && t.evidence.groupOnly && !t.groupRemains() {
 		return false
 	}
-	if time.Since(t.scanned) > scanInterval || t.supervisorDied() ||
+	if time.Since(t.scanned) > scanInterval || t.unread || t.supervisorDied() ||
 		exited && len(t.living) > 0 && !slices.ContainsFunc(t.living, t.stillRuns) {
 		t.Scan()
 	}
@@ -141,8 +146,13 @@ func (t *Tree) Scan() {
 	if !cmdutil.IsClosed(t.group.reaped) {
 		of.cutoff = proctable.Cutoff(t.group.id, t.began)
 	}
+	began := time.Now()
 	table, err := sharedScanner.scan(of)
-	t.scanned = time.Now()
+	for !t.unread && mayPass(err) && time.Since(began) < readPatience {
+		time.Sleep(readRetry)
+		table, err = sharedScanner.scan(of)
+	}
+	t.scanned, t.unread = time.Now(), mayPass(err)
 	if err != nil {
 		t.living = slices.DeleteFunc(t.living, func(m member) bool { return !t.stillRuns(m) })
 		return
@@ -167,6 +177,11 @@ func (t *Tree) Scan() {
 	}
 }
 
+func mayPass(err error) bool { return err != nil && !errors.Is(err, errors.ErrUnsupported) }
+
+// Unsure reports whether members outside the group may have gone unseen.
+func (t *Tree) Unsure() bool { return t.unread && !t.evidence.groupOnly }
+
 func (t *Tree) gatherEvidence() {
 	e := &t.evidence
 	e.leader, e.group, e.since = t.group.id, t.group.id, noTies
@@ -186,9 +201,9 @@ func (t *Tree) gatherEvidence() {
 // reapIfInherited collects a zombie that has become a child of this process,
 // as orphans do when it is PID 1.
 func reapIfInherited(m member) bool {
-	now, same := m.Reread()
-	if !same || now.PPID != os.Getpid() {
-		return !same
+	now, err := m.Refresh()
+	if err != nil || now.PPID != os.Getpid() {
+		return errors.Is(err, proctable.ErrGone)
 	}
 	pid, _ := unix.Wait4(m.PID, nil, unix.WNOHANG, nil)
 	return pid == m.PID

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 	"unsafe"
 
@@ -21,6 +22,7 @@ type Tree struct {
 	pid       uint32
 	breakaway bool
 	asked     bool
+	unread    bool // the job could not be asked for its members
 
 	exit  chan struct{}
 	state *os.ProcessState
@@ -59,10 +61,11 @@ func (t *Tree) enterJob() (err error) {
 		return err
 	}
 	if t.breakaway {
-		var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+		limits, unpin := pinned[windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION]()
+		defer unpin()
 		limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK
 		if _, err := windows.SetInformationJobObject(t.job, windows.JobObjectExtendedLimitInformation,
-			uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits))); err != nil {
+			uintptr(unsafe.Pointer(limits)), uint32(unsafe.Sizeof(*limits))); err != nil {
 			return err
 		}
 	}
@@ -80,6 +83,22 @@ func (t *Tree) enterJob() (err error) {
 	return nil
 }
 
+// pinned returns a value whose address may be passed as a uintptr. On the stack it
+// would move when the stack grows, and the call would use the old place.
+func pinned[T any]() (value *T, unpin func()) {
+	var pinner runtime.Pinner
+	value = new(T)
+	pinner.Pin(value)
+	return value, pinner.Unpin
+}
+
+func query[T any](job windows.Handle, class int32) (T, error) {
+	info, unpin := pinned[T]()
+	defer unpin()
+	err := windows.QueryInformationJobObject(job, class, uintptr(unsafe.Pointer(info)), uint32(unsafe.Sizeof(*info)), nil)
+	return *info, err
+}
+
 // jobAccounting is JOBOBJECT_BASIC_ACCOUNTING_INFORMATION.
 type jobAccounting struct {
 	_               [4]int64
@@ -89,9 +108,8 @@ type jobAccounting struct {
 }
 
 func (t *Tree) Alive() bool {
-	var info jobAccounting
-	err := windows.QueryInformationJobObject(t.job, windows.JobObjectBasicAccountingInformation,
-		uintptr(unsafe.Pointer(&info)), uint32(unsafe.Sizeof(info)), nil)
+	info, err := query[jobAccounting](t.job, windows.JobObjectBasicAccountingInformation)
+	t.unread = err != nil
 	return !cmdutil.IsClosed(t.exit) || err == nil && info.activeProcesses > 0
 }
 
@@ -114,6 +132,7 @@ func (t *Tree) Release() (*os.ProcessState, error) {
 }
 
 func (t *Tree) AskLeader(sig syscall.Signal) { t.AskAll(sig) }
+func (t *Tree) Unsure() bool                 { return t.unread }
 func (t *Tree) Kill() bool                   { return windows.TerminateJobObject(t.job, 1) == nil }
 func (t *Tree) Exited() <-chan struct{}      { return t.exit }
 

@@ -42,12 +42,16 @@ func Start(ctx context.Context, config Config, outputs *pipes.Set) (*Watchdog, e
 	if err != nil {
 		return nil, err
 	}
+	procErr := proctable.Usable()
+	if procErr != nil && !errors.Is(procErr, errors.ErrUnsupported) {
+		return nil, procErr
+	}
 	cmd := exec.Command(Shell, "-c", `eval "$script"`, "procsafe-watchdog", config.RunID)
 	cmd.Dir = "/"
 	cmd.Env = []string{
 		"script=" + script, // as an argument it would flood ps
 		fmt.Sprintf("config=%d %d %d %.3f %d %t", config.Signal, config.Target, config.Leftovers,
-			config.Grace.Seconds(), len(readers), proctable.Usable()),
+			config.Grace.Seconds(), len(readers), procErr == nil),
 		"LC_ALL=C",
 		"PATH=/usr/bin:/bin:" + os.Getenv("PATH"),
 		proctree.RunVariable + "=" + os.Getenv(proctree.RunVariable),
