@@ -4,11 +4,18 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/lockfile"
 )
 
 // A Report says what [Repo.Clean] did.
@@ -25,12 +32,12 @@ func (r *Repo) Scan(ctx context.Context) ([]Lock, error) {
 	if err != nil {
 		return nil, unlessAbsent(err)
 	}
-	suspects, err := findSuspects(ctx, at)
+	files, err := findLeftovers(ctx, at)
 	if err != nil {
 		return nil, wrap("scan", err)
 	}
 	held := false
-	if len(suspects) > 0 {
+	if len(files) > 0 {
 		if held, err = leaseIsHeld(ctx, at); err != nil {
 			return nil, wrap("scan", err)
 		}
@@ -39,11 +46,13 @@ func (r *Repo) Scan(ctx context.Context) ([]Lock, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.judge(at, suspects, runs, held), nil
+	unrecorded, err := lockfile.Inspect(at.sweepLock())
+	return r.judge(at, files, runs, leaseState{held, held && err == nil && !unrecorded.Held}), nil
 }
 
 // Clean removes what [Repo.Scan] would call stale. It does not wait for other
-// commands: while one runs, every lock is live. A kept lock is not an error.
+// commands: while one runs, a lock is live unless a dead command left it and no
+// running one can have. A kept lock is not an error.
 //
 // Run, Git and Sync clean by themselves when they see a reason to.
 func (r *Repo) Clean(ctx context.Context) (Report, error) {
@@ -64,15 +73,18 @@ func unlessAbsent(err error) error {
 
 // cleanIfDue is the check before every command. In a healthy repository it
 // lists two directories.
-func (r *Repo) cleanIfDue(ctx context.Context, at site) error {
+func (r *Repo) cleanIfDue(ctx context.Context, at location) error {
 	runs, err := at.runs()
 	if err != nil || len(runs) == 0 && !gitdir.MayHaveLocks(at.Layout) {
 		return err
 	}
 	lease, err := r.monopolize(ctx, at, tryOnce)
-	if lease != nil {
+	switch {
+	case lease != nil:
 		defer r.release(ctx, lease)
-		_, err = r.sweep(ctx, at, lease)
+		_, err = r.sweep(ctx, at, lease, leaseState{})
+	case err == nil && slices.ContainsFunc(runs, runlog.Run.Over):
+		_, err = r.sweepBusy(ctx, at)
 	}
 	r.logCleanError(ctx, err)
 	return nil
@@ -86,7 +98,7 @@ func (r *Repo) logCleanError(ctx context.Context, err error) {
 	}
 }
 
-func (r *Repo) clean(ctx context.Context, at site, effort effort) (Report, error) {
+func (r *Repo) clean(ctx context.Context, at location, effort effort) (Report, error) {
 	runs, err := at.runs()
 	if err != nil {
 		return Report{}, err
@@ -98,29 +110,53 @@ func (r *Repo) clean(ctx context.Context, at site, effort effort) (Report, error
 		}
 		effort = tryOnce
 	}
-	lease, err := r.monopolize(ctx, at, effort)
-	if err != nil {
-		return Report{}, err
+	report, idle, err := r.sweepOnce(ctx, at, tryOnce)
+	deadline := time.Now().Add(r.patience)
+	for round := 0; err == nil && !idle && effort > tryOnce && len(report.Kept) > 0; round++ {
+		if _, blocked := firstBlocking(report.Kept); round > 0 && (effort < waitForOthers || !blocked || time.Now().After(deadline)) {
+			break
+		}
+		if round == 1 {
+			r.log.InfoContext(ctx, "waiting for other git commands", "dir", at.dir)
+		}
+		removed := report.Removed
+		report, idle, err = r.sweepOnce(ctx, at, outlastLinger)
+		report.Removed = append(removed, report.Removed...)
 	}
-	if lease == nil {
-		suspects, err := findSuspects(ctx, at)
-		return Report{Kept: r.judge(at, suspects, nil, true)}, err
-	}
-	defer r.release(ctx, lease)
-	return r.sweep(ctx, at, lease)
+	return report, err
 }
 
-// findSuspects returns only once no new file could pass for one of them. Any
+// sweepOnce sweeps under the exclusive lease if it can be had, and says so.
+func (r *Repo) sweepOnce(ctx context.Context, at location, effort effort) (report Report, idle bool, err error) {
+	lease, err := r.monopolize(ctx, at, effort)
+	if err != nil {
+		return Report{}, false, err
+	}
+	if lease == nil {
+		report, err = r.sweepBusy(ctx, at)
+		return report, false, err
+	}
+	defer r.release(ctx, lease)
+	report, err = r.sweep(ctx, at, lease, leaseState{})
+	return report, true, err
+}
+
+// findLeftovers returns only once no new file could pass for one of them. Any
 // git that made one before then is in a process table read afterwards, or dead.
-func findSuspects(ctx context.Context, at site) ([]suspect, error) {
-	leftovers, err := gitdir.Leftovers(at.Layout)
-	var suspects []suspect
+func findLeftovers(ctx context.Context, at location) ([]leftover, error) {
+	now, err := volume.Now(at.Common)
+	if err != nil {
+		now = time.Now() // as in a read-only repository, where nothing will be removed
+	}
+	began := time.Now()
+	found, err := gitdir.Leftovers(at.Layout)
+	var files []leftover
 	var unsettled time.Duration
-	for _, leftover := range leftovers {
-		stamp, stampErr := filestamp.Of(leftover.Path)
+	for _, file := range found {
+		stamp, stampErr := filestamp.Of(file.Path)
 		if stampErr == nil {
-			suspects = append(suspects, suspect{Leftover: leftover, stamp: stamp})
-			unsettled = max(unsettled, stamp.Unsettled(time.Now()))
+			files = append(files, leftover{Leftover: file, stamp: stamp})
+			unsettled = max(unsettled, stamp.Unsettled(now.Add(time.Since(began))))
 		} else if err == nil && !errors.Is(stampErr, fs.ErrNotExist) {
 			err = stampErr
 		}
@@ -128,19 +164,34 @@ func findSuspects(ctx context.Context, at site) ([]suspect, error) {
 	if sleep(ctx, unsettled) != nil || ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	return suspects, err
+	return files, err
 }
 
-func (r *Repo) judge(at site, suspects []suspect, runs []runlog.Run, leaseHeld bool) []Lock {
-	if len(suspects) == 0 {
+// A leaseState says who else holds the lease.
+type leaseState struct {
+	held     bool
+	recorded bool // each holder that can take a lock has a record
+}
+
+func (r *Repo) judge(at location, files []leftover, runs []runlog.Run, lease leaseState) []Lock {
+	if len(files) == 0 {
 		return nil
 	}
 	evidence := evidence{
-		leaseHeld: leaseHeld, gits: r.findGits(at.Layout), runs: runs, now: time.Now(),
-		exclusive: r.opts.Exclusive, staleAfter: r.opts.StaleAfter,
+		leaseHeld: lease.held, busy: lease.recorded, gits: r.findGits(at.Layout), runs: runs,
+		exclusive: r.opts.Exclusive, staleAfter: r.opts.StaleAfter, localLocks: errors.Is(lockfile.CheckVolume(at.Common), errors.ErrUnsupported),
 	}
-	locks := make([]Lock, len(suspects))
-	for i, file := range suspects {
+	evidence.host, _ = os.Hostname()        // without it, every run and gc is another host's
+	evidence.now, _ = volume.Now(at.Common) // without it, nothing is old
+	for _, file := range files {
+		if filepath.Base(file.Path) == "gc.pid" && evidence.now.Sub(file.stamp.Modified) < foreignGCLength {
+			content, err := bounded.ReadFile(file.Path, 1<<10)
+			_, host, named := strings.Cut(strings.TrimSpace(string(content)), " ")
+			evidence.foreignGC = evidence.foreignGC || err != nil || named && host != evidence.host
+		}
+	}
+	locks := make([]Lock, len(files))
+	for i, file := range files {
 		locks[i] = evidence.judge(file)
 	}
 	return locks

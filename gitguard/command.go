@@ -53,7 +53,8 @@ func (c command) creates() bool { return c.name == "init" || c.name == "clone" }
 func (c command) queries() bool {
 	switch c.name {
 	case "rev-parse", "rev-list", "merge-base", "show-ref", "for-each-ref", "ls-tree", "ls-files", "ls-remote",
-		"diff-tree", "diff-index", "diff-files", "cat-file", "count-objects", "fsck", "status", "check-attr", "check-ref-format", "version":
+		"diff-tree", "diff-index", "diff-files", "cat-file", "count-objects", "fsck", "status", "check-attr", "check-ref-format", "version",
+		"log", "show", "archive", "grep", "blame":
 		return true
 	case "hash-object":
 		return !c.hasOption("-w")
@@ -102,6 +103,20 @@ func (c command) repeatable() bool {
 		return c.operand() == "sync" || c.operand() == "init" || c.downloads()
 	}
 	return c.downloads()
+}
+
+// startsFromHead reports whether the command moves HEAD or a branch to a place
+// that is named relative to them, so that a second run would go further.
+func (c command) startsFromHead() bool {
+	return slices.Contains([]string{"checkout", "switch", "reset"}, c.name) && slices.ContainsFunc(c.args, func(arg string) bool {
+		return arg == "-" || arg == "ORIG_HEAD" || strings.ContainsAny(arg, "~^") || strings.Contains(arg, "@{")
+	})
+}
+
+// startsMerge reports whether the command begins a merge, or its like, that
+// stays in progress if it is stopped.
+func (c command) startsMerge() bool {
+	return slices.Contains([]string{"merge", "cherry-pick", "revert"}, c.name) && !c.hasOption("--continue", "--abort", "--quit", "--skip")
 }
 
 func (c command) hasOption(options ...string) bool {

@@ -27,7 +27,7 @@ var noDaemons = []string{"gc.autoDetach=false", "maintenance.autoDetach=false", 
 
 // guardedEnv returns the environment for a git in workDir. Entries are
 // appended, since os/exec keeps the last of each name.
-func guardedEnv(base []string, at site, workDir string, c command) []string {
+func guardedEnv(base []string, at location, workDir string, c command) []string {
 	env := slices.DeleteFunc(slices.Clone(base), isRedirection)
 	env = append(env,
 		"GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "GIT_OPTIONAL_LOCKS=0",
@@ -48,7 +48,7 @@ func isRedirection(entry string) bool {
 }
 
 // confined keeps git from walking up into a parent repository.
-func confined(env []string, at site, workDir string, c command) []string {
+func confined(env []string, at location, workDir string, c command) []string {
 	const separator = string(os.PathListSeparator)
 	ceilings := []string{filepath.Dir(at.dir)}
 	if !gitdir.Within(at.dir, workDir) {

@@ -1,7 +1,6 @@
 package gitguard
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -93,6 +92,10 @@ func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", ";
 // wrap gives an error of this package's own steps the form of the others.
 func wrap(step string, err error) error {
 	var wrapped *Error
+	var fromGit gitError
+	if errors.As(err, &fromGit) {
+		return fromGit.failed
+	}
 	if err == nil || errors.As(err, &wrapped) {
 		return err
 	}
@@ -104,7 +107,7 @@ func wrap(step string, err error) error {
 	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
 		wrapped.cause = gitfail.DiskFull
 	case errors.Is(err, errBusy):
-		wrapped.cause.Remedy = gitfail.Retry
+		wrapped.cause = gitfail.Cause{Remedy: gitfail.Retry, External: true}
 	}
 	return wrapped
 }
@@ -119,15 +122,6 @@ func causeOf(err error) gitfail.Cause {
 		return failed.cause
 	}
 	return gitfail.Cause{}
-}
-
-// exitStatus returns the status with which git ended by itself, or -1.
-func exitStatus(err error) int {
-	var exit *exec.ExitError
-	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || !errors.As(err, &exit) {
-		return -1
-	}
-	return exit.ExitCode()
 }
 
 // blame names a lock that was kept, so that the error says what to do.

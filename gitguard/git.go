@@ -2,10 +2,15 @@ package gitguard
 
 import (
 	"context"
+	"errors"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/gitguard/internal/checkout"
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
@@ -16,18 +21,24 @@ import (
 // repeat: fetch, clone, ls-remote, checkout, reset, submodule update, gc and
 // their like, but never push, pull, commit, merge or a command that it does
 // not know. When a fetch fails because branch a has become a/b, it prunes the
-// remote's tracking refs first.
+// remote's tracking refs first. A merge, cherry-pick or revert that is stopped
+// is taken back, unless edits were staged before it.
 func (r *Repo) Git(ctx context.Context, args ...string) (stdout string, err error) {
 	c := parseCommand(args)
+	if c.startsMerge() {
+		return r.merge(ctx, c, args)
+	}
 	if !c.repeatable() {
-		return r.git(ctx, "", args...)
+		return r.git(ctx, args...)
 	}
 	pruned := false
-	err = r.retry(ctx, func(ctx context.Context) (err error) {
-		stdout, err = r.git(ctx, "", args...)
+	// Having moved HEAD, a checkout can still fail, in a hook.
+	safe := func(failed *Error) bool { return !c.startsFromHead() || gitfail.IndexWasLocked(failed.Stderr) }
+	err = r.retry(ctx, safe, func(ctx context.Context) (err error) {
+		stdout, err = r.git(ctx, args...)
 		if c.name == "fetch" && !pruned && causeOf(err).Remedy == gitfail.Prune {
 			pruned, args = true, r.pruneFor(ctx, c)
-			stdout, err = r.git(ctx, "", args...)
+			stdout, err = r.git(ctx, args...)
 		}
 		return err
 	})
@@ -39,13 +50,13 @@ func (r *Repo) Git(ctx context.Context, args ...string) (stdout string, err erro
 // is fetched, and could delete local branches when a pattern names them.
 func (r *Repo) pruneFor(ctx context.Context, fetch command) []string {
 	r.log.InfoContext(ctx, "pruning refs that the remote no longer has", "dir", r.dir)
-	remotes, _ := r.git(ctx, "", slices.Concat(fetch.global, []string{"remote"})...) // the next fetch reports what is wrong
+	remotes, _ := r.git(ctx, slices.Concat(fetch.global, []string{"remote"})...) // the next fetch reports what is wrong
 	names := strings.Fields(remotes)
 	if i := slices.IndexFunc(fetch.args, func(arg string) bool { return slices.Contains(names, arg) }); i >= 0 {
 		names = fetch.args[i : i+1]
 	}
 	for _, name := range names {
-		_, _ = r.git(ctx, "", slices.Concat(fetch.global, []string{"remote", "prune", "--", name})...) // likewise
+		_, _ = r.git(ctx, slices.Concat(fetch.global, []string{"remote", "prune", "--", name})...) // likewise
 	}
 	var tracking, others bool
 	for _, arg := range fetch.args {
@@ -61,38 +72,65 @@ func (r *Repo) pruneFor(ctx context.Context, fetch command) []string {
 	return slices.Concat(fetch.global, subcommand, fetch.args)
 }
 
-// An invocation is one run of git, with what Sync may add to it.
-type invocation struct {
-	args   []string
-	stdin  string
-	env    []string
-	config []string // "key=value"; it wins over the caller's
-
-	// exclusive runs it under the exclusive lease, or not at all: the error is
-	// errBusy if any other git is at work.
-	exclusive bool
+// merge takes back a merge that was stopped, which would block the next one.
+// That resets the index, so it is done only if nothing was staged or in progress.
+func (r *Repo) merge(ctx context.Context, c command, args []string) (string, error) {
+	ctx, err := r.askEnv(ctx)
+	if err != nil {
+		return "", err
+	}
+	git := func(ctx context.Context, args ...string) (string, error) {
+		return r.git(ctx, slices.Concat(c.global, args)...)
+	}
+	dir, err := git(ctx, "rev-parse", "--absolute-git-dir")
+	if err == nil {
+		_, err = git(ctx, "diff-index", "--cached", "--quiet", "HEAD", "--")
+	}
+	undoable := err == nil && !slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "sequencer"}, func(name string) bool {
+		return gitdir.Exists(filepath.Join(strings.TrimSuffix(dir, "\n"), name))
+	})
+	stdout, result, err := r.invoke(ctx, checkout.Call{Args: args})
+	if err != nil && undoable && (result.TimedOut || result.Canceled || result.ExitCode < 0) && !result.Survivors {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoPatience)
+		defer cancel()
+		_, undoErr := git(ctx, "reset", "--quiet", "--merge")
+		if undoErr == nil {
+			_, undoErr = git(ctx, c.name, "--quit")
+		}
+		r.logCleanError(ctx, undoErr)
+	}
+	return stdout, err
 }
 
 // invoke runs git once, and returns its standard output.
-func (r *Repo) invoke(ctx context.Context, call invocation) (string, error) {
+func (r *Repo) invoke(ctx context.Context, call checkout.Call) (string, execx.Result, error) {
 	var stdout strings.Builder
-	cmd := exec.Command(r.opts.Git, call.args...)
+	cmd := exec.Command(r.opts.Git, call.Args...)
 	cmd.Env, cmd.Stdout = r.opts.Env, &stdout
-	if call.stdin != "" {
-		cmd.Stdin = strings.NewReader(call.stdin)
+	if call.Stdin != "" {
+		cmd.Stdin = strings.NewReader(call.Stdin)
 	}
-	_, err := r.run(ctx, cmd, call)
-	return stdout.String(), err
+	result, err := r.run(ctx, cmd, call)
+	return stdout.String(), result, err
 }
 
-func (r *Repo) git(ctx context.Context, stdin string, args ...string) (string, error) {
-	return r.invoke(ctx, invocation{args: args, stdin: stdin})
+func (r *Repo) git(ctx context.Context, args ...string) (string, error) {
+	stdout, _, err := r.invoke(ctx, checkout.Call{Args: args})
+	return stdout, err
 }
 
-func (r *Repo) retry(ctx context.Context, try func(context.Context) error) error {
+// retry repeats try as Options.Retry says, but only after a failure that safe accepts.
+func (r *Repo) retry(ctx context.Context, safe func(*Error) bool, try func(context.Context) error) error {
 	policy := r.opts.Retry
-	if policy.If == nil {
-		policy.If = isTransient
+	policy.If = func(err error) bool {
+		var failed *Error
+		if errors.As(err, &failed) && !safe(failed) {
+			return false
+		}
+		if r.opts.Retry.If != nil {
+			return r.opts.Retry.If(err)
+		}
+		return causeOf(err).Transient()
 	}
 	attempt := 0
 	var last error
@@ -107,5 +145,3 @@ func (r *Repo) retry(ctx context.Context, try func(context.Context) error) error
 	})
 	return wrap("", err)
 }
-
-func isTransient(err error) bool { return causeOf(err).Transient() }

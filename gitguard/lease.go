@@ -15,15 +15,7 @@ import (
 	"github.com/procsafe/procsafe/lockfile"
 )
 
-const (
-	inheritable = runtime.GOOS != "windows"
-
-	// A lease outlives its last holder by some milliseconds: a killed process
-	// takes time to close it, and a fork elsewhere in this process holds a
-	// copy until its exec.
-	lingerTime = 200 * time.Millisecond
-	lingerPoll = 4 * time.Millisecond
-)
+const inheritable = runtime.GOOS != "windows"
 
 // An effort says how hard to try for the exclusive lease.
 type effort int
@@ -34,12 +26,12 @@ const (
 	waitForOthers
 )
 
-func (r *Repo) share(ctx context.Context, at site, name string) (*lockfile.Lock, error) {
+func (r *Repo) share(ctx context.Context, at location, name string) (*lockfile.Lock, error) {
 	return lockfile.Acquire(ctx, at.lease, lockfile.Options{Shared: true, Inherit: inheritable, Purpose: name})
 }
 
 // leaseIfIdle takes the exclusive lease for a command, if no git is at work.
-func (r *Repo) leaseIfIdle(ctx context.Context, at site, name string) (*lockfile.Lock, error) {
+func (r *Repo) leaseIfIdle(ctx context.Context, at location, name string) (*lockfile.Lock, error) {
 	if _, busy := r.findGits(at.Layout).MayHold(os.Geteuid()); busy {
 		return nil, errBusy
 	}
@@ -51,7 +43,7 @@ func (r *Repo) leaseIfIdle(ctx context.Context, at site, name string) (*lockfile
 }
 
 // monopolize takes the lease exclusively. It returns nil if others hold it.
-func (r *Repo) monopolize(ctx context.Context, at site, effort effort) (*lockfile.Lock, error) {
+func (r *Repo) monopolize(ctx context.Context, at location, effort effort) (*lockfile.Lock, error) {
 	opts := lockfile.Options{NoWait: true, Purpose: "cleaning"}
 	var lease *lockfile.Lock
 	try := func() (held bool, err error) {
@@ -80,7 +72,7 @@ func (r *Repo) monopolize(ctx context.Context, at site, effort effort) (*lockfil
 
 // stopCredentialCaches spares them while a git is at work: it may be using
 // one, and nothing could be removed anyway.
-func (r *Repo) stopCredentialCaches(ctx context.Context, at site) {
+func (r *Repo) stopCredentialCaches(ctx context.Context, at location) {
 	if _, busy := r.findGits(at.Layout).MayHold(os.Geteuid()); busy {
 		return
 	}
@@ -89,7 +81,7 @@ func (r *Repo) stopCredentialCaches(ctx context.Context, at site) {
 	}
 }
 
-func (r *Repo) logWait(ctx context.Context, message string, at site) func(lockfile.Holder) {
+func (r *Repo) logWait(ctx context.Context, message string, at location) func(lockfile.Holder) {
 	return func(holder lockfile.Holder) {
 		attrs := []slog.Attr{slog.String("dir", at.dir)}
 		if holder.PID != 0 {
@@ -100,7 +92,7 @@ func (r *Repo) logWait(ctx context.Context, message string, at site) func(lockfi
 }
 
 // leaseIsHeld does not go through lockfile, which would create files.
-func leaseIsHeld(ctx context.Context, at site) (bool, error) {
+func leaseIsHeld(ctx context.Context, at location) (bool, error) {
 	return whileLingering(ctx, func() (bool, error) {
 		probe := flock.New(at.lease, flock.SetFlag(os.O_RDONLY))
 		free, err := probe.TryLock()

@@ -180,7 +180,7 @@ func TestOnlyGitsOfThisRepositoryBlockCleaning(t *testing.T) {
 
 // blindfold makes every other process invisible, as in another container.
 func blindfold(repo *Repo) *Repo {
-	repo.findGits = func(gitdir.Layout) gitproc.Sighting { return gitproc.Sighting{Visibility: proctable.Complete} }
+	repo.findGits = func(gitdir.Layout) gitproc.Snapshot { return gitproc.Snapshot{Visibility: proctable.Complete} }
 	return repo
 }
 

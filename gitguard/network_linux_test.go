@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -220,6 +221,9 @@ func TestRefusalsAreFinalAndShowNoCredentials(t *testing.T) {
 		v, _ := r.hold(r.runner(job{Commands: words("-c x.y=" + url + " commit --allow-empty -aem text")}), r.gateEditor)
 		v.killAll()
 		found, _ := exec.Command("grep", "-rl", "s3cr", r.dir).Output()
-		require.Equal(t, r.dir+"/.git/config\n", string(found), "only where git clone puts it too")
+		require.Equal(t, r.dir+"/.git/procsafe.credentials\n", string(found))
+		info, err := os.Stat(r.dir + "/.git/procsafe.credentials")
+		require.NoError(t, err)
+		require.Equal(t, os.FileMode(0o600), info.Mode())
 	})
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 )
 
 func TestSyncRecoversFromItsFirstCheckout(t *testing.T) {
@@ -21,7 +23,7 @@ func TestSyncRecoversFromItsFirstCheckout(t *testing.T) {
 			r.syncTo(src, commit)
 		}
 		require.Regexp(t, `msg="removed a stale lock" path=\S+/.git/index.lock reason="it appeared during a git checkout .* has no recorded end`, r.logs.String())
-		require.NoFileExists(t, r.dir+"/.git/"+progressName)
+		require.NoFileExists(t, r.dir+"/.git/"+checkout.ProgressName)
 	})
 }
 
@@ -114,7 +116,7 @@ func TestSyncMendsDamageWithoutFetchingEverything(t *testing.T) {
 			"empty HEAD":         empty("HEAD"),
 			"empty config":       empty("config"),
 			"empty tracking ref": empty("refs/remotes/origin/main"),
-			"empty target ref":   empty(targetRef),
+			"empty target ref":   empty(checkout.TargetRef),
 			"empty commit":       emptyObject(second),
 			"empty tree":         emptyObject(second + ":dir"),
 			"empty blob":         emptyObject(second + ":a"),
@@ -139,7 +141,7 @@ func TestSyncMendsDamageWithoutFetchingEverything(t *testing.T) {
 				damage()
 				r.syncTo(src, second)
 				require.Less(t, len(r.read(sent)), 5000, name)
-				require.NoFileExists(t, git+"/"+progressName)
+				require.NoFileExists(t, git+"/"+checkout.ProgressName)
 			}
 		}
 	})
@@ -280,11 +282,11 @@ func TestAnOrphanedFetchDoesNotChooseTheCommit(t *testing.T) {
 	<-orphan.done
 
 	// As the orphan would, between this Sync's fetch and its look at the result.
-	late := r.script(r.root+"/late", `G=`+r.git+`; $G "$@" && if [ "$1" = fetch ]; then $G update-ref `+targetRef+` HEAD; fi`)
+	late := r.script(r.root+"/late", `G=`+r.git+`; $G "$@" && if [ "$1" = fetch ]; then $G update-ref `+checkout.TargetRef+` HEAD; fi`)
 	commit, err := r.open(Options{Git: late}).Sync(t.Context(), Source{URL: src.URL, Rev: "wanted"})
 	require.NoError(t, err, stderrOf(err))
 	require.Equal(t, want, commit)
-	require.Empty(t, r.run(r.dir, "for-each-ref", incomingRefs))
+	require.Empty(t, r.run(r.dir, "for-each-ref", checkout.IncomingRefs))
 	gate.Open()
 	orphan.awaitAll()
 }
@@ -322,7 +324,7 @@ func TestSyncRecoversAHalfFetchedSubmoduleAndKeepsItsCommits(t *testing.T) {
 
 		r.syncTo(src, commit)
 		require.NotContains(t, r.logs.String(), "fetching everything")
-		require.Equal(t, local, r.run(sub, "rev-parse", savedRefs+local))
+		require.Equal(t, local, r.run(sub, "rev-parse", checkout.SavedRefs+local))
 	})
 }
 

@@ -16,14 +16,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
 )
 
-const (
-	defaultStaleAfter = 15 * time.Minute
-	leaseName         = "procsafe.lease"
-
-	// leasePatience bounds the wait for other commands after a lock error.
-	// New commands queue behind that wait, so it is short.
-	leasePatience = 5 * time.Second
-)
+const leaseName = "procsafe.lease"
 
 // Options configure a [Repo]. The zero value is ready to use.
 type Options struct {
@@ -47,13 +40,18 @@ type Options struct {
 	// way to each directory stay. Nil means the whole tree.
 	Sparse []string
 
+	// Mirrors is a directory of bare mirrors that many checkouts share, so that
+	// a source's history crosses the network once. Sync still asks the source, and
+	// copies what it takes: a lost mirror costs a fetch. "" means none. It is not
+	// used with Sparse. See [PruneMirrors].
+	Mirrors string
+
 	// Exec says how each git process is run and stopped. Its Timeout is for
 	// one attempt of one command; the context bounds the whole call.
 	Exec execx.Options
 
-	// Retry says how often Git and Sync try. A nil If retries lock errors,
-	// transient network failures and transfers that timed out. Any other If
-	// replaces those rules, and is given an [*Error].
+	// Retry says how often Git and Sync try. A nil If means [Error.Transient].
+	// Any other If replaces that, and is given an [*Error].
 	Retry execx.Retry
 
 	// LeasePath is the lease file. Its records are kept beside it, under names
@@ -85,7 +83,7 @@ type Repo struct {
 
 	// Tests replace these.
 	patience      time.Duration
-	findGits      func(gitdir.Layout) gitproc.Sighting
+	findGits      func(gitdir.Layout) gitproc.Snapshot
 	beforeRemoval func()
 }
 
@@ -97,8 +95,10 @@ func Open(dir string, opts Options) (*Repo, error) {
 		return nil, errors.New(`gitguard: the directory is "": use "." for the working directory`)
 	}
 	paths := []*string{&dir}
-	if opts.LeasePath != "" {
-		paths = append(paths, &opts.LeasePath)
+	for _, path := range []*string{&opts.LeasePath, &opts.Mirrors} {
+		if *path != "" {
+			paths = append(paths, path)
+		}
 	}
 	if opts.Git = cmp.Or(opts.Git, "git"); filepath.Base(opts.Git) != opts.Git {
 		paths = append(paths, &opts.Git) // else it would be looked for in dir
@@ -115,25 +115,25 @@ func Open(dir string, opts Options) (*Repo, error) {
 	return &Repo{
 		dir: dir, opts: opts, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		patience: leasePatience, beforeRemoval: func() {},
-		findGits: func(layout gitdir.Layout) gitproc.Sighting {
+		findGits: func(layout gitdir.Layout) gitproc.Snapshot {
 			layout.Common = layout.Outermost() // a superproject's git writes in its submodules
 			return gitproc.Find(layout, opts.Git)
 		},
 	}, nil
 }
 
-// A site is where a Repo's files are at one moment. It is looked up for each
+// A location is where a Repo's files are at one moment. It is looked up for each
 // call, because the repository can appear or be replaced between two.
-type site struct {
+type location struct {
 	gitdir.Layout
 	dir   string // without symbolic links
 	lease string // "" if there is no repository and no LeasePath
 }
 
-// locate returns a site that is usable even with an error, which says why it
+// locate returns a location that is usable even with an error, which says why it
 // has no Layout.
-func (r *Repo) locate() (site, error) {
-	at := site{dir: gitdir.RealPath(r.dir)}
+func (r *Repo) locate() (location, error) {
+	at := location{dir: gitdir.RealPath(r.dir)}
 	var err error
 	at.Layout, err = gitdir.Resolve(at.dir)
 	if r.opts.LeasePath != "" {
@@ -144,12 +144,12 @@ func (r *Repo) locate() (site, error) {
 	return at, err
 }
 
-func (at site) hasRepository() bool { return at.Common != "" }
+func (at location) hasRepository() bool { return at.Common != "" }
 
-func (at site) records() runlog.Log { return runlog.Log{Lease: at.lease} }
+func (at location) records() runlog.Log { return runlog.Log{Lease: at.lease} }
 
 // runs returns the records that bear on this repository. Others may share its lease.
-func (at site) runs() ([]runlog.Run, error) {
+func (at location) runs() ([]runlog.Run, error) {
 	runs, err := at.records().Read()
 	if err != nil {
 		return nil, wrap("", err)
@@ -160,6 +160,6 @@ func (at site) runs() ([]runlog.Run, error) {
 }
 
 // owns reports whether a walk of this repository sees all that run can have left.
-func (at site) owns(run runlog.Run) bool {
+func (at location) owns(run runlog.Run) bool {
 	return run.Torn() || run.Repo == at.dir || gitdir.Within(at.Common, run.Repo)
 }

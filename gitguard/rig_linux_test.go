@@ -239,9 +239,9 @@ func (r *rig) check(dir, want string) error {
 		return err
 	}
 	listing, err := r.try(dir, "ls-files", "--stage", "-z")
-	for name, entry := range parseEntries(listing, 1) {
-		if entry.mode == gitlinkMode && err == nil {
-			err = r.check(filepath.Join(dir, name), entry.object)
+	for record := range strings.SplitSeq(listing, "\x00") {
+		if about, name, _ := strings.Cut(record, "\t"); strings.HasPrefix(about, "160000 ") && err == nil {
+			err = r.check(filepath.Join(dir, name), strings.Fields(about)[1])
 		}
 	}
 	return err

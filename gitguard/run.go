@@ -13,14 +13,22 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/filestamp"
 	"github.com/procsafe/procsafe/internal/gitfail"
+	"github.com/procsafe/procsafe/lockfile"
 )
 
-const stderrLimit = 32 << 10
+const (
+	stderrLimit = 32 << 10
+
+	// queryRun stands in for the record of a command that takes no lock.
+	queryRun = "query"
+)
 
 var notStarted = execx.Result{ExitCode: -1}
 
@@ -32,15 +40,15 @@ var notStarted = execx.Result{ExitCode: -1}
 // stale locks are removed after a command that was stopped or killed, and
 // after a lock error, for which Run waits up to 5 s for other commands to end.
 //
-// Run adds a descriptor to cmd.ExtraFiles and changes cmd.Env, so that git
+// Run adds descriptors to cmd.ExtraFiles and changes cmd.Env, so that git
 // asks no questions, detaches no maintenance, speaks English and does not look
 // above the directory. GIT_DIR, GIT_INDEX_FILE and the other variables that
 // redirect git are dropped; config and credentials are kept.
 func (r *Repo) Run(ctx context.Context, cmd *exec.Cmd) (execx.Result, error) {
-	return r.run(ctx, cmd, invocation{})
+	return r.run(ctx, cmd, checkout.Call{})
 }
 
-func (r *Repo) run(ctx context.Context, cmd *exec.Cmd, call invocation) (execx.Result, error) {
+func (r *Repo) run(ctx context.Context, cmd *exec.Cmd, call checkout.Call) (execx.Result, error) {
 	defer cmdutil.Abandon(cmd)
 	if cmd == nil {
 		return notStarted, wrap("", errors.New("the Cmd is nil"))
@@ -53,9 +61,9 @@ func (r *Repo) run(ctx context.Context, cmd *exec.Cmd, call invocation) (execx.R
 	if err := r.prepare(ctx, at, cmd, c); err != nil {
 		return resultBeforeStart(ctx), wrap("", err)
 	}
-	cmd.Env = withConfig(append(cmd.Env, call.env...), call.config...)
+	cmd.Env = withConfig(append(cmd.Env, call.Env...), call.Config...)
 	began := time.Now()
-	end, err := r.runLeased(ctx, at, cmd, c, call.exclusive)
+	end, err := r.runLeased(ctx, at, cmd, c, call.Exclusive)
 	if err != nil {
 		return resultBeforeStart(ctx), wrap("", err)
 	}
@@ -78,7 +86,7 @@ func resultBeforeStart(ctx context.Context) execx.Result {
 	return result
 }
 
-func (r *Repo) prepare(ctx context.Context, at site, cmd *exec.Cmd, c command) error {
+func (r *Repo) prepare(ctx context.Context, at location, cmd *exec.Cmd, c command) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -99,6 +107,11 @@ func (r *Repo) prepare(ctx context.Context, at site, cmd *exec.Cmd, c command) e
 	if at.hasRepository() {
 		return r.cleanIfDue(ctx, at)
 	}
+	if c.name == "ls-remote" && workDir == at.dir && !gitdir.Exists(at.dir) {
+		// Git has to start somewhere, and must not take the config of a repository there.
+		cmd.Dir = filepath.VolumeName(at.dir) + string(filepath.Separator)
+		cmd.Env = append(cmd.Env, "GIT_DIR="+filepath.Join(at.dir, ".git"))
+	}
 	if c.creates() && workDir == at.dir && cmd.Err == nil {
 		return os.MkdirAll(at.dir, 0o777)
 	}
@@ -114,7 +127,7 @@ type ending struct {
 }
 
 // runLeased returns an error only if the command could not be tried.
-func (r *Repo) runLeased(ctx context.Context, at site, cmd *exec.Cmd, c command, exclusive bool) (ending, error) {
+func (r *Repo) runLeased(ctx context.Context, at location, cmd *exec.Cmd, c command, exclusive bool) (ending, error) {
 	if at.lease == "" { // a lease file would make git clone refuse the directory
 		return r.execute(ctx, cmd, c)
 	}
@@ -133,27 +146,50 @@ func (r *Repo) runLeased(ctx context.Context, at site, cmd *exec.Cmd, c command,
 		cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), lease.File())
 	}
 	if c.queries() { // a record could only explain another git's lock
+		cmd.Env = append(cmd.Env, gitproc.RunVariable+"="+queryRun)
 		return r.execute(ctx, cmd, c)
 	}
-	// A full disk must not stop the command that would free it.
 	record, err := at.records().Begin(cmp.Or(at.Common, at.dir), c.name, time.Time{})
 	if err != nil {
 		r.logRecordError(ctx, err)
-		return r.execute(ctx, cmd, c)
+		return r.executeUnrecorded(ctx, at, cmd, c)
+	}
+	defer record.Close()
+	cmd.Env = append(cmd.Env, gitproc.RunVariable+"="+filepath.Base(record.Name()))
+	if inheritable {
+		cmd.ExtraFiles = append(cmd.ExtraFiles, record)
 	}
 	end, err := r.execute(ctx, cmd, c)
 	switch {
 	case !end.unclean:
-		r.logRecordError(ctx, os.Remove(record))
+		_ = record.Close() // first, since NFS and Windows keep a file that is open
+		r.logRecordError(ctx, os.Remove(record.Name()))
 	case !end.Survivors: // a survivor can still make locks
-		_, err := runlog.End(record, end.outcome)
+		_, err := runlog.End(record.Name(), end.outcome)
 		r.logRecordError(ctx, err)
 	}
 	return end, err
 }
 
+// executeUnrecorded is for a full disk, which must not stop the command that
+// would free it. Nobody could tell this command's locks from a dead one's.
+func (r *Repo) executeUnrecorded(ctx context.Context, at location, cmd *exec.Cmd, c command) (ending, error) {
+	cmd.Env = append(cmd.Env, gitproc.RunVariable+"=")
+	noSweep, err := lockfile.Acquire(ctx, at.sweepLock(), lockfile.Options{Shared: true, Inherit: inheritable, Purpose: commandName(c.name)})
+	if err != nil && gitdir.Exists(at.sweepLock()) {
+		return ending{}, err
+	}
+	if err == nil {
+		defer r.release(ctx, noSweep)
+		if inheritable {
+			cmd.ExtraFiles = append(cmd.ExtraFiles, noSweep.File())
+		}
+	}
+	return r.execute(ctx, cmd, c)
+}
+
 // recordLate records a run that made the repository, and so had no lease.
-func (r *Repo) recordLate(ctx context.Context, at site, c command, began time.Time, outcome runlog.Outcome) {
+func (r *Repo) recordLate(ctx context.Context, at location, c command, began time.Time, outcome runlog.Outcome) {
 	lease, err := r.share(context.WithoutCancel(ctx), at, commandName(c.name))
 	if err != nil {
 		r.logRecordError(ctx, err)
@@ -162,7 +198,8 @@ func (r *Repo) recordLate(ctx context.Context, at site, c command, began time.Ti
 	defer r.release(ctx, lease)
 	record, err := at.records().Begin(at.Common, c.name, began.Add(-filestamp.Tick))
 	if err == nil {
-		_, err = runlog.End(record, outcome)
+		defer record.Close()
+		_, err = runlog.End(record.Name(), outcome)
 	}
 	r.logRecordError(ctx, err)
 }
@@ -219,6 +256,8 @@ func (r *Repo) explain(ctx context.Context, cmd *exec.Cmd, c command, result exe
 		return gitfail.Cause{Remedy: gitfail.Retry, External: true}
 	case result.TimedOut || result.Canceled:
 		return gitfail.Cause{}
+	case gitfail.Crashed(err):
+		return gitfail.Cause{}
 	case cmd.Process != nil && c.downloads() && result.ExitCode != 0 && errors.As(err, new(*exec.ExitError)):
 		return gitfail.ExplainTransfer(stderr)
 	case cmd.Process != nil && result.ExitCode < 0:
@@ -237,7 +276,7 @@ func (r *Repo) explain(ctx context.Context, cmd *exec.Cmd, c command, result exe
 }
 
 // cleanUpAfter cleans if the ending calls for it, and returns its error.
-func (r *Repo) cleanUpAfter(ctx context.Context, at site, end ending) error {
+func (r *Repo) cleanUpAfter(ctx context.Context, at location, end ending) error {
 	locked := end.err != nil && end.err.cause.Remedy == gitfail.Unlock
 	switch {
 	case !at.hasRepository():

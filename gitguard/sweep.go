@@ -3,7 +3,6 @@ package gitguard
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,23 +14,56 @@ import (
 	"github.com/procsafe/procsafe/lockfile"
 )
 
-// sweep cleans under the exclusive lease.
-func (r *Repo) sweep(ctx context.Context, at site, lease *lockfile.Lock) (Report, error) {
+// sweepLock keeps sweeps of a busy repository apart from each other, and from
+// any command that could not write its record.
+func (at location) sweepLock() string { return at.lease + ".sweep" }
+
+// sweepBusy cleans while others hold the lease, and holds up none of them.
+func (r *Repo) sweepBusy(ctx context.Context, at location) (Report, error) {
 	runs, err := at.runs()
 	if err != nil {
 		return Report{}, err
 	}
-	suspects, walkErr := findSuspects(ctx, at)
+	if slices.ContainsFunc(runs, runlog.Run.Over) {
+		// The shared lease keeps out a sweep that has the exclusive one.
+		if lease, err := lockfile.Acquire(ctx, at.lease, lockfile.Options{Shared: true, NoWait: true, Purpose: "cleaning"}); err == nil {
+			defer r.release(ctx, lease)
+			if turn, err := lockfile.Acquire(ctx, at.sweepLock(), lockfile.Options{NoWait: true, Purpose: "cleaning"}); err == nil {
+				defer r.release(ctx, turn)
+				return r.sweep(ctx, at, lease, leaseState{held: true, recorded: true})
+			}
+		}
+	}
+	files, err := findLeftovers(ctx, at)
+	return Report{Kept: r.judge(at, files, nil, leaseState{held: true})}, err
+}
+
+// sweep removes the stale locks, and the records that explain nothing any more.
+func (r *Repo) sweep(ctx context.Context, at location, lease *lockfile.Lock, others leaseState) (Report, error) {
+	// Only a run that was over before the walk is sure to have left nothing that it missed.
+	over, err := at.runs()
+	if err != nil {
+		return Report{}, err
+	}
+	files, walkErr := findLeftovers(ctx, at)
 	if ctx.Err() != nil {
 		return Report{}, ctx.Err()
 	}
+	runs := over
+	if others.held {
+		over = slices.DeleteFunc(over, func(run runlog.Run) bool { return !run.Over() })
+		// Whoever made a file had written its record before the walk saw that file.
+		if runs, err = at.runs(); err != nil {
+			return Report{}, err
+		}
+	}
 	var report Report
-	var kept []suspect
-	for i, lock := range r.judgeTwice(at, suspects, runs) {
+	var kept []leftover
+	for i, lock := range r.judgeTwice(at, files, runs, others) {
 		if lock.Verdict == Stale {
-			switch removeErr := remove(at, lease, suspects[i]); {
+			switch removeErr := remove(at, lease, files[i]); {
 			case removeErr == nil:
-				r.logRemoval(ctx, suspects[i], lock)
+				r.logRemoval(ctx, files[i], lock)
 				report.Removed = append(report.Removed, lock)
 				continue
 			case errors.Is(removeErr, errChanged):
@@ -45,21 +77,21 @@ func (r *Repo) sweep(ctx context.Context, at site, lease *lockfile.Lock) (Report
 			}
 		}
 		r.log.DebugContext(ctx, "kept a lock", "path", lock.Path, "verdict", lock.Verdict, "reason", lock.Reason)
-		report.Kept, kept = append(report.Kept, lock), append(kept, suspects[i])
+		report.Kept, kept = append(report.Kept, lock), append(kept, files[i])
 	}
-	retire(at, runs, kept, walkErr == nil)
+	retire(at, over, kept, walkErr == nil)
 	return report, errors.Join(walkErr, err)
 }
 
 // judgeTwice confirms each stale verdict with a second look at the processes:
 // one look can miss a git that is just starting another program.
-func (r *Repo) judgeTwice(at site, suspects []suspect, runs []runlog.Run) []Lock {
-	locks := r.judge(at, suspects, runs, false)
+func (r *Repo) judgeTwice(at location, files []leftover, runs []runlog.Run, lease leaseState) []Lock {
+	locks := r.judge(at, files, runs, lease)
 	if !slices.ContainsFunc(locks, func(lock Lock) bool { return lock.Verdict == Stale }) {
 		return locks
 	}
 	r.beforeRemoval()
-	for i, second := range r.judge(at, suspects, runs, false) {
+	for i, second := range r.judge(at, files, runs, lease) {
 		if locks[i].Verdict == Stale {
 			locks[i] = second
 		}
@@ -67,7 +99,7 @@ func (r *Repo) judgeTwice(at site, suspects []suspect, runs []runlog.Run) []Lock
 	return locks
 }
 
-func (r *Repo) logRemoval(ctx context.Context, file suspect, lock Lock) {
+func (r *Repo) logRemoval(ctx context.Context, file leftover, lock Lock) {
 	message := "removed a stale lock"
 	if file.Temporary {
 		message = "removed a dead temporary file"
@@ -82,7 +114,7 @@ var (
 
 // remove unlinks the file that was judged, and no other. While that file
 // exists, no git can make another of its name.
-func remove(at site, lease *lockfile.Lock, file suspect) error {
+func remove(at location, lease *lockfile.Lock, file leftover) error {
 	if lease.Check() != nil {
 		return errLeaseLost
 	}
@@ -97,43 +129,40 @@ func remove(at site, lease *lockfile.Lock, file suspect) error {
 	if !gitdir.Within(top, file.Path) {
 		top = at.Git
 	}
+	if file.Path == at.GitmodulesLock() {
+		top = filepath.Dir(file.Path)
+	}
 	if file.PIDFile != "" { // first, while the lock still keeps a new one away
-		_ = removeBelow(top, file.PIDFile, (*os.Root).Remove) // alone it blocks nothing
+		_ = gitdir.RemoveBelow(top, file.PIDFile, (*os.Root).Remove) // alone it blocks nothing
 	}
-	return removeBelow(top, file.Path, (*os.Root).Remove)
-}
-
-// removeBelow does not leave top, even if a directory has just become a link.
-func removeBelow(top, path string, remove func(*os.Root, string) error) error {
-	relative, err := filepath.Rel(top, path)
-	if err != nil {
-		return err
+	if file.Temporary { // which may be a directory
+		return gitdir.RemoveBelow(top, file.Path, (*os.Root).RemoveAll)
 	}
-	root, err := os.OpenRoot(top)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if err := remove(root, relative); err != nil {
-		return fmt.Errorf("in %s: %w", top, err)
-	}
-	return nil
+	return gitdir.RemoveBelow(top, file.Path, (*os.Root).Remove)
 }
 
 // retire drops the records that explain nothing any more. It gives the others
 // an end, so that they never explain a later lock. A record that cannot be
 // changed only costs another sweep.
-func retire(at site, runs []runlog.Run, kept []suspect, sawAll bool) {
+func retire(at location, runs []runlog.Run, kept []leftover, sawAll bool) {
 	for _, run := range runs {
-		needed := slices.ContainsFunc(kept, func(file suspect) bool {
-			_, ok := witness([]runlog.Run{run}, file)
+		needed := slices.ContainsFunc(kept, func(file leftover) bool {
+			_, ok := runThatLeft([]runlog.Run{run}, file)
 			return ok
 		})
 		switch {
+		case run.Outcome == runlog.NoEnd && run.Ended.IsZero() && mayRunElsewhere(at, run):
 		case sawAll && !needed && at.owns(run):
 			_ = os.Remove(run.Path)
 		case !run.Torn() && !run.Detached && run.Ended.IsZero():
 			_, _ = runlog.End(run.Path, runlog.NoEnd)
 		}
 	}
+}
+
+// mayRunElsewhere reports whether the run is another host's, on a volume where
+// a free lease says nothing about that host.
+func mayRunElsewhere(at location, run runlog.Run) bool {
+	host, _ := os.Hostname() // without it, every run is another host's
+	return run.Host != host && errors.Is(lockfile.CheckVolume(at.Common), errors.ErrUnsupported)
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 )
 
 func TestSyncReachesEveryKindOfRevision(t *testing.T) {
@@ -88,7 +90,7 @@ func TestSyncWithoutForceLosesNothing(t *testing.T) {
 			r.write(r.dir+"/"+name, "mine")
 		}
 		require.Equal(t, r.commit(r.origin, "changed", "2"), r.sync(r.source()))
-		require.Equal(t, local, r.run(r.dir, "rev-parse", savedRefs+local))
+		require.Equal(t, local, r.run(r.dir, "rev-parse", checkout.SavedRefs+local))
 
 		for _, name := range []string{"kept", "untracked", "ignored"} {
 			r.write(r.origin+"/"+name, "theirs")

@@ -2,6 +2,8 @@ package gitguard
 
 import (
 	"fmt"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
@@ -40,8 +42,8 @@ type Lock struct {
 	Reason  string // for people; the wording may change
 }
 
-// A suspect is a leftover as it was when it was judged.
-type suspect struct {
+// A leftover is a lock or a temporary file as it was when it was judged.
+type leftover struct {
 	gitdir.Leftover
 	stamp filestamp.Stamp
 }
@@ -49,19 +51,51 @@ type suspect struct {
 // evidence is all that a verdict rests on.
 type evidence struct {
 	leaseHeld  bool
-	gits       gitproc.Sighting
+	gits       gitproc.Snapshot
 	runs       []runlog.Run
 	now        time.Time
 	exclusive  bool
 	staleAfter time.Duration
+
+	busy       bool   // others hold the lease, and runs has a record of each that can take a lock
+	localLocks bool   // the volume keeps the lease from reaching other hosts
+	host       string // this one
+	foreignGC  bool   // gc.pid names a gc on another host, which git would still wait for
 }
 
-func (e evidence) judge(file suspect) Lock {
+func (e evidence) judge(file leftover) Lock {
 	verdict, reason := e.weigh(file)
+	if e.busy {
+		if narrowed, why := e.withoutBystanders(file).weigh(file); narrowed == Stale {
+			verdict, reason = narrowed, why
+		}
+	}
 	return Lock{Path: file.Path, Verdict: verdict, Reason: reason}
 }
 
-func (e evidence) weigh(file suspect) (Verdict, string) {
+// withoutBystanders leaves out the running commands that cannot have made the
+// file: queries, and those that began after it last changed. Only a run that is
+// over can then make it stale, since a holder of the lease may keep no record.
+func (e evidence) withoutBystanders(file leftover) evidence {
+	narrowed := evidence{gits: e.gits, now: e.now, localLocks: e.localLocks, host: e.host}
+	later := map[string]bool{}
+	for _, run := range e.runs {
+		switch {
+		case run.Over():
+			narrowed.runs = append(narrowed.runs, run)
+		case run.Started.After(file.stamp.Changed) && run.Started.After(file.stamp.Modified):
+			later[run.Name()] = true
+		case run.Held || !run.Torn():
+			narrowed.leaseHeld = true
+		}
+	}
+	narrowed.gits.Gits = slices.DeleteFunc(slices.Clone(e.gits.Gits), func(git gitproc.Git) bool {
+		return later[git.Run] || git.Run == queryRun && parseCommand(git.Args).queries()
+	})
+	return narrowed
+}
+
+func (e evidence) weigh(file leftover) (Verdict, string) {
 	if holder, ok := e.gits.MayHold(file.stamp.Owner); ok {
 		return Live, holder.String() + ": wait for it, or stop it"
 	}
@@ -70,18 +104,31 @@ func (e evidence) weigh(file suspect) (Verdict, string) {
 	}
 	blind := e.gits.BlindTo(file.stamp.Owner)
 	age := e.now.Sub(file.stamp.Modified)
+	if age < 0 && !file.stamp.Changed.IsZero() { // a time that was set, and would never pass
+		age = e.now.Sub(file.stamp.Changed)
+	}
 	old := e.staleAfter > 0 && age > e.staleAfter
-	run, witnessed := witness(e.runs, file)
+	run, explained := runThatLeft(e.runs, file)
+	if e.localLocks && (!explained || run.Host == "" || run.Host != e.host) {
+		blind = "the volume's locks do not reach other hosts"
+		if explained && run.Outcome == runlog.NoEnd {
+			return Unknown, blind + ", and it appeared during " + describe(run) +
+				" on another: even Options.Exclusive and Options.StaleAfter do not apply; remove it once that host's git has ended"
+		}
+	}
 	switch {
-	case witnessed && run.Detached && run.Outcome == runlog.NoEnd && !old:
+	case explained && run.Detached && run.Outcome == runlog.NoEnd && !old:
 		return Unknown, "the lease file was replaced during " + describe(run) +
 			", so that it may still be running: even with Options.Exclusive, only Options.StaleAfter makes the lock stale"
-	case witnessed && (blind == "" || run.Outcome != runlog.NoEnd):
+	case explained && (blind == "" || run.Outcome != runlog.NoEnd):
 		return Stale, "it appeared during " + describe(run) + ", and no git is using the repository"
 	case e.exclusive:
 		return Stale, "no git is using the repository, and Options.Exclusive rules out a hidden one"
 	case blind != "":
 		return Unknown, blind + ", so Options.StaleAfter does not apply: set Options.Exclusive if no other git uses the repository"
+	case old && e.foreignGC && (file.Temporary || gcFiles[filepath.Base(file.Path)]):
+		return Unknown, "gc.pid names a gc on another host, which can take hours, so Options.StaleAfter does not apply: " +
+			"set Options.Exclusive if no other git uses the repository"
 	case old:
 		return Stale, fmt.Sprintf("it is %v old, more than Options.StaleAfter (%v), and no git is using the repository",
 			age.Round(time.Second), e.staleAfter)
@@ -94,15 +141,14 @@ func (e evidence) weigh(file suspect) (Verdict, string) {
 		"set Options.Exclusive if there is none, or " + wait
 }
 
-// presumedLength is how long a run whose runner died is taken to have lasted.
-// Without a bound, it would explain a hidden git's live lock days later.
-const presumedLength = 15 * time.Minute
+// gcFiles are the locks that a gc holds from its start to its end.
+var gcFiles = map[string]bool{"gc.pid": true, "gc.log.lock": true, "maintenance.lock": true}
 
-// witness returns the run that can have left the file. One that may still be
+// runThatLeft returns the run that can have left the file. One that may still be
 // running wins over the others.
-func witness(runs []runlog.Run, file suspect) (found runlog.Run, ok bool) {
+func runThatLeft(runs []runlog.Run, file leftover) (found runlog.Run, ok bool) {
 	for _, run := range runs {
-		if !run.Saw(file.stamp) || !gitdir.Within(run.Repo, file.Path) {
+		if !run.Saw(file.stamp) || !gitdir.Within(run.Repo, file.Path) && file.Path != (gitdir.Layout{Git: run.Repo}).GitmodulesLock() {
 			continue
 		}
 		switch run.Outcome {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
@@ -19,9 +20,9 @@ import (
 func minute(n int) time.Time { return time.Date(2026, 1, 1, 0, n, 0, 0, time.UTC) }
 
 // A lock of user 1 from minute 10, judged by user 1 at minute 20.
-func plainCase() (evidence, suspect) {
-	return evidence{gits: gitproc.Sighting{Visibility: proctable.Complete, Self: 1}, now: minute(20), staleAfter: defaultStaleAfter},
-		suspect{gitdir.Leftover{Path: "/r/index.lock"}, filestamp.Stamp{Owner: 1, Modified: minute(10), Born: minute(10)}}
+func plainCase() (evidence, leftover) {
+	return evidence{gits: gitproc.Snapshot{Visibility: proctable.Complete, Self: 1}, now: minute(20), staleAfter: defaultStaleAfter},
+		leftover{gitdir.Leftover{Path: "/r/index.lock"}, filestamp.Stamp{Owner: 1, Modified: minute(10), Born: minute(10)}}
 }
 
 func ran(outcome runlog.Outcome, from, to int) []runlog.Run {
@@ -34,7 +35,7 @@ func ran(outcome runlog.Outcome, from, to int) []runlog.Run {
 
 func TestVerdicts(t *testing.T) {
 	type E = *evidence
-	type S = *suspect
+	type S = *leftover
 	for name, c := range map[string]struct {
 		change func(E, S)
 		want   Verdict
@@ -92,7 +93,7 @@ func TestNoEvidenceOutweighsALiveHolder(t *testing.T) {
 }
 
 // openFixture copies the files that version 1 wrote into a bare repository.
-func openFixture(t *testing.T) (*Repo, site) {
+func openFixture(t *testing.T) (*Repo, location) {
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/format-v1")))
 	require.NoError(t, os.Mkdir(filepath.Join(dir, "objects"), 0o777))
@@ -118,7 +119,7 @@ func TestFormatVersion1Opens(t *testing.T) {
 	}
 	require.Equal(t, map[string]runlog.Outcome{"checkout": runlog.NoEnd, "gc": runlog.Stopped, "reset": runlog.Killed, "fetch": runlog.Failed}, outcomes)
 
-	p, err := loadProgress(at.Git)
+	p, err := checkout.LoadProgress(at.Git)
 	require.NoError(t, err)
 	require.Equal(t, map[string]bool{"libs/x": true}, p.Incomplete)
 	require.Equal(t, map[string]string{"libs/x": "4b825dc642cb6eb9a060e54bf8d69288fbee4904"}, p.LostHeads)
@@ -130,14 +131,14 @@ func TestFormatVersion1Opens(t *testing.T) {
 func TestANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	repo, at := openFixture(t)
 	const newer = `{"version":2,"started":7,"checkouts":[]}`
-	record, progress := filepath.Join(at.records().Dir(), "NEW.json"), filepath.Join(at.Git, progressName)
+	record, progress := filepath.Join(at.records().Dir(), "NEW.json"), filepath.Join(at.Git, checkout.ProgressName)
 	require.NoError(t, os.WriteFile(record, []byte(newer), 0o666))
 	require.NoError(t, os.WriteFile(progress, []byte(newer), 0o666))
 
 	_, scanErr := repo.Scan(t.Context())
 	_, cleanErr := repo.Clean(t.Context())
 	_, gitErr := repo.Git(t.Context(), "status")
-	_, progressErr := loadProgress(at.Git)
+	_, progressErr := checkout.LoadProgress(at.Git)
 	for _, err := range []error{scanErr, cleanErr, gitErr, progressErr} {
 		require.ErrorContains(t, err, "has format version 2")
 	}

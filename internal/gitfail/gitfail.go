@@ -8,9 +8,13 @@ package gitfail
 
 import (
 	"cmp"
+	"errors"
+	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
+	"syscall"
 )
 
 // A Remedy is what may help against a failure.
@@ -115,3 +119,14 @@ func CheckoutBroke(stderr string) bool {
 // IndexWasLocked reports whether git gave up at index.lock, the first lock that
 // a checkout or a reset takes. It has then changed nothing.
 func IndexWasLocked(stderr string) bool { return strings.Contains(stderr, "index.lock': File exists") }
+
+// Crashed reports whether git died of a bad memory access or an assertion, as
+// it can when it maps a file that is cut short.
+func Crashed(err error) bool {
+	var exit *exec.ExitError
+	if !errors.As(err, &exit) {
+		return false
+	}
+	status, ok := exit.Sys().(syscall.WaitStatus)
+	return ok && status.Signaled() && slices.Contains([]syscall.Signal{syscall.SIGSEGV, syscall.SIGBUS, syscall.SIGABRT}, status.Signal())
+}

@@ -31,8 +31,35 @@ const (
 // one, and in a clone that has no refs yet.
 const PlaceholderHead = "ref: refs/heads/.invalid"
 
-// HasReftable reports whether the repository keeps its refs in reftables.
-func (l Layout) HasReftable() bool { return Exists(filepath.Join(l.Common, "reftable")) }
+// HasRefsElsewhere reports whether the refs are in reftables or in another
+// directory. Git then makes refs/heads a file, to stop older versions.
+func (l Layout) HasRefsElsewhere() bool {
+	heads, err := os.Lstat(filepath.Join(l.Common, "refs", "heads"))
+	return err == nil && heads.Mode().IsRegular() || err != nil && !MeansAbsent(err) || Exists(filepath.Join(l.Common, "reftable"))
+}
+
+// HasIndex reports whether a git directory has an index that lists anything.
+// Git writes an empty one when it tries a failed clone again.
+func HasIndex(git string) (bool, error) {
+	file, err := os.Open(filepath.Join(git, "index"))
+	if MeansAbsent(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	var header [12]byte // "DIRC", the version, the number of entries
+	if _, err := file.ReadAt(header[:], 0); err != nil && !errors.Is(err, io.EOF) {
+		return false, err
+	}
+	return [4]byte(header[8:]) != [4]byte{} || isSplit(git), nil
+}
+
+// isSplit reports whether the index may keep its entries in a second file.
+func isSplit(git string) bool {
+	shared, _ := fs.Glob(os.DirFS(git), "sharedindex.*") // the pattern is valid
+	return len(shared) > 0
+}
 
 // Damage is something in a git directory that git cannot get past by itself.
 type Damage struct {
@@ -47,7 +74,7 @@ func FindDamage(l Layout, deep bool) ([]Damage, error) {
 	finder.index(l.Git)
 	if head := filepath.Join(l.Git, "HEAD"); Exists(head) && holdsNoRef(head) {
 		finder.add(BadHead, head)
-	} else if ReadLine(head) == PlaceholderHead && !l.HasReftable() {
+	} else if ReadLine(head) == PlaceholderHead && !l.HasRefsElsewhere() {
 		finder.add(StubHead, head) // git init makes no ref store where it finds a HEAD
 	}
 	for _, dir := range finder.subdirs(l.Common) {
@@ -153,7 +180,7 @@ func (f *damageFinder) worktrees(dir string, own Layout) {
 		headless, connected := isBlank(head) || holdsNoRef(head), !isBlank(filepath.Join(entry, "commondir"))
 		switch {
 		case entry == own.Git || connected && !headless:
-		case connected && Exists(filepath.Join(entry, "index")) && (own.HasReftable() || len(PastValues(entry, "HEAD", 1)) > 0):
+		case connected && Exists(filepath.Join(entry, "index")) && (own.HasRefsElsewhere() || len(PastValues(entry, "HEAD", 1)) > 0):
 			f.add(BadHead, head) // it was in use, and may hold staged edits
 		case !LockedByUser(entry):
 			f.add(HalfWorktree, entry)

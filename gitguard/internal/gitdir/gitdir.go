@@ -41,7 +41,7 @@ func Resolve(dir string) (Layout, error) {
 		return layoutOf(dotGit), nil
 	case err == nil:
 		return followGitfile(dotGit)
-	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR):
+	case !MeansAbsent(err):
 		return Layout{}, err
 	}
 	if layout := layoutOf(dir); layout.Complete() {
@@ -165,4 +165,36 @@ func Exists(path string) bool {
 func isDir(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
+}
+
+// MeansAbsent reports whether err shows that a path names nothing. Any other
+// error shows nothing about it.
+func MeansAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// IsAbsent is the opposite of [Exists], for where a guess could do harm.
+func IsAbsent(path string) (bool, error) {
+	_, err := os.Lstat(path)
+	if MeansAbsent(err) {
+		return true, nil
+	}
+	return false, err
+}
+
+// RemoveBelow does not leave top, even if a directory has just become a link.
+func RemoveBelow(top, path string, remove func(*os.Root, string) error) error {
+	relative, err := filepath.Rel(top, path)
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(top)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := remove(root, relative); err != nil {
+		return fmt.Errorf("in %s: %w", top, err)
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package gitdir
 
 import (
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -11,7 +12,7 @@ import (
 // A Leftover is a file that git removes when it ends in good order.
 type Leftover struct {
 	Path      string
-	Temporary bool   // a pack or an object in the making; it blocks nothing
+	Temporary bool   // a pack, an object or a directory of them in the making; it blocks nothing
 	PIDFile   string // what core.lockfilePid wrote beside the lock, or ""
 }
 
@@ -21,6 +22,7 @@ const pidSuffix = "~pid.lock"
 // there. Location decides: a branch may be named gc.pid or tmp_pack_x.
 type place struct {
 	locks, temporaries []string // patterns for path.Match
+	quarantines        string   // a pattern for directories that are temporary as a whole
 	below              map[string]*place
 	large              bool // grows with the repository, so only a full walk lists it
 	recursive          bool
@@ -31,7 +33,7 @@ var (
 	refStore     = &place{locks: anyLock, large: true, recursive: true}
 	objectFanOut = &place{temporaries: []string{"tmp_obj_*"}, large: true}
 	objectStore  = &place{
-		locks: []string{"maintenance.lock"}, temporaries: []string{"tmp_obj_*"}, large: true,
+		locks: []string{"maintenance.lock"}, temporaries: []string{"tmp_obj_*"}, quarantines: "tmp_objdir-*", large: true,
 		below: map[string]*place{
 			"info": {
 				locks: []string{"commit-graph.lock", "alternates.lock"},
@@ -78,8 +80,19 @@ func Leftovers(l Layout) ([]Leftover, error) {
 	for _, dir := range finder.allGitDirs(l) {
 		finder.search(dir, gitDirectory)
 	}
+	if info, err := os.Lstat(l.GitmodulesLock()); err == nil && info.Mode().IsRegular() {
+		finder.found = append(finder.found, Leftover{Path: l.GitmodulesLock()})
+	}
 	slices.SortFunc(finder.found, func(a, b Leftover) int { return strings.Compare(a.Path, b.Path) })
 	return pairPIDFiles(finder.found), finder.err
+}
+
+// GitmodulesLock returns the only lock that git makes in the work tree, or "".
+func (l Layout) GitmodulesLock() string {
+	if filepath.Base(l.Git) != ".git" || l.Bare {
+		return ""
+	}
+	return filepath.Join(filepath.Dir(l.Git), ".gitmodules.lock")
 }
 
 // MayHaveLocks reports whether a lock with a fixed name is there. Its cost
@@ -90,7 +103,7 @@ func MayHaveLocks(l Layout) bool {
 	if l.Common != l.Git {
 		finder.search(l.Common, gitDirectory)
 	}
-	return len(finder.found) > 0 || slices.ContainsFunc(fixedBelow, func(name string) bool {
+	return len(finder.found) > 0 || Exists(l.GitmodulesLock()) || slices.ContainsFunc(fixedBelow, func(name string) bool {
 		return Exists(l.Common + string(filepath.Separator) + name)
 	})
 }
@@ -103,7 +116,9 @@ type leftoverFinder struct {
 
 func (f *leftoverFinder) search(dir string, at *place) {
 	for _, entry := range f.list(dir) {
-		if entry.IsDir() {
+		if entry.IsDir() && matchesAny([]string{at.quarantines}, entry.Name()) {
+			f.found = append(f.found, Leftover{Path: filepath.Join(dir, entry.Name()), Temporary: true})
+		} else if entry.IsDir() {
 			if next := at.enter(entry.Name()); next != nil && (f.full || !next.large) {
 				f.search(filepath.Join(dir, entry.Name()), next)
 			}

@@ -1,12 +1,10 @@
 package gitdir
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 )
 
 // A walker lists directories. It keeps the first error and goes on, since one
@@ -22,7 +20,7 @@ func (w *walker) list(dir string) []fs.DirEntry {
 		defer file.Close()
 		entries, err = file.ReadDir(-1)
 	}
-	if w.err == nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+	if w.err == nil && !MeansAbsent(err) {
 		w.err = err
 	}
 	return entries

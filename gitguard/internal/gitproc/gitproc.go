@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
@@ -27,7 +28,13 @@ type Git struct {
 	// name the repository. It counts for the files of User alone.
 	Opaque bool
 	User   int
+
+	Args []string // without the program
+	Run  string   // its RunVariable
 }
+
+// RunVariable names, in the environment of a guarded command, its lease record.
+const RunVariable = "PROCSAFE_GIT_RUN"
 
 func (g Git) String() string {
 	if g.Opaque {
@@ -36,15 +43,15 @@ func (g Git) String() string {
 	return fmt.Sprintf("git process %d is using the repository", g.PID)
 }
 
-// A Sighting is one look at the process table.
-type Sighting struct {
+// A Snapshot is one look at the process table.
+type Snapshot struct {
 	Gits       []Git
 	Visibility proctable.Visibility
 	Self       int // the user who looked
 }
 
 // MayHold returns a git that may hold a lock file with that owner.
-func (s Sighting) MayHold(owner int) (Git, bool) {
+func (s Snapshot) MayHold(owner int) (Git, bool) {
 	for _, git := range s.Gits {
 		if !git.Opaque || git.User == owner || git.User == AnyUser || owner == AnyUser {
 			return git, true
@@ -54,7 +61,7 @@ func (s Sighting) MayHold(owner int) (Git, bool) {
 }
 
 // BlindTo says why a git of that user could have been missed, or returns "".
-func (s Sighting) BlindTo(owner int) string {
+func (s Snapshot) BlindTo(owner int) string {
 	switch {
 	case s.Visibility == proctable.Complete:
 	case s.Visibility != proctable.Hidden:
@@ -67,20 +74,20 @@ func (s Sighting) BlindTo(owner int) string {
 
 // Find looks for the gits that may be using the repository. A process whose
 // program is named like program counts as a git too.
-func Find(repo gitdir.Layout, program string) Sighting {
-	sighting := Sighting{Visibility: proctable.Check(), Self: os.Geteuid()}
+func Find(repo gitdir.Layout, program string) Snapshot {
+	snapshot := Snapshot{Visibility: proctable.Check(), Self: os.Geteuid()}
 	err := proctable.Walk(func(p proctable.Process) {
 		if p.Dead() || p.PID == os.Getpid() || !isGit(p, filepath.Base(program)) {
 			return
 		}
 		if git, mayUse := examine(p.PID, repo); mayUse {
-			sighting.Gits = append(sighting.Gits, git)
+			snapshot.Gits = append(snapshot.Gits, git)
 		}
 	})
 	if err != nil {
-		sighting.Visibility = proctable.Missing
+		snapshot.Visibility = proctable.Missing
 	}
-	return sighting
+	return snapshot
 }
 
 // examine looks twice at a git that refuses inspection: while a process exits
@@ -92,7 +99,7 @@ func examine(pid int, repo gitdir.Layout) (git Git, mayUse bool) {
 		case errors.Is(err, proctable.ErrGone) || view.isDaemon():
 			return Git{}, false
 		case view.uses(repo):
-			return Git{PID: pid}, true
+			return Git{PID: pid, Args: view.argv[min(1, len(view.argv)):], Run: cmdutil.Getenv(view.env, RunVariable)}, true
 		case err == nil:
 			return Git{}, false
 		}

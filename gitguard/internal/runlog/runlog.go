@@ -16,7 +16,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/formatversion"
+	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/volume"
 )
 
 const (
@@ -47,6 +53,12 @@ type Run struct {
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"` // with NoEnd: when it was first seen to be over
 	Outcome Outcome   `json:"outcome,omitempty"`
+	Host    string    `json:"host,omitempty"`
+
+	// Locked means that the command inherited a lock on this record, and Held that
+	// someone has it. That tells one run's end while others hold the lease.
+	Locked bool `json:"locked,omitempty"`
+	Held   bool `json:"-"`
 
 	// Detached means that the lease was replaced under this run, so that a
 	// free lease does not show that the run is over.
@@ -54,8 +66,14 @@ type Run struct {
 	Path     string `json:"-"`
 }
 
-// Torn reports whether the record is unreadable, and so no evidence.
+// Torn reports whether the record is not whole, and so no evidence.
 func (r Run) Torn() bool { return r.Started.IsZero() }
+
+// Over reports whether all the run's processes are known to have ended.
+func (r Run) Over() bool { return !r.Held && !r.Torn() && (r.Locked || !r.Ended.IsZero()) }
+
+// Name identifies the run.
+func (r Run) Name() string { return filepath.Base(r.Path) }
 
 // Saw reports whether the file came into being, and was last written, during the run.
 func (r Run) Saw(file filestamp.Stamp) bool {
@@ -71,23 +89,25 @@ type Log struct{ Lease string }
 // Dir is where the records are.
 func (l Log) Dir() string { return l.Lease + ".runs" }
 
-// isLink guards the directory, in which unreadable records are deleted.
+// isLink guards the directory, in which torn records are deleted.
 func (l Log) isLink() bool {
 	info, err := os.Lstat(l.Dir())
 	return err == nil && info.Mode()&fs.ModeSymlink != 0
 }
 
-// Begin records the start of a run, and returns the record's path. The caller
-// holds the lease. A zero started means now.
-func (l Log) Begin(repo, command string, started time.Time) (string, error) {
+// Begin records the start of a run, on disk: after a power cut, a lock file must
+// not be there without it. The caller holds the lease, and lets the command
+// inherit the file that is returned. A zero started means now.
+func (l Log) Begin(repo, command string, started time.Time) (*os.File, error) {
 	lease, err := os.Stat(l.Lease)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	file, err := l.create()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
+	locked := hold(file)
 	info, err := touch(file)
 	if err == nil {
 		if started.IsZero() {
@@ -96,15 +116,19 @@ func (l Log) Begin(repo, command string, started time.Time) (string, error) {
 		if relative, err := filepath.Rel(filepath.Dir(l.Lease), repo); err == nil {
 			repo = filepath.ToSlash(relative)
 		}
+		host, _ := os.Hostname() // without it, the record counts as another host's
 		err = json.NewEncoder(file).Encode(Run{
-			Version: version, Repo: repo, Command: command, Started: started.UTC(),
-			Lease: filestamp.Inode(lease), Inode: filestamp.Inode(info),
+			Version: version, Repo: repo, Command: command, Started: started.UTC(), Host: host,
+			Lease: filestamp.Inode(lease), Inode: filestamp.Inode(info), Locked: locked,
 		})
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		return "", errors.Join(err, os.Remove(file.Name()))
+	if err == nil {
+		err = errors.Join(file.Sync(), atomicfile.SyncDir(l.Dir()))
 	}
-	return file.Name(), nil
+	if err != nil {
+		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	return file, nil
 }
 
 func (l Log) create() (*os.File, error) {
@@ -112,7 +136,7 @@ func (l Log) create() (*os.File, error) {
 		return nil, fmt.Errorf("%s is a symbolic link: remove it", l.Dir())
 	}
 	path := filepath.Join(l.Dir(), rand.Text()+extension)
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o666)
+	file, err := groupdir.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return file, err
 	}
@@ -121,8 +145,11 @@ func (l Log) create() (*os.File, error) {
 		if parent, err := os.Stat(filepath.Dir(l.Lease)); err == nil {
 			_ = os.Chmod(l.Dir(), parent.Mode()) // some file systems have no modes
 		}
+		if err := atomicfile.SyncDir(filepath.Dir(l.Lease)); err != nil {
+			return nil, err
+		}
 	}
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	return groupdir.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
 // End records that the run at path is over, and returns that moment.
@@ -154,50 +181,59 @@ func touch(file *os.File) (fs.FileInfo, error) {
 	return file.Stat()
 }
 
-// Read returns every record. It fails on one of a newer version.
+// Read returns every record. It fails on one that cannot be read, which may be
+// that of a running command, and on one of a newer version.
 func (l Log) Read() ([]Run, error) {
-	dir, err := os.OpenFile(l.Dir(), os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, nil // no evidence
+	if err := volume.Refresh(l.Dir()); err != nil && !gitdir.MeansAbsent(err) {
+		return nil, err
 	}
-	defer dir.Close()
-	entries, _ := dir.ReadDir(-1) // what cannot be listed is no evidence
-	if len(entries) == 0 || l.isLink() {
+	entries, err := os.ReadDir(l.Dir())
+	if gitdir.MeansAbsent(err) || err == nil && (len(entries) == 0 || l.isLink()) {
 		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
 	var runs []Run
 	for _, entry := range entries {
 		if !entry.Type().IsRegular() || !strings.HasSuffix(entry.Name(), extension) {
 			continue
 		}
-		run := l.read(filepath.Join(l.Dir(), entry.Name()))
-		if run.Version > version {
-			return nil, fmt.Errorf("the lease record %s has format version %d, and this program reads version %d: upgrade procsafe",
-				run.Path, run.Version, version)
+		run, err := l.read(filepath.Join(l.Dir(), entry.Name()))
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESTALE) {
+			continue // the run has ended well
+		} else if err != nil {
+			return nil, err
 		}
 		runs = append(runs, run)
 	}
 	return runs, nil
 }
 
-func (l Log) read(path string) Run {
+func (l Log) read(path string) (Run, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return Run{Path: path}
+		return Run{}, err
 	}
 	defer file.Close()
-	content, _ := io.ReadAll(io.LimitReader(file, sizeLimit)) // a part reads as torn
+	content, err := bounded.Read(file, sizeLimit)
+	if err != nil && !errors.Is(err, bounded.ErrTooLarge) {
+		return Run{}, err
+	}
 	run := parse(content)
-	run.Path = path
+	run.Path, run.Held = path, isHeld(file) // after the content, which is written under the lock
 	if run.Repo = filepath.FromSlash(run.Repo); !filepath.IsAbs(run.Repo) {
 		run.Repo = filepath.Join(filepath.Dir(l.Lease), run.Repo)
 	}
+	info, err := file.Stat()
+	if err != nil {
+		return Run{}, err
+	}
 	// In a copy of the repository both inodes differ, and the run is not here.
-	if info, err := file.Stat(); err == nil && run.Inode != 0 && run.Inode == filestamp.Inode(info) {
+	if run.Inode != 0 && run.Inode == filestamp.Inode(info) {
 		lease, err := os.Stat(l.Lease)
 		run.Detached = err != nil || filestamp.Inode(lease) != run.Lease
 	}
-	return run
+	return run, formatversion.Check(path, run.Version, version)
 }
 
 // parse lays each JSON object over those before it.

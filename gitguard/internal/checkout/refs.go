@@ -1,4 +1,4 @@
-package gitguard
+package checkout
 
 import (
 	"context"
@@ -19,43 +19,43 @@ const (
 	reflogDepth = 32 // how far back to look for a commit that is still there
 )
 
-// dropBrokenRefs deals with whatever names an object that is gone, since any
+// DropBrokenRefs deals with whatever names an object that is gone, since any
 // one such ref fails every fetch.
-func (s *syncer) dropBrokenRefs(ctx context.Context, t tree) error {
-	if !s.progress.Incomplete[t.name] {
+func DropBrokenRefs(ctx context.Context, t Tree) error {
+	if !t.Progress.Incomplete[t.Name] {
 		return nil
 	}
-	refs, err := s.listRefs(ctx, t)
+	refs, err := listRefsAndHead(ctx, t)
 	if err != nil {
 		return err
 	}
 	past, worktrees := gitdir.PastValues(t.Git, "HEAD", reflogDepth), gitdir.WorktreeHeads(t.Layout)
-	missing, err := s.missingOf(ctx, t, slices.Concat(slices.Collect(maps.Values(refs)), slices.Collect(maps.Values(worktrees)), past))
+	missing, err := missingOf(ctx, t, slices.Concat(slices.Collect(maps.Values(refs)), slices.Collect(maps.Values(worktrees)), past))
 	if err != nil {
 		return err
 	}
-	if head := refs["HEAD"]; missing[head] && s.progress.LostHeads[t.name] == "" {
-		s.progress.LostHeads[t.name] = head
-		if err := s.progress.save(); err != nil {
+	if head := refs["HEAD"]; missing[head] && t.Progress.LostHeads[t.Name] == "" {
+		t.Progress.LostHeads[t.Name] = head
+		if err := t.Progress.save(); err != nil {
 			return err
 		}
 	}
 	var broken []string
 	for _, name := range slices.Sorted(maps.Keys(refs)) {
 		if missing[refs[name]] {
-			s.logRepair(ctx, t.Git, name+" named the object "+refs[name]+", which is gone")
+			t.logRepair(ctx, t.Git, name+" named the object "+refs[name]+", which is gone")
 			broken = append(broken, name)
 		}
 	}
 	for _, args := range refRepairs(broken, slices.DeleteFunc(past, func(commit string) bool { return missing[commit] })) {
-		if _, err := s.in(ctx, t, args...); err != nil {
+		if _, err := t.git(ctx, args...); err != nil {
 			return err
 		}
 	}
 	for entry, object := range worktrees {
 		if err == nil && missing[object] && entry != t.Git && !gitdir.LockedByUser(entry) {
-			err = s.alone(ctx, []string{entry}, func() error {
-				return s.discard(ctx, t.Common, entry, "its HEAD names an object that is gone")
+			err = t.Guard.Alone(ctx, []string{entry}, func() error {
+				return t.discard(ctx, t.Common, entry, "its HEAD names an object that is gone")
 			})
 		}
 	}
@@ -82,28 +82,26 @@ func refRepairs(broken, past []string) (commands [][]string) {
 	return commands
 }
 
-// listRefs maps each ref, and HEAD, to its object. It reads no object.
-func (s *syncer) listRefs(ctx context.Context, t tree) (map[string]string, error) {
-	out, err := s.in(ctx, t, "for-each-ref", "--format=%(refname) %(objectname)")
+func listRefsAndHead(ctx context.Context, t Tree) (map[string]string, error) {
+	below, err := listRefs(ctx, t, "refs/")
 	if err != nil {
 		return nil, err
 	}
 	refs := map[string]string{}
-	for line := range strings.Lines(out) {
-		name, object, _ := strings.Cut(strings.TrimSpace(line), " ")
-		refs[name] = object
+	for name, object := range below {
+		refs["refs/"+name] = object
 	}
-	if head, err := s.in(ctx, t, "rev-parse", "--quiet", "--verify", "HEAD"); err == nil {
+	if head, err := t.git(ctx, "rev-parse", "--quiet", "--verify", "HEAD"); err == nil {
 		refs["HEAD"] = head
-	} else if exitStatus(err) != 1 {
+	} else if ExitStatus(err) != 1 {
 		return nil, err
 	}
 	return refs, nil
 }
 
-func (s *syncer) missingOf(ctx context.Context, t tree, objects []string) (map[string]bool, error) {
+func missingOf(ctx context.Context, t Tree, objects []string) (map[string]bool, error) {
 	missing := map[string]bool{}
-	out, err := s.feed(ctx, t, strings.Join(objects, "\n"), "cat-file", "--batch-check")
+	out, err := t.feed(ctx, strings.Join(objects, "\n"), "cat-file", "--batch-check")
 	for line := range strings.Lines(out) {
 		if object, ok := strings.CutSuffix(line, " missing\n"); ok {
 			missing[object] = true

@@ -1,0 +1,107 @@
+package gitguard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/procsafe/procsafe/gitguard/internal/checkout"
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+)
+
+var errBusy = errors.New("the repository needs a repair, which must wait")
+
+// guard is the [checkout.Guard] of one Sync.
+type guard struct {
+	repo *Repo
+	at   location
+}
+
+// A gitError lets the steps of a Sync see the cause of an [*Error].
+type gitError struct{ failed *Error }
+
+func (e gitError) Error() string   { return e.failed.Error() }
+func (e gitError) Unwrap() []error { return []error{e.failed, e.failed.cause} }
+
+func (g guard) Git(ctx context.Context, call checkout.Call) (string, error) {
+	stdout, _, err := g.repo.invoke(ctx, call)
+	var failed *Error
+	if errors.As(err, &failed) {
+		return stdout, gitError{failed}
+	}
+	return stdout, err
+}
+
+func (g guard) HasRuns() bool {
+	runs, err := g.at.runs()
+	return len(runs) > 0 || err != nil
+}
+
+func (g guard) Alone(ctx context.Context, paths []string, repair func() error) error {
+	lease, err := g.repo.monopolize(ctx, g.at, waitForOthers)
+	if err != nil {
+		return err
+	}
+	if lease == nil {
+		return fmt.Errorf("%w: another command, or a process that it started, holds the lease", errBusy)
+	}
+	defer g.repo.release(ctx, lease)
+	if git, found := g.repo.findGits(g.at.Layout).MayHold(os.Geteuid()); found {
+		return fmt.Errorf("%w: %v", errBusy, git)
+	}
+	report, err := g.repo.sweep(ctx, g.at, lease, leaseState{})
+	if err == nil {
+		err = blockedBy(report, paths...)
+	}
+	if err == nil {
+		err = lease.Check()
+	}
+	if err != nil {
+		return err
+	}
+	return repair()
+}
+
+// AwaitCheckouts needs no exclusive lease, which a busy repository never grants:
+// a git that writes the work tree holds a lock file, and a guarded one its record.
+func (g guard) AwaitCheckouts(ctx context.Context, gitDir string) error {
+	locks := []string{filepath.Join(gitDir, "index.lock"), filepath.Join(gitDir, "HEAD.lock")}
+	for deadline := time.Now().Add(g.repo.patience); ; {
+		runs, err := g.at.runs()
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(runs, func(run runlog.Run) bool { return run.Held && run.Command == "checkout" }) {
+			break
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("%w: a git checkout, or a process that it started, is still running", errBusy)
+		}
+		if err := sleep(ctx, lingerTime/4); err != nil {
+			return err
+		}
+	}
+	if !slices.ContainsFunc(locks, gitdir.Exists) {
+		return nil
+	}
+	report, err := g.repo.clean(ctx, g.at, waitForOthers)
+	if err != nil {
+		return err
+	}
+	return blockedBy(report, locks...)
+}
+
+// blockedBy fails if a lock was kept at or below one of the paths: a hidden git may hold it.
+func blockedBy(report Report, paths ...string) error {
+	for _, lock := range report.Kept {
+		if gitdir.HasLockName(lock.Path) && slices.ContainsFunc(paths, func(path string) bool { return gitdir.Within(path, lock.Path) }) {
+			return fmt.Errorf("%w: %s", errBusy, describeKept(lock))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package checkout
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/durable"
+	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/volume"
+)
+
+// Flush writes to the disk the tracked files and git's own that have changed
+// since the last Flush, whoever wrote them. Git leaves that to the kernel, and a
+// power cut then gives empty files beside an index that calls them whole.
+//
+// Git replaces a file and never writes into one, so only a directory that has
+// changed can hold one.
+func Flush(ctx context.Context, t Tree) error {
+	state, err := loadUpkeep(t)
+	if err != nil {
+		return err
+	}
+	now, err := volume.Now(t.Git)
+	if err != nil {
+		return err
+	}
+	changed := changedFiles{since: state.Flushed}
+	if changed.since.After(now) { // the clock has been set back
+		changed.since = time.Time{}
+	}
+	flags, err := listFlags(ctx, t)
+	if err != nil {
+		return err
+	}
+	changed.inWorkTree(t.Dir, flags)
+	changed.inGitDirectory(t.Common)
+	if t.Git != t.Common {
+		changed.inGitDirectory(t.Git)
+	}
+	if changed.since.IsZero() { // the directories themselves are new
+		changed.paths = append(changed.paths, filepath.Dir(t.Dir), filepath.Dir(t.Git))
+	}
+	if changed.err != nil {
+		return changed.err
+	}
+	if err := durable.Flush(ctx, changed.paths); err != nil {
+		return err
+	}
+	state.Flushed = now.Add(-filestamp.Tick).UTC()
+	state.save(t)
+	return nil
+}
+
+type changedFiles struct {
+	since time.Time
+	paths []string
+	err   error // the first
+}
+
+// add notes a file or directory if it has changed, and reports whether it has.
+func (c *changedFiles) add(path string) bool {
+	stamp, err := filestamp.Of(path)
+	if c.fail(err); err != nil || !changedSince(stamp, c.since) {
+		return false
+	}
+	c.paths = append(c.paths, path)
+	return true
+}
+
+func (c *changedFiles) fail(err error) {
+	if c.err == nil && !gitdir.MeansAbsent(err) {
+		c.err = err
+	}
+}
+
+func (c *changedFiles) inWorkTree(top string, files []flagged) {
+	dirs := map[string]bool{".": c.add(top)}
+	var dirChanged func(dir string) bool
+	dirChanged = func(dir string) bool {
+		changed, known := dirs[dir]
+		if !known {
+			dirChanged(path.Dir(dir))
+			changed = c.add(filepath.Join(top, dir))
+			dirs[dir] = changed
+		}
+		return changed
+	}
+	for _, file := range files {
+		if !file.skipped && dirChanged(path.Dir(file.path)) {
+			c.add(filepath.Join(top, file.path))
+		}
+	}
+}
+
+func (c *changedFiles) inGitDirectory(top string) {
+	var visit func(dir string)
+	visit = func(dir string) {
+		changed := c.add(dir)
+		if !changed && filepath.Base(filepath.Dir(dir)) == "objects" && gitdir.IsHex(filepath.Base(dir)) {
+			return // large, and with no directory in it
+		}
+		entries, err := os.ReadDir(dir)
+		c.fail(err)
+		for _, entry := range entries {
+			switch {
+			case dir == top && isFlushedApart(entry):
+			case entry.IsDir():
+				visit(filepath.Join(dir, entry.Name()))
+			case changed:
+				c.add(filepath.Join(dir, entry.Name()))
+			}
+		}
+	}
+	visit(top)
+}
+
+// isFlushedApart tells other trees' files, and procsafe's own. Closing a lock
+// file would release a POSIX lock on it.
+func isFlushedApart(entry fs.DirEntry) bool {
+	name := entry.Name()
+	return name == "modules" || name == "worktrees" || name == "hooks" || strings.Contains(name, "procsafe")
+}

@@ -1,0 +1,154 @@
+package checkout
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+)
+
+const urlKey, fetchKey = "remote.origin.url", "remote.origin.fetch"
+
+// settings are the values in one config file, by key.
+type settings map[string][]string
+
+func (s settings) last(key string) string {
+	if values := s[key]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+// readSettings goes by file, since git does not answer for a repository that lacks a part.
+func readSettings(ctx context.Context, t Tree, file string) (settings, error) {
+	found := settings{}
+	if absent, err := gitdir.IsAbsent(file); absent || err != nil {
+		return found, err
+	}
+	out, err := t.git(ctx, "config", "--file", file, "-z", "--list")
+	for _, entry := range splitZ(out) {
+		key, value, _ := strings.Cut(entry, "\n")
+		found[key] = append(found[key], value)
+	}
+	return found, err
+}
+
+func (t Tree) configFile() string { return filepath.Join(t.Common, "config") }
+
+// set gives a key of the repository's config these values, unless it has them.
+func (s settings) set(ctx context.Context, t Tree, key string, values ...string) error {
+	if slices.Equal(s[key], values) {
+		return nil
+	}
+	config := []string{"config", "--file", t.configFile()}
+	if len(values) == 0 {
+		_, err := t.git(ctx, append(config, "--unset-all", "--", key)...)
+		return err
+	}
+	action := "--replace-all"
+	for _, value := range values {
+		if _, err := t.git(ctx, append(config, action, "--", key, value)...); err != nil {
+			return err
+		}
+		action = "--add"
+	}
+	return nil
+}
+
+// Initialize completes the repository, and points origin at the URL.
+func Initialize(ctx context.Context, t Tree, url string) error {
+	config, err := readSettings(ctx, t, t.configFile())
+	if err != nil {
+		return err
+	}
+	// The URL is written last, so without it the first git init may not have ended.
+	if (len(config[urlKey]) == 0 || !t.Complete()) && (t.explicit || t.Git == filepath.Join(t.Dir, ".git")) {
+		if _, err := t.git(ctx, initCommand(t, config)...); err != nil {
+			return err
+		}
+	}
+	if t.Git != filepath.Join(t.Dir, ".git") && t.isSubmodule() {
+		relative, _ := filepath.Rel(t.Git, t.Dir) // both are absolute
+		if err := config.set(ctx, t, "core.worktree", filepath.ToSlash(relative)); err != nil {
+			return err
+		}
+	}
+	if err := checkWorkTree(ctx, t); err != nil {
+		return err
+	}
+	if len(config[fetchKey]) == 0 {
+		if err := config.set(ctx, t, fetchKey, "+refs/heads/*:refs/remotes/origin/*"); err != nil {
+			return err
+		}
+	}
+	if url, err = storePassword(ctx, t, config, url); err != nil || len(config[urlKey]) > 0 && config[urlKey][0] == url {
+		return err
+	}
+	return config.set(ctx, t, urlKey, url)
+}
+
+// initCommand keeps the formats of a repository that has lost its HEAD. Git
+// would take it for a new one, and apply its defaults.
+func initCommand(t Tree, config settings) []string {
+	args := []string{"init", "--quiet"}
+	if len(config[urlKey]) > 0 {
+		args = []string{"-c", "init.defaultRefFormat=files", "init", "--quiet", "--object-format=sha1"}
+	}
+	if format := config.last("extensions.refstorage"); format != "" && !t.Complete() {
+		args = append(args, "--ref-format="+format)
+	}
+	if format := config.last("extensions.objectformat"); format != "" {
+		args = append(args, "--object-format="+format)
+	}
+	return args
+}
+
+// checkWorkTree refuses a repository whose files git keeps in another
+// directory, as in a copy of one with an absolute core.worktree.
+func checkWorkTree(ctx context.Context, t Tree) error {
+	if t.explicit {
+		return nil
+	}
+	top, err := t.git(ctx, "rev-parse", "--show-toplevel")
+	if err != nil {
+		return err
+	}
+	theirs, theirErr := os.Stat(top)
+	if ours, err := os.Stat(t.Dir); err != nil || theirErr == nil && os.SameFile(ours, theirs) {
+		return err
+	}
+	return refusal(fmt.Sprintf("the repository in %s has its work tree in %s: sync that, or unset core.worktree", t.Dir, top))
+}
+
+// SwitchHash gives a repository that is still empty the other hash function, and
+// reports whether it did. git init has to choose before the remote is known.
+func SwitchHash(ctx context.Context, t Tree) (bool, error) {
+	objects, err := t.git(ctx, "cat-file", "--batch-all-objects", "--batch-check")
+	if err != nil || objects != "" {
+		return false, err
+	}
+	config, err := readSettings(ctx, t, t.configFile())
+	if err != nil {
+		return false, err
+	}
+	other := []string{"sha256"}
+	if config.last("extensions.objectformat") == "sha256" {
+		other = nil
+	}
+	// Reftables name their hash function. Initialize makes new ones where HEAD is missing.
+	if config.last("extensions.refstorage") == "reftable" {
+		for _, name := range []string{"HEAD", "reftable"} {
+			if err := gitdir.RemoveBelow(t.Git, filepath.Join(t.Git, name), (*os.Root).RemoveAll); err != nil {
+				return false, fmt.Errorf("changing the hash function: %w", err)
+			}
+		}
+	}
+	if err := config.set(ctx, t, "core.repositoryformatversion", "1"); err != nil {
+		return false, err
+	}
+	return true, config.set(ctx, t, "extensions.objectformat", other...)
+}

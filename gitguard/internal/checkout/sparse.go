@@ -1,0 +1,109 @@
+package checkout
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/bounded"
+)
+
+// ownPatterns begins a pattern file that a Sync wrote. A person's is left alone under Keep.
+const ownPatterns = "# procsafe\n"
+
+// A Cone is the directories to check out, as in git's cone mode. Nil is the whole tree.
+type Cone []string
+
+func (c Cone) holds(file string) bool {
+	parent := path.Dir(file)
+	return c == nil || parent == "." || slices.ContainsFunc(c, func(dir string) bool { return clash(dir, parent) })
+}
+
+// patterns returns what git sparse-checkout set would write. That command is
+// not used, since it deletes ignored files, such as a state, that leave the cone.
+func (c Cone) patterns() string {
+	if c == nil {
+		return ownPatterns + "/*\n"
+	}
+	lines := map[string]string{}
+	for _, dir := range c {
+		if slices.ContainsFunc(c, func(other string) bool { return isBelow(other, dir) }) {
+			continue
+		}
+		lines[dir] = "/" + literalPattern(dir) + "/\n"
+		for parent := path.Dir(dir); parent != "."; parent = path.Dir(parent) {
+			lines[parent] = "/" + literalPattern(parent) + "/\n!/" + literalPattern(parent) + "/*/\n"
+		}
+	}
+	patterns := ownPatterns + "/*\n!/*/\n"
+	for _, dir := range slices.Sorted(maps.Keys(lines)) {
+		patterns += lines[dir]
+	}
+	return patterns
+}
+
+func literalPattern(name string) string {
+	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(name)
+}
+
+func (t Tree) patternFile() string { return filepath.Join(t.Git, "info", "sparse-checkout") }
+
+// A sparseness is what a checkout does about sparse patterns.
+type sparseness struct {
+	cone    Cone
+	managed bool // the Sync says what is checked out; else git's config does
+	changes bool
+}
+
+func planSparseness(t Tree, cone Cone) (sparseness, error) {
+	stored, err := bounded.ReadFile(t.patternFile(), recordLimit)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return sparseness{}, err
+	}
+	managed := cone != nil || err == nil && (t.Mode >= Discard || strings.HasPrefix(string(stored), ownPatterns))
+	return sparseness{cone, managed, managed && (cone == nil || string(stored) != cone.patterns())}, nil
+}
+
+// apply stores the patterns, which the checkout then carries out.
+func (s sparseness) apply(ctx context.Context, t Tree) error {
+	if s.changes {
+		if err := os.MkdirAll(filepath.Dir(t.patternFile()), 0o777); err != nil {
+			return err
+		}
+		if err := atomicfile.Write(t.patternFile(), []byte(s.cone.patterns()), 0o666); err != nil {
+			return err
+		}
+	}
+	if !s.managed {
+		return nil
+	}
+	// git sparse-checkout writes to the second file, which wins.
+	file := t.configFile()
+	if own := filepath.Join(t.Git, "config.worktree"); gitdir.Exists(own) {
+		file = own
+	}
+	config, err := readSettings(ctx, t, file)
+	for _, key := range []string{"core.sparsecheckout", "core.sparsecheckoutcone"} {
+		if err == nil && config.last(key) != "true" {
+			_, err = t.git(ctx, "config", "--file", file, "--replace-all", key, "true")
+		}
+	}
+	return err
+}
+
+// finish ends a sparse checkout that has been widened to the whole tree. Git
+// ignores core.sparseCheckout without the file, and other work trees may need it.
+func (s sparseness) finish(t Tree) error {
+	if s.managed && s.cone == nil {
+		return os.Remove(t.patternFile())
+	}
+	return nil
+}

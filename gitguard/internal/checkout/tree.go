@@ -1,0 +1,179 @@
+package checkout
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/gitfail"
+)
+
+// A Mode says what a Sync may destroy.
+type Mode int
+
+// The modes, each of which allows more than the one before.
+const (
+	Keep    Mode = iota // nothing that a person made
+	Discard             // edits of tracked files
+	Force               // untracked and ignored files too
+)
+
+// A Call is one run of git.
+type Call struct {
+	Args   []string
+	Stdin  string
+	Env    []string
+	Config []string // "key=value"; it wins over the user's
+
+	// Exclusive runs it only if no other git is at work, and keeps others out.
+	Exclusive bool
+}
+
+// A Guard runs git under the repository's lease, and removes stale locks.
+type Guard interface {
+	// Git returns the standard output. Its error wraps a [gitfail.Cause].
+	Git(ctx context.Context, call Call) (string, error)
+
+	// Alone calls repair while no git is at work, and no lock remains at or below the paths.
+	Alone(ctx context.Context, paths []string, repair func() error) error
+
+	// AwaitCheckouts returns once no git is writing the work tree of a git directory.
+	AwaitCheckouts(ctx context.Context, gitDir string) error
+
+	// HasRuns reports whether other commands may be running.
+	HasRuns() bool
+}
+
+// A Tree is a work tree with its repository: the top one, or a submodule.
+type Tree struct {
+	gitdir.Layout
+	Dir  string
+	Name string // relative to the top, with slashes; "." for the top itself
+	Mode Mode
+
+	Guard    Guard
+	Progress *Progress
+	Log      *slog.Logger
+
+	// Lease begins the names of the lease's files, which no step may remove.
+	Lease string
+
+	// explicit names the directories to git, which would otherwise walk up from
+	// a broken repository to the one around it. The top has a ceiling instead,
+	// under which git still checks who owns the repository.
+	explicit bool
+}
+
+// ownSettings hold for every command of a Sync. Maintenance is a step of its
+// own, and the others would let a job change what a commit or an edit is.
+var ownSettings = []string{
+	"maintenance.auto=false", "core.useReplaceRefs=false", "core.ignoreStat=false", "submodule.recurse=false", "fetch.recurseSubmodules=false",
+}
+
+func (t Tree) isSubmodule() bool { return t.Name != "." }
+
+// run runs git in the tree.
+func (t Tree) run(ctx context.Context, call Call) (string, error) {
+	call.Args = t.locate(call.Args...)
+	return t.runAnywhere(ctx, call)
+}
+
+// locate returns the arguments that run a subcommand in the tree.
+func (t Tree) locate(args ...string) []string {
+	if t.explicit {
+		return append([]string{"-C", t.Dir, "--git-dir", t.Git, "--work-tree", t.Dir}, args...)
+	}
+	return args
+}
+
+func (t Tree) runAnywhere(ctx context.Context, call Call) (string, error) {
+	if t.isSubmodule() { // the remote chose its URL, so git's stricter rules on protocols hold
+		call.Env = append(slices.Clip(call.Env), "GIT_PROTOCOL_FROM_USER=0")
+	}
+	call.Config = slices.Concat(ownSettings, call.Config)
+	return t.Guard.Git(ctx, call)
+}
+
+// git returns the output without its last newline.
+func (t Tree) git(ctx context.Context, args ...string) (string, error) {
+	out, err := t.run(ctx, Call{Args: args})
+	return strings.TrimSuffix(out, "\n"), err
+}
+
+func (t Tree) feed(ctx context.Context, stdin string, args ...string) (string, error) {
+	return t.run(ctx, Call{Args: args, Stdin: stdin})
+}
+
+// commitOf returns the commit that rev names, or "".
+func (t Tree) commitOf(ctx context.Context, rev string) (string, error) {
+	commit, err := t.git(ctx, "rev-parse", "--quiet", "--verify", rev+"^{commit}")
+	if ExitStatus(err) == 1 && !CauseOf(err).External {
+		return "", nil
+	}
+	return commit, err
+}
+
+// discard removes path, which lies below top, with all that it holds.
+func (t Tree) discard(ctx context.Context, top, path, reason string) error {
+	if absent, err := gitdir.IsAbsent(path); absent || err != nil {
+		return err
+	}
+	err := gitdir.RemoveBelow(top, path, (*os.Root).RemoveAll)
+	if err == nil {
+		t.logRepair(ctx, path, reason)
+	}
+	return err
+}
+
+func (t Tree) rewrite(ctx context.Context, path, line, reason string) error {
+	err := atomicfile.Write(path, []byte(line+"\n"), 0o666)
+	if err == nil {
+		t.logRepair(ctx, path, reason)
+	}
+	return err
+}
+
+func (t Tree) logRepair(ctx context.Context, path, reason string) {
+	t.Log.InfoContext(ctx, "repaired the repository", "path", path, "reason", reason)
+}
+
+// CauseOf returns why a step failed, or the zero Cause.
+func CauseOf(err error) (cause gitfail.Cause) {
+	_ = errors.As(err, &cause)
+	return cause
+}
+
+// ExitStatus returns the status with which git ended by itself, or -1.
+func ExitStatus(err error) int {
+	var exit *exec.ExitError
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || !errors.As(err, &exit) {
+		return -1
+	}
+	return exit.ExitCode()
+}
+
+// saidNo reports whether git ran and failed for a reason that lies in the
+// repository. Any other failure says nothing about it.
+func saidNo(err error) bool { return ExitStatus(err) > 0 && !CauseOf(err).External }
+
+// splitZ splits the output of a command that was given -z.
+func splitZ(out string) []string {
+	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 })
+}
+
+func joinZ(paths []string) string {
+	var joined strings.Builder
+	for _, path := range paths {
+		joined.WriteString(path + "\x00")
+	}
+	return joined.String()
+}
+
+// refusal is an error that neither another attempt nor a repair would change.
+func refusal(text string) error { return gitfail.Cause{Text: text, External: true} }

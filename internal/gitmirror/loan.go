@@ -1,0 +1,220 @@
+package gitmirror
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/lockfile"
+)
+
+// loanLock is held for as long as its loan is in use.
+const loanLock = "lock"
+
+// A loan is a private copy of a mirror, or an empty one to start it with.
+type loan struct {
+	store Store
+	key   key
+	turn  *turn
+	dir   string // holds repo, and what publish moves
+	lock  *lockfile.Lock
+
+	from  manifest // of the mirror that it copies; zero if it is empty
+	isOwn bool     // that is the key's mirror, and not a relative's
+}
+
+// borrow waits for the turn and makes a loan. request names what the caller is
+// going to ask of the source. If audit is not nil, a mirror has to pass it.
+func (s Store) borrow(ctx context.Context, k key, request string, audit func(*loan) error) (*loan, error) {
+	turn, err := s.awaitTurn(ctx, k, request)
+	if err != nil {
+		return nil, err
+	}
+	l := &loan{store: s, key: k, turn: turn, dir: s.path(loansDir, k.dirName()+"."+rand.Text()[:8])}
+	_, _ = s.sweepFamily(ctx, k.family, false) // Sweep reports what cannot be removed
+	if err = groupdir.MkdirAll(l.dir, 0o777); err == nil {
+		l.lock, err = lockfile.Acquire(ctx, filepath.Join(l.dir, loanLock), lockfile.Options{Purpose: "using the mirror of " + k.name})
+	}
+	if err == nil {
+		err = l.fill(ctx, audit)
+	}
+	if err != nil {
+		l.close()
+		return nil, err
+	}
+	if l.isOwn && turn.servedMeanwhile() {
+		turn.release() // there is nothing to download, so nobody needs to wait
+	}
+	return l, nil
+}
+
+func (l *loan) repo() string  { return filepath.Join(l.dir, "repo") }
+func (l *loan) isEmpty() bool { return len(l.from.Files) == 0 }
+
+func (l *loan) close() {
+	l.turn.release()
+	if l.lock != nil {
+		_ = l.lock.Release() // first, since NFS and Windows keep a file that is open
+	}
+	_ = os.RemoveAll(l.dir) // the next sweep tries again
+}
+
+// fill copies the best mirror that is intact, if there is one.
+func (l *loan) fill(ctx context.Context, audit func(*loan) error) error {
+	names, err := l.store.relatives(l.key)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		err := l.link(l.store.path(name))
+		if err == nil && audit != nil {
+			err = audit(l)
+		}
+		l.isOwn = name == l.key.dirName()
+		if err == nil || l.isOwn && !errors.Is(err, errDamaged) {
+			return err
+		}
+		l.store.warn(ctx, "passing over a mirror", l.key, err)
+		if err := l.empty(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// relatives returns the mirrors that a loan can start from, best first: its
+// own, the full one of the same source, and the rest of the family.
+func (s Store) relatives(k key) ([]string, error) {
+	names, err := listNames(s.Dir)
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return !mirrorName.MatchString(name) || !strings.HasPrefix(name, k.family)
+	})
+	full := k
+	full.variant = ""
+	for _, best := range []string{full.dirName(), k.dirName()} {
+		if at := slices.Index(names, best); at >= 0 {
+			names = slices.Insert(slices.Delete(names, at, at+1), 0, best)
+		}
+	}
+	// Another's shallow mirror would make git claim history that it lacks.
+	return slices.DeleteFunc(names, func(name string) bool {
+		_, err := os.Lstat(s.path(name, "shallow"))
+		return err == nil && name != k.dirName()
+	}), err
+}
+
+// listNames returns none for a directory that does not exist.
+func listNames(dir string) (names []string, err error) {
+	if err := volume.Refresh(dir); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names, err
+}
+
+func (l *loan) link(mirror string) error {
+	m, err := readManifest(mirror)
+	if err != nil {
+		return err
+	}
+	for _, f := range m.Files {
+		if err := f.check(mirror, false); err != nil {
+			return err
+		}
+		if err := linkFile(f.in(mirror), f.in(l.repo())); err != nil {
+			return asDamage(err)
+		}
+	}
+	l.from = m
+	return makeRepository(l.repo(), hashOf(l.repo()))
+}
+
+func (l *loan) empty() error {
+	l.from, l.isOwn = manifest{}, false
+	return os.RemoveAll(l.repo())
+}
+
+// verify reads every file that came from the mirror.
+func (l *loan) verify() error {
+	for _, f := range l.from.Files {
+		if err := f.check(l.repo(), true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// publish makes the loan the mirror, unless it has nothing new or another has
+// the turn. known are the records that still hold for its files.
+func (l *loan) publish(ctx context.Context, known []file) error {
+	files, err := describe(l.repo(), known)
+	if err != nil {
+		return err
+	}
+	if l.isOwn && slices.EqualFunc(files, l.from.Files, file.sameContent) {
+		return l.turn.finish()
+	}
+	if !l.turn.retake(ctx) {
+		return nil
+	}
+	next, mirror := filepath.Join(l.dir, "next"), l.store.path(l.key.dirName())
+	for _, f := range files {
+		if err := linkFile(f.in(l.repo()), f.in(next)); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(makeRepository(next, hashOf(next)), writeManifest(next, l.key.name, files), groupdir.ShareTree(next)); err != nil {
+		return err
+	}
+	if _, err := readManifest(mirror); err != nil && !errors.Is(err, errDamaged) {
+		return err // a later release has been here
+	}
+	// Without its lock, a part of the loan may have been swept.
+	if err := errors.Join(l.lock.Check(), l.turn.lock.Check()); err != nil {
+		return err
+	}
+	if err := os.Rename(mirror, filepath.Join(l.dir, "previous")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.Rename(next, mirror); err != nil {
+		return err
+	}
+	return l.turn.finish()
+}
+
+// makeRepository turns packs and refs into a bare repository. git init would
+// bring in the user's templates and default formats.
+func makeRepository(repo, hash string) error {
+	config := "[core]\n\tbare = true\n"
+	if hash == "sha256" {
+		config += "\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n"
+	}
+	return errors.Join(
+		groupdir.MkdirAll(filepath.Join(repo, "refs"), 0o777),
+		groupdir.MkdirAll(filepath.Join(repo, "objects"), 0o777),
+		atomicfile.WriteNoSync(filepath.Join(repo, "config"), []byte(config), 0o666),
+		atomicfile.WriteNoSync(filepath.Join(repo, "HEAD"), []byte("ref: refs/heads/main\n"), 0o666))
+}
+
+// hashOf tells a repository's hash function by the names of its packs.
+func hashOf(repo string) string {
+	packs, _ := os.ReadDir(filepath.Join(repo, "objects", "pack")) // git reports what cannot be read
+	if slices.ContainsFunc(packs, func(pack fs.DirEntry) bool { return len(pack.Name()) > 64 }) {
+		return "sha256"
+	}
+	return "sha1"
+}

@@ -1,0 +1,208 @@
+package gitmirror
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"syscall"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/formatversion"
+	"github.com/procsafe/procsafe/internal/groupdir"
+)
+
+const (
+	formatVersion = 1
+	manifestFile  = "procsafe.json"
+	manifestLimit = 16 << 20
+	refsFile      = "packed-refs"
+)
+
+// errDamaged means that a mirror was read and is not what was published. One
+// that could not be read gives another error, and is not replaced.
+var errDamaged = errors.New("the mirror is damaged")
+
+// A manifest lists a mirror's files. Git trusts the packs that it has, and a
+// checkout can exit 0 after it failed to read one, so the store checks them.
+type manifest struct {
+	Version int    `json:"version"`
+	Name    string `json:"name"`
+	Files   []file `json:"files"`
+}
+
+type file struct {
+	Path     string `json:"path"`
+	Size     int64  `json:"size"`
+	Modified int64  `json:"modified"` // nanoseconds since 1970
+	CRC      uint32 `json:"crc32c"`
+}
+
+// keptPath matches all that a mirror keeps of a repository. Its config, logs
+// and FETCH_HEAD can hold a URL with a password.
+var keptPath = regexp.MustCompile(`^(packed-refs|shallow|objects/pack/pack-[0-9a-f]+\.(pack|idx)|objects/[0-9a-f]{2}/[0-9a-f]+)$`)
+
+func readManifest(mirror string) (manifest, error) {
+	path := filepath.Join(mirror, manifestFile)
+	data, err := bounded.ReadFile(path, manifestLimit)
+	if err != nil {
+		return manifest{}, asDamage(err)
+	}
+	var m manifest
+	err = json.Unmarshal(data, &m)
+	if newer := formatversion.Check(path, m.Version, formatVersion); newer != nil {
+		return manifest{}, newer
+	}
+	if err != nil || m.Version != formatVersion || len(m.Files) == 0 ||
+		slices.ContainsFunc(m.Files, func(f file) bool { return !keptPath.MatchString(f.Path) }) {
+		return manifest{}, fmt.Errorf("%w: %s is torn", errDamaged, path)
+	}
+	return m, nil
+}
+
+// writeManifest does not wait for the disk. After a power cut the checksums
+// tell, and the price is a download.
+func writeManifest(mirror, name string, files []file) error {
+	data, _ := json.Marshal(manifest{formatVersion, name, files}) // only strings and numbers
+	return atomicfile.WriteNoSync(filepath.Join(mirror, manifestFile), append(data, '\n'), 0o666)
+}
+
+// asDamage marks the errors which show that a file is not there as a file.
+func asDamage(err error) error {
+	for _, sign := range []error{fs.ErrNotExist, syscall.ENOTDIR, syscall.ELOOP, syscall.ESTALE, bounded.ErrNotRegular, bounded.ErrTooLarge} {
+		if errors.Is(err, sign) {
+			return fmt.Errorf("%w: %w", errDamaged, err)
+		}
+	}
+	return err
+}
+
+func (f file) in(repo string) string { return filepath.Join(repo, filepath.FromSlash(f.Path)) }
+
+func (f file) sameContent(other file) bool {
+	return f.Path == other.Path && f.Size == other.Size && f.CRC == other.CRC
+}
+
+// check compares the file in repo with the record. Unless thorough, it does
+// not read a file whose size and time are as recorded.
+func (f file) check(repo string, thorough bool) error {
+	info, err := os.Lstat(f.in(repo))
+	if err != nil {
+		return asDamage(err)
+	}
+	intact := info.Mode().IsRegular() && info.Size() == f.Size
+	if intact && (thorough || info.ModTime().UnixNano() != f.Modified) {
+		sum, err := checksum(f.in(repo))
+		if err != nil {
+			return asDamage(err)
+		}
+		intact = sum == f.CRC
+	}
+	if !intact {
+		return fmt.Errorf("%w: %s has changed", errDamaged, f.Path)
+	}
+	return nil
+}
+
+func checksum(path string) (uint32, error) {
+	in, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer in.Close()
+	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	_, err = io.Copy(sum, in)
+	return sum.Sum32(), err
+}
+
+// keptFiles returns the paths in repo that match keptPath, sorted.
+func keptFiles(repo string) (paths []string, err error) {
+	err = fs.WalkDir(os.DirFS(repo), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() && keptPath.MatchString(path) {
+			paths = append(paths, path)
+		}
+		return err
+	})
+	return paths, err
+}
+
+// describe records the files of repo. Git never changes an object's file, so
+// one that is known keeps its record: damage to it is not signed off as good.
+func describe(repo string, known []file) ([]file, error) {
+	paths, err := keptFiles(repo)
+	if err != nil {
+		return nil, err
+	}
+	files := make([]file, len(paths))
+	for i, path := range paths {
+		if at := slices.IndexFunc(known, func(f file) bool { return f.Path == path && isObject(path) }); at >= 0 {
+			files[i] = known[at]
+		} else if files[i], err = describeNew(repo, path); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+func describeNew(repo, path string) (file, error) {
+	f := file{Path: path}
+	info, err := os.Stat(f.in(repo))
+	if err != nil {
+		return f, err
+	}
+	if info.Mode()&0o200 == 0 { // Linux lets other users link only to a file that they may write
+		_ = os.Chmod(f.in(repo), info.Mode()|0o200) // or else they copy it
+	}
+	f.Size, f.Modified = info.Size(), info.ModTime().UnixNano()
+	f.CRC, err = checksum(f.in(repo))
+	return f, err
+}
+
+func isObject(path string) bool { return filepath.Dir(path) != "." }
+
+// linkFile copies where the volume has no hard links.
+func linkFile(from, to string) error {
+	if err := groupdir.MkdirAll(filepath.Dir(to), 0o777); err != nil {
+		return err
+	}
+	if os.Link(from, to) == nil {
+		return nil
+	}
+	return copyFile(from, to, 0o666)
+}
+
+// copyFile shares the blocks on a file system that can, such as XFS.
+func copyFile(from, to string, perm fs.FileMode) error {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	if err := groupdir.MkdirAll(filepath.Dir(to), 0o777); err != nil {
+		return err
+	}
+	out, err := groupdir.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, in)
+	return errors.Join(err, out.Close())
+}
+
+// treeSize adds up the files below dir that it can see.
+func treeSize(dir string) (size int64) {
+	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error { // they come and go
+		if err == nil && info.Mode().IsRegular() {
+			size += info.Size()
+		}
+		return nil
+	})
+	return size
+}
