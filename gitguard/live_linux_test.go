@@ -338,6 +338,10 @@ func TestACredentialCacheDoesNotHoldTheLeaseForGood(t *testing.T) {
 		v.killAll()
 		_, err := r.open(Options{}).Git(t.Context(), "checkout", "-f", "other")
 		require.NoError(t, err)
+
+		r.write(r.dir+"/.git/index.lock", "") // no run explains it, so it takes the exclusive lease
+		_, err = r.open(Options{Exclusive: true}).Git(t.Context(), "checkout", "-f", "main")
+		require.NoError(t, err)
 		require.Contains(t, r.logs.String(), "stopped a credential cache")
 	})
 }

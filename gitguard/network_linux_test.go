@@ -100,12 +100,14 @@ func halfway(size int, then func(*http.Request)) func(http.ResponseWriter, *http
 	}
 }
 
-func (r *rig) commitBallast() string {
+func (r *rig) commitBallast() string { return r.commit(r.origin, "ballast", r.ballast()) }
+
+func (r *rig) ballast() string {
 	var ballast strings.Builder
 	for range 15000 {
 		ballast.WriteString(rand.Text())
 	}
-	return r.commit(r.origin, "ballast", ballast.String())
+	return ballast.String()
 }
 
 const packSize = 100 << 10 // only a pack with ballast is larger

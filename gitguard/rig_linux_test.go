@@ -305,3 +305,30 @@ func (b *logBuffer) events() string {
 	lines := strings.SplitAfter(b.String(), "\n")
 	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, "level=DEBUG") }), "")
 }
+
+func discarding(src Source) Source { src.Discard = true; return src }
+
+// fails returns the error of a Sync that must fail.
+func (r *rig) fails(src Source) error {
+	r.t.Helper()
+	_, err := r.open(Options{}).Sync(r.t.Context(), src)
+	require.Error(r.t, err)
+	return err
+}
+
+// files maps the work tree's files to their content.
+func (r *rig) files(dir string) map[string]string {
+	files := map[string]string{}
+	require.NoError(r.t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.Name() == ".git" && entry.IsDir():
+			return fs.SkipDir
+		case entry.Type().IsRegular() && entry.Name() != ".git":
+			files[name] = r.read(filepath.Join(dir, name))
+		}
+		return nil
+	}))
+	return files
+}

@@ -119,7 +119,11 @@ func findHere(ctx context.Context, t Tree, remote Remote, commit string) (bool, 
 func hasCommit(ctx context.Context, t Tree, commit string, depth int) (bool, error) {
 	// Without --missing, a partial clone would ask the remote.
 	revList := []string{"rev-list", "--missing=allow-promisor"}
-	if _, err := t.git(ctx, append(revList, "--quiet", "--objects", commit, "--not", "--all", "--")...); saidNo(err) {
+	found, err := t.git(ctx, append(revList, "--no-walk", commit, "--")...) // newer gits pass over a missing one
+	if found != "" && err == nil {
+		_, err = t.git(ctx, append(revList, "--quiet", "--objects", commit, "--not", "--all", "--")...)
+	}
+	if saidNo(err) || found == "" && err == nil {
 		return false, nil
 	} else if err != nil {
 		return false, err

@@ -69,10 +69,10 @@ func reachableBy(ctx context.Context, t Tree, head string, begun Unfinished) ([]
 	}
 	// A submodule may have been cut off in its fetch, before it wrote any file.
 	if other != "" {
-		if _, err := t.git(ctx, "rev-list", "--missing=allow-promisor", "--quiet", "--objects", "--no-walk", other, "--"); saidNo(err) {
-			other = ""
-		} else if err != nil {
+		if whole, err := hasCommit(ctx, t, other, 1); err != nil {
 			return nil, err
+		} else if !whole {
+			other = ""
 		}
 	}
 	inHead, err := listCommit(ctx, t, head)
