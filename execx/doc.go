@@ -27,8 +27,8 @@
 //
 // # Limits
 //
-// An orphan that has left the group, closed its output and cleared its
-// environment cannot be found. macOS and the BSDs have the process group alone,
+// Without [Options.Cgroup], an orphan that has left the group, closed its output
+// and cleared its environment cannot be found. macOS and the BSDs have the process group alone,
 // as has Linux without /proc. Windows has a Job Object, and CTRL_BREAK as its
 // only polite signal.
 package execx

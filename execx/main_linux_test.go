@@ -326,7 +326,7 @@ func stopped(t *testing.T, p *Process) Result {
 }
 
 func outcome(result Result) Result {
-	result.Duration = 0
+	result.Duration, result.PeakMemory, result.CPU = 0, 0, 0
 	return result
 }
 

@@ -38,6 +38,23 @@ type Options struct {
 	// Leftovers says what happens to descendants after a normal exit.
 	Leftovers Leftovers
 
+	// WaitOutput is how long, after a normal exit, leftovers may keep the output
+	// open before they are stopped. The wait ends as soon as none has it open,
+	// or the run is stopped. See [Result.StoppedLeftovers].
+	WaitOutput time.Duration
+
+	// MaxMemory stops the run, as a timeout does, once the tree's resident memory
+	// is above so many bytes. Pages that its processes share count once. It is
+	// measured twice a second, and needs no privilege. Zero means no limit.
+	// Without Linux's /proc, Start fails with [errors.ErrUnsupported].
+	MaxMemory int64
+
+	// Cgroup is a cgroup v2 directory that this process may write. The run gets a
+	// child of it, from which nothing escapes a stop, and StopGroup then acts as
+	// StopAll. The child is removed once it is empty. If the directory cannot be
+	// used, Start fails; outside Linux, with [errors.ErrUnsupported].
+	Cgroup string
+
 	// Watchdog stops the run in the same way if this process dies, and keeps
 	// its output pipes writable meanwhile. It costs one /bin/sh per run, which
 	// needs cat, grep and sleep. Where it cannot run, Start fails.
@@ -71,6 +88,12 @@ const (
 	// Leader signals the command alone, so that it can wind its children down.
 	// What is left when it has exited then gets the signal too.
 	Leader
+	// Tool signals each terraform or tofu in the tree once, under any wrapper, and
+	// nothing else until they have ended. The script around them is paused
+	// meanwhile and then ended, so that it starts no further step; a filter such
+	// as tee is left to finish. With no such tool in the tree, and outside Linux,
+	// it acts as Leader. docs/execx.md says how a tool is recognised.
+	Tool
 )
 
 // Leftovers says what happens to the descendants of a command that has exited
@@ -89,16 +112,19 @@ const (
 )
 
 // TerraformOptions returns the options under which Terraform and OpenTofu save
-// their state and release its lock: one SIGINT, to the leader, and a grace of
+// their state and release its lock: one SIGINT, to the [Tool], and a grace of
 // 5 minutes. SIGTERM to the tree kills the providers instead, and the resource
 // that is being created is never recorded.
 func TerraformOptions() Options {
-	return Options{Signal: os.Interrupt, Target: Leader, Grace: terraformGrace}
+	return Options{Signal: os.Interrupt, Target: Tool, Grace: terraformGrace}
 }
 
 func (o Options) withDefaults() Options {
 	o.Grace = cmp.Or(o.Grace, defaultGrace)
 	o.Target = cmp.Or(o.Target, Tree)
+	if o.Cgroup != "" && o.Leftovers == StopGroup {
+		o.Leftovers = StopAll
+	}
 	if o.Signal == nil {
 		o.Signal = syscall.SIGTERM
 	}
@@ -117,8 +143,10 @@ func (o Options) validate() error {
 		return errors.New("execx: Options.Drain is negative: use a positive duration, or zero for the default")
 	case sig <= 0 || sig > highestSignal:
 		return errors.New("execx: Options.Signal is not a signal of this system: use one such as syscall.SIGTERM")
-	case o.Target != Tree && o.Target != Leader:
-		return errors.New("execx: Options.Target is neither Tree nor Leader")
+	case o.WaitOutput < 0 || o.MaxMemory < 0:
+		return errors.New("execx: Options.WaitOutput or Options.MaxMemory is negative: use zero for none")
+	case o.Target < Tree || o.Target > Tool:
+		return errors.New("execx: Options.Target is not Tree, Leader or Tool")
 	case o.Leftovers < StopGroup || o.Leftovers > Keep:
 		return errors.New("execx: Options.Leftovers is not StopGroup, StopAll or Keep")
 	}

@@ -34,11 +34,12 @@ func Run(ctx context.Context, cmd *exec.Cmd, opts Options) (Result, error) {
 //
 // Env, Dir, Stdin, the writers and pipes, ExtraFiles and SysProcAttr are
 // honoured. A nil Stdin is empty. Setsid stands in for Setpgid, and is the
-// default with a Watchdog or while this process has a terminal, where a
+// default with a Watchdog, with [Tool], or while this process has a terminal, where a
 // background group would freeze at a prompt. A non-zero Pgid is an error.
 // Cancel and WaitDelay are overwritten, so the context of [exec.CommandContext]
 // acts as [Process.Stop].
 //
+// On Linux, Pdeathsig is sent when this process dies, whichever thread called.
 // A program that is still open for writing (ETXTBSY) is tried for 3 seconds.
 func Start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 	p, err := start(ctx, cmd, opts)
@@ -107,8 +108,8 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 // read such a pipe first. It does not wait for a blocked Stdin reader.
 //
 // A plain failure returns the [*exec.ExitError] itself. A run that was stopped
-// returns an error even if the command then exits 0; it matches either
-// [context.DeadlineExceeded] or [context.Canceled]. No Write to the Cmd's
+// returns an error even if the command then exits 0; it matches one of
+// [context.DeadlineExceeded], [context.Canceled] or [ErrMemoryLimit]. No Write to the Cmd's
 // writers is in flight unless the error matches [ErrOutputBlocked].
 //
 // If a writer fails, the command goes on, the rest of that output is dropped,

@@ -33,7 +33,28 @@ type Result struct {
 
 	// Duration is the time from the start until the tree had ended.
 	Duration time.Duration
+
+	// StoppedLeftovers reports that the command ended by itself, and something
+	// that it left running was stopped. That one's output may be cut short: see
+	// Options.WaitOutput.
+	StoppedLeftovers bool
+
+	// OutOfMemory reports a stop by Options.MaxMemory. TimedOut and Canceled are
+	// then not set.
+	OutOfMemory bool
+
+	// PeakMemory is the most resident memory, in bytes, that the tree was seen to
+	// use, as Options.MaxMemory counts it. For a run too short to be measured it
+	// is an estimate for its largest process.
+	PeakMemory int64
+
+	// CPU is the user and system time of the command and its descendants.
+	CPU time.Duration
 }
+
+// ErrMemoryLimit is matched by the error of a run that [Options.MaxMemory] has
+// stopped. That error matches neither of the context's.
+var ErrMemoryLimit = errors.New("the memory limit was exceeded")
 
 // ErrOutputBlocked reports that a writer did not take the output within
 // [Options.Drain]. One Write may still be in flight; no other will follow.
@@ -41,8 +62,9 @@ var ErrOutputBlocked = pipes.ErrBlocked
 
 // A stopError is the reason for which a run was stopped.
 type stopError struct {
-	timedOut bool
-	cause    error // of the context, if it adds something
+	timedOut    bool
+	outOfMemory bool
+	cause       error // of the context, if it adds something
 }
 
 func (e *stopError) Error() string {
@@ -54,6 +76,9 @@ func (e *stopError) Error() string {
 }
 
 func (e *stopError) kind() error {
+	if e.outOfMemory {
+		return ErrMemoryLimit
+	}
 	if e.timedOut {
 		return context.DeadlineExceeded
 	}
@@ -74,7 +99,7 @@ func (e *stopError) Is(target error) bool {
 
 // result returns what is known of a run that was stopped for this reason.
 func (e *stopError) result() Result {
-	return Result{ExitCode: -1, TimedOut: e.timedOut, Canceled: !e.timedOut}
+	return Result{ExitCode: -1, TimedOut: e.timedOut, OutOfMemory: e.outOfMemory, Canceled: !e.timedOut && !e.outOfMemory}
 }
 
 // contextStop returns the reason for which ctx has ended, or nil.

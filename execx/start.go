@@ -42,6 +42,7 @@ func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 	if err := p.launch(); err != nil {
 		p.watchdog.Dismiss()
 		p.pipes.Close()
+		p.tree.Abandon()
 		p.releaseContext()
 		cmdutil.Abandon(cmd)
 		return nil, err
@@ -70,7 +71,10 @@ func (p *Process) launch() error {
 	}
 	defer restoreFields(cmd, *cmd)
 	var err error
-	if p.tree, err = proctree.New(cmd, proctree.Config{Session: p.opts.Watchdog, AllLeftovers: p.opts.Leftovers == StopAll}); err != nil {
+	if p.tree, err = proctree.New(cmd, proctree.Config{
+		Session: p.opts.Watchdog || p.opts.Target == Tool, AllLeftovers: p.opts.Leftovers == StopAll,
+		MaxMemory: p.opts.MaxMemory, Cgroup: p.opts.Cgroup,
+	}); err != nil {
 		return err
 	}
 	if err := p.pipes.Connect(cmd); err != nil {
@@ -100,7 +104,7 @@ func (p *Process) launch() error {
 
 func (p *Process) startWatchdog(ctx context.Context) (err error) {
 	p.watchdog, err = watchdog.Start(ctx, watchdog.Config{
-		RunID: p.tree.ID(), Signal: p.opts.signal(), Grace: p.opts.Grace,
+		RunID: p.tree.ID(), Cgroup: p.tree.Cgroup(), Signal: p.opts.signal(), Grace: p.opts.Grace,
 		Target: int(p.opts.Target), Leftovers: int(p.opts.Leftovers),
 	}, &p.pipes)
 	return err
@@ -122,7 +126,7 @@ func (p *Process) startWhenIdle() error {
 		last := time.Now().After(giveUp)
 		// A failed Start closes a StdoutPipe for good, so with one, ask first.
 		if last || len(osPipes(p.cmd)) == 0 || !cmdutil.OpenForWriting(programPath(p.cmd)) {
-			err := p.cmd.Start()
+			err := p.tree.Start(p.cmd)
 			if err == nil {
 				return nil
 			}
@@ -153,6 +157,9 @@ func (p *Process) explain(err error) error {
 			cause := &fs.PathError{Op: "chdir", Path: p.cmd.Dir, Err: errors.Unwrap(dirErr)}
 			return fmt.Errorf("execx: cannot use Cmd.Dir as the working directory: %w", cause)
 		}
+	}
+	if p.opts.Cgroup != "" && p.cmd.Err == nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("execx: cannot start the program in Options.Cgroup (it needs Linux 5.7, and this process in the same delegated tree): %w", err)
 	}
 	if errors.Is(err, syscall.ETXTBSY) {
 		return fmt.Errorf("execx: the program is still open for writing: %w", err)

@@ -1,12 +1,14 @@
 package execx
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os/exec"
 	"syscall"
 	"time"
 
+	"github.com/procsafe/procsafe/execx/internal/proctree"
 	"github.com/procsafe/procsafe/execx/internal/watchdog"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 )
@@ -51,16 +53,22 @@ func (p *Process) awaitExitOrStop() *stopError {
 	case <-p.tree.Exited():
 	case <-p.ctx.Done():
 	case <-p.opts.Kill:
+	case <-p.tree.OverLimit():
 	}
 	if cmdutil.IsClosed(p.tree.Exited()) {
 		return nil
 	}
-	return p.stopReason()
+	return cmp.Or(p.stopReason(), &stopError{outOfMemory: true})
 }
 
 // stopLeftovers stops what a command that has exited by itself left running.
 func (p *Process) stopLeftovers() {
 	p.watchdog.Tell(watchdog.LeaderExited)
+	if p.opts.WaitOutput > 0 {
+		p.await(p.opts.WaitOutput, func() bool {
+			return p.pipes.Ended() && !p.tree.WritesTo(p.pipes.Files()) || p.stopReason() != nil || cmdutil.IsClosed(p.tree.OverLimit())
+		})
+	}
 	if p.opts.Leftovers == Keep {
 		return
 	}
@@ -74,6 +82,7 @@ func (p *Process) stopLeftovers() {
 	})
 	if p.tree.Alive() {
 		p.log(slog.LevelInfo, "stopping leftover processes")
+		p.result.StoppedLeftovers = true
 		p.stopTree(Tree)
 	}
 }
@@ -89,15 +98,21 @@ func (p *Process) stopTree(target Target) {
 // hears of a signal before it is sent: a second one does more harm than none.
 func (p *Process) askAndWait(target Target) bool {
 	p.tree.Scan() // while parents still link to their children
+	tell := func(step proctree.Step) { p.watchdog.Tell(watchdog.Event(step)) }
+	askTools := func() bool { return target == Tool && p.tree.AskTools(p.opts.signal(), tell) }
 	askedAll := target == Tree
-	if askedAll {
+	switch {
+	case askedAll:
 		p.watchdog.Tell(watchdog.AskedTree)
 		p.tree.AskAll(p.opts.signal())
-	} else {
+	case !askTools():
 		p.watchdog.Tell(watchdog.AskedLeader)
 		p.tree.AskLeader(p.opts.signal())
 	}
 	return p.await(p.opts.Grace, func() bool {
+		if !askedAll && askTools() { // it takes over once any tool has been seen
+			return !p.tree.Alive()
+		}
 		orphaned := !askedAll && cmdutil.IsClosed(p.tree.Exited())
 		if orphaned {
 			p.tree.Scan()
@@ -131,6 +146,7 @@ func (p *Process) killTree() {
 func (p *Process) collectExit() {
 	state, err := p.tree.Release()
 	p.state, p.result.ExitCode = state, state.ExitCode()
+	p.result.PeakMemory, p.result.CPU = p.tree.Usage()
 	if err != nil {
 		p.err = also(p.err, fmt.Errorf("execx: no exit status: %w", err))
 	} else if !state.Success() {

@@ -166,3 +166,17 @@ func markGone(err error) error {
 	}
 	return err
 }
+
+// Proportional returns the resident bytes of p, with each shared page divided
+// among those who share it. Where that cannot be read, it is p.Resident.
+func (p Process) Proportional() int64 {
+	rollup, _ := os.ReadFile(Path(p.PID, "smaps_rollup"))
+	_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+	var kilobytes int64
+	if _, err := fmt.Sscan(rest, &kilobytes); err != nil {
+		if now, err := p.Refresh(); err == nil {
+			return now.Resident
+		}
+	}
+	return kilobytes << 10
+}

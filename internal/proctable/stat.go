@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // A Process is one reading of /proc/PID/stat.
@@ -19,7 +20,12 @@ type Process struct {
 	State byte   // R, S, D, T, Z, ... as in proc(5)
 	Start uint64 // hundredths of a second from boot to the fork
 
+	Resident int64         // bytes
+	CPU      time.Duration // with that of the children that it has waited for
+	Forked   bool          // it still runs its parent's program, as a subshell does
+
 	threads int
+	caught  uint64 // like ignored
 	ignored uint64 // a bit for each of the signals 1 to 31
 	loading bool   // inside execve
 }
@@ -33,6 +39,9 @@ func (p Process) Busy() bool { return p.State == 'R' || p.State == 'D' }
 
 // Ignores reports whether the process ignores a standard signal.
 func (p Process) Ignores(sig syscall.Signal) bool { return sig > 0 && p.ignored>>(sig-1)&1 == 1 }
+
+// Catches reports whether the process has a handler for a standard signal.
+func (p Process) Catches(sig syscall.Signal) bool { return sig > 0 && p.caught>>(sig-1)&1 == 1 }
 
 // Refresh returns the present state of the same process. The error matches
 // [ErrGone] if its pid is free or names another by now; any other proves nothing.
@@ -88,6 +97,9 @@ const (
 	fieldPGID      = 5
 	fieldSID       = 6
 	fieldFlags     = 9
+	fieldUserTime  = 14 // then the system time, and both for its children
+	fieldResident  = 24
+	fieldCaught    = 34
 	fieldThreads   = 20
 	fieldStart     = 22
 	fieldStartCode = 26
@@ -95,6 +107,7 @@ const (
 )
 
 const (
+	flagForked       = 0x40
 	flagExiting      = 0x4
 	flagKernelThread = 0x200000
 )
@@ -107,7 +120,7 @@ func parseStat(line []byte) (Process, error) {
 	if open < 0 || end < open {
 		return Process{}, errMalformed
 	}
-	var fields [fieldIgnored + 1]string
+	var fields [fieldCaught + 1]string
 	rest := strings.TrimSpace(string(line[end+1:]))
 	for i := fieldState; i < len(fields); i++ {
 		fields[i], rest, _ = strings.Cut(rest, " ")
@@ -119,13 +132,19 @@ func parseStat(line []byte) (Process, error) {
 		return n
 	}
 	p := Process{
-		PPID:    int(number(fieldPPID)),
-		PGID:    int(number(fieldPGID)),
-		SID:     int(number(fieldSID)),
-		Comm:    string(line[open+1 : end]),
-		Start:   uint64(number(fieldStart)),
-		threads: int(number(fieldThreads)),
-		ignored: uint64(number(fieldIgnored)),
+		PPID:     int(number(fieldPPID)),
+		PGID:     int(number(fieldPGID)),
+		SID:      int(number(fieldSID)),
+		Comm:     string(line[open+1 : end]),
+		Start:    uint64(number(fieldStart)),
+		threads:  int(number(fieldThreads)),
+		ignored:  uint64(number(fieldIgnored)),
+		caught:   uint64(number(fieldCaught)),
+		Resident: number(fieldResident) * int64(os.Getpagesize()),
+		Forked:   number(fieldFlags)&flagForked != 0,
+	}
+	for field := fieldUserTime; field < fieldUserTime+4; field++ {
+		p.CPU += time.Duration(number(field)) * 10 * time.Millisecond
 	}
 	hasProgram := number(fieldFlags)&(flagExiting|flagKernelThread) == 0
 	if !valid {

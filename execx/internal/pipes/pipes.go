@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +26,8 @@ type Set struct {
 	input     *input
 	outputs   []*output
 	childEnds []*os.File
-	files     []*os.File // outputs that the caller gave as files
+	files     []*os.File    // outputs that the caller gave as files
+	infos     []fs.FileInfo // of those, since starting the command may close them
 }
 
 // IsOSPipe reports whether f comes from os.Pipe, as that of Cmd.StdoutPipe does.
@@ -58,6 +61,9 @@ func (s *Set) connectOutput(to io.Writer) (io.Writer, error) {
 	file, isFile := to.(*os.File)
 	if isFile {
 		s.files = append(s.files, file)
+		if info, err := file.Stat(); err == nil { // else Start fails on it
+			s.infos = append(s.infos, info)
+		}
 	}
 	if isFile || to == nil {
 		return to, nil
@@ -78,6 +84,14 @@ func (s *Set) ReadEnds() (ends []*os.File) {
 	}
 	return ends
 }
+
+// Ended reports whether every output pipe has been closed by all its writers.
+func (s *Set) Ended() bool {
+	return !slices.ContainsFunc(s.outputs, func(o *output) bool { return !cmdutil.IsClosed(o.done) })
+}
+
+// Files returns the outputs that the caller gave as files.
+func (s *Set) Files() []fs.FileInfo { return s.infos }
 
 // A Caller runs the code of a reader or a writer, and recovers from its panic.
 type Caller func(code func())

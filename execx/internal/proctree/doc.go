@@ -7,4 +7,10 @@ package proctree
 type Config struct {
 	Session      bool // a session of its own, unless the Cmd says otherwise
 	AllLeftovers bool // after a normal exit, what has left the group counts too
+
+	MaxMemory int64  // bytes, or 0
+	Cgroup    string // the directory in which to make the run's cgroup, or ""
 }
+
+// A Step is what [Tree.AskTools] is about to do, in the words of the watchdog.
+type Step string

@@ -17,6 +17,7 @@ type evidence struct {
 	group     int      // 0 once the id may have been reused
 	since     uint64   // when the leader started
 	pipes     []string // the run's own output pipes
+	confined  []int    // in the run's cgroup
 	known     map[int]member
 	groupOnly bool // what has left the group is spared
 }
@@ -56,8 +57,10 @@ func (e evidence) roots(table *snapshot) []*process {
 	if e.groupOnly {
 		return roots
 	}
-	if leader := table.byPID[e.leader]; leader != nil {
-		roots = append(roots, leader)
+	for _, pid := range append([]int{e.leader}, e.confined...) {
+		if p := table.byPID[pid]; p != nil {
+			roots = append(roots, p)
+		}
 	}
 	for pid, old := range e.known {
 		if p := table.byPID[pid]; p != nil && p.Start == old.Start {

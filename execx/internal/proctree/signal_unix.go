@@ -15,6 +15,7 @@ import (
 func (t *Tree) AskLeader(sig syscall.Signal) {
 	t.wake()
 	_ = t.group.process.Signal(sig)
+	t.tools.askedLeader = true
 	t.wake()
 }
 
@@ -86,6 +87,7 @@ func (t *Tree) supervisorDied() bool {
 // Kill sends SIGKILL to all, and reports false if every one of them is beyond
 // this user's reach.
 func (t *Tree) Kill() bool {
+	t.cgroup.kill()
 	err := t.signalGroup(unix.SIGKILL)
 	if len(t.living) == 0 {
 		return !errors.Is(err, unix.EPERM)

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"runtime"
@@ -39,6 +40,10 @@ type Tree struct {
 	evidence evidence
 	outputs  []*os.File
 	began    time.Time
+	cgroup   *cgroup // nil without Config.Cgroup
+	meter    meter
+	tools    toolStop
+	released chan struct{} // ends the thread that a Pdeathsig is tied to
 
 	living      []member // at the last scan
 	groupZombie bool     // it saw a dead member of the group
@@ -59,8 +64,53 @@ func New(cmd *exec.Cmd, config Config) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
+	if config.MaxMemory > 0 {
+		if err := proctable.Usable(); err != nil {
+			return nil, fmt.Errorf("execx: Options.MaxMemory needs Linux's /proc: %w", err)
+		}
+	}
 	cmd.SysProcAttr = attr
-	return &Tree{config: config, evidence: evidence{id: rand.Text()}, began: time.Now()}, nil
+	t := &Tree{config: config, evidence: evidence{id: rand.Text()}, began: time.Now()}
+	if config.Cgroup != "" {
+		if t.cgroup, err = newCgroup(config.Cgroup, "procsafe-"+t.ID(), attr); err != nil {
+			return nil, fmt.Errorf("execx: cannot use Options.Cgroup: %w", err)
+		}
+	}
+	return t, nil
+}
+
+// Start starts cmd. The kernel sends a Pdeathsig when the starting thread ends,
+// which Go may let happen at any time, so such a command gets a thread of its own.
+func (t *Tree) Start(cmd *exec.Cmd) error {
+	if !hasDeathSignal(cmd.SysProcAttr) {
+		return cmd.Start()
+	}
+	started, released := make(chan error), make(chan struct{})
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		if started <- err; err == nil {
+			<-released
+		}
+	}()
+	t.released = released
+	return <-started
+}
+
+// Abandon undoes New, for a command that has not started. t may be nil.
+func (t *Tree) Abandon() {
+	if t != nil {
+		t.cgroup.remove()
+	}
+}
+
+// Cgroup returns the directory of the run's own cgroup, or "".
+func (t *Tree) Cgroup() string {
+	if t.cgroup == nil {
+		return ""
+	}
+	return t.cgroup.dir
 }
 
 // ID returns the run's id in [RunVariable].
@@ -69,6 +119,7 @@ func (t *Tree) ID() string { return t.evidence.id }
 // Attach takes charge of the started leader, which writes to the given pipes.
 func (t *Tree) Attach(leader *os.Process, outputs []*os.File) error {
 	t.group, t.outputs = newGroup(leader), outputs
+	t.meter.start(evidence{id: t.ID(), leader: leader.Pid, group: leader.Pid}, t.cgroup, t.config.MaxMemory)
 	return nil
 }
 
@@ -79,7 +130,35 @@ func (t *Tree) Watch() { t.group.watch() }
 func (t *Tree) Exited() <-chan struct{} { return t.group.exited }
 
 // Release lets go of the tree and returns the leader's exit status.
-func (t *Tree) Release() (*os.ProcessState, error) { return t.group.release() }
+func (t *Tree) Release() (*os.ProcessState, error) {
+	t.meter.stop()
+	state, err := t.group.release()
+	t.cgroup.remove()
+	if t.released != nil {
+		close(t.released)
+	}
+	return state, err
+}
+
+// WritesTo reports whether a member has one of the files as stdout or stderr.
+func (t *Tree) WritesTo(files []fs.FileInfo) bool {
+	if len(files) == 0 {
+		return false
+	}
+	if proctable.Usable() != nil {
+		return t.Alive()
+	}
+	writes := func(m member) bool {
+		return slices.ContainsFunc([]string{"fd/1", "fd/2"}, func(fd string) bool {
+			open, err := os.Stat(proctable.Path(m.PID, fd))
+			return err == nil && slices.ContainsFunc(files, func(file fs.FileInfo) bool { return os.SameFile(file, open) })
+		})
+	}
+	if !slices.ContainsFunc(t.living, writes) {
+		t.Scan()
+	}
+	return slices.ContainsFunc(t.living, writes)
+}
 
 // NarrowToLeftovers narrows the tree to what is stopped after a normal exit.
 func (t *Tree) NarrowToLeftovers() {
@@ -98,6 +177,10 @@ func (t *Tree) Alive() bool {
 		t.Scan()
 	}
 	if !exited || len(t.living) > 0 {
+		return true
+	}
+	if len(t.cgroup.members()) > 0 {
+		t.Scan()
 		return true
 	}
 	if !t.groupRemains() {
@@ -163,6 +246,7 @@ func (t *Tree) Scan() {
 			t.evidence.group = 0
 		}
 	}
+	t.evidence.confined = t.cgroup.members()
 	t.evidence.known = t.evidence.members(table)
 	t.living, t.groupZombie = t.living[:0], false
 	for _, m := range t.evidence.known {

@@ -3,10 +3,12 @@ package proctree
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"runtime"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -27,10 +29,14 @@ type Tree struct {
 	exit  chan struct{}
 	state *os.ProcessState
 	err   error
+	peak  int64
 }
 
 // New prepares cmd. This and the methods of Tree keep the contracts in tree_unix.go.
 func New(cmd *exec.Cmd, config Config) (*Tree, error) {
+	if config.MaxMemory > 0 || config.Cgroup != "" {
+		return nil, fmt.Errorf("execx: Options.MaxMemory and Options.Cgroup need Linux: %w", errors.ErrUnsupported)
+	}
 	var attr syscall.SysProcAttr
 	if cmd.SysProcAttr != nil {
 		attr = *cmd.SysProcAttr
@@ -124,6 +130,9 @@ func (t *Tree) AskAll(syscall.Signal) {
 func (t *Tree) closeHandles() { _, _ = windows.CloseHandle(t.job), windows.CloseHandle(t.leader) }
 
 func (t *Tree) Release() (*os.ProcessState, error) {
+	if limits, err := query[windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION](t.job, windows.JobObjectExtendedLimitInformation); err == nil {
+		t.peak = int64(limits.PeakJobMemoryUsed)
+	}
 	t.closeHandles()
 	if !cmdutil.IsClosed(t.exit) {
 		return nil, errors.New("the command has outlived its job's termination")
@@ -143,3 +152,18 @@ func (*Tree) Watch()              {}
 func (*Tree) Scan()               {}
 func (*Tree) ID() string          { return "" }
 func (*Tree) Busy() bool          { return false }
+
+func (t *Tree) Usage() (peakMemory int64, cpu time.Duration) {
+	if cmdutil.IsClosed(t.exit) && t.state != nil {
+		cpu = t.state.UserTime() + t.state.SystemTime()
+	}
+	return t.peak, cpu
+}
+
+func (t *Tree) WritesTo(files []fs.FileInfo) bool { return len(files) > 0 && t.Alive() }
+
+func (*Tree) Start(cmd *exec.Cmd) error                { return cmd.Start() }
+func (*Tree) AskTools(syscall.Signal, func(Step)) bool { return false }
+func (*Tree) OverLimit() <-chan struct{}               { return nil }
+func (*Tree) Cgroup() string                           { return "" }
+func (*Tree) Abandon()                                 {}

@@ -52,6 +52,8 @@ func Start(ctx context.Context, config Config, outputs *pipes.Set) (*Watchdog, e
 		"script=" + script, // as an argument it would flood ps
 		fmt.Sprintf("config=%d %d %d %.3f %d %t", config.Signal, config.Target, config.Leftovers,
 			config.Grace.Seconds(), len(readers), procErr == nil),
+		"cgroup=" + config.Cgroup,
+		"tool_name=" + proctree.ToolName,
 		"LC_ALL=C",
 		"PATH=/usr/bin:/bin:" + os.Getenv("PATH"),
 		proctree.RunVariable + "=" + os.Getenv(proctree.RunVariable),

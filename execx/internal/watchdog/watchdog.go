@@ -16,6 +16,7 @@ import (
 // Config says which run to stop, and how.
 type Config struct {
 	RunID     string
+	Cgroup    string // the run's own, or ""
 	Signal    syscall.Signal
 	Target    int           // an execx.Target
 	Leftovers int           // an execx.Leftovers
@@ -25,7 +26,7 @@ type Config struct {
 // An Event is what the watchdog must know to take over a stop that has begun.
 type Event string
 
-// The steps of a stop.
+// The steps of a stop. A proctree.Step is one too.
 const (
 	LeaderExited Event = "exited"
 	AskedLeader  Event = "asked leader"
