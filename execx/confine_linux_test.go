@@ -1,6 +1,7 @@
 package execx
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -33,8 +34,14 @@ var confinements = map[string]func() error{
 	"no shell": func() error { return unix.Mount(os.DevNull, watchdog.Shell, "", unix.MS_BIND, "") },
 	"no pidfd": func() error { return testkit.FailSyscall(unix.SYS_PIDFD_OPEN, unix.ENOSYS) },
 	"no kill":  func() error { return unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_KILL, 0, 0, 0) },
+	"cgroup":   mountCgroups,
 	"alone":    func() error { return nil },
 	"nobody":   func() error { return also(syscall.Setgid(nobody), syscall.Setuid(nobody)) },
+}
+
+// mountCgroups shows the cgroup of this process as the root, in its own namespaces.
+func mountCgroups() error {
+	return errors.Join(unix.Unshare(unix.CLONE_NEWCGROUP), mount("proc", "/proc", ""), mount("cgroup2", "/sys/fs/cgroup", ""))
 }
 
 func mount(kind, dir, options string) error { return unix.Mount(kind, dir, kind, 0, options) }

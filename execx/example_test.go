@@ -62,7 +62,7 @@ func ExampleTerraformOptions() {
 	opts.Timeout = time.Hour
 	opts.Watchdog = true // the state is saved even if this process is killed
 
-	fmt.Println(opts.Signal, opts.Target == execx.Leader, opts.Grace)
+	fmt.Println(opts.Signal, opts.Target == execx.Tool, opts.Grace)
 	// Output: interrupt true 5m0s
 }
 

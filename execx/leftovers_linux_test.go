@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -24,7 +25,7 @@ func TestLeftovers(t *testing.T) {
 			s.dismiss("leader")
 			result, err := p.Wait()
 			require.NoError(t, err)
-			require.Equal(t, Result{}, outcome(result))
+			require.Equal(t, Result{StoppedLeftovers: mode != Keep}, outcome(result))
 			require.ElementsMatch(t, asked, s.events())
 			require.Equal(t, mode == Keep, s.alive("member"))
 			require.Equal(t, mode != StopAll, s.alive("daemon"))
@@ -38,7 +39,7 @@ func TestLeftoverThatStaysIsKilled(t *testing.T) {
 	s.dismiss("leader")
 	result, err := p.Wait()
 	require.NoError(t, err)
-	require.Equal(t, Result{Killed: true}, outcome(result))
+	require.Equal(t, Result{Killed: true, StoppedLeftovers: true}, outcome(result))
 	s.requireDead("member")
 }
 
@@ -58,4 +59,36 @@ func TestLeftoverThatIsAboutToDetach(t *testing.T) {
 	s.send("daemon", syscall.SIGHUP)
 	s.hear("daemon hangup") // it has written to the pipe, and lived
 	require.Empty(t, cmd.Stdout.(*Capture).String())
+}
+
+func TestOutputOfAProcessSubstitution(t *testing.T) {
+	run := func(wait time.Duration) (string, Result) {
+		cmd, out := exec.Command("bash", "-c", "echo plan > >(sleep 1; cat)"), NewCapture(0)
+		cmd.Stdout = out
+		result, err := Run(t.Context(), cmd, Options{WaitOutput: wait})
+		require.NoError(t, err)
+		return out.String(), outcome(result)
+	}
+	out, result := run(0)
+	require.Empty(t, out)
+	require.Equal(t, Result{StoppedLeftovers: true}, result)
+
+	out, result = run(time.Hour)
+	require.Equal(t, "plan\n", out)
+	require.Equal(t, Result{}, result)
+}
+
+func TestWaitOutputEndsWithItsTimeOrACancel(t *testing.T) {
+	for _, wait := range []time.Duration{short, time.Hour} {
+		s := newStage(t)
+		p := s.start(s.sh("ACTOR member obeys & exec ACTOR leader stays"), Options{WaitOutput: wait}, "leader", "member")
+		s.dismiss("leader")
+		if wait > short {
+			requireRunning(t, p)
+			p.Stop()
+		}
+		result, _ := p.Wait()
+		require.True(t, result.StoppedLeftovers)
+		s.requireDead("member")
+	}
 }

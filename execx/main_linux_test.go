@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 	if os.Getpid() == 1 && os.Getenv(confinedVariable) != "" {
 		os.Exit(m.Run())
 	}
-	testkit.Main(m, testkit.Helpers{"actor": actor, "runner": runner, "confine": confine})
+	testkit.Main(m, testkit.Helpers{"actor": actor, "runner": runner, "confine": confine, "eater": eater})
 }
 
 const (

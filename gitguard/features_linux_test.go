@@ -270,7 +270,7 @@ func TestMirrorsSpareTheNetworkAndAreNeverNeeded(t *testing.T) {
 		cold := downloaded("one", src)
 		require.Greater(t, cold, 2*packSize)
 		r.commit(r.origin, "top", "2")
-		require.Less(t, downloaded("two", src), 5000, r.logs.String())
+		require.Less(t, downloaded("two", src), 5000)
 		fork := src
 		fork.Merge, fork.MergeURL = "main", "file://"+r.root+"/fork"
 		require.Less(t, downloaded("three", fork), 5000)

@@ -90,7 +90,7 @@ func (r *Repo) merge(ctx context.Context, c command, args []string) (string, err
 		return gitdir.Exists(filepath.Join(strings.TrimSuffix(dir, "\n"), name))
 	})
 	stdout, result, err := r.invoke(ctx, checkout.Call{Args: args})
-	if err != nil && undoable && (result.TimedOut || result.Canceled || result.ExitCode < 0) && !result.Survivors {
+	if err != nil && undoable && (wasStopped(result) || result.ExitCode < 0) && !result.Survivors {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoPatience)
 		defer cancel()
 		_, undoErr := git(ctx, "reset", "--quiet", "--merge")

@@ -240,7 +240,7 @@ func outcomeOf(result execx.Result, c command, stderr string) (outcome runlog.Ou
 	// A shell reports a signal as 128 plus its number; 129 is git's usage error.
 	signalled := result.ExitCode < 0 || result.ExitCode > 129 && result.ExitCode <= 128+64
 	switch {
-	case result.TimedOut || result.Canceled:
+	case wasStopped(result):
 		return runlog.Stopped, true
 	case result.Killed || signalled || gitfail.ChildWasKilled(stderr):
 		return runlog.Killed, true
@@ -254,7 +254,7 @@ func (r *Repo) explain(ctx context.Context, cmd *exec.Cmd, c command, result exe
 	switch {
 	case result.TimedOut && ctx.Err() == nil && c.mayDownload():
 		return gitfail.Cause{Remedy: gitfail.Retry, External: true}
-	case result.TimedOut || result.Canceled:
+	case wasStopped(result):
 		return gitfail.Cause{}
 	case gitfail.Crashed(err):
 		return gitfail.Cause{}
@@ -297,4 +297,8 @@ func (r *Repo) cleanUpAfter(ctx context.Context, at location, end ending) error 
 		return nil
 	}
 	return end.err
+}
+
+func wasStopped(result execx.Result) bool {
+	return result.TimedOut || result.Canceled || result.OutOfMemory
 }

@@ -107,7 +107,10 @@ func TestStoppingAnApply(t *testing.T) {
 			rig := tfrig.ForTest(t, tool, reg)
 			t.Run("TerraformOptions record the resource", func(t *testing.T) { testGracefulStop(t, newRoot(t, rig)) })
 			t.Run("SIGTERM to the group loses it", func(t *testing.T) { testGroupStop(t, newRoot(t, rig)) })
-			t.Run("the watchdog records it", func(t *testing.T) { testRunnerKilled(t, newRoot(t, rig)) })
+			t.Run("the watchdog records it", func(t *testing.T) {
+				r := newRoot(t, rig)
+				testRunnerKilled(t, r, r.apply())
+			})
 		})
 	}
 }
@@ -130,8 +133,7 @@ func testGroupStop(t *testing.T, r *root) {
 	require.False(t, r.recorded())
 }
 
-func testRunnerKilled(t *testing.T, r *root) {
-	apply := r.apply()
+func testRunnerKilled(t *testing.T, r *root, apply *exec.Cmd) {
 	cmd := testkit.Helper("runner", apply.Args...)
 	cmd.Dir, cmd.Env = apply.Dir, apply.Env
 	require.NoError(t, cmd.Start())

@@ -111,7 +111,7 @@ func (f Fetch) inLoan(ctx context.Context, l *loan, args ...string) error {
 }
 
 var fetchCommand = []string{
-	"fetch", "--quiet", "--prune", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head",
+	"fetch", "--quiet", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head",
 }
 
 // stored returns the prefix of the mirror's refs for one revision. Each has
@@ -127,15 +127,25 @@ func (f Fetch) askSource(ctx context.Context, l *loan) error {
 		// The source has to say that it still has it, and for this caller.
 		depth = math.MaxInt32
 	}
-	args := slices.Concat(fetchCommand, depthOption(depth), []string{"--", f.URL})
+	var names, patterns []string
 	for _, rev := range f.Revs {
-		name := "tip"
 		if strings.Contains(rev, "*") {
-			name = "*"
+			patterns = append(patterns, "+"+rev+":"+f.stored(rev)+"*")
+		} else {
+			names = append(names, "+"+rev+":"+f.stored(rev)+"tip")
 		}
-		args = append(args, "+"+rev+":"+f.stored(rev)+name)
 	}
-	return f.inLoan(ctx, l, args...)
+	fetch := func(prune string, refspecs []string) error {
+		if len(refspecs) == 0 {
+			return nil
+		}
+		return f.inLoan(ctx, l, slices.Concat(fetchCommand, depthOption(depth), []string{prune, "--", f.URL}, refspecs)...)
+	}
+	// Git would prune the ref of a short name such as main, and then fail to update it.
+	if err := fetch("--no-prune", names); err != nil {
+		return err
+	}
+	return fetch("--prune", patterns)
 }
 
 func depthOption(depth int) []string {
@@ -164,7 +174,7 @@ func (f Fetch) deliver(ctx context.Context, l *loan, isShallow bool) error {
 	if f.Depth == 0 && isShallow {
 		options = []string{"--unshallow"}
 	}
-	args := slices.Concat(quietly, fetchCommand, options, []string{"--", l.repo()})
+	args := slices.Concat(quietly, fetchCommand, options, []string{"--prune", "--", l.repo()})
 	for i, rev := range f.Revs {
 		args = append(args, "+"+f.stored(rev)+"*:"+f.Into+strconv.Itoa(i)+"/*")
 	}

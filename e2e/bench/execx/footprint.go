@@ -29,7 +29,7 @@ func addFootprint(table *benchkit.Table, name, format string, most int, role str
 }
 
 func measureThreads(table *benchkit.Table) error {
-	return addFootprint(table, "OS threads with 1,000 children", "%d", 64, "threads")
+	return addFootprint(table, "OS threads with 1,000 children", "%d", 16, "threads")
 }
 
 // printThreads reports the peak too, since Go ends no thread.

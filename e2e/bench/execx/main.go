@@ -26,14 +26,17 @@ var measures = []measure{
 	{"throughput", measureThroughput},
 	{"timeout", measureTimeout},
 	{"many", measureMany},
+	{"limit", measureLimit},
 }
+
+var cgroup = flag.String("cgroup", "", "a delegated cgroup v2 directory for the fault matrix")
 
 var effort = flag.Float64("effort", 1, "multiplies the number of rounds")
 
 func rounds(usual int) int { return max(1, int(float64(usual)**effort)) }
 
 func main() {
-	only := flag.String("only", "", "comma-separated rows: true, crowded, threads, memory, throughput, timeout, many, matrix")
+	only := flag.String("only", "", "comma-separated rows: true, crowded, threads, memory, throughput, timeout, many, limit, matrix")
 	role := flag.String("role", "", "used by the benchmark to start itself")
 	flag.Parse()
 	var err error

@@ -76,7 +76,11 @@ func printMatrix() error {
 		}
 		table.Add(append([]string{strconv.Itoa(n + 1), f.name}, verdicts...)...)
 	}
-	total := []string{"", "passed (target for execx: 12, " + benchkit.Verdict(passed[ours] >= 12) + ")"}
+	target := len(faults)
+	if *cgroup == "" {
+		target-- // nothing else holds case 10
+	}
+	total := []string{"", fmt.Sprintf("passed (target for execx: %d, %s)", target, benchkit.Verdict(passed[ours] >= target))}
 	for _, n := range passed {
 		total = append(total, strconv.Itoa(n))
 	}
@@ -135,7 +139,7 @@ func (f fault) run(column int, dir string, stdout io.Writer) {
 	).Replace(f.script)
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	_ = contenders[column].run(ctx, task{argv: []string{"sh", "-c", script}, stdout: stdout, opts: execx.Options{Leftovers: f.leftovers}})
+	_ = contenders[column].run(ctx, task{argv: []string{"sh", "-c", script}, stdout: stdout, opts: execx.Options{Leftovers: f.leftovers, Cgroup: *cgroup}})
 }
 
 func awaitChild(dir string) (*os.Process, error) {

@@ -55,6 +55,8 @@ func play(role string, args []string) error {
 	case "runner":
 		t := task{argv: self("child", "cleans", args[1]), opts: execx.Options{Watchdog: true}}
 		return contenders[number(0)].run(context.Background(), t)
+	case "grow":
+		return playGrower()
 	case "write":
 		return playWriter(number(0), number(1))
 	case "threads":

@@ -45,7 +45,7 @@ func raceTrue(table *benchkit.Table, name string, stdout io.Writer) error {
 		return c.run(context.Background(), task{argv: []string{"/bin/true"}, stdout: stdout})
 	})
 	if err == nil {
-		addTimes(table, name, times, bare, 1.10)
+		addTimes(table, name, times, bare, 1.05)
 	}
 	return err
 }
