@@ -1,16 +1,17 @@
 package cachedir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
 
-	"github.com/procsafe/procsafe/cachedir/internal/replay"
 	"github.com/procsafe/procsafe/cachedir/internal/schedule"
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -36,11 +37,13 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 	turn := store.NewKey("init", store.Hostname(), dir)
 	opts, waited := c.waitOptions(ctx, &history.report, "waiting for another init of the workspace", slog.String("path", dir))
 	defer waited()
-	opts.Purpose = "init in " + dir
+	opts.Purpose = initPurpose + dir
 	var failed *Error
 	err = c.store.Do(ctx, turn, opts, func(ctx context.Context) (err error) {
 		waited()
-		failed, err = c.steps(ctx, request{inv, replay.Tool{Name: history.toolName, Program: tool.program()}}, tool, turn, history)
+		req := request{inv, tool.identity(), history.offline}
+		req.tool.Name = history.toolName
+		failed, err = c.steps(ctx, req, tool, turn, history)
 		return err
 	})
 
@@ -73,17 +76,28 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, turn store.Ke
 
 	// Plan. Find what the store can serve, and claim the downloads of the rest, so
 	// that other inits wait for them. After a wait, everything is read again.
-	claims := schedule.New(c.store, "init in "+req.Dir)
+	claims := schedule.New(c.store, initPurpose+tree.RealPath(req.Dir))
 	defer claims.Release()
 	var plan plan
 	for claimed := false; !claimed; {
-		plan = c.plan(ctx, req)
+		if plan = c.plan(ctx, req); req.offline {
+			plan, err = plan.forOffline()
+		}
+		if err = cmp.Or(ctx.Err(), err); err != nil {
+			return nil, err
+		}
 		claimed, err = claims.Take(ctx, plan.downloads(), func(provider string) (lockfile.Options, func()) {
 			return c.waitOptions(ctx, &history.report, "waiting for another init to fetch a provider", slog.String("provider", provider))
 		})
 		if err != nil {
 			return nil, err
 		}
+	}
+
+	// Distrust. A module counts as installed only if a receipt vouches for it.
+	installed, err := c.distrustDamage(ctx, req.Invocation)
+	if err != nil {
+		return nil, err
 	}
 
 	// Seed. Link into the stage only the packages that the tool will accept: it
@@ -93,10 +107,19 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, turn store.Ke
 		return nil, err
 	}
 	defer tidy(plan, seeded)
+	if req.offline {
+		if err := c.offerOffline(plan, seeded, staged); err != nil {
+			return nil, err
+		}
+	}
 
 	// Run.
+	stopServing := c.serveModules(ctx, plan, staged, seeded.env, &history.report)
+	defer stopServing()
 	history.report.Attempts++
 	failed := run(ctx, tool, seeded.env, plan.Workspace, staged, claims)
+	stopServing()
+	plan.Workspace.Locate()
 
 	// From here on a cancel is ignored: the workspace has to be left in order.
 	ctx = context.WithoutCancel(ctx)
@@ -117,6 +140,11 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, turn store.Ke
 	history.note(ctx, c.log, kept)
 	if err = errors.Join(lockErr, err); failed != nil || err != nil {
 		return failed, err
+	}
+
+	// Verify. Only what is whole and on the disk is a success.
+	if err := verify(ctx, plan, installed); err != nil {
+		return nil, err
 	}
 	c.correctForecast(ctx, plan, lock)
 	claims.Done()

@@ -27,16 +27,16 @@ type Options struct {
 
 	// Exec says how the tool is stopped. Fields that are unset come from
 	// [execx.TerraformOptions]. Timeout is per attempt and starts with the
-	// tool. Unless Grace is set, a tool that is still installing a provider 2
-	// seconds after a cancel or a timeout is killed.
+	// tool. Unless Grace is [execx.NoEscalation], a tool that is still fetching
+	// modules or providers 2 seconds after a cancel or a timeout is killed.
 	//
 	// [Cache.InitFunc] uses only Timeout and Kill, which end the context that
 	// it gives to run.
 	Exec execx.Options
 
 	// Retry says how often an init is tried; its first wait defaults to 2
-	// seconds. With a nil If, only failures that are known to be transient are
-	// retried, and a run that timed out is not. If is given an [*Error], and
+	// seconds. With a nil If, a failed or timed-out download is retried unless
+	// its cause is known to be permanent, and most other failures are not. If is given an [*Error], and
 	// can ask [Error.Transient] for the built-in verdict.
 	Retry execx.Retry
 
@@ -44,6 +44,15 @@ type Options struct {
 	// is then downloaded by every init whose lock file lacks its h1: hash for
 	// this platform.
 	NoReplay bool
+
+	// Modules keeps the history of each git module, so that it crosses the
+	// network once for all workspaces. The source is still asked at every init,
+	// and each workspace gets a copy of its own. It puts a stand-in for git on
+	// the tool's PATH, and does nothing on Windows.
+	Modules bool
+
+	// NoOffline turns off what [Report.Offline] describes.
+	NoOffline bool
 
 	// MustExist refuses to start a new, empty cache, as on a volume that
 	// failed to mount. The error matches [io/fs.ErrNotExist].
@@ -87,6 +96,9 @@ func Open(dir string, opts Options) (*Cache, error) {
 // [lockfile.ErrReentrant]. If the cache was emptied while fn ran, the error
 // matches [lockfile.ErrReplaced].
 func (c *Cache) Section(ctx context.Context, key string, fn func(context.Context) error) error {
+	if fn == nil {
+		fn = func(context.Context) error { return errors.New("cachedir: Section needs a function, and got nil") }
+	}
 	if _, err := c.store.Attach(ctx); err != nil {
 		return annotate(err)
 	}
@@ -98,7 +110,7 @@ func (c *Cache) Section(ctx context.Context, key string, fn func(context.Context
 type PruneOptions struct {
 	_ [0]func() // not comparable, so that it can grow
 
-	// MaxBytes removes the least recently used packages and entries until the
+	// MaxBytes removes the least recently used items until the
 	// rest is no larger. Zero means no limit.
 	MaxBytes int64
 
@@ -106,33 +118,39 @@ type PruneOptions struct {
 	// Zero means no limit.
 	UnusedFor time.Duration
 
+	// OtherHostsFor is how long a package stays for a workspace that was
+	// initialised on another host, where Prune cannot see whether it still exists.
+	// Zero means 14 days. Make it longer than a plan may wait for its apply.
+	OtherHostsFor time.Duration
+
 	// DryRun reports what would go, and removes nothing.
 	DryRun bool
 }
 
 // A PruneReport says what [Cache.Prune] did.
 type PruneReport struct {
-	// Removed names a package as "address version", an entry by its key, and
-	// a leftover as "work/NAME".
+	// Removed names a package as "address version", a module by its host and
+	// path, an entry by its key, and a leftover as "work/NAME" or "modules/NAME".
 	Removed []string
 
 	// FreedBytes is the size of the files in Removed, and KeptBytes of those
-	// in the packages and entries that remain.
+	// in the items that remain.
 	FreedBytes, KeptBytes int64
 }
 
 // Prune removes what opts says, and is safe beside running inits. Even above
 // MaxBytes it keeps each [Entry] that is held, and each package that a running
 // init or an initialised workspace links to: an apply can come days after its
-// plan. Delete a workspace, or its .terraform, to let its packages go.
+// plan. Delete a workspace, or its .terraform, to let its packages go. It works
+// on a volume that is full.
 func (c *Cache) Prune(ctx context.Context, opts PruneOptions) (PruneReport, error) {
-	if opts.MaxBytes < 0 || opts.UnusedFor < 0 {
+	if opts.MaxBytes < 0 || opts.UnusedFor < 0 || opts.OtherHostsFor < 0 {
 		return PruneReport{}, errors.New("cachedir: PruneOptions has a negative limit: use zero for none")
 	}
 	if _, err := c.store.Attach(ctx); err != nil {
 		return PruneReport{}, annotate(err)
 	}
-	report, err := c.store.Prune(ctx, store.Limits{MaxBytes: opts.MaxBytes, UnusedFor: opts.UnusedFor, DryRun: opts.DryRun})
+	report, err := c.store.Prune(ctx, store.Limits{MaxBytes: opts.MaxBytes, UnusedFor: opts.UnusedFor, OtherHostsFor: opts.OtherHostsFor, DryRun: opts.DryRun})
 	return PruneReport(report), annotate(err)
 }
 

@@ -1,17 +1,21 @@
 package cachedir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/procsafe/procsafe/cachedir/internal/replay"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/layers"
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/internal/tfdiag"
 )
@@ -36,7 +40,13 @@ func (c *command) invocation() (tfcli.Invocation, error) {
 	return inv, err
 }
 
-func (c *command) program() string { return filepath.Base(c.cmd.Path) }
+func (c *command) identity() replay.Tool {
+	tool := replay.Tool{Program: filepath.Base(c.cmd.Path)}
+	if info, err := os.Stat(tfcli.Resolve(cmp.Or(c.cmd.Dir, "."), c.cmd.Path)); err == nil {
+		tool.Build = info.Size()
+	}
+	return tool
+}
 
 func (c *command) run(ctx context.Context, env map[string]string, seen *progress) *Error {
 	c.cmd.Env = c.cmd.Environ()
@@ -57,23 +67,25 @@ func (c *command) run(ctx context.Context, env map[string]string, seen *progress
 	if err == nil {
 		result, err = c.runToEnd(ctx, seen)
 		untap()
+		layers.NoteResult(ctx, result)
 	}
 	if err == nil {
 		return nil
 	}
 	failed := newFailure(ctx, err, output.String(), errorText(append(stderr.errors(), stdout.errors()...), output.String()))
 	failed.detail = err.Error()
-	if result.TimedOut || result.Canceled {
+	if result.TimedOut || result.Canceled || result.OutOfMemory {
 		failed.stoppedBy(err)
 	}
+	failed.fetching = seen.isFetching()
 	return failed
 }
 
-// runToEnd is [execx.Run], except that a stop does not wait out the default
-// grace for a download. Terraform 1.15 ignores signals until that has ended, and
-// holds no state lock meanwhile.
+// runToEnd is [execx.Run], except that a stop does not wait out the
+// grace for a download or a clone. The tools ignore signals until that has ended,
+// and hold no state lock meanwhile.
 func (c *command) runToEnd(ctx context.Context, seen *progress) (execx.Result, error) {
-	if c.opts.Grace != 0 {
+	if c.opts.Grace == execx.NoEscalation {
 		return execx.Run(ctx, c.cmd, tfcli.ExecOptions(c.opts))
 	}
 	process, err := execx.Start(ctx, c.cmd, tfcli.ExecOptions(c.opts))
@@ -94,7 +106,7 @@ func (c *command) runToEnd(ctx context.Context, seen *progress) (execx.Result, e
 		case <-process.Done():
 			return process.Wait()
 		case <-time.After(downloadGrace):
-			if _, installing := seen.snapshot(); len(installing) > 0 {
+			if seen.isFetching() {
 				process.Kill()
 			}
 		}

@@ -2,6 +2,7 @@ package cachedir
 
 import (
 	"context"
+	"errors"
 	"sync"
 )
 
@@ -29,11 +30,20 @@ func (e *Entry) Release() error {
 // must not store that path. Nobody sees a directory half-filled, and on Linux
 // an executable in it can be run at once. If fill fails or its process dies,
 // nothing is kept and the next caller runs its own; the error matches fill's.
+//
+// The key is stored to name the entry, without the user, password and query of
+// any URL in it. Keep other secrets out of it.
 func (c *Cache) Ensure(ctx context.Context, key string, fill func(ctx context.Context, dir string) error) (*Entry, error) {
+	if fill == nil {
+		fill = func(context.Context, string) error { return errors.New("the entry is missing, and fill is nil") }
+	}
 	if _, err := c.store.Attach(ctx); err != nil {
 		return nil, annotate(err)
 	}
-	place := c.store.Entry(key)
+	place, err := c.store.Entry(key)
+	if err != nil {
+		return nil, annotate(err)
+	}
 	hold, err := place.Hold(ctx)
 	if err != nil {
 		return nil, annotate(err)
@@ -44,10 +54,12 @@ func (c *Cache) Ensure(ctx context.Context, key string, fill func(ctx context.Co
 			_ = hold.Release() // the fill's error or panic is the cause
 		}
 	}()
-	if !place.Exists() {
-		if err := place.Fill(ctx, fill); err != nil {
-			return nil, annotate(err)
-		}
+	filled, err := place.Exists()
+	if err == nil && !filled {
+		err = place.Fill(ctx, fill)
+	}
+	if err != nil {
+		return nil, annotate(err)
 	}
 	place.Use()
 	entry = &Entry{Dir: place.Files(), release: sync.OnceValue(func() error {
@@ -55,4 +67,14 @@ func (c *Cache) Ensure(ctx context.Context, key string, fill func(ctx context.Co
 		return annotate(hold.Release())
 	})}
 	return entry, nil
+}
+
+// Invalidate makes the next [Cache.Ensure] of key fill a new directory, in any
+// process of this release or a later one. Whoever holds the old [Entry] keeps it
+// unchanged, and Prune removes it once it is released. An unknown key is no error.
+func (c *Cache) Invalidate(ctx context.Context, key string) error {
+	if _, err := c.store.Attach(ctx); err != nil {
+		return annotate(err)
+	}
+	return annotate(c.store.Invalidate(ctx, key))
 }

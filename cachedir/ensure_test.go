@@ -16,9 +16,10 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/procsafe/procsafe/internal/testkit"
 	"github.com/procsafe/procsafe/lockfile"
-	"github.com/stretchr/testify/require"
 )
 
 func withCache(dir string, fn func(*Cache) error) int {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"regexp"
 	"strings"
-	"syscall"
+
+	"github.com/procsafe/procsafe/execx"
 )
 
 // An Error is an init that the tool failed, or that was stopped.
@@ -21,6 +21,7 @@ type Error struct {
 
 	cause    cause
 	undone   bool // the tool succeeded, and the cache could not keep the result
+	fetching bool // it ended while it was getting modules or providers
 	attempts int
 	detail   string // about Err, if that holds no output
 	text     string // the tool's errors, one to a line
@@ -66,10 +67,14 @@ func (e *Error) stoppedBy(err error) {
 	e.cause = causeCanceled
 	if errors.Is(err, context.DeadlineExceeded) {
 		e.cause = causeTimeout
+	} else if errors.Is(err, execx.ErrMemoryLimit) {
+		e.cause = causeMemory
 	}
 }
 
-func (e *Error) stopped() bool { return e.cause == causeCanceled || e.cause == causeTimeout }
+func (e *Error) stopped() bool {
+	return e.cause == causeCanceled || e.cause == causeTimeout || e.cause == causeStalled || e.cause == causeMemory
+}
 
 // describe returns what can be said of an error whose text may hold output.
 func describe(err error) string {
@@ -99,58 +104,10 @@ var (
 	causeNewTool  = cause{"the remembered hashes are another tool's", repairable}
 	causeFullDisk = cause{"the disk is full", permanent}
 	causeTimeout  = cause{"timed out", permanent}
+	causeStalled  = cause{"timed out in a download", transient}
+	causeMemory   = cause{"stopped for its memory", permanent}
 	causeCanceled = cause{"canceled", permanent}
 )
-
-// statusPattern matches an HTTP status as the tools, go-getter and git word it.
-// A bare number could be a port or a line. OpenTofu gives up on such a status
-// without naming it, and names every other cause after a colon.
-const statusPattern = `(?:429 Too Many Requests|500 Internal Server Error|502 Bad Gateway|503 Service (?:Temporarily )?Unavailable|504 Gateway Time-?out)` +
-	`|(?:response code|returned error|status(?: ?code)?|HTTP(?:/[\d.]+)?|returned from \S+|request to \S+)[:=]? ?(?:429|50[0234])\b` +
-	`|giving up after \d+ attempt\(s\)(?:[^:]|$)`
-
-// rules are tried in order: one permanent cause dooms a retry, whatever else
-// went wrong.
-var rules = []struct {
-	cause
-	pattern string
-}{
-	{cause{"a package does not match its checksums", permanent}, `checksums previously recorded|archive has incorrect checksum`},
-	{cause{"no provider release fits", permanent},
-		`no available releases match|does not have a provider named|is not available for|does not have a package available|does not match configured version constraint`},
-	{cause{"authentication failed", permanent},
-		`requires authentication credentials|rejected the given authentication credentials|Authentication failed|could not read Username`},
-	{cause{"a server's identity was not verified", permanent}, `x509:|Host key verification failed|certificate verification failed`},
-	{cause{"the tool's version is not supported", permanent}, `Unsupported (?:Terraform|OpenTofu) Core version`},
-	{cause{"the backend configuration changed", permanent}, `Backend configuration changed`},
-	{cause{"a module was not found", permanent}, `Module not found|(?:bad response code|returned error): 404`},
-	{causeFullDisk, `no space left on device|disk quota exceeded`},
-	{cause{"the state is locked", permanent}, `Error acquiring the state lock`},
-
-	{causeDamaged, `does not match any of the checksums recorded|has a copy of .* that doesn't match any of the checksums` +
-		`|because it is a symlink|there is no package for .* cached in`},
-
-	{cause{"a server is unavailable", transient}, statusPattern},
-	{cause{"a request timed out", transient}, `Client\.Timeout exceeded|context deadline exceeded|TLS handshake timeout|i/o timeout`},
-	{cause{"a connection was lost", transient},
-		`connection reset by peer|(?:: |unexpected |early )EOF\b|kex_exchange_identification|Empty reply from server` +
-			`|unexpected disconnect while reading|curl (?:18|56|92)\b|incorrect response size`},
-	{cause{"a file is busy", transient}, `text file busy|unable to acquire file lock`},
-}
-
-// classify judges the flattened text of the tool's errors. Failures are rare
-// enough for the patterns to be compiled each time.
-func classify(text string, err error) cause {
-	if errors.Is(err, syscall.ENOSPC) {
-		return causeFullDisk
-	}
-	for _, rule := range rules {
-		if regexp.MustCompile("(?i)" + rule.pattern).MatchString(text) {
-			return rule.cause
-		}
-	}
-	return cause{}
-}
 
 // mentions reports whether the text of an error is about the provider.
 func mentions(text, name string) bool {

@@ -10,11 +10,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/lockfile"
-	"github.com/stretchr/testify/require"
 )
 
 // The fixture has one provider that a remote module needs, one entry, a

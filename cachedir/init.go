@@ -36,6 +36,18 @@ type Report struct {
 
 	// Waited is the time spent waiting for other inits, without back-off.
 	Waited time.Duration
+
+	// ReusedModules lists the git modules whose history came from the cache, and
+	// DownloadedModules those whose history this call fetched. Each is a host and
+	// a path, and both are sorted. They need [Options.Modules], and leave out what
+	// the workspace had already.
+	ReusedModules, DownloadedModules []string
+
+	// Offline means that the registry stayed down through the retries, and one
+	// more run of the tool succeeded with stored providers alone. That is tried only
+	// if the lock file or an exact constraint decides every version, and never for
+	// -upgrade, a refusal of credentials or a checksum mismatch.
+	Offline bool
 }
 
 // Init runs a terraform or tofu init on the cache. newCmd returns a fresh Cmd
@@ -46,11 +58,18 @@ type Report struct {
 // workspace's providers are links into the cache, so plans and applies need no
 // variable and no lock. Inits of one directory take turns.
 //
+// When it returns nil, every module and provider is whole and on the disk, whatever
+// an earlier run left. A module that no Init is known to have installed whole, or
+// whose files have been changed, is installed again.
+//
 // Transient failures are retried as [Options.Retry] says, with no lock held in
 // between. Only a success that the cache has to undo, as when it was emptied
 // meanwhile, is repeated without asking Retry. If the tool failed or was
 // stopped, the error is an [*Error].
 func (c *Cache) Init(ctx context.Context, newCmd func() *exec.Cmd) (Report, error) {
+	if newCmd == nil {
+		return Report{}, errors.New("cachedir: Init needs a function that returns the command, and got nil")
+	}
 	return c.init(ctx, func() tool { return &command{cmd: newCmd(), opts: c.opts.Exec} })
 }
 
@@ -66,6 +85,7 @@ func (c *Cache) InitFunc(ctx context.Context, ws Workspace, run func(ctx context
 type history struct {
 	report   Report
 	repaired []cause
+	offline  bool   // the next attempt is
 	toolName string // as the lock file's header has it, once that has mattered
 }
 
@@ -97,6 +117,15 @@ func (c *Cache) init(ctx context.Context, newTool func() tool) (Report, error) {
 			logRetry(failure)
 		}
 	})
+	if failure := new(Error); errors.As(err, &failure) && failure.isRegistryOutage() && !c.opts.NoOffline && ctx.Err() == nil {
+		history.offline = true
+		if offlineErr := c.attempt(ctx, newTool(), &history); offlineErr == nil {
+			c.log.WarnContext(ctx, "the registry is down, and init has used stored providers", "cause", failure.cause.name)
+			history.report.Offline, err = true, nil
+		} else if ctx.Err() != nil {
+			err = errors.Join(offlineErr, err)
+		}
+	}
 	slices.Sort(history.report.Reused)
 	slices.Sort(history.report.Downloaded)
 	return history.report, err

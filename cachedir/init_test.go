@@ -14,11 +14,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/testkit"
 	"github.com/procsafe/procsafe/lockfile"
-	"github.com/stretchr/testify/require"
 )
 
 const unavailable = `echo "Error: Failed to query: 503 Service Unavailable for $SECRET" >&2; exit 1`

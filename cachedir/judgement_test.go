@@ -14,6 +14,9 @@ func TestClassify(t *testing.T) {
 			"bad response code: 502", "The requested URL returned error: 503", "504 Gateway Time-out", "500 Internal Server Error",
 			"GET https://example.com/p.zip giving up after 3 attempt(s)", "read: connection reset by peer", `Get "https://example.com": EOF`,
 			"unexpected EOF", "kex_exchange_identification: Connection closed by remote host", "text file busy", "unable to acquire file lock on",
+			"Failed to install provider: stream error: stream ID 1; INTERNAL_ERROR", "Failed to query available provider packages: dial tcp: connection refused",
+			"Failed to install provider: in words that nobody has seen", "Failed to download module: /usr/bin/git exited with 128: client_loop: send disconnect: Broken pipe",
+			"Failed to download module: git exited with 128: fatal: unable to access 'https://git.example.invalid/vpc.git/': Could not resolve host: git.example.invalid",
 		},
 		repairable: {
 			"the provider cache at /c has a copy of a/b/c 1.0.0 that doesn't match any of the checksums recorded in the dependency lock file",
@@ -22,6 +25,9 @@ func TestClassify(t *testing.T) {
 		permanent: {
 			"", "on main.tf line 503: Unsupported argument", "dial tcp 127.0.0.1:503: connection refused", "description = <<EOF",
 			"giving up after 3 attempt(s): dial tcp: connection refused", "404 Not Found", "501 Not Implemented",
+			"Failed to install provider: 403 Forbidden", "Failed to download module: git exited with 128: git@host: Permission denied (publickey).",
+			"Failed to download module: git exited with 1: error: pathspec 'v9' did not match any file(s) known to git",
+			"Failed to install provider: EOF\nFailed to query available provider packages: bad response code: 403",
 		},
 	} {
 		for _, text := range texts {

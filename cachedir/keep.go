@@ -44,7 +44,10 @@ func (c *Cache) keep(ctx context.Context, p plan, staged *stage.Stage, lock prov
 		downloads = c.shareable(ctx, p, staged, lock)
 	}
 	err = c.store.WithoutPrune(ctx, func(ctx context.Context) (err error) {
-		sources, _ := store.Links(staged.Plugins)
+		sources, err := store.Links(staged.Plugins)
+		if err != nil {
+			return err
+		}
 		for _, pkg := range downloads {
 			err := c.store.Publish(ctx, pkg, pkg.In(staged.Plugins))
 			if err == nil {
@@ -57,6 +60,9 @@ func (c *Cache) keep(ctx context.Context, p plan, staged *stage.Stage, lock prov
 		}
 		links := p.Workspace.Links()
 		for slot, source := range sources {
+			if store.IsInWork(source) {
+				source = tree.RealPath(source) // offline, the tool links to the stage's other link
+			}
 			switch {
 			case !store.IsInWork(links[slot]):
 			case source != "": // in the store, or in a mirror's directory
@@ -67,7 +73,7 @@ func (c *Cache) keep(ctx context.Context, p plan, staged *stage.Stage, lock prov
 				err = errors.Join(err, p.Workspace.Adopt(slot, slot.In(staged.Plugins)))
 			}
 		}
-		packages := p.Workspace.Packages()
+		packages, listErr := p.Workspace.Packages()
 		for _, pkg := range packages {
 			// Another version is left from before an upgrade.
 			if failed == nil && lock.Entries[pkg.Address].Version == pkg.Version {
@@ -75,7 +81,7 @@ func (c *Cache) keep(ctx context.Context, p plan, staged *stage.Stage, lock prov
 				k.linked = append(k.linked, pkg.Slot)
 			}
 		}
-		return errors.Join(err, c.store.Register(tree.RealPath(p.Workspace.Providers), packages))
+		return errors.Join(err, listErr, c.store.Register(tree.RealPath(p.Workspace.Providers), packages))
 	})
 	return k, err
 }

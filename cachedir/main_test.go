@@ -15,12 +15,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/testkit"
-	"github.com/stretchr/testify/require"
 )
 
 func TestMain(m *testing.M) {

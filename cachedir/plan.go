@@ -19,7 +19,8 @@ import (
 // A request is the init that an attempt is asked to run.
 type request struct {
 	tfcli.Invocation
-	tool replay.Tool
+	tool    replay.Tool
+	offline bool // with the store in place of the registry
 }
 
 // A plan is what is known before the tool runs.
@@ -34,10 +35,13 @@ type plan struct {
 func (c *Cache) plan(ctx context.Context, req request) plan {
 	ws := workspace.Open(req.Invocation)
 	p := plan{inv: req.Invocation, settings: settings.Read(req.Invocation)}
-	p.forecast = forecast.Make(c.store, tfconfig.Scan(req.Dir), ws.Lock, p.upgrades())
+	p.forecast = forecast.Make(c.store, tfconfig.Scan(ctx, req.Dir), ws.Lock, p.upgrades())
 	p.Init = replay.Init{
 		Store: c.store, Workspace: ws, Settings: p.settings.Key, Tool: req.tool,
 		Enabled: p.shares() && !c.opts.NoReplay && req.Value("lockfile") == "" && ws.LockRestorable(),
+	}
+	if !req.offline {
+		p.Now, _ = c.store.Now() // without it, records do not expire
 	}
 	if ws.LockKnown && p.settings.Key != "" {
 		p.seeds = p.Seeds(ctx, p.forecast)

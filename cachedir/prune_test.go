@@ -14,8 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/cachedir/internal/store"
 )
 
 // useOnce inits a workspace and deletes it.

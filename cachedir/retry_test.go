@@ -6,8 +6,9 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/procsafe/procsafe/execx"
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/execx"
 )
 
 func TestARepairObeysRetry(t *testing.T) {

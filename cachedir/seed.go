@@ -74,6 +74,7 @@ func keepsLockFile(p plan, seeds []replay.Seed) bool {
 // workspace what was there only for the tool.
 func tidy(p plan, s seeded) {
 	p.Workspace.DropBrokenLinks()
+	p.Workspace.DropStagedPluginDir()
 	if s.lockText == "" {
 		return
 	}

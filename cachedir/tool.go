@@ -7,13 +7,16 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/procsafe/procsafe/cachedir/internal/replay"
 	"github.com/procsafe/procsafe/cachedir/internal/schedule"
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/layers"
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/internal/tfdiag"
 )
@@ -23,8 +26,8 @@ const outputLimit = 64 << 10
 // A tool is one run of terraform or tofu that has not started yet.
 type tool interface {
 	invocation() (tfcli.Invocation, error)
-	// program is the base name of the executable, or "" if it is not known.
-	program() string
+	// identity is zero if the executable is not known.
+	identity() replay.Tool
 	// run returns nil if the init succeeded. It shows the tool's output to seen,
 	// if it can.
 	run(ctx context.Context, env map[string]string, seen *progress) *Error
@@ -34,7 +37,7 @@ type tool interface {
 
 // run runs the tool, and watches it if other inits may be waiting.
 func run(ctx context.Context, tool tool, env map[string]string, ws *workspace.Workspace, staged *stage.Stage, claims *schedule.Claims) *Error {
-	output := &progress{}
+	output := &progress{downloading: staged.Downloading}
 	stop := claims.Watch(func() schedule.Activity {
 		// The tool links a download once it is whole. Hashing it while the tool
 		// fetches the next shortens the others' wait.
@@ -47,7 +50,11 @@ func run(ctx context.Context, tool tool, env map[string]string, ws *workspace.Wo
 		return schedule.Activity{Work: lines + staged.Size(), Installing: installing, Downloading: staged.Downloading()}
 	})
 	defer stop()
-	return tool.run(ctx, env, output)
+	failed := tool.run(ctx, env, output)
+	if failed != nil && failed.cause == causeTimeout && failed.fetching && ctx.Err() == nil {
+		failed.cause = causeStalled
+	}
+	return failed
 }
 
 // errorText leaves out warnings, whose causes the tool has survived. Output
@@ -79,18 +86,24 @@ func (f function) invocation() (tfcli.Invocation, error) {
 	if err == nil && inv.Subcommand != "init" {
 		err = errors.New(`the Args of a Workspace are those of an init without the program name, such as {"init", "-upgrade"}`)
 	}
+	if err == nil && f.call == nil {
+		err = errors.New("InitFunc needs a function that runs the tool, and got nil")
+	}
 	return inv, err
 }
 
-func (function) program() string { return "" }
-func (function) abandon()        {}
+func (function) identity() replay.Tool { return replay.Tool{} }
+func (function) abandon()              {}
 
-func (f function) run(ctx context.Context, env map[string]string, _ *progress) *Error {
+func (f function) run(ctx context.Context, env map[string]string, seen *progress) *Error {
 	if f.timeout != 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, f.timeout)
 		defer cancel()
 	}
+	// The tool deletes its partial download when it is stopped.
+	var wasDownloading atomic.Bool
+	defer context.AfterFunc(ctx, func() { wasDownloading.Store(seen.downloading()) })()
 	err := f.call(ctx, env)
 	if err == nil {
 		return nil
@@ -108,5 +121,12 @@ func (f function) run(ctx context.Context, env map[string]string, _ *progress) *
 	// The first error may share its line with the wrapper's own words.
 	failed := newFailure(ctx, err, output.String(), errorText(tfdiag.Errors(strings.Replace(text, ": Error: ", ":\nError: ", 1)), text))
 	failed.detail = describe(err)
+	for line := range strings.Lines(output.String()) {
+		seen.readLine(line, false)
+	}
+	failed.fetching = wasDownloading.Load() || seen.downloading() || seen.isFetching()
+	if reason := layers.VerdictIn(err); reason != "" {
+		failed.cause, failed.detail, failed.fetching = cause{}, reason, false
+	}
 	return failed
 }

@@ -10,8 +10,9 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 )
 
 func lockPath(ws Workspace) string { return filepath.Join(ws.Dir, providerlock.Name) }

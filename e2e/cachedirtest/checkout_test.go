@@ -8,11 +8,12 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
-	"github.com/stretchr/testify/require"
 )
 
 func TestALockFileThatArrivesWithAModuleTeachesNothing(t *testing.T) {

@@ -12,11 +12,12 @@ import (
 	"testing"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
+	"github.com/stretchr/testify/require"
+
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
-	"github.com/stretchr/testify/require"
 )
 
 func TestChdirAndDataDirWithRelativePaths(t *testing.T) {

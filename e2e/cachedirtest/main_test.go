@@ -15,13 +15,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+	"golang.org/x/mod/sumdb/dirhash"
+
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/testkit"
-	"github.com/stretchr/testify/require"
-	"golang.org/x/mod/sumdb/dirhash"
 )
 
 func TestMain(m *testing.M) {

@@ -13,9 +13,10 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/gohcl"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/mod/sumdb/dirhash"
+
+	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 )
 
 type referenceLock struct {

@@ -2,17 +2,20 @@ package cachedirtest
 
 import (
 	"context"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/testkit"
-	"github.com/stretchr/testify/require"
 )
 
 // failFirst spoils the step until the cache has logged a further retry.
@@ -153,11 +156,86 @@ func TestAStopInAStalledDownloadRestoresTheLockFile(t *testing.T) {
 	})
 }
 
-func TestATimeoutIsNotRetried(t *testing.T) {
+func TestAStalledDownloadIsRetried(t *testing.T) {
+	forEachTool(t, []registry.Package{alpha}, func(t *testing.T, w *world) {
+		w.failFirst(registry.Download, registry.Fault{Stall: make(chan struct{})})
+		opts := execx.TerraformOptions()
+		opts.Timeout = stallTimeout
+		w.open(cachedir.Options{Exec: opts})
+		require.GreaterOrEqual(t, w.init(w.root("", tfrig.Uses(alpha))).Attempts, 2)
+		require.Contains(t, w.log.String(), `cause="timed out in a download"`)
+	})
+}
+
+// stallTimeout is enough for an init on a busy machine.
+const stallTimeout = 6 * time.Second
+
+func TestATimeoutInTheBackendIsNeitherCutShortNorRetried(t *testing.T) {
 	w := newWorld(t, testkit.Terraform, alpha)
-	w.stall(alpha)
-	w.open(cachedir.Options{Exec: execx.Options{Timeout: time.Second}})
-	err := receive(t, w.background(t.Context(), w.root("", tfrig.Uses(alpha))))
+	slow := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
+		time.Sleep(stallTimeout + 3*time.Second) // past the time at which a download would be killed
+		reply.WriteHeader(http.StatusNotFound)
+	}))
+	defer slow.Close()
+	w.open(cachedir.Options{Exec: execx.Options{Timeout: stallTimeout}})
+	_, err := w.tryInit(t.Context(), w.root("", "terraform {\n backend \"http\" { address = \""+slow.URL+"\" }\n}"))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.ErrorContains(t, err, "after 1 attempt: timed out")
+	require.NotContains(t, err.Error(), "killed")
+}
+
+func TestInitOutlivesTheRegistry(t *testing.T) {
+	forEachTool(t, []registry.Package{alpha, alpha2, beta}, func(t *testing.T, w *world) {
+		config := tfrig.Uses(alpha)
+		want := map[string]string{}
+		for _, lock := range []string{"", w.fullEntry(alpha), w.macEntry(alpha)} {
+			want[lock] = w.plain(lock, config)
+			w.init(w.root(lock, config))
+		}
+		answer := func(status int) {
+			w.reg.SetFaults(func(registry.Request) registry.Fault { return registry.Fault{Status: status} })
+		}
+		answer(503)
+		var dir string
+		for lock, completed := range want {
+			dir = w.root(lock, config)
+			require.Equal(t, cachedir.Report{Attempts: 4, Reused: []string{alpha.String()}, Offline: true}, w.init(dir))
+			require.Equal(t, completed, lockOf(t, dir))
+			require.NoFileExists(t, dir+"/.terraform/plugin_path")
+			requireNoBrokenLink(t, dir)
+		}
+		refuses := func(lock, config string, args ...string) {
+			t.Helper()
+			report, err := w.tryInit(t.Context(), w.root(lock, config), args...)
+			require.Error(t, err)
+			require.False(t, report.Offline)
+		}
+		refuses(w.fullEntry(alpha), config, "-upgrade")
+		refuses("", tfrig.Uses(anyVersion(alpha)))
+		refuses(w.fullEntry(alpha), tfrig.Uses(alpha, beta))
+		refuses(entry(alpha, w.zipHashes(beta)...), config)
+		answer(401)
+		refuses(w.fullEntry(alpha), config)
+
+		answer(0)
+		require.NoError(t, tfrig.WriteRoot(dir, tfrig.Uses(alpha, beta)))
+		_, err := w.rig.Run(dir, "init")
+		require.NoError(t, err, "a later init asks the registry again")
+		w.requireTidy()
+	})
+}
+
+func TestTerraform013(t *testing.T) {
+	runnable := registry.Package{Name: "alpha", Version: "1.0.0"}
+	w := newWorld(t, testkit.Terraform013, runnable)
+	require.NoError(t, w.rig.Configure(w.reg.MirrorConfig()))
+	dir := w.root("", tfrig.Uses(runnable))
+	for range 2 {
+		w.init(dir)
+		requireNoBrokenLink(t, dir)
+		out, err := w.rig.Run(dir, "version")
+		require.NoError(t, err)
+		require.Contains(t, out, "alpha v1.0.0")
+	}
+	w.plan(dir)
 }

@@ -7,11 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
-	"github.com/stretchr/testify/require"
 )
 
 func TestWrongHashesFailOnAWarmCache(t *testing.T) {

@@ -21,6 +21,7 @@ type Tool struct {
 var (
 	Terraform     = Tool{folder: "terraform", program: "terraform"}
 	Terraform15   = Tool{folder: "terraform-1.5", program: "terraform", series: "v1.5."}
+	Terraform013  = Tool{folder: "terraform-0.13", program: "terraform", series: "v0.13."}
 	Tofu          = Tool{folder: "tofu", program: "tofu"}
 	GitNew        = Tool{folder: "git-2.56", program: "git"}
 	GitOld        = Tool{folder: "git-2.39", program: "git"}

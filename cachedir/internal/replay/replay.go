@@ -25,6 +25,10 @@ import (
 // unless that is a prerelease or has been withdrawn.
 const spareVersions = 4
 
+// lifetime bounds how long a replay can differ from a download, as after the
+// registry has signed a release anew, or the tool was upgraded behind a shim.
+const lifetime = 24 * time.Hour
+
 // An Init is one run of the tool, as far as its lock file depends on it.
 type Init struct {
 	Store     *store.Store
@@ -32,6 +36,9 @@ type Init struct {
 	Settings  string // the same for inits that get providers from the same places
 	Tool      Tool
 	Enabled   bool // hashes may be added to the lock file
+
+	// Now is by the store's clock. With the zero time, no record is too old.
+	Now time.Time
 }
 
 // A Tool is what is known of the program before it runs. Terraform and OpenTofu
@@ -39,10 +46,14 @@ type Init struct {
 type Tool struct {
 	Name    string // as a lock file's header has it, if an earlier attempt has shown it
 	Program string // the base name of the executable, if known
+	Build   int64  // the size of the executable, if known: versions record different hashes too
 }
 
 // rulesOut reports whether the install is known to be another tool's.
 func (t Tool) rulesOut(install store.Install) bool {
+	if t.Build != 0 && install.Build != 0 && t.Build != install.Build {
+		return true
+	}
 	if t.Name != "" {
 		return install.Tool != t.Name
 	}
@@ -132,7 +143,7 @@ func (in Init) installsLike(pkg store.Package, locked []string) ([]store.Install
 		installs, installed := in.Store.Installs(pkg, in.Settings, start)
 		installs = slices.DeleteFunc(installs, func(install store.Install) bool {
 			admitted := len(start) > 0 || len(locked) == 0 || admits(locked, install.Added, pkg.Digest.H1())
-			return !admitted || len(providerlock.Without(install.Added, locked)) == 0 || in.Tool.rulesOut(install)
+			return !admitted || len(providerlock.Without(install.Added, locked)) == 0 || in.Tool.rulesOut(install) || in.Now.Sub(install.At) > lifetime
 		})
 		if len(installs) > 0 {
 			return installs, installed
@@ -161,5 +172,5 @@ func (in Init) Record(ctx context.Context, pkg store.Package, after providerlock
 	if !in.Workspace.LockKnown || len(added) == 0 {
 		return nil
 	}
-	return in.Store.RecordInstall(ctx, pkg, in.Settings, before, store.Install{Tool: after.Tool(), Program: in.Tool.Program, Added: added})
+	return in.Store.RecordInstall(ctx, pkg, in.Settings, before, store.Install{Tool: after.Tool(), Program: in.Tool.Program, Build: in.Tool.Build, Added: added, At: in.Now})
 }

@@ -8,8 +8,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/internal/tfcli"
 )
 
 func TestWhatChangesTheSettings(t *testing.T) {

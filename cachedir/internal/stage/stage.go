@@ -15,6 +15,8 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/durable"
+	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
 // A Stage is a work directory of the store. One goroutine at a time may use it.
@@ -39,7 +41,7 @@ func New(ctx context.Context, cache *store.Store, owner store.Key) (*Stage, erro
 		return nil, err
 	}
 	s := &Stage{Plugins: filepath.Join(dir, store.StageDir), dir: dir, temp: filepath.Join(dir, "tmp"), hashed: map[store.Slot]hashed{}}
-	if err := errors.Join(os.Mkdir(s.Plugins, 0o777), os.Mkdir(s.temp, 0o777)); err != nil {
+	if err := errors.Join(groupdir.Mkdir(s.Plugins, 0o777), groupdir.Mkdir(s.temp, 0o777)); err != nil {
 		s.Remove()
 		return nil, err
 	}
@@ -63,6 +65,9 @@ func (s *Stage) Env(unverified bool) map[string]string {
 	}
 	return env
 }
+
+// Path returns a place in the stage that the tool does not use by itself.
+func (s *Stage) Path(name string) string { return filepath.Join(s.dir, name) }
 
 // Size returns the bytes that the tool has written to the stage.
 func (s *Stage) Size() int64 { return tree.Size(s.dir) }
@@ -88,7 +93,7 @@ func (s *Stage) Hash(ctx context.Context, slot store.Slot) (providerlock.Digest,
 	}
 	var syncing sync.WaitGroup
 	var syncErr error
-	syncing.Go(func() { syncErr = tree.Sync(dir) })
+	syncing.Go(func() { syncErr = durable.FlushTree(ctx, dir) })
 	digest, err := providerlock.HashDir(ctx, dir)
 	syncing.Wait()
 	if err = errors.Join(err, syncErr); err == nil {

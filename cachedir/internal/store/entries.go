@@ -2,13 +2,19 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"sync"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/durable"
+	"github.com/procsafe/procsafe/internal/groupdir"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -16,14 +22,53 @@ const keyFile = "key"
 
 // An Entry is the place of a directory that a caller fills.
 type Entry struct {
-	store   *Store
-	key, id string
+	store *Store
+	name  string // the key without its credentials
+	id    string // the key's hash, and after an Invalidate "-" and a generation
 }
 
-// Entry returns the place for key.
-func (s *Store) Entry(key string) Entry {
+// The places in which a URL has credentials.
+var (
+	userInfo = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(://)[^/\s@]*(:\S*)?@`) })
+	query    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(://[^?\s]*\?)\S+`) })
+)
+
+func withoutCredentials(key string) string {
+	return query().ReplaceAllString(userInfo().ReplaceAllString(key, "${1}***@"), "${1}***")
+}
+
+func hashOf(key string) string {
 	sum := sha256.Sum256([]byte(key))
-	return Entry{s, key, hex.EncodeToString(sum[:])}
+	return hex.EncodeToString(sum[:])
+}
+
+// Entry returns the current place for key.
+func (s *Store) Entry(key string) (Entry, error) {
+	id, err := s.currentID(hashOf(key))
+	return Entry{s, withoutCredentials(key), id}, err
+}
+
+func (s *Store) currentID(hash string) (string, error) {
+	generation, err := readFile(s.path(generationsDir, hash))
+	if errors.Is(err, fs.ErrNotExist) {
+		return hash, nil
+	}
+	return hash + "-" + digest(string(generation)), err
+}
+
+// Invalidate gives key a new place. The old one stays until nobody holds it.
+func (s *Store) Invalidate(ctx context.Context, key string) error {
+	old, err := s.Entry(key)
+	if err == nil {
+		err = writeDurably(s.path(generationsDir, hashOf(key)), []byte(rand.Text()))
+	}
+	if err != nil {
+		return err
+	}
+	if trash, _ := s.discardEntry(ctx, old.item()); trash != "" { // or else Prune removes it
+		_ = tree.Remove(trash)
+	}
+	return nil
 }
 
 func (e Entry) dir() string { return e.store.path(entriesDir, e.id) }
@@ -34,7 +79,12 @@ func (e Entry) holdKey() Key { return NewKey("entry", e.id) }
 func (e Entry) Files() string { return filepath.Join(e.dir(), filesDir) }
 
 // Exists reports whether the entry has been filled.
-func (e Entry) Exists() bool { return !tree.Modified(e.Files()).IsZero() }
+func (e Entry) Exists() (bool, error) {
+	if filled, err := tree.Exists(e.dir()); !filled {
+		return false, err
+	}
+	return tree.Exists(e.Files())
+}
 
 // Use notes that the entry was used now.
 func (e Entry) Use() { touch(e.dir()) }
@@ -49,8 +99,8 @@ func (e Entry) Hold(ctx context.Context) (*lockfile.Lock, error) {
 func (e Entry) Fill(ctx context.Context, fill func(context.Context, string) error) error {
 	owner := NewKey("fill", e.id)
 	return e.store.Do(ctx, owner, lockfile.Options{Purpose: "filling an entry", Logger: e.store.log}, func(ctx context.Context) error {
-		if e.Exists() {
-			return nil
+		if filled, err := e.Exists(); filled || err != nil {
+			return err
 		}
 		work, err := e.store.NewWork(ctx, owner)
 		if err != nil {
@@ -58,7 +108,7 @@ func (e Entry) Fill(ctx context.Context, fill func(context.Context, string) erro
 		}
 		defer func() { _ = tree.Remove(work) }() // a later sweep tries again
 		files := filepath.Join(work, filesDir)
-		if err := os.Mkdir(files, 0o777); err != nil {
+		if err := groupdir.Mkdir(files, 0o777); err != nil {
 			return err
 		}
 		id, err := e.store.readID()
@@ -72,14 +122,21 @@ func (e Entry) Fill(ctx context.Context, fill func(context.Context, string) erro
 		if !e.store.Is(id) {
 			return errors.New("the cache directory was emptied or replaced during the fill")
 		}
-		return e.publish(files)
+		return e.publish(ctx, files)
 	})
 }
 
-func (e Entry) publish(files string) error {
-	// Removing the entry's directory clears one whose files somebody deleted.
-	if err := errors.Join(tree.MakeRemovable(files), tree.Sync(files), tree.AwaitWriters(files), tree.Remove(e.dir())); err != nil {
+func (e Entry) publish(ctx context.Context, files string) error {
+	if err := errors.Join(tree.MakeRemovable(files), groupdir.ShareTree(files), durable.FlushTree(ctx, files), tree.AwaitWriters(files)); err != nil {
 		return err
 	}
-	return publish(files, e.dir(), keyFile, []byte(e.key))
+	// This clears an entry whose files somebody deleted, and fails on any other.
+	if filled, err := e.Exists(); !filled && err == nil {
+		_, _ = os.Remove(filepath.Join(e.dir(), keyFile)), os.Remove(e.dir())
+	}
+	err := e.store.publish(ctx, files, e.dir(), keyFile, []byte(e.name), 0o600)
+	if filled, _ := e.Exists(); filled && errors.Is(err, fs.ErrExist) {
+		return nil // this host had lost its lock, and another has filled it
+	}
+	return err
 }

@@ -2,11 +2,15 @@ package store
 
 import (
 	"context"
+	"errors"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -37,20 +41,21 @@ func (s *Store) WithoutPrune(ctx context.Context, fn func(context.Context) error
 }
 
 // ifIdle runs fn under the lock if nobody holds it, and reports whether it did.
-func (s *Store) ifIdle(ctx context.Context, key Key, fn func()) bool {
+func (s *Store) ifIdle(ctx context.Context, key Key, fn func(*lockfile.Lock) error) (bool, error) {
 	lock, err := s.Lock(ctx, key, lockfile.Options{NoWait: true, Purpose: "cleaning up"})
-	if err != nil {
-		return false
+	if errors.Is(err, lockfile.ErrLocked) {
+		return false, nil
+	} else if err != nil {
+		return false, err
 	}
-	fn()
-	_ = lock.Release() // fn may have removed the file
-	return true
+	defer lock.Release() // fn may have removed the file
+	return true, fn(lock)
 }
 
 // Touch sets the time of the key's file to now. If it fails, someone waits longer.
 func (s *Store) Touch(key Key) {
 	path := s.path(locksDir, string(key))
-	if os.WriteFile(path, nil, 0o666) == nil {
+	if atomicfile.WriteNoSync(path, nil, 0o666) == nil {
 		touch(path)
 	}
 }
@@ -58,32 +63,48 @@ func (s *Store) Touch(key Key) {
 // Touched returns the time that [Store.Touch] last set, or else the zero time.
 func (s *Store) Touched(key Key) time.Time { return tree.Modified(s.path(locksDir, string(key))) }
 
-// touch sets the time itself, since the kernel's clock for files is coarse.
+// touch dates a file by the volume's clock. The time only orders and ages things.
 func touch(path string) {
-	_ = os.Chtimes(path, time.Time{}, time.Now()) // the time only orders and ages things
+	// On a local disk the owner sets it, since the kernel's clock for files is coarse.
+	if volume.IsRemote(path) || os.Chtimes(path, time.Time{}, time.Now()) != nil {
+		_ = volume.Touch(path)
+	}
 }
 
-// dropIdleLocks removes each file while it holds it. Whoever has opened it by
-// then finds it replaced, and starts again with the new one.
-func (s *Store) dropIdleLocks(ctx context.Context) {
-	files := map[string][]string{}
-	for _, name := range tree.Names(s.path(locksDir)) {
-		if key, _, isSide := strings.Cut(name, "."); isSide {
-			files[key] = append(files[key], name)
-		} else {
-			files[key] = nil
+// lockKeys leaves out the side files.
+func (s *Store) lockKeys() (keys []Key, err error) {
+	names, err := tree.List(s.path(locksDir))
+	for _, name := range names {
+		if key, _, _ := strings.Cut(name, "."); key != "" {
+			keys = append(keys, Key(key))
 		}
 	}
-	for key, sides := range files {
-		path := s.path(locksDir, key)
-		if time.Since(tree.Modified(path)) < lockLifetime {
+	slices.Sort(keys)
+	return slices.Compact(keys), err
+}
+
+// dropIdleLocks removes the files of the free locks that are older than before.
+// What it cannot remove, the next Prune does.
+func (s *Store) dropIdleLocks(ctx context.Context, before time.Time) {
+	keys, _ := s.lockKeys()
+	for _, key := range keys {
+		if key != pruneKey && tree.Modified(s.path(locksDir, string(key))).Before(before) {
+			_, _ = s.ifIdle(ctx, key, (*lockfile.Lock).Remove)
+		}
+	}
+}
+
+// HeldLocks returns the status of each lock of these kinds that is held.
+func (s *Store) HeldLocks(kinds ...string) (held []lockfile.Status, err error) {
+	keys, err := s.lockKeys()
+	for _, key := range keys {
+		if kind, _, _ := strings.Cut(string(key), "-"); !slices.Contains(kinds, kind) {
 			continue
 		}
-		s.ifIdle(ctx, Key(key), func() {
-			for _, side := range sides {
-				_ = os.Remove(s.path(locksDir, side)) // the next Prune tries again
-			}
-			_ = os.Remove(path)
-		})
+		status, inspectErr := lockfile.Inspect(s.path(locksDir, string(key)))
+		if err = errors.Join(err, inspectErr); status.Held {
+			held = append(held, status)
+		}
 	}
+	return held, err
 }

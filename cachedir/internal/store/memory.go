@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
@@ -16,20 +17,29 @@ type Install struct {
 	Tool    string   `json:"tool"`    // as the lock file's header names it
 	Program string   `json:"program"` // the base name that it ran under, if known
 	Added   []string `json:"added"`
+
+	// Build tells versions of the tool apart: it is the size of the program, if known.
+	Build int64 `json:"build,omitempty"`
+	// At is by the volume's clock. Where a record lacks it, it is the file's time.
+	At time.Time `json:"at,omitzero"`
 }
 
 func (s *Store) installsPath(pkg Package, settings string, before []string) string {
 	return filepath.Join(s.dirOf(pkg), "replay-"+digest(append([]string{settings}, before...)...)+".json")
 }
 
-// Installs returns, one per tool, those that were made under the settings and from
+// Installs returns, one per tool and build, those that were made under the settings and from
 // a lock file with the hashes before, and the time of the last.
 func (s *Store) Installs(pkg Package, settings string, before []string) ([]Install, time.Time) {
 	path := s.installsPath(pkg, settings, before)
 	installs, _ := readRecord[[]Install](path)
+	modified := tree.Modified(path)
+	for i := range installs {
+		installs[i].At = cmp.Or(installs[i].At, modified)
+	}
 	return slices.DeleteFunc(installs, func(install Install) bool {
 		return !providerlock.AreHashes(install.Added) || !slices.Contains(slices.Concat(before, install.Added), pkg.Digest.H1())
-	}), tree.Modified(path)
+	}), modified
 }
 
 // RecordInstall keeps an install with its package. Call it in [Store.WithoutPrune].
@@ -39,8 +49,8 @@ func (s *Store) RecordInstall(ctx context.Context, pkg Package, settings string,
 			return nil // set aside since
 		}
 		installs, _ := s.Installs(pkg, settings, before)
-		installs = slices.DeleteFunc(installs, func(old Install) bool { return old.Tool == install.Tool })
-		return writeRecord(s.installsPath(pkg, settings, before), append(installs, install))
+		installs = slices.DeleteFunc(installs, func(old Install) bool { return old.Tool == install.Tool && old.Build == install.Build })
+		return writeRecord(s.installsPath(pkg, settings, before), append([]Install{install}, installs...))
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -13,7 +12,7 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/groupdir"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -181,39 +180,13 @@ func (s *Store) Publish(ctx context.Context, pkg Package, files string) error {
 		if sound, err := s.verify(ctx, pkg); sound || err != nil {
 			return err
 		}
-		if err := tree.Seal(files); err != nil {
+		if err := errors.Join(groupdir.ShareTree(files), tree.Seal(files)); err != nil {
 			return err
 		}
 		stamp, err := tree.StampOf(files)
 		if err != nil {
 			return err
 		}
-		return publish(files, s.dirOf(pkg), stampFile, encode(stamp))
+		return s.publish(ctx, files, s.dirOf(pkg), stampFile, encode(stamp), 0o666)
 	})
-}
-
-// publish makes dir appear in one step, with the files and one record.
-func publish(files, dir, recordName string, record []byte) error {
-	wrapper := atomicfile.TempPath(filepath.Dir(files))
-	if err := os.Mkdir(wrapper, 0o777); err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(wrapper, recordName), record, 0o666); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(dir), 0o777); err != nil {
-		return err
-	}
-	wrapped := filepath.Join(wrapper, filesDir)
-	if err := os.Rename(files, wrapped); err != nil {
-		return err
-	}
-	err := atomicfile.SyncDir(wrapper)
-	if err == nil {
-		err = os.Rename(wrapper, dir)
-	}
-	if err != nil {
-		return errors.Join(err, os.Rename(wrapped, files))
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -10,15 +11,16 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
 // Limits say what Prune removes. Zero is no limit.
 type Limits struct {
-	MaxBytes  int64
-	UnusedFor time.Duration
-	DryRun    bool
+	MaxBytes      int64
+	UnusedFor     time.Duration
+	OtherHostsFor time.Duration // zero: foreignLifetime
+	DryRun        bool
 }
 
 // exceeded judges an item that has been idle for so long, in a cache of that size.
@@ -37,113 +39,148 @@ func (r *PruneReport) add(name string, size int64) {
 	r.FreedBytes += size
 }
 
-// An item is a package or an entry.
-type item struct {
-	name, dir string
-	id        string // of a package
-	hold      Key    // of an entry
-	size      int64
-	lastUse   time.Time
+// Prune sweeps, and then removes what is over the limits and not in use.
+func (s *Store) Prune(ctx context.Context, limits Limits) (report PruneReport, err error) {
+	now, err := s.Now()
+	if err != nil {
+		return report, err
+	}
+	defer s.keepReserve()
+	// On a full volume each pass frees the room for the locks of the next.
+	for pass, removed := 0, 0; ; pass++ {
+		if limits.DryRun {
+			report = PruneReport{}
+		}
+		err = s.prune(ctx, limits, now, &report)
+		if !isFull(err) || pass > 0 && (len(report.Removed) == removed || limits.DryRun) {
+			break
+		}
+		removed = len(report.Removed)
+		s.makeRoom(ctx)
+	}
+	if !limits.DryRun && err == nil {
+		s.dropOldRecords(now)
+		s.dropIdleLocks(ctx, now.Add(-lockLifetime))
+	}
+	return report, err
 }
 
-// Prune sweeps, and then removes what is over the limits and not in use.
-func (s *Store) Prune(ctx context.Context, limits Limits) (PruneReport, error) {
-	report, sweepErr := s.sweep(ctx, "", limits.DryRun)
+func (s *Store) prune(ctx context.Context, limits Limits, now time.Time, report *PruneReport) error {
+	swept, sweepErr := s.sweep(ctx, "", limits.DryRun)
+	report.Removed, report.FreedBytes = append(report.Removed, swept.Removed...), report.FreedBytes+swept.FreedBytes
+	leftovers, mirrorsErr := s.Mirrors().Sweep(ctx, limits.DryRun)
+	for _, leftover := range leftovers {
+		report.add(modulesDir+"/"+leftover.Name, leftover.Size)
+	}
 	items, listErr := s.items()
-	var trash []string
-	err := s.Do(ctx, pruneKey, lockfile.Options{Purpose: "pruning", Logger: s.log}, func(ctx context.Context) (err error) {
-		trash, err = s.evict(ctx, items, limits, &report)
-		return err
-	})
+	trash, err := s.evict(ctx, items, limits, now, report)
 	// Deleting is the slow part, and nobody waits for it.
 	for _, dir := range trash {
 		err = errors.Join(err, tree.Remove(dir))
 	}
-	if !limits.DryRun && err == nil {
-		s.dropOldNeeds()
-		s.dropIdleLocks(ctx)
-	}
-	return report, errors.Join(sweepErr, listErr, err)
+	return errors.Join(sweepErr, mirrorsErr, listErr, err)
 }
 
-func (s *Store) items() ([]item, error) {
-	var items []item
-	ids, err := tree.Leaves(s.path(packagesDir), SlotDepth+1)
-	for _, id := range ids {
-		if pkg, ok := parsePackage(id); ok {
-			items = append(items, item{name: pkg.String(), dir: s.dirOf(pkg), id: id, size: tree.Size(s.Files(pkg))})
-		}
-	}
-	for _, id := range tree.Names(s.path(entriesDir)) {
-		entry := Entry{store: s, id: id}
-		key, err := bounded.ReadFile(filepath.Join(entry.dir(), keyFile), maxRecordSize)
-		if err != nil {
-			key = []byte(entriesDir + "/" + id)
-		}
-		items = append(items, item{name: string(key), dir: entry.dir(), hold: entry.holdKey(), size: tree.Size(entry.Files())})
-	}
-	return items, err
-}
-
-// evict discards items, least recently used first. It needs the prune lock.
-func (s *Store) evict(ctx context.Context, items []item, limits Limits, report *PruneReport) (trash []string, err error) {
-	inUse, err := s.inUse(!limits.DryRun)
+// evict discards items, least recently used first.
+func (s *Store) evict(ctx context.Context, items []Item, limits Limits, now time.Time, report *PruneReport) (trash []string, err error) {
+	lock, err := s.Lock(ctx, pruneKey, lockfile.Options{Purpose: "pruning", Logger: s.log})
 	if err != nil {
 		return nil, err
 	}
-	for i := range items {
-		if items[i].lastUse = tree.Modified(items[i].dir); !items[i].lastUse.IsZero() {
-			report.KeptBytes += items[i].size
-		}
+	defer func() { err = errors.Join(err, lock.Release()) }()
+	linked, err := s.inUse(now.Add(-cmp.Or(limits.OtherHostsFor, foreignLifetime)), !limits.DryRun)
+	if err != nil {
+		return nil, err
 	}
-	slices.SortStableFunc(items, func(a, b item) int { return a.lastUse.Compare(b.lastUse) })
+	report.KeptBytes = 0
+	for _, item := range items {
+		report.KeptBytes += item.Size
+	}
+	slices.SortStableFunc(items, func(a, b Item) int { return a.LastUse.Compare(b.LastUse) })
 	for _, victim := range items {
-		if inUse[victim.id] || !limits.exceeded(time.Since(victim.lastUse), report.KeptBytes) {
+		if victim.InUse || linked[victim.id] || !victim.superseded && !limits.exceeded(now.Sub(victim.LastUse), report.KeptBytes) {
 			continue
 		}
-		remove := func() {
-			if victim.lastUse.IsZero() || !tree.Modified(victim.dir).Equal(victim.lastUse) {
-				return // gone, or used since it was judged
-			}
-			if !limits.DryRun {
-				dir, discardErr := s.discardItem(ctx, victim)
-				if discardErr != nil {
-					err = errors.Join(err, discardErr)
-					return
-				}
-				trash = append(trash, dir)
-			}
-			report.add(victim.name, victim.size)
-			report.KeptBytes -= victim.size
+		if lost := lock.Check(); lost != nil {
+			return trash, errors.Join(err, lost)
 		}
-		if victim.hold == "" {
-			remove()
-		} else {
-			s.ifIdle(ctx, victim.hold, remove)
+		dir, removed, removeErr := s.remove(ctx, victim, limits.DryRun)
+		if err = errors.Join(err, removeErr); dir != "" {
+			trash = append(trash, dir)
+		}
+		if removed {
+			report.add(victim.Name, victim.Size)
+			report.KeptBytes -= victim.Size
 		}
 	}
 	return trash, errors.Join(err, ctx.Err())
 }
 
-func (s *Store) discardItem(ctx context.Context, victim item) (string, error) {
+// remove keeps an item that is held, or was used since it was listed.
+func (s *Store) remove(ctx context.Context, victim Item, dryRun bool) (trash string, removed bool, err error) {
+	switch {
+	case dryRun && victim.Kind == KindEntry:
+		status, err := lockfile.Inspect(s.path(locksDir, string(Entry{id: victim.id}.holdKey())))
+		return "", !status.Held && err == nil, err
+	case dryRun:
+		return "", true, nil
+	case victim.Kind == KindModule:
+		removed, err = s.Mirrors().Remove(ctx, victim.mirror)
+		return "", removed, err
+	case victim.Kind == KindEntry:
+		trash, err = s.discardEntry(ctx, victim)
+	default:
+		trash, err = s.discardPackage(ctx, victim)
+	}
+	return trash, trash != "", err
+}
+
+func (s *Store) discardUnused(victim Item) (string, error) {
+	if victim.LastUse.IsZero() || !tree.Modified(victim.dir).Equal(victim.LastUse) || s.mayBeUsedElsewhere(victim.dir) {
+		return "", nil
+	}
 	trash, err := s.discard(victim.dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
 		return "", err
 	}
-	if victim.id == "" {
-		s.log.InfoContext(ctx, "pruned entry", "path", victim.dir, "bytes", victim.size)
-		return trash, nil
+	// Or else a power cut could bring it back with some of its files deleted.
+	if err := atomicfile.SyncDir(filepath.Dir(victim.dir)); err != nil {
+		return "", err
 	}
-	s.log.InfoContext(ctx, "pruned provider", "provider", victim.name, "bytes", victim.size)
+	return trash, nil
+}
+
+func (s *Store) discardEntry(ctx context.Context, victim Item) (trash string, err error) {
+	_, err = s.ifIdle(ctx, Entry{id: victim.id}.holdKey(), func(hold *lockfile.Lock) error {
+		if err := hold.Check(); err != nil {
+			return err
+		}
+		trash, err = s.discardUnused(victim)
+		return err
+	})
+	if trash != "" {
+		s.log.InfoContext(ctx, "pruned entry", "path", victim.dir, "bytes", victim.Size)
+	}
+	return trash, err
+}
+
+func (s *Store) discardPackage(ctx context.Context, victim Item) (string, error) {
+	trash, err := s.discardUnused(victim)
+	if trash == "" {
+		return "", err
+	}
+	s.log.InfoContext(ctx, "pruned provider", "provider", victim.Name, "bytes", victim.Size)
 	for parent := filepath.Dir(victim.dir); parent != s.path(packagesDir) && os.Remove(parent) == nil; {
 		parent = filepath.Dir(parent)
 	}
 	return trash, nil
 }
 
-func (s *Store) dropOldNeeds() {
+func (s *Store) dropOldRecords(now time.Time) {
 	for _, name := range tree.Names(s.path(configsDir)) {
-		if path := s.path(configsDir, name); time.Since(tree.Modified(path)) > needsLifetime {
+		if path := s.path(configsDir, name); now.Sub(tree.Modified(path)) > needsLifetime {
 			_ = os.Remove(path) // the next Prune tries again
 		}
 	}

@@ -22,7 +22,10 @@ import (
 	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/formatversion"
+	"github.com/procsafe/procsafe/internal/gitmirror"
+	"github.com/procsafe/procsafe/internal/groupdir"
 	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -33,13 +36,16 @@ const (
 	// tools pass over it there.
 	rootName = "_procsafe"
 
-	formatFile    = "format.json"
-	packagesDir   = "packages"
-	entriesDir    = "entries"
-	workDir       = "work"
-	locksDir      = "locks"
-	workspacesDir = "workspaces"
-	configsDir    = "configs"
+	formatFile     = "format.json"
+	packagesDir    = "packages"
+	entriesDir     = "entries"
+	workDir        = "work"
+	locksDir       = "locks"
+	workspacesDir  = "workspaces"
+	configsDir     = "configs"
+	modulesDir     = "modules"
+	generationsDir = "generations"
+	reserveDir     = "reserve"
 
 	maxRecordSize = 4 << 20
 )
@@ -55,6 +61,10 @@ const (
 	// Another host's workspace may be out of sight, and a pod's name never comes
 	// back. Its packages stay for as long as a plan may wait for its apply.
 	foreignLifetime = 14 * 24 * time.Hour
+
+	// Where locks do not reach other hosts, a free one proves nothing, and only
+	// what is older than any init or fill counts as abandoned.
+	unprovenLifetime = 24 * time.Hour
 )
 
 // A Store is an open cache directory. It holds no descriptor.
@@ -88,6 +98,7 @@ func Open(dir string, mustExist bool, log *slog.Logger) (*Store, error) {
 	if _, err := s.Attach(context.Background()); err != nil {
 		return nil, err
 	}
+	s.keepReserve()
 	return s, nil
 }
 
@@ -126,7 +137,7 @@ func (s *Store) Is(id string) bool {
 
 func (s *Store) readID() (string, error) {
 	path := s.path(formatFile)
-	text, err := bounded.ReadFile(path, maxRecordSize)
+	text, err := readFile(path)
 	if err != nil {
 		return "", err
 	}
@@ -163,10 +174,34 @@ func encode[T any](record T) []byte {
 	return append(data, '\n')
 }
 
+// readFile sees what another host has just written.
+func readFile(path string) ([]byte, error) {
+	if err := volume.Refresh(path); err != nil {
+		return nil, err
+	}
+	return bounded.ReadFile(path, maxRecordSize)
+}
+
+// writeDurably is for a record whose loss would cost more than a download.
+func writeDurably(path string, data []byte) error {
+	if err := groupdir.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, data, 0o666)
+}
+
+// Now returns the time by the clock that dates the cache's files.
+func (s *Store) Now() (time.Time, error) { return volume.Now(s.root) }
+
+// Mirrors returns the store of git modules.
+func (s *Store) Mirrors() gitmirror.Store {
+	return gitmirror.Store{Dir: s.path(modulesDir), Log: s.log}
+}
+
 // readRecord returns false for a record that is missing or torn.
 func readRecord[T any](path string) (T, bool) {
 	var record, none T
-	text, err := bounded.ReadFile(path, maxRecordSize)
+	text, err := readFile(path)
 	if err != nil || json.Unmarshal(text, &record) != nil {
 		return none, false
 	}
@@ -175,7 +210,7 @@ func readRecord[T any](path string) (T, bool) {
 
 // writeRecord does not wait for the disk: a lost record costs a download.
 func writeRecord[T any](path string, record T) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := groupdir.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
 	return atomicfile.WriteNoSync(path, encode(record), 0o666)

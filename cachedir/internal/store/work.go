@@ -4,17 +4,24 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/durable"
+	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/lockfile"
 )
 
 // trashOwner begins the name of a work directory that anyone may delete.
 const trashOwner Key = "trash"
 
 func (s *Store) newWorkPath(owner Key) (string, error) {
-	return s.path(workDir, string(owner)+"."+rand.Text()[:8]), os.MkdirAll(s.path(workDir), 0o777)
+	return s.path(workDir, string(owner)+"."+rand.Text()[:8]), groupdir.MkdirAll(s.path(workDir), 0o777)
 }
 
 // NewWork makes a private directory that lives for as long as the caller holds
@@ -25,7 +32,7 @@ func (s *Store) NewWork(ctx context.Context, owner Key) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return dir, os.Mkdir(dir, 0o777)
+	return dir, groupdir.Mkdir(dir, 0o777)
 }
 
 // IsInWork reports whether path lies in a work directory.
@@ -50,8 +57,11 @@ func (s *Store) sweep(ctx context.Context, held Key, dryRun bool) (report PruneR
 		prefix, _, _ := strings.Cut(name, ".")
 		owner, dir := Key(prefix), s.path(workDir, name)
 		// Names are never reused, so what was ownerless once stays so.
-		if owner != trashOwner && owner != held && !s.ifIdle(ctx, owner, func() {}) {
-			continue
+		if owner != trashOwner && owner != held {
+			idle, lockErr := s.ifIdle(ctx, owner, func(*lockfile.Lock) error { return nil })
+			if err = errors.Join(err, lockErr); !idle || s.mayBeUsedElsewhere(dir) {
+				continue
+			}
 		}
 		if tree.Modified(dir).IsZero() {
 			continue // its owner has just finished
@@ -59,7 +69,10 @@ func (s *Store) sweep(ctx context.Context, held Key, dryRun bool) (report PruneR
 		size := tree.Size(dir)
 		if !dryRun {
 			if removeErr := tree.Remove(dir); removeErr != nil {
-				err = errors.Join(err, removeErr)
+				// A killed tool's files have its user's umask, and wait for that user.
+				if !errors.Is(removeErr, fs.ErrPermission) || !groupdir.IsShared(s.root) {
+					err = errors.Join(err, removeErr)
+				}
 				continue
 			}
 		}
@@ -72,4 +85,42 @@ func (s *Store) sweep(ctx context.Context, held Key, dryRun bool) (report PruneR
 		}
 	}
 	return report, err
+}
+
+// publish makes dir appear in one step, with the files, which are on the disk
+// already, and one record. It fails if dir exists, and returns once dir would
+// survive a power cut.
+func (s *Store) publish(ctx context.Context, files, dir, recordName string, record []byte, perm fs.FileMode) error {
+	wrapper := atomicfile.TempPath(filepath.Dir(files))
+	if err := errors.Join(groupdir.Mkdir(wrapper, 0o777), groupdir.MkdirAll(filepath.Dir(dir), 0o777)); err != nil {
+		return err
+	}
+	if err := atomicfile.WriteNoSync(filepath.Join(wrapper, recordName), record, perm); err != nil {
+		return err
+	}
+	wrapped := filepath.Join(wrapper, filesDir)
+	if err := os.Rename(files, wrapped); err != nil {
+		return err
+	}
+	err := atomicfile.SyncDir(wrapper)
+	if err == nil {
+		err = os.Rename(wrapper, dir)
+	}
+	if err != nil {
+		return errors.Join(err, os.Rename(wrapped, files))
+	}
+	parents := []string{s.root}
+	for parent := filepath.Dir(dir); len(parent) > len(s.root); parent = filepath.Dir(parent) {
+		parents = append(parents, parent)
+	}
+	return durable.Flush(context.WithoutCancel(ctx), parents)
+}
+
+// mayBeUsedElsewhere reports that a free lock does not show path to be unused.
+func (s *Store) mayBeUsedElsewhere(path string) bool {
+	if volume.CheckLocks(s.root) == nil {
+		return false
+	}
+	now, err := s.Now()
+	return err != nil || now.Sub(tree.Modified(path)) < unprovenLifetime
 }

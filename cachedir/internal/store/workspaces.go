@@ -11,7 +11,7 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
 // StageDir is the private plugin cache in an init's work directory.
@@ -46,7 +46,7 @@ func (s *Store) Register(providers string, packages []Package) error {
 		touch(path)
 		return nil
 	}
-	return writeRecord(path, current)
+	return writeDurably(path, encode(current))
 }
 
 // Links returns the target of every slot in dir, or "" for a slot that is no
@@ -56,7 +56,12 @@ func Links(dir string) (map[Slot]string, error) {
 	links := map[Slot]string{}
 	for _, leaf := range leaves {
 		slot, _ := ParseSlot(leaf)
-		links[slot], _ = os.Readlink(slot.In(dir))
+		target, linkErr := os.Readlink(slot.In(dir))
+		if links[slot] = target; linkErr != nil {
+			if info, statErr := os.Lstat(slot.In(dir)); statErr == nil && info.Mode()&fs.ModeSymlink != 0 || statErr != nil && !errors.Is(statErr, fs.ErrNotExist) {
+				err = errors.Join(err, linkErr)
+			}
+		}
 	}
 	return links, err
 }
@@ -75,27 +80,32 @@ func linkedIDs(dir string) ([]string, error) {
 // inUse returns the IDs of the packages that a workspace or a running init
 // links to. It needs the prune lock. With forget, it drops the registrations
 // that protect nothing.
-func (s *Store) inUse(forget bool) (map[string]bool, error) {
+func (s *Store) inUse(foreignSince time.Time, forget bool) (map[string]bool, error) {
+	stages, err := tree.List(s.path(workDir))
+	if err != nil {
+		return nil, err
+	}
 	var ids []string
-	for _, name := range tree.Names(s.path(workDir)) {
+	for _, name := range stages {
 		seeded, err := linkedIDs(s.path(workDir, name, StageDir))
-		if err != nil {
+		// The links that seed a stage are made open to the group; a tool's own may not be.
+		if err != nil && (!errors.Is(err, fs.ErrPermission) || !groupdir.IsShared(s.root)) {
 			return nil, err
 		}
 		ids = append(ids, seeded...)
 	}
-	entries, err := os.ReadDir(s.path(workspacesDir))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	names, err := tree.List(s.path(workspacesDir))
+	if err != nil {
 		return nil, err
 	}
 	host := Hostname()
-	for _, entry := range entries {
-		path := s.path(workspacesDir, entry.Name())
-		linked, err := protectedBy(path, host)
+	for _, name := range names {
+		path := s.path(workspacesDir, name)
+		linked, err := protectedBy(path, host, foreignSince)
 		if err != nil {
 			return nil, err
 		}
-		if forget && (len(linked) == 0 || atomicfile.IsTemp(entry.Name())) {
+		if forget && (len(linked) == 0 || atomicfile.IsTemp(name)) {
 			_ = os.Remove(path) // the next Prune tries again
 		}
 		ids = append(ids, linked...)
@@ -108,8 +118,8 @@ func (s *Store) inUse(forget bool) (map[string]bool, error) {
 }
 
 // protectedBy fails on a record that may be whole but cannot be opened just now.
-func protectedBy(path, host string) ([]string, error) {
-	text, err := bounded.ReadFile(path, maxRecordSize)
+func protectedBy(path, host string, foreignSince time.Time) ([]string, error) {
+	text, err := readFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot tell which packages a workspace uses: %w", err)
 	}
@@ -118,7 +128,7 @@ func protectedBy(path, host string) ([]string, error) {
 		return nil, nil
 	}
 	linked, err := linkedIDs(registered.Providers)
-	if err != nil || registered.Host != host && time.Since(tree.Modified(path)) < foreignLifetime {
+	if err != nil || registered.Host != host && !tree.Modified(path).Before(foreignSince) {
 		return append(linked, registered.Packages...), nil
 	}
 	return linked, nil

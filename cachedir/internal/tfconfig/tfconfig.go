@@ -4,6 +4,7 @@ package tfconfig
 
 import (
 	"cmp"
+	"context"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -50,16 +51,16 @@ type Config struct {
 	Unread []string
 }
 
-// Scan reads the root module in dir.
-func Scan(dir string) Config {
+// Scan reads the root module in dir. It gives up when ctx ends.
+func Scan(ctx context.Context, dir string) Config {
 	config := Config{Providers: map[string]string{}}
 	seen := map[string]bool{dir: true}
-	for queue := []string{dir}; len(queue) > 0; queue = queue[1:] {
-		found := readModule(queue[0])
+	for queue := []string{dir}; len(queue) > 0 && ctx.Err() == nil; queue = queue[1:] {
+		found := readModule(ctx, queue[0])
 		config.addProviders(found)
 		config.Unread = append(config.Unread, found.unread...)
 		for _, source := range found.children {
-			if child := filepath.Join(queue[0], source); !seen[child] && len(seen) < maxModules {
+			if child := tree.RealPath(filepath.Join(queue[0], source)); !seen[child] && len(seen) < maxModules {
 				seen[child], queue = true, append(queue, child)
 			}
 		}
@@ -95,11 +96,11 @@ type module struct {
 
 type use struct{ localName, constraints string }
 
-func readModule(dir string) module {
+func readModule(ctx context.Context, dir string) module {
 	found := module{sources: map[string]string{}}
 	for _, name := range tree.Names(dir) {
 		base, isJSON := strings.CutSuffix(name, ".json")
-		if extension := filepath.Ext(base); name[0] == '.' || (extension != ".tf" && extension != ".tofu") {
+		if extension := filepath.Ext(base); ctx.Err() != nil || name[0] == '.' || (extension != ".tf" && extension != ".tofu") {
 			continue
 		}
 		text, err := bounded.ReadFile(filepath.Join(dir, name), maxFileSize)

@@ -53,7 +53,7 @@ func TestScan(t *testing.T) {
 			"hashicorp/google": "", "hashicorp/random": "", "hashicorp/tls": "", "hashicorp/time": "",
 		},
 		Unread: []string{"acme/vpc/aws 5.0.0", "broken.tf"},
-	}, Scan(dir))
+	}, Scan(t.Context(), dir))
 }
 
 func FuzzReadHCL(f *testing.F) {

@@ -9,12 +9,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"syscall"
 	"time"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/volume"
 )
 
 // A Stamp summarises the metadata of a directory's files. Any write changes
@@ -63,36 +64,6 @@ func Size(dir string) (size int64) {
 	return size
 }
 
-// Sync writes dir and all that it holds to the disk.
-func Sync(dir string) error {
-	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir():
-			return atomicfile.SyncDir(path)
-		case entry.Type().IsRegular():
-			return syncFile(path)
-		default:
-			return nil
-		}
-	})
-}
-
-func syncFile(path string) error {
-	access := os.O_RDONLY
-	if runtime.GOOS == "windows" {
-		access = os.O_RDWR
-	}
-	file, err := os.OpenFile(path, access, 0)
-	if errors.Is(err, fs.ErrPermission) {
-		return nil // its maker's choice; the file system writes it in its own time
-	} else if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
-}
-
 // Seal takes the write bits from the files of dir. Directories keep theirs,
 // so that the tree can be deleted.
 func Seal(dir string) error {
@@ -138,6 +109,7 @@ func Move(from, to string) error {
 
 // Modified returns the zero time for a missing file.
 func Modified(path string) time.Time {
+	_ = volume.Refresh(path) // Lstat meets the same fault
 	info, err := os.Lstat(path)
 	if err != nil {
 		return time.Time{}
@@ -145,23 +117,48 @@ func Modified(path string) time.Time {
 	return info.ModTime()
 }
 
+// Exists fails where it cannot tell.
+func Exists(path string) (bool, error) {
+	err := volume.Refresh(path)
+	if err == nil {
+		_, err = os.Lstat(path)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // Names lists dir in order. A directory that cannot be read is empty.
 func Names(dir string) []string {
-	entries, _ := os.ReadDir(dir)
+	names, _ := List(dir)
+	return names
+}
+
+// List is Names for a caller that concludes something from an empty directory.
+// A missing one is no error.
+func List(dir string) ([]string, error) {
+	entries, err := readDir(dir)
 	names := make([]string, len(entries))
 	for i, entry := range entries {
 		names[i] = entry.Name()
 	}
-	return names
+	return names, err
+}
+
+func readDir(dir string) ([]fs.DirEntry, error) {
+	_ = volume.Refresh(dir) // ReadDir meets the same fault
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil, nil
+	}
+	return entries, err
 }
 
 // Leaves returns the slash-separated paths of all that lies exactly depth
 // levels below dir. It skips what vanishes, and goes on after any other error.
 func Leaves(dir string, depth int) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return nil, nil
-	}
+	entries, err := readDir(dir)
 	var leaves []string
 	for _, entry := range entries {
 		if depth == 1 {
@@ -179,7 +176,7 @@ func Leaves(dir string, depth int) ([]string, error) {
 
 // Link makes path a link to target in one step, replacing any other link.
 func Link(target, path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := groupdir.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
 	if err := os.Symlink(target, path); !errors.Is(err, fs.ErrExist) {

@@ -3,10 +3,15 @@
 package workspace
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +20,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/durable"
 	"github.com/procsafe/procsafe/internal/tfcli"
 )
 
@@ -28,6 +34,7 @@ type Workspace struct {
 	Lock      providerlock.File
 	LockKnown bool
 
+	dataDir  string
 	lockPath string
 	lockInfo fs.FileInfo // nil if there was no lock file
 
@@ -38,13 +45,16 @@ type Workspace struct {
 // Open reads the workspace, and clears what a killed init has left there.
 func Open(inv tfcli.Invocation) *Workspace {
 	w := &Workspace{
-		Providers:  filepath.Join(inv.DataDir, "providers"),
+		dataDir:    inv.DataDir,
 		lockPath:   filepath.Join(inv.Dir, providerlock.Name),
 		pluginPath: filepath.Join(inv.DataDir, "plugin_path"),
 	}
-	w.lockInfo, _ = os.Lstat(w.lockPath)
+	w.Locate()
+	w.DropStagedPluginDir()
+	var err error
+	w.lockInfo, err = os.Lstat(w.lockPath)
 	w.Lock, w.LockKnown = w.ReadLock()
-	w.LockKnown = w.LockKnown && !mayChangeDuringInit(w.lockPath, filepath.Join(inv.DataDir, "modules"))
+	w.LockKnown = w.LockKnown && (err == nil || errors.Is(err, fs.ErrNotExist)) && !mayChangeDuringInit(w.lockPath, filepath.Join(inv.DataDir, "modules"))
 	w.pluginPathSet = tree.Modified(w.pluginPath)
 	for _, name := range tree.Names(inv.Dir) {
 		if atomicfile.IsTemp(name) {
@@ -53,6 +63,60 @@ func Open(inv tfcli.Invocation) *Workspace {
 	}
 	w.DropBrokenLinks()
 	return w
+}
+
+// Locate sets Providers. Terraform 0.13 installs in a directory of another name.
+func (w *Workspace) Locate() {
+	w.Providers = filepath.Join(w.dataDir, "providers")
+	legacy := filepath.Join(w.dataDir, "plugins")
+	links, _ := store.Links(legacy) // see Links
+	if len(links) > 0 && (len(w.Links()) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(links)), store.IsInWork)) {
+		w.Providers = legacy
+	}
+}
+
+// DropStagedPluginDir removes the tool's note of a -plugin-dir in a stage, which
+// would keep later commands from looking anywhere else.
+func (w *Workspace) DropStagedPluginDir() {
+	var dirs []string
+	text, _ := bounded.ReadFile(w.pluginPath, providerlock.MaxSize) // the tool reports it
+	if json.Unmarshal(text, &dirs) == nil && slices.ContainsFunc(dirs, store.IsInWork) {
+		_ = os.Remove(w.pluginPath) // the next init tries again
+	}
+}
+
+// Flush checks that no provider's link leads into a stage or nowhere, and writes
+// to the disk all that an init leaves, but for modules.
+func (w *Workspace) Flush(ctx context.Context) error {
+	links, err := store.Links(w.Providers)
+	if err != nil {
+		return err
+	}
+	paths := []string{w.lockPath, filepath.Dir(w.lockPath)}
+	for slot, target := range links {
+		if _, err := os.Stat(slot.In(w.Providers)); store.IsInWork(target) || err != nil && (target == "" || !errors.Is(err, fs.ErrNotExist) || w.isLocked(slot)) {
+			return errors.Join(fmt.Errorf("provider %s is not installed whole: run init again", slot), err)
+		}
+	}
+	if err := durable.Flush(ctx, paths); err != nil {
+		return err
+	}
+	paths = []string{filepath.Dir(w.dataDir)}
+	err = filepath.WalkDir(tree.RealPath(w.dataDir), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && entry.Name() == "modules" && filepath.Dir(path) == tree.RealPath(w.dataDir) {
+			return fs.SkipDir
+		}
+		if paths = append(paths, path); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	return errors.Join(err, durable.Flush(ctx, paths))
+}
+
+func (w *Workspace) isLocked(slot store.Slot) bool {
+	lock, _ := w.ReadLock()
+	return lock.Entries[slot.Address].Version == slot.Version
 }
 
 // mayChangeDuringInit reports a link that could lead through modules, which the
@@ -102,7 +166,7 @@ func (w *Workspace) WriteLock(text string) error {
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.WriteNoSync(w.lockPath, []byte(text), info.Mode().Perm()); err != nil {
+	if err := atomicfile.Write(w.lockPath, []byte(text), info.Mode().Perm()); err != nil {
 		return err
 	}
 	return os.Chmod(w.lockPath, info.Mode().Perm()) // whatever the umask
@@ -123,13 +187,14 @@ func (w *Workspace) Links() map[store.Slot]string {
 }
 
 // Packages returns the stored packages that the workspace links to.
-func (w *Workspace) Packages() (packages []store.Package) {
-	for _, target := range w.Links() {
+func (w *Workspace) Packages() (packages []store.Package, err error) {
+	links, err := store.Links(w.Providers)
+	for _, target := range links {
 		if pkg, stored := store.PackageAt(target); stored {
 			packages = append(packages, pkg)
 		}
 	}
-	return packages
+	return packages, err
 }
 
 // Has reports whether something is installed in the slot.

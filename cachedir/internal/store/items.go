@@ -1,0 +1,87 @@
+package store
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/gitmirror"
+	"github.com/procsafe/procsafe/lockfile"
+)
+
+// A Kind is a kind of [Item].
+type Kind string
+
+// The kinds.
+const (
+	KindProvider Kind = "provider"
+	KindEntry    Kind = "entry"
+	KindModule   Kind = "module"
+)
+
+// An Item is something that the store keeps until it is pruned.
+type Item struct {
+	Kind    Kind
+	Name    string
+	Size    int64
+	LastUse time.Time // zero if it has gone
+	InUse   bool
+
+	dir        string
+	id         string // of a package or an entry
+	superseded bool   // an entry that was invalidated
+	mirror     gitmirror.Mirror
+}
+
+func (e Entry) item() Item {
+	return Item{Kind: KindEntry, Name: e.name, Size: tree.Size(e.Files()), LastUse: tree.Modified(e.dir()), dir: e.dir(), id: e.id}
+}
+
+// items leaves InUse unset but for modules. After an error there may be more.
+func (s *Store) items() (items []Item, err error) {
+	ids, packagesErr := tree.Leaves(s.path(packagesDir), SlotDepth+1)
+	for _, id := range ids {
+		if pkg, ok := parsePackage(id); ok {
+			dir := s.dirOf(pkg)
+			items = append(items, Item{Kind: KindProvider, Name: pkg.String(), Size: tree.Size(s.Files(pkg)), LastUse: tree.Modified(dir), dir: dir, id: id})
+		}
+	}
+	ids, entriesErr := tree.List(s.path(entriesDir))
+	for _, id := range ids {
+		entry := Entry{store: s, name: entriesDir + "/" + id, id: id}
+		if key, err := readFile(filepath.Join(entry.dir(), keyFile)); err == nil {
+			entry.name = withoutCredentials(string(key))
+		}
+		item := entry.item()
+		hash, _, _ := strings.Cut(id, "-")
+		current, err := s.currentID(hash)
+		item.superseded = err == nil && current != id
+		items = append(items, item)
+	}
+	mirrors, mirrorsErr := s.Mirrors().List()
+	for _, m := range mirrors {
+		items = append(items, Item{Kind: KindModule, Name: m.Name, Size: m.Size, LastUse: m.LastUse, InUse: m.InUse, mirror: m})
+	}
+	items = slices.DeleteFunc(items, func(item Item) bool { return item.LastUse.IsZero() })
+	return items, errors.Join(packagesErr, entriesErr, mirrorsErr)
+}
+
+// List returns all items, and takes no lock.
+func (s *Store) List() ([]Item, error) {
+	items, itemsErr := s.items()
+	linked, err := s.inUse(time.Now().Add(-foreignLifetime), false)
+	for i, item := range items {
+		switch item.Kind {
+		case KindProvider:
+			items[i].InUse = linked[item.id]
+		case KindEntry:
+			status, inspectErr := lockfile.Inspect(s.path(locksDir, string(Entry{id: item.id}.holdKey())))
+			items[i].InUse, err = status.Held, errors.Join(err, inspectErr)
+		case KindModule:
+		}
+	}
+	return items, errors.Join(itemsErr, err)
+}

@@ -1,0 +1,321 @@
+package cachedirtest
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	mathrand "math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/cachedir"
+	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
+	"github.com/procsafe/procsafe/e2e/internal/registry"
+	"github.com/procsafe/procsafe/e2e/internal/tfrig"
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/testkit"
+	"github.com/procsafe/procsafe/internal/testkit/gitserver"
+)
+
+var wholeCampaign = flag.Bool("campaign.whole", false, "damage every file, where the default is a sample")
+
+// A forge serves a module "vpc" that calls the module "subnet". Each has one resource.
+type forge struct {
+	*world
+	root   string
+	server *gitserver.HTTPServer
+}
+
+func (w *world) forge() *forge {
+	f := &forge{world: w, root: w.t.TempDir()}
+	f.server = gitserver.HTTPS(w.t, gitserver.Config{Git: "git", Root: f.root, Env: w.rig.Env, Token: "s3cr3t"})
+	w.rig.Env = append(w.rig.Env, f.server.Env...)
+	f.configure("s3cr3t")
+	ballast := make([]byte, 200_000)
+	_, _ = rand.Read(ballast)
+	f.release("subnet", "v1", map[string]string{"main.tf": resource("subnet")})
+	f.release("vpc", "v0", map[string]string{"old": string(ballast)})
+	f.git("vpc", "rm", "-q", "old")
+	f.release("vpc", "v1", map[string]string{"main.tf": resource("vpc") + f.call("subnet", "?ref=v1"), "sub/main.tf": resource("sub")})
+	f.release("vpc", "v2", map[string]string{"more.tf": resource("more")})
+	return f
+}
+
+func resource(name string) string { return fmt.Sprintf("resource \"terraform_data\" %q {}\n", name) }
+
+func (f *forge) configure(token string) {
+	write(f.t, f.rig.Dir+"/.gitconfig", fmt.Sprintf("[user]\nname=a\nemail=a@example.test\n[credential]\nhelper=\"!f() { echo username=ci; echo password=%s; }; f\"\n", token))
+}
+
+func (f *forge) call(name, suffix string) string {
+	return fmt.Sprintf("module %q { source = \"git::%s/%s%s\" }\n", name, f.server.URL, name, suffix)
+}
+
+func (f *forge) git(name string, args ...string) {
+	cmd := exec.Command("git", args...)
+	cmd.Dir, cmd.Env = filepath.Join(f.root, name), f.rig.Env
+	out, err := cmd.CombinedOutput()
+	require.NoError(f.t, err, "%s", out)
+}
+
+func (f *forge) release(name, tag string, files map[string]string) {
+	for path, text := range files {
+		write(f.t, filepath.Join(f.root, name, path), text)
+	}
+	for _, args := range []string{"init -q", "add -A", "commit -qm " + tag, "tag -f " + tag} {
+		f.git(name, strings.Fields(args)...)
+	}
+}
+
+// applied returns a root that has applied vpc v1.
+func (f *forge) applied(blocks ...string) string {
+	dir := f.world.root("", append(blocks, f.call("vpc", "?ref=v1"))...)
+	f.init(dir)
+	_, err := f.rig.Run(dir, "apply", "-auto-approve")
+	require.NoError(f.t, err)
+	return dir
+}
+
+func (f *forge) planned(dir string) string {
+	out, err := f.rig.Run(dir, "plan", "-no-color")
+	require.NoError(f.t, err)
+	return out
+}
+
+// stallClone makes the next transfer of a module stand still.
+func (f *forge) stallClone(name string) <-chan struct{} {
+	arrived := make(chan struct{})
+	f.server.Intercept(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+		if !strings.HasPrefix(req.URL.Path, "/"+name) {
+			next.ServeHTTP(w, req)
+			return
+		}
+		f.server.Intercept(nil)
+		close(arrived)
+		<-req.Context().Done()
+	})
+	return arrived
+}
+
+func TestAStoppedCloneIsNotTrusted(t *testing.T) {
+	forEachTool(t, nil, func(t *testing.T, w *world) {
+		f := w.forge()
+		w.rig.Env = append(w.rig.Env, "TF_DATA_DIR=data")
+		dir := f.applied()
+		kill := func(cmd *exec.Cmd, stalled string) {
+			require.NoError(t, tfrig.WriteRoot(dir, f.call("vpc", "?ref=v2")))
+			arrived := f.stallClone(stalled)
+			require.NoError(t, cmd.Start())
+			receive(t, arrived)
+			testkit.KillTree(cmd.Process.Pid)
+			_ = cmd.Wait()
+			require.NoError(t, tfrig.WriteRoot(dir, f.call("vpc", "?ref=v1")))
+		}
+		kill(w.rig.Command(dir, "init"), "vpc")
+		_, err := w.rig.Run(dir, "init")
+		require.NoError(t, err)
+		require.Contains(t, f.planned(dir), "2 to destroy", "a plain init trusts the empty directory")
+		w.init(dir)
+		require.Contains(t, f.planned(dir), "No changes")
+
+		for _, stalled := range []string{"vpc", "subnet"} {
+			kill(w.runner(dir), stalled)
+			w.init(dir)
+			require.Contains(t, f.planned(dir), "No changes", stalled)
+		}
+
+		arrived := f.stallClone("subnet")
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() { <-arrived; cancel() }()
+		_, err = w.tryInit(ctx, dir, "-upgrade")
+		require.ErrorIs(t, err, context.Canceled)
+		w.init(dir)
+		require.Contains(t, f.planned(dir), "No changes")
+	})
+}
+
+func TestAWholeModuleIsKeptWithWhatAPlanWroteThere(t *testing.T) {
+	f := newWorld(t, testkit.Terraform).forge()
+	dir := f.applied()
+	write(t, dir+"/.terraform/modules/vpc/lambda.zip", "for the apply")
+	restored := t.TempDir()
+	require.NoError(t, exec.Command("cp", "-r", dir+"/.", restored).Run())
+	f.server.Proxy.Inject()
+	for _, dir := range []string{dir, restored} {
+		f.init(dir)
+		f.init(dir, "-get=false")
+		require.FileExists(t, dir+"/.terraform/modules/vpc/lambda.zip")
+	}
+	require.Zero(t, f.server.Proxy.Counts().Connections)
+}
+
+func TestAStalledCloneIsRetried(t *testing.T) {
+	f := newWorld(t, testkit.Terraform).forge()
+	f.open(cachedir.Options{Exec: execx.Options{Timeout: stallTimeout}, Modules: true})
+	f.stallClone("vpc")
+	dir := f.world.root("", f.call("vpc", "?ref=v1"))
+	require.GreaterOrEqual(t, f.init(dir).Attempts, 2)
+	require.Contains(t, f.planned(dir), "2 to add")
+}
+
+func TestAModuleThatGitCouldNotWriteIsNoSuccess(t *testing.T) {
+	if !testkit.InOwnMounts(t) {
+		return
+	}
+	f := newWorld(t, testkit.Terraform).forge()
+	f.release("subnet", "large", map[string]string{"main.tf": strings.Repeat("#\n", 1<<20) + resource("subnet")})
+	f.release("subnet", "latest", map[string]string{"main.tf": ""})
+	// The hook stands for a neighbour that frees some room.
+	write(t, f.rig.Dir+"/hooks/post-checkout", "#!/bin/sh\n[ -s main.tf ] && truncate -s 100 main.tf; true")
+	f.git("subnet", "config", "--global", "core.hooksPath", f.rig.Dir+"/hooks")
+	dir := testkit.Tmpfs(t, "size=1m")
+	require.NoError(t, tfrig.WriteRoot(dir, f.call("subnet", "?ref=large")))
+	if _, err := f.rig.Run(dir, "init"); err == nil {
+		require.Contains(t, f.planned(dir), "No changes", "a plain init has lost the resource")
+	}
+	_, err := f.tryInit(t.Context(), dir)
+	require.Error(t, err)
+}
+
+var damages = map[string]func(path string, size int64) error{
+	"emptied": func(path string, _ int64) error { return os.Truncate(path, 0) },
+	"cut":     func(path string, size int64) error { return os.Truncate(path, size/2) },
+	"zeroed":  func(path string, size int64) error { return errors.Join(os.Truncate(path, 0), os.Truncate(path, size)) },
+	"deleted": func(path string, _ int64) error { return os.Remove(path) },
+}
+
+// eachDamage damages every file below root in every way, or a seeded sample of
+// those, and calls check after each. Links are followed.
+func eachDamage(t *testing.T, root string, sample int, check func(what string)) {
+	var cases [][2]string
+	out, err := exec.Command("find", "-L", root, "-type", "f", "-not", "-name", "*.sample", "-not", "-path", "*/procsafe.*").Output()
+	require.NoError(t, err)
+	for _, path := range sorted(strings.Fields(string(out))) {
+		for _, name := range slices.Sorted(maps.Keys(damages)) {
+			if *wholeCampaign || !strings.Contains(path, "/.git/") {
+				cases = append(cases, [2]string{path, name})
+			}
+		}
+	}
+	if !*wholeCampaign {
+		mathrand.New(mathrand.NewPCG(1, 1)).Shuffle(len(cases), reflect.Swapper(cases))
+		cases = cases[:min(sample, len(cases))]
+	}
+	tried := 0
+	for _, c := range cases {
+		if info, err := os.Stat(c[0]); err == nil { // a repair can have renamed it
+			require.NoError(t, errors.Join(os.Chmod(c[0], info.Mode()|0o200), damages[c[1]](c[0], info.Size())))
+			check(c[1] + " " + c[0])
+			tried++
+		}
+	}
+	require.Positive(t, tried)
+	t.Logf("recovered from %d of %d damages", tried, tried)
+}
+
+func TestDamageCampaignForTheDataDirectory(t *testing.T) {
+	runnable := registry.Package{Name: "alpha", Version: "1.0.0"}
+	forEachTool(t, []registry.Package{runnable}, func(t *testing.T, w *world) {
+		f := w.forge()
+		dir := f.applied(httpbackend.ForTest(t).HCL("prod"), tfrig.Uses(runnable))
+		check := func(what string) {
+			_, err := w.tryInit(t.Context(), dir)
+			require.NoError(t, err, "%s\n%s", what, outputOf(err))
+			require.Contains(t, f.planned(dir), "No changes", what)
+		}
+		manifest := dir + "/.terraform/modules/modules.json"
+		write(t, manifest, strings.Replace(read(t, manifest), "vpc.subnet", "vpc", 1))
+		check("two records for one key")
+		eachDamage(t, dir+"/.terraform", 6, check)
+	})
+}
+
+func TestModulesCrossTheNetworkOnce(t *testing.T) {
+	forEachTool(t, nil, func(t *testing.T, w *world) {
+		f := w.forge()
+		w.open(cachedir.Options{Modules: true})
+		names := []string{strings.TrimPrefix(f.server.URL, "https://") + "/subnet", strings.TrimPrefix(f.server.URL, "https://") + "/vpc"}
+		root := func(suffix string) string { return w.root("", f.call("vpc", suffix)) }
+		f.server.Proxy.Inject()
+		cold := []string{root("?ref=v1"), root("?ref=v1"), root("?ref=v2"), root("//sub?ref=v1")}
+		w.initAll(cold)
+		require.Less(t, f.server.Proxy.Counts().Bytes, int64(2*200_000))
+
+		for _, suffix := range []string{"?ref=v1", "", "?ref=v1&depth=1", "?ref=v1&depth=1"} {
+			cached, plain := root(suffix), root(suffix)
+			if report := w.init(cached); !strings.Contains(suffix, "depth") {
+				require.Equal(t, names, report.ReusedModules)
+			}
+			_, err := w.rig.Run(plain, "init")
+			require.NoError(t, err)
+			out, err := exec.Command("diff", "-r", "-x", ".git", "-x", ".procsafe-*", "-x", "modules.json", cached+"/.terraform", plain+"/.terraform").CombinedOutput()
+			require.NoError(t, err, "%s", out)
+		}
+
+		f.release("vpc", "v1", map[string]string{"moved.tf": resource("moved")})
+		moved := root("?ref=v1")
+		w.init(moved)
+		require.FileExists(t, moved+"/.terraform/modules/vpc/moved.tf")
+
+		f.configure("wrong")
+		refused := root("?ref=v1")
+		_, err := w.tryInit(t.Context(), refused)
+		require.ErrorContains(t, err, "after 1 attempt")
+		require.NoFileExists(t, refused+"/.terraform/modules/vpc/main.tf")
+		f.configure("s3cr3t")
+		out, _ := exec.Command("grep", "-rl", "s3cr3t", w.dir).Output()
+		require.Empty(t, string(out))
+
+		eachDamage(t, w.dir+"/_procsafe/modules", 3, func(what string) {
+			dir := root("?ref=v2")
+			w.init(dir)
+			require.Contains(t, f.planned(dir), "3 to add", what)
+		})
+
+		items, err := w.cache.List(t.Context())
+		require.NoError(t, err)
+		require.NotEmpty(t, items)
+		report, err := w.cache.Prune(t.Context(), cachedir.PruneOptions{MaxBytes: 1})
+		require.NoError(t, err)
+		require.Subset(t, report.Removed, names)
+		require.Contains(t, f.planned(cold[2]), "3 to add")
+		fsck := exec.Command("git", "fsck")
+		fsck.Dir = cold[2] + "/.terraform/modules/vpc"
+		require.NoError(t, fsck.Run())
+	})
+}
+
+func TestModulesOverSSHAndFromARegistry(t *testing.T) {
+	f := newWorld(t, testkit.Terraform).forge()
+	ssh := gitserver.SSH(t, gitserver.Config{Git: "git", Root: f.root, Env: f.rig.Env})
+	f.rig.Env = append(f.rig.Env, ssh.Env...)
+	modules := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		w.Header().Set("X-Terraform-Get", "git::"+f.server.URL+"/subnet?ref=v1")
+		fmt.Fprint(w, `{"modules":[{"versions":[{"version":"1.0.0"}]}]}`)
+	}))
+	defer modules.Close()
+	require.NoError(t, f.rig.Configure(fmt.Sprintf("host \"modules.example.test\" {\n services = { \"modules.v1\" = \"%s/\" }\n}\n", modules.URL)))
+	f.git("subnet", "config", "--global", "url."+f.server.URL+"/subnet.insteadOf", "https://github.com/example/subnet.git")
+	f.rig.Env = append(f.rig.Env, "https_proxy=127.0.0.1:1") // nothing may leave this machine
+	f.rig.Env = append(f.rig.Env, "no_proxy=127.0.0.1,localhost")
+	f.open(cachedir.Options{Modules: true})
+	for _, source := range []string{"git::" + ssh.URL + "/subnet?ref=v1", "modules.example.test/a/subnet/c", "github.com/example/subnet?ref=v1"} {
+		config := fmt.Sprintf("module \"m\" { source = %q }", source)
+		require.Len(t, f.init(f.world.root("", config)).DownloadedModules, 1, source)
+		dir := f.world.root("", config)
+		require.Len(t, f.init(dir).ReusedModules, 1, source)
+		require.Contains(t, f.planned(dir), "1 to add")
+	}
+}
