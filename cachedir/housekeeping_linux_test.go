@@ -17,7 +17,7 @@ import (
 	"github.com/procsafe/procsafe/lockfile"
 )
 
-func fillWith(text string) func(context.Context, string) error {
+func fillWithText(text string) func(context.Context, string) error {
 	return func(_ context.Context, dir string) error { return os.WriteFile(dir+"/file", []byte(text), 0o666) }
 }
 
@@ -28,7 +28,7 @@ func contentOf(t *testing.T, entry *Entry) string {
 }
 
 func ensured(t *testing.T, cache *Cache, key, text string) *Entry {
-	entry, err := cache.Ensure(t.Context(), key, fillWith(text))
+	entry, err := cache.Ensure(t.Context(), key, fillWithText(text))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = entry.Release() })
 	return entry
@@ -45,7 +45,7 @@ func TestNilFunctionsAreErrors(t *testing.T) {
 }
 
 func TestInvalidateSparesHolders(t *testing.T) {
-	cache := newCache(t, Options{})
+	cache := newCache(t, Options{}).Cache
 	require.NoError(t, cache.Invalidate(t.Context(), "unknown"))
 	old := ensured(t, cache, "key", "1")
 	require.NoError(t, cache.Invalidate(t.Context(), "key"))

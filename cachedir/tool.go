@@ -86,9 +86,6 @@ func (f function) invocation() (tfcli.Invocation, error) {
 	if err == nil && inv.Subcommand != "init" {
 		err = errors.New(`the Args of a Workspace are those of an init without the program name, such as {"init", "-upgrade"}`)
 	}
-	if err == nil && f.call == nil {
-		err = errors.New("InitFunc needs a function that runs the tool, and got nil")
-	}
 	return inv, err
 }
 
@@ -96,6 +93,10 @@ func (function) identity() replay.Tool { return replay.Tool{} }
 func (function) abandon()              {}
 
 func (f function) run(ctx context.Context, env map[string]string, seen *progress) *Error {
+	if f.call == nil {
+		err := errors.New("InitFunc needs a function that runs the tool, and got nil")
+		return &Error{Err: err, detail: err.Error()}
+	}
 	if f.timeout != 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, f.timeout)
@@ -125,8 +126,14 @@ func (f function) run(ctx context.Context, env map[string]string, seen *progress
 		seen.readLine(line, false)
 	}
 	failed.fetching = wasDownloading.Load() || seen.downloading() || seen.isFetching()
-	if reason := layers.VerdictIn(err); reason != "" {
-		failed.cause, failed.detail, failed.fetching = cause{}, reason, false
+	// What an inner layer has decided is neither lost nor tried again.
+	if reason := layers.ReasonOf("statelock", err); reason != "" {
+		failed.detail, failed.fetching = reason, false
+		if !failed.stopped() {
+			failed.cause = cause{}
+		}
+	} else if layers.ReasonOf("execx", err) != "" && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)) {
+		failed.stoppedBy(err)
 	}
 	return failed
 }

@@ -16,6 +16,7 @@ import (
 // An attempt is one start of the tool.
 type attempt struct {
 	launch  *launch
+	backend backend.Backend // whose lock it asks for
 	record  journal.Run
 	runLock *lockfile.Lock // held by its processes, and proof of their end once free
 	end     ending
@@ -32,13 +33,14 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 		return false, c.notStarted(ctx, err)
 	}
 	// Before prepare, which may clean the directory.
-	if err := c.checkUnsaved(ctx, c.state.Rescue(ctx, ""), nil); err != nil {
+	if err := c.checkUnsaved(ctx, "", c.state.Rescue(ctx), nil); err != nil {
 		return false, err
 	}
 	a := &attempt{}
 	if a.launch, err = prepare(); err != nil {
 		return false, err
 	}
+	defer a.launch.abandon()
 	a.launch.tool = cmp.Or(a.launch.tool, c.opts.Tool)
 	if err := c.begin(ctx, a); err != nil {
 		return false, err
@@ -51,9 +53,16 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 		c.opts.Logger.WarnContext(ctx, "the run could not release its state lock", "state", c.key)
 	}
 
-	rescueErr := c.rescue(ctx, a)
-	if rescueErr == nil && a.end.byItself() && a.end.lockFailed() {
-		return c.recover(ctx, a)
+	// Before the caller can clean the directory.
+	rescueErr := c.state.RescueAfter(ctx, a.record, a.end.found.SaveFailed && a.end.err != nil)
+	if rescueErr == nil && a.end.byItself() && a.end.lockFailed() && a.end.found.Held {
+		if !a.end.found.Freed || c.foundFreed {
+			return c.recover(ctx, a)
+		}
+		c.opts.Logger.InfoContext(ctx, "the state lock was freed just now; starting again", "state", c.key)
+		c.finish(ctx, a, false)
+		c.foundFreed = true
+		return true, nil
 	}
 	if a.end.lockFailed() && !c.report.Unlocked {
 		c.report.Lock = Info(a.end.found.Lock)
@@ -62,7 +71,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 	if a.end.succeeded(a.launch) && rescueErr == nil && !a.end.found.SaveFailed {
 		return false, a.end.err
 	}
-	return false, cmp.Or(c.checkUnsaved(ctx, rescueErr, a.end.err), a.end.err)
+	return false, cmp.Or(c.checkUnsaved(ctx, a.record.Dir, rescueErr, a.end.err), a.end.err)
 }
 
 // notStarted explains why the tool was not started: ctx ended, or the journal failed.
@@ -76,12 +85,15 @@ func (c *call) notStarted(ctx context.Context, err error) error {
 }
 
 // begin makes the run's record durable.
-func (c *call) begin(ctx context.Context, a *attempt) error {
+func (c *call) begin(ctx context.Context, a *attempt) (err error) {
+	if a.backend, err = backend.Target(a.launch.inv); err != nil {
+		return fmt.Errorf("statelock: finding the command's backend: %w", err)
+	}
 	a.record = journal.Run{
 		Who: a.launch.who(), Command: a.launch.command(), NoLock: !a.launch.inv.Bool("lock", true), Dir: a.launch.inv.Dir, Inherited: a.launch.inherits,
 	}
 	if a.record.Command != "init" { // which may change it
-		a.record.Place = backend.Of(a.launch.inv).Place
+		a.record.Place = a.backend.Place()
 	}
 	ledger, err := c.state.Lock(ctx)
 	if err != nil {
@@ -89,7 +101,8 @@ func (c *call) begin(ctx context.Context, a *attempt) error {
 	}
 	defer ledger.Close()
 	ledger.Sweep(ctx, time.Time{}, 0)
-	if err := c.checkUnsaved(ctx, ledger.Rescue(ctx, a.launch.inv.Dir), nil); err != nil {
+	if err := c.checkUnsaved(ctx, a.record.Dir, cmp.Or(ledger.Rescue(ctx), c.state.RescueStray(ctx, a.record.Dir)), nil); err != nil {
+		ledger.Note(func(*journal.Status) {}) // so that States can name it
 		return err
 	}
 	a.noteRunning(ledger)
@@ -110,7 +123,10 @@ func (a *attempt) noteRunning(ledger *journal.Ledger) {
 	// Only an ended run can be mistaken for the holder, so the usual path
 	// spares the scan.
 	if len(a.endedBefore) > 0 {
-		processes, _ := backend.Processes(a.launch.inv, a.launch.tool)
+		processes, _, err := a.backend.Processes(a.launch.tool)
+		if err != nil {
+			a.running = append(a.running, time.Time{}) // anyone may be
+		}
 		for _, process := range processes {
 			a.running = append(a.running, process.Started)
 		}
@@ -175,8 +191,18 @@ func (a *attempt) recordEnd(ledger *journal.Ledger, keepRecord bool) {
 	} else {
 		ledger.Forget(a.record.ID)
 	}
-	if a.end.gotLock(a.launch, a.record) {
+	gotLock := a.end.gotLock(a.launch, a.record)
+	if gotLock {
 		ledger.Retire(a.endedBefore, a.record.Place)
 	}
+	ledger.Note(func(status *journal.Status) {
+		run := a.record
+		if !a.launch.isProbe {
+			status.LastRun = &journal.LastRun{Command: run.Command, Dir: run.Dir, Who: run.Who[0], Started: run.Started, Ended: run.Seen, ExitCode: a.end.result.ExitCode}
+		}
+		if gotLock || a.launch.isProbe && a.end.succeeded(a.launch) {
+			status.Refused = nil
+		}
+	})
 	_ = a.runLock.Release() // a replaced file is found by the next sweep
 }

@@ -20,7 +20,9 @@ type ending struct {
 	exited  bool // no signal ended it, and all its output was read
 }
 
-func (e ending) byItself() bool { return e.exited && !e.result.TimedOut && !e.result.Canceled && !e.result.OutOfMemory }
+func (e ending) byItself() bool {
+	return e.exited && !e.result.TimedOut && !e.result.Canceled && !e.result.OutOfMemory
+}
 
 // lockFailed reports whether the run failed for want of the lock, having done
 // nothing, so that it is safe to repeat.

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
@@ -39,6 +40,10 @@ type Options struct {
 	// Guarded runs on the state wait while Liveness or Unlock is running, so
 	// neither may start one.
 	Unlock func(context.Context, Info) error
+
+	// AtomicUnlock declares that Unlock checks the ID and releases in one step,
+	// so that no backend needs [Policy.AllowRacy]. It needs Unlock.
+	AtomicUnlock bool
 
 	// Logger is told of decisions and releases. Nil means no log.
 	Logger *slog.Logger
@@ -80,8 +85,9 @@ type Guard struct {
 }
 
 // Open returns a Guard that keeps its journal, its audit log (audit.jsonl) and
-// unsaved states in journalDir, which it creates for its own user alone. The
-// directory should outlive the process, on a file system with working flock.
+// unsaved states in journalDir, which it creates for its own user alone, or
+// inside a setgid, group-writable directory for that group. The directory
+// should outlive the process, on a file system with working flock.
 // Open refuses a policy that is not valid and a journal of a newer version.
 //
 // It copies any errored.tfstate that the runs of a dead runner left, so call it
@@ -92,6 +98,9 @@ func Open(journalDir string, opts Options) (*Guard, error) {
 	}
 	if err := opts.Policy.Validate(); err != nil {
 		return nil, err
+	}
+	if opts.AtomicUnlock && opts.Unlock == nil {
+		return nil, errors.New("statelock: AtomicUnlock describes Options.Unlock, which is nil; to accept the tool's own force-unlock, set Policy.AllowRacy")
 	}
 	if opts.Exec = tfcli.ExecOptions(opts.Exec); opts.Exec.Logger == nil {
 		opts.Exec.Logger = opts.Logger
@@ -114,36 +123,32 @@ func Open(journalDir string, opts Options) (*Guard, error) {
 // If the command fails to acquire the state lock, Run decides and audits. If the
 // policy allows, it releases that lock, at most once per call, and runs a new
 // command from newCmd. Only if the lock may have changed hands during this very
-// call does Run first start the command again to look. A command that got the
-// lock is never repeated.
+// call, or has just been freed, does Run first start the command again to look. A
+// command that got the lock is never repeated.
 //
 // A lock that stays and an unsaved state give an [*Error]. Any other failure of
 // the command is returned as execx gives it, such as the *exec.ExitError of
-// -detailed-exitcode. If the journal cannot be written, nothing is started.
+// -detailed-exitcode, or of a backend that refuses the credentials.
+// If the journal cannot be written, nothing is started.
 func (g *Guard) Run(ctx context.Context, state string, newCmd func() *exec.Cmd) (Report, error) {
-	if newCmd == nil {
-		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil")
-	}
-	return g.guard(ctx, state, func() (*launch, error) { return commandLaunch(newCmd(), g.opts.Exec) })
+	return g.RunWith(ctx, state, newCmd, plainStarter(g.opts.Exec))
 }
 
-// A Workspace describes the command that the function given to [Guard.RunFunc]
-// starts.
-type Workspace struct {
-	// Dir is its working directory.
-	Dir string
-	// Args omit the program's name. The subcommand alone, such as "plan", is
-	// enough, with -chdir and -lock=false if they are used.
-	Args []string
-	// Env is its whole environment, and that of force-unlock. Nil means this
-	// process's.
-	Env []string
+// RunWith is [Guard.Run] with start in place of [execx.Run], as for an init that
+// goes through package cachedir. start gets each Cmd from the function that it is
+// given, runs one at a time, and returns the result of the last. Unlike with
+// [Guard.RunFunc], the tool inherits the run's lock.
+func (g *Guard) RunWith(ctx context.Context, state string, newCmd func() *exec.Cmd, start func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error)) (Report, error) {
+	if newCmd == nil || start == nil {
+		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil, or start is")
+	}
+	return g.guard(ctx, state, func() (*launch, error) { return commandLaunch(newCmd, start) })
 }
 
 // RunFunc is [Guard.Run] for a caller that has no *exec.Cmd, as with
 // terraform-exec. run starts the tool once and returns when it has ended, with
-// an error whose text has the tool's output. Of Options.Exec, only Timeout
-// applies to run, through its context. Releasing needs Options.Tool or
+// an error whose text has the tool's output. Of Options.Exec, only Timeout and
+// Kill apply to run, through its context. Releasing needs Options.Tool or
 // Options.Unlock.
 //
 // The tool inherits no lock, so the journal proves less: a run whose runner
@@ -168,6 +173,10 @@ type call struct {
 	state   *journal.State
 	report  Report
 	starts  int // of the tool, so far
+
+	foundFreed bool   // it has started again because the lock had just been freed
+	released   string // the ID of the lock that it has released, or may have
+	only       string // for Unlock: the ID of the one lock that it is about
 }
 
 func (g *Guard) newCall(ctx context.Context, key string) (c *call, err error) {
@@ -183,10 +192,24 @@ func (g *Guard) newCall(ctx context.Context, key string) (c *call, err error) {
 
 func (g *Guard) guard(ctx context.Context, key string, prepare func() (*launch, error)) (Report, error) {
 	c, err := g.newCall(ctx, key)
-	for again := err == nil; again; {
-		again, err = c.try(ctx, prepare)
+	if err == nil {
+		err = c.run(ctx, prepare)
 	}
 	return c.report, err
 }
 
-func journalError(err error) error { return fmt.Errorf("statelock: using the journal: %w", err) }
+func (c *call) run(ctx context.Context, prepare func() (*launch, error)) (err error) {
+	ctx, cancel := cmdutil.UntilClosed(ctx, c.opts.Exec.Kill)
+	defer cancel()
+	for again := true; again; {
+		again, err = c.try(ctx, prepare)
+	}
+	return err
+}
+
+func journalError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("statelock: using the journal: %w", err)
+}

@@ -5,7 +5,6 @@ package statelock
 // makes sure that the lock which the tool saw is still the one in the way.
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +22,9 @@ const (
 var (
 	// Their force-unlock checks the ID and releases in one step.
 	atomicBackends = []string{"kubernetes", "gcs", "azurerm"}
+
+	// Words of the operations that create nothing, as the tools name them in a lock.
+	harmlessOperations = strings.Fields("plan refresh query invalid init import taint state workspace console")
 
 	// Their force-unlock frees any holder, or nothing.
 	hopelessBackends = map[string]string{
@@ -43,6 +45,7 @@ type facts struct {
 	// Who may hold it.
 	runs        []journal.Run
 	processes   []backend.Process // this host's, on the same state
+	unreadable  error             // what kept some of this from being known
 	canSee      bool              // the process table was searched
 	liveness    Verdict           // the answer of Options.Liveness
 	livenessErr error
@@ -52,8 +55,10 @@ type facts struct {
 	running      []time.Time // the start of each run or process that was running then
 	otherRelease bool        // another call has tried a release since then
 	seenBefore   bool        // the previous start of this call met the same ID
+	secondHand   bool        // no start of this call has seen the lock
 
 	// What this call can still do.
+	atomicUnlock    bool
 	canRestart      bool
 	hasReleased     bool
 	releaseObstacle string // why it has no means to release this lock, or ""
@@ -69,10 +74,11 @@ type judgement struct {
 
 func judge(policy Policy, f facts) judgement {
 	j := f.weigh()
-	j.Decision = policy.Decide(atWorst(f.lock), j.evidence)
+	policy.AllowRacy = policy.AllowRacy || f.atomicUnlock
+	j.Decision = policy.Decide(f.lock, j.evidence)
 	allowed := j.Unlock
 	keep := func(reason string) { j.Decision = Decision{Reason: reason} }
-	outdated := f.otherRelease || (allowed && f.mayHaveChangedHands(policy))
+	outdated := f.otherRelease || (allowed && (f.mayHaveChangedHands(policy) || f.mayMixHolders()))
 	switch {
 	case f.hasReleased && allowed:
 		keep("this call has already released a lock; run again to release another")
@@ -80,8 +86,12 @@ func judge(policy Policy, f facts) judgement {
 	case outdated && f.canRestart:
 		keep("the lock may have changed hands since the tool saw it, so the tool runs again")
 		j.lookAgain = true
+	case outdated && allowed && f.secondHand:
+		keep("on gcs a lock's details can be an earlier holder's, so the tool has to see them twice; leave Options.Unlock nil, or use Run")
 	case outdated && allowed:
 		keep("the lock keeps changing hands; run again when the state is quiet")
+	case allowed && f.unreadable != nil:
+		keep(fmt.Sprintf("the evidence could not be read: %v; run again once it can", f.unreadable))
 	case allowed && f.livenessErr != nil && policy.ForceUnlock == Auto:
 		keep(fmt.Sprintf("the holder could not be checked: %v; run again once Liveness works", f.livenessErr))
 	case allowed && f.releaseObstacle != "":
@@ -91,10 +101,11 @@ func judge(policy Policy, f facts) judgement {
 	return j
 }
 
-// atWorst takes a lock that names no operation for an apply's.
-func atWorst(lock Info) Info {
-	lock.Operation = cmp.Or(lock.Operation, applyOperation)
-	return lock
+// mayMixHolders allows for gcs, whose ID is a number. The tool reads the details and
+// then the ID, so they are surely one holder's only if that ID was seen before.
+func (f facts) mayMixHolders() bool {
+	isGCS := f.backend.Type == "gcs" || strings.HasPrefix(f.lock.Path, "gs://")
+	return isGCS && (!f.seenBefore || f.secondHand)
 }
 
 // mayHaveChangedHands reports whether the holder may have been running when the
@@ -176,7 +187,7 @@ func (f facts) weighEndedRuns() judgement {
 }
 
 func (f facts) fits(run journal.Run) bool {
-	return !run.Live() && run.MayBeAt(f.backend.Place) && slices.Contains(run.Who, f.lock.Who) &&
+	return !run.Live() && run.MayBeAt(f.backend.Place()) && slices.Contains(run.Who, f.lock.Who) &&
 		createdWithin(f.lock, run.Started, run.Ended) && mayLockFor(run, f.lock.Operation)
 }
 
@@ -199,7 +210,7 @@ func (f facts) provenDead(run journal.Run) bool {
 func (f facts) noUnfinishedApply() bool {
 	some := false
 	for _, run := range f.runs {
-		if run.MayBeAt(f.backend.Place) {
+		if run.MayBeAt(f.backend.Place()) {
 			if run.Outcome != journal.Complete && mayLockFor(run, applyOperation) {
 				return false
 			}
@@ -246,9 +257,8 @@ func describe(run journal.Run) string { return "the run of " + run.Started.UTC()
 // No mode releases a lock that has no ID, whose holder is Alive, on a racy
 // backend without AllowRacy, or on remote, cloud, consul, pg or local.
 //
-// Auto knows an apply by lock.Operation, so pass that on. On http, where
-// Terraform up to 1.14 hides it, an Unknown holder's lock without one counts as
-// an apply's.
+// Auto knows an apply by lock.Operation, so pass that on. One that is missing or
+// not known counts as an apply.
 func (p Policy) Decide(lock Info, ev Evidence) Decision {
 	ev.Backend = strings.ToLower(strings.TrimSpace(ev.Backend))
 	if obstacle := absoluteObstacle(lock, ev.Backend, ev.Holder); obstacle != "" {
@@ -314,6 +324,6 @@ func racyObstacle(backend string) string {
 
 func mayBeIncomplete(lock Info, ev Evidence) bool {
 	operation := strings.ToLower(lock.Operation)
-	hidden := operation == "" && ev.Backend == "http" && ev.Holder == Unknown
-	return !ev.StateComplete && (hidden || strings.Contains(operation, "apply") || strings.Contains(operation, "destroy"))
+	has := func(word string) bool { return strings.Contains(operation, word) }
+	return !ev.StateComplete && (has("apply") || has("destroy") || !slices.ContainsFunc(harmlessOperations, has))
 }

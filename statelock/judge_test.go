@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
 
@@ -36,7 +35,7 @@ func TestOtherRunsNeverOutweighTheHolder(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	moment := func() time.Time { return time.Unix(1000, random.Int64N(5e9)) }
 	for range 20_000 {
-		s := facts{backend: backend.Backend{Place: "here"}, canSee: true}
+		s := facts{canSee: true}
 		for range 1 + random.IntN(4) {
 			run := journal.Run{
 				Who: []string{pick(random, "a@h", "b@h")}, Command: pick(random, "", "apply", "plan"), Place: pick(random, "", "here"),

@@ -28,7 +28,12 @@ type launch struct {
 	attr     *syscall.SysProcAttr
 	inherits bool // its processes hold the run's file lock
 	run      func(ctx context.Context, runLock *os.File) ending
+	first    *exec.Cmd // nil for RunFunc
+	isProbe  bool      // it only shows who holds the lock
 }
+
+// abandon closes the pipes of a Cmd that was never started.
+func (l *launch) abandon() { cmdutil.Abandon(l.first) }
 
 // command returns the subcommand, or "" for a wrapper's argument, which must be
 // neither stored nor trusted.
@@ -39,42 +44,93 @@ func (l *launch) command() string {
 	return ""
 }
 
-func commandLaunch(cmd *exec.Cmd, opts execx.Options) (*launch, error) {
+// A starter runs the commands of one attempt, one after the other.
+type starter func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error)
+
+func plainStarter(opts execx.Options) starter {
+	return func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error) {
+		return execx.Run(ctx, newCmd(), opts)
+	}
+}
+
+func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
+	cmd := newCmd()
 	if cmd == nil {
 		return nil, errors.New("statelock: newCmd returned nil")
 	}
 	inv, err := tfcli.FromCmd(cmd)
 	if err != nil {
+		cmdutil.Abandon(cmd)
 		return nil, fmt.Errorf("statelock: %w", err)
 	}
-	l := &launch{inv: inv, attr: cloneAttr(cmd.SysProcAttr), inherits: journal.CanInherit}
+	l := &launch{inv: inv, attr: cloneAttr(cmd.SysProcAttr), inherits: journal.CanInherit, first: cmd}
 	if inv.Subcommand == l.command() {
 		l.tool = cmd.Path
 	}
-	l.run = func(ctx context.Context, runLock *os.File) ending { return runCommand(ctx, cmd, runLock, opts) }
+	l.run = func(ctx context.Context, runLock *os.File) ending {
+		w := &watcher{runLock: runLock}
+		defer w.finish() // also on a panic
+		result, err := start(ctx, func() *exec.Cmd {
+			if w.cmd == nil {
+				return w.watch(cmd)
+			}
+			return w.watch(newCmd())
+		})
+		w.finish()
+		// Output that was not read to its end proves nothing.
+		if w.cutOff || errors.Is(err, execx.ErrOutputBlocked) {
+			return ending{result: result, err: err, started: w.started}
+		}
+		return ending{result: result, err: err, started: w.started, exited: result.ExitCode >= 0, found: w.found}
+	}
 	return l, nil
 }
 
-func runCommand(ctx context.Context, cmd *exec.Cmd, runLock *os.File, opts execx.Options) ending {
+// A watcher gives each command of an attempt the run's lock, and reads its output.
+type watcher struct {
+	runLock *os.File
+	cmd     *exec.Cmd
+	stop    func()
+
+	started, cutOff bool
+	found           lockerr.Findings // of the last that started
+}
+
+func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
+	if w.finish(); cmd == nil {
+		return nil
+	}
+	w.cmd = cmd
 	var stdout, stderr lockerr.Scanner
 	outLines := execx.Lines(maxLine, func(line string, _ bool) { stdout.Line(line) })
 	errLines := execx.Lines(maxLine, func(line string, _ bool) { stderr.Line(line) })
 	untap, err := cmdutil.Tap(cmd, outLines, errLines)
 	if err != nil {
-		return ending{result: notStarted, err: fmt.Errorf("statelock: %w", err)}
+		cmd.Err = fmt.Errorf("statelock: %w", err) // so that it cannot start
+		return cmd
 	}
-	defer untap()
-	if runLock != nil {
-		cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), runLock)
+	if w.runLock != nil {
+		cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), w.runLock)
 	}
-	result, err := execx.Run(ctx, cmd, opts)
-	end := ending{result: result, err: err, started: cmd.Process != nil}
-	if errors.Join(outLines.Close(), errLines.Close()) != nil || errors.Is(err, execx.ErrOutputBlocked) {
-		return end // the output was not read to its end, so it proves nothing
+	w.stop = func() {
+		untap()
+		if errors.Join(outLines.Close(), errLines.Close()) != nil {
+			w.cutOff = true
+		} else if cmd.Process != nil {
+			inDoubt := w.found.LockInDoubt
+			w.found = lockerr.Merge(stdout.Findings(), stderr.Findings())
+			w.found.LockInDoubt = w.found.LockInDoubt || inDoubt
+		}
+		w.started = w.started || cmd.Process != nil
 	}
-	end.exited = result.ExitCode >= 0
-	end.found = lockerr.Merge(stdout.Findings(), stderr.Findings())
-	return end
+	return cmd
+}
+
+func (w *watcher) finish() {
+	if w.stop != nil {
+		w.stop()
+		w.stop = nil
+	}
 }
 
 func funcLaunch(ws Workspace, run func(context.Context) error, timeout time.Duration) (*launch, error) {

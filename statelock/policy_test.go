@@ -56,7 +56,9 @@ func TestDecide(t *testing.T) {
 		"auto, unknown":    {auto, plan, unknown, "SoleUser"},
 		"sole user":        {Policy{ForceUnlock: Auto, SoleUser: true}, plan, unknown, ""},
 		"apply":            {auto, apply, gone, "AfterApply"},
-		"no operation":     {auto, Info{ID: "x"}, gone, ""},
+		"no operation":     {auto, Info{ID: "x"}, gone, "AfterApply"},
+		"only an ID":       {Policy{ForceUnlock: Auto, SoleUser: true}, Info{ID: "x"}, unknown, "AfterApply"},
+		"new operation":    {auto, Info{ID: "x", Operation: "OperationTypeNew"}, gone, "AfterApply"},
 		"migration":        {auto, Info{ID: "x", Operation: "migration source state"}, gone, ""},
 		"hidden operation": {Policy{ForceUnlock: Auto, SoleUser: true, AllowRacy: true}, Info{ID: "x"}, Evidence{Backend: "HTTP"}, "AfterApply"},
 		"after apply":      {Policy{ForceUnlock: Auto, AfterApply: true}, apply, gone, ""},
@@ -101,7 +103,7 @@ func TestDecideNeverBreaksItsPromises(t *testing.T) {
 		}
 		released++
 		byName := p.ForceUnlock == Yes && p.LockIdentifier == lock.ID
-		mayBeApply := lock.Operation == "OperationTypeApply" || (lock.Operation == "" && ev.Backend == "http" && ev.Holder == Unknown)
+		mayBeApply := lock.Operation != "OperationTypePlan"
 		byEvidence := p.ForceUnlock == Auto && (ev.Holder == Gone || p.SoleUser) && (p.AfterApply || ev.StateComplete || !mayBeApply)
 		atomic := slices.Contains([]string{"kubernetes", "gcs", "azurerm"}, ev.Backend)
 		require.True(t, (byName || byEvidence) && ev.Holder != Alive && flatten(lock.ID) != "" &&

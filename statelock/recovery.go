@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/lockerr"
 )
 
 // A recovery handles one failure to acquire the state lock.
@@ -21,13 +21,15 @@ type recovery struct {
 	// ledger is held throughout, so recoveries of a state exclude each other
 	// and the start of runs.
 	ledger *journal.Ledger
+
+	seenBefore bool // the previous start of the call met the same ID
 }
 
-// recover brings the journal up to date, gathers the facts, judges them, audits
-// the decision and only then acts. It reports whether to start the tool again.
+// recover deals with the lock that an attempt met, and reports whether to start
+// the tool again.
 func (c *call) recover(ctx context.Context, a *attempt) (again bool, err error) {
 	r := recovery{call: c, attempt: a, lock: Info(a.end.found.Lock)}
-	seenBefore := c.starts > 1 && r.lock.ID == c.report.Lock.ID
+	r.seenBefore = c.starts > 1 && r.lock.ID == c.report.Lock.ID
 	if !c.report.Unlocked {
 		c.report.Lock, c.report.Decision = r.lock, Decision{}
 	}
@@ -37,17 +39,35 @@ func (c *call) recover(ctx context.Context, a *attempt) (again bool, err error) 
 	}
 	defer r.ledger.Close()
 	a.recordEnd(r.ledger, false)
+	return r.settle(ctx)
+}
+
+// settle brings the journal up to date, gathers the facts, judges them, audits the
+// decision and only then acts.
+func (r recovery) settle(ctx context.Context) (again bool, err error) {
+	c, a := r.call, r.attempt
 	r.ledger.Sweep(ctx, cmp.Or(latestCreation(r.lock), time.Now()), exitTime)
-	rescueErr := r.ledger.Rescue(ctx, "")
+	rescueErr := r.ledger.Rescue(ctx)
 	if err := r.ledger.Save(); err != nil {
 		return false, r.locked("the journal cannot be written: "+err.Error(), err)
 	}
-	if err := c.checkUnsaved(ctx, rescueErr, a.end.err); err != nil {
+	if err := c.checkUnsaved(ctx, "", rescueErr, a.end.err); err != nil {
 		return false, err
 	}
 
-	known := r.gather(ctx, seenBefore)
+	switch {
+	case c.only != "" && r.lock.ID != c.only && c.released != "":
+		return false, nil // and the next run has the lock already
+	case c.only != "" && r.lock.ID != c.only:
+		return false, &Error{Lock: r.lock, kind: ErrNotHeld, reason: fmt.Sprintf("it has lock %q of %q", clip(r.lock.ID), clip(r.lock.Who))}
+	}
+
+	known := r.gather(ctx)
 	j := judge(c.opts.Policy, known)
+	if c.released != "" && c.released == r.lock.ID {
+		c.report.Unlocked, c.report.StateMayBeIncomplete = false, false
+		return false, r.releaseFailed(ctx, j, errors.New("the same lock is still there"), "")
+	}
 	if j.evidence.Holder == Alive {
 		// The lock is another run's. If that is killed later, this attempt's
 		// record fits its lock too, and must not say that the state is complete.
@@ -71,25 +91,27 @@ func (c *call) recover(ctx context.Context, a *attempt) (again bool, err error) 
 		return true, nil
 	}
 	r.log(ctx, "kept the state lock", j)
+	r.noteRefusal(j)
 	return false, r.locked(j.Reason, errors.Join(auditErr, known.livenessErr, ctx.Err()))
 }
 
 // gather asks the journal, the process table and Options.Liveness.
-func (r recovery) gather(ctx context.Context, seenBefore bool) facts {
+func (r recovery) gather(ctx context.Context) facts {
 	c, a := r.call, r.attempt
 	f := facts{
-		lock: r.lock, backend: backend.Of(a.launch.inv), now: time.Now(),
-		started: a.record.Started, running: a.running, otherRelease: r.ledger.Release != a.lastRelease, seenBefore: seenBefore,
-		canRestart: c.starts < maxStarts, hasReleased: c.report.Unlocked, releaseObstacle: r.releaseObstacle(),
+		lock: r.lock, backend: a.backend, now: time.Now(),
+		started: a.record.Started, running: a.running, otherRelease: r.ledger.Release != a.lastRelease, seenBefore: r.seenBefore,
+		secondHand: c.starts == 0, atomicUnlock: c.opts.AtomicUnlock,
+		canRestart: c.starts > 0 && c.starts < maxStarts, hasReleased: c.released != "", releaseObstacle: r.releaseObstacle(),
 	}
 	f.backend.Type = cmp.Or(f.backend.Type, a.end.found.Backend)
 	// This attempt's own tool has exited. It can be the holder only of a lock
 	// that it was the first to meet.
 	f.runs = slices.DeleteFunc(slices.Clone(r.ledger.Runs), func(run journal.Run) bool {
-		return run.ID == a.record.ID && (seenBefore || r.lock.ID == "")
+		return run.ID == a.record.ID && (r.seenBefore || r.lock.ID == "")
 	})
 	if mayBeLocal(r.lock, hostname()) {
-		f.processes, f.canSee = backend.Processes(a.launch.inv, a.launch.tool)
+		f.processes, f.canSee, f.unreadable = a.backend.Processes(a.launch.tool)
 	}
 	if c.opts.Liveness != nil && c.opts.Policy.ForceUnlock != No && r.lock.ID != "" && f.signOfLife() == "" {
 		ctx, cancel := context.WithTimeout(ctx, livenessTimeout)
@@ -102,17 +124,26 @@ func (r recovery) gather(ctx context.Context, seenBefore bool) facts {
 }
 
 func (r recovery) audit(ctx context.Context, event journal.Event, j judgement) error {
-	// A decision is recorded even if the caller has given up meanwhile.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditTimeout)
-	defer cancel()
-	policy, ev := r.call.opts.Policy, j.evidence
-	return r.call.journal.Audit(ctx, journal.Entry{
-		Event: event, By: self(), State: r.call.key, Lock: r.attempt.end.found.Lock, Unlock: j.Unlock, Reason: j.Reason,
-		Policy: journal.Policy{
-			ForceUnlock: policy.ForceUnlock.String(), LockIdentifier: policy.LockIdentifier,
-			SoleUser: policy.SoleUser, AfterApply: policy.AfterApply, AllowRacy: policy.AllowRacy,
-		},
+	ev := j.evidence
+	return r.call.audit(ctx, journal.Entry{
+		Event: event, Lock: lockerr.Info(r.lock), Unlock: j.Unlock, Reason: j.Reason,
 		Evidence: journal.Evidence{Backend: ev.Backend, Holder: ev.Holder.String(), StateComplete: ev.StateComplete, Source: j.source},
+	})
+}
+
+// noteRefusal is for [Guard.States].
+func (r recovery) noteRefusal(j judgement) {
+	ev, lock := j.evidence, r.lock
+	for _, text := range []*string{&lock.Path, &lock.Operation, &lock.Who, &lock.Version} {
+		*text = clip(*text)
+	}
+	r.ledger.Note(func(status *journal.Status) {
+		status.Refused = &journal.Refusal{
+			Time: time.Now().UTC(), Lock: lockerr.Info(lock), Reason: j.Reason,
+			Dir: r.attempt.launch.inv.Dir, DataDir: r.attempt.launch.inv.DataDir, Workspace: r.attempt.backend.Workspace,
+			Backend: ev.Backend, Holder: ev.Holder.String(), Racy: !slices.Contains(atomicBackends, ev.Backend) && !r.call.opts.AtomicUnlock,
+			Releasable: absoluteObstacle(lock, ev.Backend, Unknown) == "" && r.releaseObstacle() == "",
+		}
 	})
 }
 

@@ -3,6 +3,7 @@ package statelock
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"os"
 	"os/exec"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
 
@@ -24,16 +27,16 @@ func (r recovery) release(ctx context.Context, j judgement) error {
 		output, err = r.unlock(ctx)
 	}
 	if err != nil {
-		j.Decision = Decision{Reason: "the release failed: " + err.Error()}
-		if _, wedged := Parse(output); wedged && j.evidence.Backend == "kubernetes" {
-			j.Reason += "; force-unlock cannot clear a Lease that has no state yet, but package kube's Unlock can"
+		failed := r.releaseFailed(ctx, j, err, output)
+		// With both kinds of lock, force-unlock on s3 fails after it has released them.
+		if c.opts.Unlock != nil || !errors.As(err, new(*exec.ExitError)) || !r.attempt.backend.HasTwoLocks() {
+			return failed
 		}
-		r.log(ctx, "could not release the state lock", j)
-		locked := r.locked(j.Reason, errors.Join(err, r.audit(ctx, journal.ReleaseFailed, j)))
-		locked.Output = output
-		return locked
+		c.released, c.report.StateMayBeIncomplete = r.lock.ID, mayBeIncomplete(r.lock, j.evidence)
+		return nil
 	}
-	c.report.Unlocked, c.report.StateMayBeIncomplete = true, mayBeIncomplete(atWorst(r.lock), j.evidence)
+	c.released, c.report.Unlocked, c.report.StateMayBeIncomplete = r.lock.ID, true, mayBeIncomplete(r.lock, j.evidence)
+	r.ledger.Note(func(status *journal.Status) { status.Refused = nil })
 	r.log(ctx, "released the state lock", j)
 	if c.report.StateMayBeIncomplete {
 		c.opts.Logger.WarnContext(ctx, "the state may be incomplete", "state", c.key)
@@ -46,12 +49,33 @@ func (r recovery) release(ctx context.Context, j judgement) error {
 	return nil
 }
 
+func (r recovery) releaseFailed(ctx context.Context, j judgement, err error, output string) *Error {
+	j.Decision = Decision{Reason: "the release failed: " + err.Error()}
+	switch _, wedged := Parse(output); {
+	case wedged && j.evidence.Backend == "kubernetes":
+		j.Reason += "; force-unlock cannot clear a Lease that has no state yet, but package kube's Unlock can"
+	case j.evidence.Backend == "http" && r.call.opts.Unlock == nil:
+		j.Reason += "; if the server frees a lock only for its ID, which terraform force-unlock does not send, set Options.Unlock"
+	}
+	r.log(ctx, "could not release the state lock", j)
+	r.noteRefusal(j)
+	locked := r.locked(j.Reason, errors.Join(err, r.audit(ctx, journal.ReleaseFailed, j)))
+	locked.Output = output
+	return locked
+}
+
 // releaseObstacle says why this lock cannot be released here, or is "".
 func (r recovery) releaseObstacle() string {
-	switch {
+	switch recorded, err := backend.Recorded(r.attempt.launch.inv); {
 	case r.call.opts.Unlock != nil:
 	case r.attempt.launch.tool == "":
 		return "the command is not the tool itself, so it cannot run force-unlock; set Options.Tool or Options.Unlock"
+	case err != nil:
+		return "the directory's backend could not be read: " + err.Error()
+	// A saved plan names a backend of its own, and an init can change the directory's.
+	case !r.attempt.backend.Same(recorded):
+		return "force-unlock would go to the backend that the directory is initialised for, which is not known to be the locked one; " +
+			"release it from a directory that is initialised for that state, or set Options.Unlock"
 	// The tool looks for these even after "--", prints its version and exits 0.
 	case slices.Contains([]string{"-v", "-version", "--version"}, r.lock.ID):
 		return "the tool would read this lock ID as an option; set Options.Unlock, or release it in the backend"
@@ -65,7 +89,20 @@ func (r recovery) unlock(ctx context.Context) (output string, err error) {
 		defer cancel()
 		return "", r.call.opts.Unlock(ctx, r.lock)
 	}
-	cmd := r.attempt.launch.forceUnlock(cmp.Or(r.call.opts.Tool, r.attempt.launch.tool), r.lock.ID)
+	tool, options := cmp.Or(r.call.opts.Tool, r.attempt.launch.tool), []string{"-force"}
+	if variables := r.attempt.backend.Variables; isTofu(tool) && len(variables) > 0 {
+		// In a file, since a plan's variables can be secrets.
+		text, _ := json.Marshal(variables) // it came from JSON
+		path, err := r.call.state.WriteTemporary(".tfvars.json", text)
+		defer os.Remove(path)
+		if err != nil {
+			return "", err
+		}
+		options = append(options, "-var-file="+path)
+	}
+	cmd := sibling(r.attempt.launch.inv, tool, "force-unlock", options, r.lock.ID)
+	cmd.SysProcAttr = cloneAttr(r.attempt.launch.attr)
+	cmd.Env = cmdutil.Setenv(cmd.Env, "TF_WORKSPACE", r.attempt.backend.Workspace) // another may have been selected since
 	captured := execx.NewCapture(0)
 	cmd.Stdout, cmd.Stderr = captured, captured
 	// If this process dies, no run may start while the command can still strike.
@@ -78,28 +115,28 @@ func (r recovery) unlock(ctx context.Context) (output string, err error) {
 	return captured.String(), err
 }
 
-// forceUnlock builds the command that sees the same backend and workspace as
-// the launch did.
-func (l *launch) forceUnlock(tool, id string) *exec.Cmd {
+// sibling builds a command that sees the same backend as inv does.
+func sibling(inv tfcli.Invocation, tool, subcommand string, options []string, operand string) *exec.Cmd {
 	var args []string
-	if l.inv.Chdir != "" {
-		args = append(args, "-chdir="+l.inv.Chdir)
+	if inv.Chdir != "" {
+		args = append(args, "-chdir="+inv.Chdir)
 	}
-	args = append(args, "force-unlock", "-force")
+	args = slices.Concat(args, strings.Fields(subcommand), options)
 	// OpenTofu's backend block can use variables.
-	if strings.Contains(filepath.Base(tool), "tofu") {
+	if isTofu(tool) {
 		for _, option := range []string{"var-file", "var"} {
-			for _, value := range l.inv.Values(option) {
+			for _, value := range inv.Values(option) {
 				args = append(args, "-"+option+"="+value)
 			}
 		}
 	}
-	if strings.HasPrefix(id, "-") {
+	if strings.HasPrefix(operand, "-") {
 		args = append(args, "--")
 	}
-	cmd := exec.Command(tool, append(args, id)...)
-	cmd.Dir, cmd.SysProcAttr = l.inv.StartDir, cloneAttr(l.attr)
+	cmd := exec.Command(tool, append(args, operand)...)
 	// Options meant for plan and apply, such as -input=false, would fail it.
-	cmd.Env = cmdutil.Unsetenv(l.inv.Env, "TF_CLI_ARGS")
+	cmd.Dir, cmd.Env = inv.StartDir, cmdutil.Unsetenv(inv.Env, "TF_CLI_ARGS")
 	return cmd
 }
+
+func isTofu(tool string) bool { return strings.Contains(filepath.Base(tool), "tofu") }

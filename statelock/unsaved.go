@@ -1,9 +1,11 @@
 package statelock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
@@ -32,7 +34,7 @@ func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx cont
 		return err
 	}
 	return c.state.Resolving(ctx, func(ctx context.Context) error {
-		if err := c.state.Rescue(ctx, ""); err != nil {
+		if err := c.state.Rescue(ctx); err != nil {
 			return journalError(err)
 		}
 		pending, err := c.state.Unsaved()
@@ -61,25 +63,18 @@ func (c *call) resolve(ctx context.Context, unsaved journal.Unsaved, resolve fun
 	if err := ledger.Resolve(unsaved); err != nil {
 		return journalError(err)
 	}
+	c.auditUnsaved(ctx, journal.Resolved, cmp.Or(unsaved.Path, "a state that the tool could only print")+" was dealt with")
 	c.opts.Logger.InfoContext(ctx, "resolved an unsaved state", "state", c.key)
 	return nil
 }
 
-// rescue copies the errored.tfstate that an attempt left, before the caller can
-// clean its directory.
-func (c *call) rescue(ctx context.Context, a *attempt) error {
-	if a.end.found.SaveFailed && a.end.err != nil {
-		return c.state.RescueFailedSave(ctx, a.launch.inv.Dir)
-	}
-	return c.state.Rescue(ctx, a.launch.inv.Dir)
-}
-
-// checkUnsaved returns the error that blocks runs, if there is one. rescueErr
-// is the result of the latest search for errored.tfstate.
-func (c *call) checkUnsaved(ctx context.Context, rescueErr, runErr error) error {
+// checkUnsaved returns the error that blocks runs in dir ("": in any), if there is
+// one. rescueErr is the result of the latest search for errored.tfstate.
+func (c *call) checkUnsaved(ctx context.Context, dir string, rescueErr, runErr error) error {
 	const remedy = "; no run starts until Guard.Resolve has dealt with it"
 	blocked := func(reason string) error {
 		c.report.StateMayBeIncomplete = true
+		c.auditUnsaved(ctx, journal.Blocked, reason)
 		return &Error{Err: errors.Join(runErr, rescueErr), kind: ErrUnsavedState, reason: reason}
 	}
 	if failed := (*journal.RescueError)(nil); errors.As(rescueErr, &failed) {
@@ -87,6 +82,7 @@ func (c *call) checkUnsaved(ctx context.Context, rescueErr, runErr error) error 
 		return blocked(failed.Error())
 	}
 	pending, err := c.state.Unsaved()
+	pending = slices.DeleteFunc(pending, func(unsaved journal.Unsaved) bool { return !unsaved.Blocks(dir) })
 	switch err = errors.Join(rescueErr, err); {
 	case err != nil:
 		return errors.Join(runErr, journalError(err))
@@ -96,5 +92,14 @@ func (c *call) checkUnsaved(ctx context.Context, rescueErr, runErr error) error 
 		return blocked("it left no errored.tfstate, and may have printed the state in its output" + remedy)
 	}
 	c.report.UnsavedState = pending[0].Path
+	if pending[0].IsStray() {
+		return blocked(fmt.Sprintf("%s had an errored.tfstate that no guarded run wrote, which is kept as %s; no run starts there until Guard.Resolve has dealt with it", dir, pending[0].Path))
+	}
 	return blocked(fmt.Sprintf("its errored.tfstate is kept as %s%s", pending[0].Path, remedy))
+}
+
+func (c *call) auditUnsaved(ctx context.Context, event journal.Event, reason string) {
+	if err := c.audit(ctx, journal.Entry{Event: event, Reason: reason}); err != nil {
+		c.opts.Logger.WarnContext(ctx, "could not write the audit log", "state", c.key, "error", err)
+	}
 }

@@ -40,7 +40,7 @@ type forge struct {
 
 func (w *world) forge() *forge {
 	f := &forge{world: w, root: w.t.TempDir()}
-	f.server = gitserver.HTTPS(w.t, gitserver.Config{Git: "git", Root: f.root, Env: w.rig.Env, Token: "s3cr3t"})
+	f.server = gitserver.HTTPS(w.t, gitserver.Config{Git: testkit.GitNew.Path(f.t), Root: f.root, Env: w.rig.Env, Token: "s3cr3t"})
 	w.rig.Env = append(w.rig.Env, f.server.Env...)
 	f.configure("s3cr3t")
 	ballast := make([]byte, 200_000)
@@ -299,7 +299,7 @@ func TestModulesCrossTheNetworkOnce(t *testing.T) {
 
 func TestModulesOverSSHAndFromARegistry(t *testing.T) {
 	f := newWorld(t, testkit.Terraform).forge()
-	ssh := gitserver.SSH(t, gitserver.Config{Git: "git", Root: f.root, Env: f.rig.Env})
+	ssh := gitserver.SSH(t, gitserver.Config{Git: testkit.GitNew.Path(f.t), Root: f.root, Env: f.rig.Env})
 	f.rig.Env = append(f.rig.Env, ssh.Env...)
 	modules := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("X-Terraform-Get", "git::"+f.server.URL+"/subnet?ref=v1")
@@ -308,7 +308,7 @@ func TestModulesOverSSHAndFromARegistry(t *testing.T) {
 	defer modules.Close()
 	require.NoError(t, f.rig.Configure(fmt.Sprintf("host \"modules.example.test\" {\n services = { \"modules.v1\" = \"%s/\" }\n}\n", modules.URL)))
 	f.git("subnet", "config", "--global", "url."+f.server.URL+"/subnet.insteadOf", "https://github.com/example/subnet.git")
-	f.rig.Env = append(f.rig.Env, "https_proxy=127.0.0.1:1") // nothing may leave this machine
+	f.rig.Env = append(f.rig.Env, "https_proxy="+modules.URL) // nothing may leave this machine
 	f.rig.Env = append(f.rig.Env, "no_proxy=127.0.0.1,localhost")
 	f.open(cachedir.Options{Modules: true})
 	for _, source := range []string{"git::" + ssh.URL + "/subnet?ref=v1", "modules.example.test/a/subnet/c", "github.com/example/subnet?ref=v1"} {

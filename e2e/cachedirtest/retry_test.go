@@ -237,5 +237,6 @@ func TestTerraform013(t *testing.T) {
 		require.NoError(t, err)
 		require.Contains(t, out, "alpha v1.0.0")
 	}
-	w.plan(dir)
+	_, err := w.rig.Run(dir, "plan")
+	require.ErrorContains(t, err, "Plugin version: 6", "it starts the provider, whose protocol is too new for it")
 }

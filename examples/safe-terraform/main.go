@@ -2,13 +2,14 @@
 
 // Command safe-terraform stands in for terraform or tofu, for a runner whose
 // code you cannot change. It passes arguments, stdin, output and the exit code
-// through, routes init through a shared cache, and turns any number of signals
+// through, runs each command through package tfrun, and turns any number of signals
 // into the one interrupt that lets the tool save its state. A provisioner's
 // background job ends with the tool, unless it is started with setsid.
+// cmd/procsafe is the complete stand-in; this is the one to copy and change.
 //
 //	SAFE_TERRAFORM_TOOL   the real program; default: the next "terraform" on PATH,
 //	                      or "tofu" if this program's name contains that
-//	SAFE_TERRAFORM_CACHE  the cache; default: "procsafe" in the user's cache directory
+//	SAFE_TERRAFORM_CACHE  the cache and the journal; default: "procsafe" in the user's cache directory
 package main
 
 import (
@@ -23,8 +24,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/statelock"
+	"github.com/procsafe/procsafe/tfrun"
 )
 
 func main() {
@@ -53,42 +55,36 @@ func run(ctx context.Context, args []string) (*os.ProcessState, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The watchdog sends the interrupt if the runner's answer is SIGKILL.
+	opts := tfrun.Options{Exec: execx.TerraformOptions(), CacheDir: os.Getenv("SAFE_TERRAFORM_CACHE")}
+	opts.Exec.Watchdog = true
+	if base, err := os.UserCacheDir(); opts.CacheDir == "" && err == nil {
+		opts.CacheDir = filepath.Join(base, "procsafe")
+	}
 	cmd := new(exec.Cmd)
 	newCmd := func() *exec.Cmd {
 		cmd = exec.Command(tool, args...)
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 		return cmd
 	}
-	// The watchdog sends the interrupt if the runner's answer is SIGKILL. With
-	// it comes a session, in which the tool can read a terminal on stdin.
-	stop := execx.TerraformOptions()
-	stop.Watchdog = true
-
-	subcommand := slices.IndexFunc(args, func(arg string) bool { return !strings.HasPrefix(arg, "-") })
-	if subcommand < 0 || args[subcommand] != "init" {
-		result, err := execx.Run(ctx, newCmd(), stop)
-		if result.ExitCode == 0 {
-			err = nil // it finished its work in spite of the interrupt
-		}
-		return cmd.ProcessState, err
+	var report tfrun.Report
+	runner, err := tfrun.Open(opts.CacheDir, opts)
+	switch {
+	case err == nil:
+		report, err = runner.Run(ctx, "", newCmd)
+	case !slices.Contains(args, "init"): // the rest can do without the directory
+		report.Result, err = execx.Run(ctx, newCmd(), opts.Exec)
+	default:
+		return nil, fmt.Errorf("set SAFE_TERRAFORM_CACHE to a directory that can be used: %w", err)
 	}
-	cache, err := openCache(stop)
-	if err == nil {
-		_, err = cache.Init(ctx, newCmd)
+	if errors.Is(err, statelock.ErrNoStateKey) { // as for an encrypted plan
+		dir, _ := os.Getwd() // the key only has to be the same next time
+		report, err = runner.Run(ctx, "directory "+dir, newCmd)
+	}
+	if report.Result.ExitCode == 0 && report.Init.Attempts == 0 && errors.Is(err, context.Canceled) {
+		err = nil // it finished its work in spite of the interrupt
 	}
 	return cmd.ProcessState, err
-}
-
-func openCache(stop execx.Options) (*cachedir.Cache, error) {
-	dir := os.Getenv("SAFE_TERRAFORM_CACHE")
-	if dir == "" {
-		base, err := os.UserCacheDir()
-		if err != nil {
-			return nil, fmt.Errorf("set SAFE_TERRAFORM_CACHE: %w", err)
-		}
-		dir = filepath.Join(base, "procsafe")
-	}
-	return cachedir.Open(dir, cachedir.Options{Exec: stop})
 }
 
 // findTool skips this program, which may be installed under the tool's name.

@@ -5,6 +5,7 @@ package layers
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/procsafe/procsafe/execx"
 )
@@ -23,18 +24,19 @@ func NoteResult(ctx context.Context, result execx.Result) {
 	}
 }
 
-// A Verdict is an error of this library that an outer layer passes on as it is:
-// it is not retried, and its reason holds no output of the tool.
-type Verdict interface {
-	error
-	Verdict() string
-}
-
-// VerdictIn returns the reason of the [Verdict] in err's chain, or "".
-func VerdictIn(err error) string {
-	var verdict Verdict
-	if errors.As(err, &verdict) {
-		return verdict.Verdict()
+// ReasonOf returns the words in which the package of that name explains an error
+// in err's chain, or "". They hold no output of the tool, whatever wraps them.
+func ReasonOf(name string, err error) string {
+	for ; err != nil; err = errors.Unwrap(err) {
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			for _, part := range joined.Unwrap() {
+				if reason := ReasonOf(name, part); reason != "" {
+					return reason
+				}
+			}
+		} else if line, _, _ := strings.Cut(err.Error(), "\n"); strings.HasPrefix(line, name+": ") {
+			return line
+		}
 	}
 	return ""
 }

@@ -15,6 +15,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/procsafe/procsafe/statelock"
 )
 
 const (
@@ -49,6 +51,12 @@ type Options struct {
 	// as "tf-runner-*". The holder on any other host is Unknown. It must match
 	// no host outside PodNamespace that uses the same states. "" matches all.
 	Pods string
+
+	// PodName returns the name of the pod that took a lock, or "" if it cannot
+	// tell. It is for pods whose host name is not their name, as with
+	// spec.hostname or hostNetwork. Nil means the host in the lock's Who. Pods
+	// applies to its result.
+	PodName func(statelock.Info) string
 
 	// TrustDeletion makes a pod that was deleted or replaced count as Gone.
 	// That proves only that the object is gone: after a forced deletion, a

@@ -16,7 +16,8 @@ import (
 // maxHostname is where the kubelet cuts a pod's name to make its host name.
 const maxHostname = 63
 
-// Liveness judges the pod whose name is the host in lock.Who.
+// Liveness judges the pod whose name is the host in lock.Who, or that
+// [Options.PodName] names.
 //
 //   - Alive: the pod is older than the lock, also while it is Terminating. If it
 //     is this process's own pod the verdict is Unknown, since the Guard knows more.
@@ -41,12 +42,18 @@ func (c *Cluster) Liveness(ctx context.Context, lock statelock.Info) (statelock.
 }
 
 func (c *Cluster) podName(lock statelock.Info) (string, bool) {
+	isRunner := func(name string) bool {
+		matches, _ := path.Match(cmp.Or(c.opts.Pods, "*"), name) // New checked the pattern
+		return matches && objectName.MatchString(name) && !lock.Created.IsZero()
+	}
+	if c.opts.PodName != nil {
+		name := c.opts.PodName(lock)
+		return name, isRunner(name)
+	}
 	at := strings.LastIndexByte(lock.Who, '@')
 	host := lock.Who[at+1:]
-	isRunner, _ := path.Match(cmp.Or(c.opts.Pods, "*"), host) // New checked the pattern
 	// A dot means a domain or a node, and a name near the limit may have been cut.
-	isPodName := objectName.MatchString(host) && !strings.Contains(host, ".") && len(host) < maxHostname-1
-	return host, at >= 0 && isRunner && isPodName && !lock.Created.IsZero()
+	return host, at >= 0 && isRunner(host) && !strings.Contains(host, ".") && len(host) < maxHostname-1
 }
 
 func (c *Cluster) judge(ctx context.Context, name string, lock statelock.Info) (statelock.Verdict, string, error) {
@@ -75,7 +82,7 @@ func (c *Cluster) judge(ctx context.Context, name string, lock statelock.Info) (
 func (c *Cluster) judgePod(found pod, lock statelock.Info) (statelock.Verdict, string) {
 	ownHost, _ := os.Hostname() // without one, no pod is ours
 	switch {
-	case found.Spec.HostNetwork || cmp.Or(found.Spec.Hostname, found.Metadata.Name) != found.Metadata.Name:
+	case c.opts.PodName == nil && (found.Spec.HostNetwork || cmp.Or(found.Spec.Hostname, found.Metadata.Name) != found.Metadata.Name):
 		return statelock.Unknown, "it has another host name"
 	case found.Metadata.CreationTimestamp.After(lock.Created.Add(c.opts.ClockSkew)):
 		return c.deleted("it is younger than the lock, so it is a replacement")

@@ -1,116 +1,131 @@
-// Package backend finds which state an initialised directory uses, and which
-// processes are working on it.
+// Package backend finds which state a command uses, and which processes are
+// working on it.
+//
+// Most commands use the backend that init recorded in their directory. An apply
+// of a saved plan uses the plan's, and an init that sets up a backend uses the
+// configuration's.
 package backend
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
-	"fmt"
-	"net/url"
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/tfcli"
 )
 
-// maxSettings bounds the files that init writes, which are a few kilobytes.
-const maxSettings = 4 << 20
+// maxSettings bounds a file of settings or configuration, usually a few kilobytes.
+const maxSettings = 16 << 20
 
-// A Backend is where a run keeps its state. The zero value is an unknown one.
+// A Backend is where a command keeps its state. Its Type is "" if that is
+// unknown, or local by default.
 type Backend struct {
-	Type string
-	// Place is equal for runs on one state, or "" if that is unknown. It is a
-	// hash, since an address can hold a password.
-	Place string
+	Type      string
+	Workspace string
+	// Variables are those of a saved plan, which OpenTofu's backend block can use.
+	Variables map[string]json.RawMessage
+
+	config map[string]json.RawMessage
+	inv    tfcli.Invocation // supplies the settings that config leaves out
+	// unread says why the backend that the command uses could not be found out.
+	unread error
 }
 
-// placeSettings are those that choose the state, as opposed to credentials and
-// tuning, each with the variable that it defaults to. The first is required.
-// For other backends every setting counts.
-var placeSettings = map[string][]struct{ name, variable string }{
-	"http":       {{"address", "TF_HTTP_ADDRESS"}},
-	"kubernetes": {{"secret_suffix", ""}, {"namespace", "KUBE_NAMESPACE"}},
-	"s3":         {{"bucket", ""}, {"key", ""}},
-	"gcs":        {{"bucket", ""}, {"prefix", ""}},
-	"azurerm":    {{"storage_account_name", ""}, {"container_name", ""}, {"key", ""}},
-}
-
-// Of reads what init recorded for a run's directory.
-func Of(inv tfcli.Invocation) Backend {
-	recorded := settingsOf(inv)
-	found := Backend{Type: recorded.Type}
-	if address := recorded.address(inv); address != "" {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %s", found.Type, workspace(inv), address))
-		found.Place = hex.EncodeToString(sum[:12])
-	}
-	return found
-}
-
-// settings are a backend block as init recorded it.
-type settings struct {
-	Type   string
-	Config map[string]json.RawMessage
-}
-
-func settingsOf(inv tfcli.Invocation) settings {
-	var recorded struct{ Backend settings }
-	data, err := readSettings(filepath.Join(inv.DataDir, "terraform.tfstate"))
-	if err != nil || json.Unmarshal([]byte(data), &recorded) != nil || recorded.Backend.Type == "" {
-		return settings{}
-	}
-	return recorded.Backend
-}
-
-// get returns a setting, or else the variable that it defaults to, if any.
-func (s settings) get(name, variable string, inv tfcli.Invocation) (value string) {
-	_ = json.Unmarshal(s.Config[name], &value) // unset if it is no string
-	if value == "" && variable != "" {
-		return inv.Getenv(variable)
-	}
-	return value
-}
-
-// address returns the settings that choose the state, or "" if there are none.
-func (s settings) address(inv tfcli.Invocation) string {
-	if placeSettings[s.Type] == nil && len(s.Config) > 0 {
-		all, _ := json.Marshal(s.Config) // it came from JSON
-		return string(all)
-	}
-	var values []string
-	for _, setting := range placeSettings[s.Type] {
-		value := s.get(setting.name, setting.variable, inv)
-		switch setting.name {
-		case "namespace":
-			value = cmp.Or(value, "default")
-		case "address":
-			value = withoutCredentials(value)
+// Recorded returns the backend that init recorded in the command's directory,
+// which is the one that force-unlock uses. A record that is missing or torn
+// names none. One that cannot be read is an error.
+func Recorded(inv tfcli.Invocation) (Backend, error) {
+	var record struct {
+		Backend struct {
+			Type   string
+			Config map[string]json.RawMessage
 		}
-		values = append(values, value)
+		StateStore *struct{} `json:"state_store"`
 	}
-	if len(values) == 0 || values[0] == "" {
+	data, err := readOptional(filepath.Join(inv.DataDir, "terraform.tfstate"))
+	selected, selectedErr := readOptional(filepath.Join(inv.DataDir, "environment"))
+	b := Backend{inv: inv, Workspace: cmp.Or(namedWorkspace(inv), inv.Getenv("TF_WORKSPACE"), strings.TrimSpace(selected), "default")}
+	switch {
+	case data == "":
+	case json.Unmarshal([]byte(data), &record) != nil:
+		b.unread = errors.New("the backend that init recorded is damaged; run init -reconfigure")
+	case record.StateStore != nil:
+		b.Type = "state_store"
+	default:
+		b.Type, b.config = record.Backend.Type, record.Backend.Config
+	}
+	return b, errors.Join(err, selectedErr)
+}
+
+// Target returns the backend whose lock the command is about to ask for.
+func Target(inv tfcli.Invocation) (Backend, error) {
+	recorded, err := Recorded(inv)
+	switch plan := savedPlan(inv); {
+	case err != nil:
+		return Backend{}, err
+	case plan != "" && recorded.Type != "cloud": // where a saved plan is only a link to a remote run
+		return planned(inv, plan)
+	case inv.Subcommand == "init" && (recorded.Type == "" || reconfigures(inv)):
+		return configured(inv, recorded.Workspace)
+	}
+	return recorded, nil
+}
+
+// savedPlan returns the file that an apply is given, or "".
+func savedPlan(inv tfcli.Invocation) string {
+	operands := inv.Operands()
+	if inv.Subcommand != "apply" || len(operands) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%q", values)
-}
-
-func withoutCredentials(address string) string {
-	parsed, err := url.Parse(address)
-	if err != nil {
-		return address
+	path := tfcli.Resolve(inv.Dir, operands[0])
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
+		return "" // a mistake that the tool reports or, up to Terraform 0.14, the configuration
 	}
-	parsed.User = nil
-	return parsed.String()
+	return path
 }
 
-func workspace(inv tfcli.Invocation) string {
-	selected, _ := readSettings(filepath.Join(inv.DataDir, "environment")) // absent for the default
-	return cmp.Or(inv.Getenv("TF_WORKSPACE"), strings.TrimSpace(selected), "default")
+// reconfigures reports whether an init may leave the recorded backend.
+func reconfigures(inv tfcli.Invocation) bool {
+	return inv.Bool("backend", true) &&
+		(inv.Bool("reconfigure", false) || inv.Bool("migrate-state", false) || inv.Bool("force-copy", false) || inv.Value("backend-config") != "")
 }
 
-func readSettings(path string) (string, error) {
+// Same reports whether both are known to keep the same state, given the same
+// workspace.
+func (b Backend) Same(other Backend) bool {
+	other.Workspace = b.Workspace
+	if b.unread != nil || other.unread != nil || b.Type != other.Type {
+		return false
+	}
+	key, err := b.key()
+	otherKey, otherErr := other.key()
+	if err != nil && otherErr != nil {
+		return b.allSettings() == other.allSettings()
+	}
+	return key == otherKey
+}
+
+// HasTwoLocks reports an s3 backend that locks in the bucket and in DynamoDB.
+func (b Backend) HasTwoLocks() bool {
+	return b.Type == "s3" && b.setting("use_lockfile") == "true" && b.setting("dynamodb_table") != ""
+}
+
+func (b Backend) allSettings() string {
+	all, _ := json.Marshal(b.config) // it came from JSON
+	return string(all)
+}
+
+// readOptional returns "" for a file that is not there.
+func readOptional(path string) (string, error) {
 	data, err := bounded.ReadFile(path, maxSettings)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return "", nil
+	}
 	return strings.TrimPrefix(string(data), "\ufeff"), err
 }

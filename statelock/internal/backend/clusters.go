@@ -1,7 +1,9 @@
 package backend
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"net/url"
 	"path/filepath"
 	"regexp"
@@ -11,39 +13,114 @@ import (
 	"github.com/procsafe/procsafe/internal/tfcli"
 )
 
-// serverField finds a cluster's URL in a kubeconfig, whether YAML or JSON.
-var serverField = regexp.MustCompile(`\bserver["']?\s*:\s*["']?([^\s"',}]+)`)
+var (
+	// kubeconfigField finds the fields that lead to a server, in YAML or JSON.
+	kubeconfigField = regexp.MustCompile(`(?m)(?:^|[\s{,])["']?(clusters|contexts|users|extensions|current-context|name|cluster|server)["']?[ \t]*:[ \t]*["']?([^\s"',{}\[\]]*)`)
+	yamlComment     = regexp.MustCompile(`(?m)(^|\s)#.*$`)
+)
 
 // clusters returns each API server that a run on the kubernetes backend may be
 // using, whichever context it has chosen, or nil if that is not known.
-func clusters(inv tfcli.Invocation) (servers []string) {
-	recorded := settingsOf(inv)
-	inCluster := string(recorded.Config["in_cluster_config"]) == "true" || inv.Getenv("KUBE_IN_CLUSTER_CONFIG") != ""
-	if recorded.Type != "kubernetes" || inCluster {
+func (b Backend) clusters() (servers []string) {
+	if b.Type != "kubernetes" || b.inCluster() {
 		return nil
 	}
-	if host := recorded.get("host", "KUBE_HOST", inv); host != "" {
+	if host := b.setting("host", "KUBE_HOST"); host != "" {
 		return []string{serverName(host)}
 	}
+	config, err := b.kubeconfig()
+	if err != nil {
+		return nil
+	}
+	return config.servers
+}
+
+// cluster returns the API server that a run on the kubernetes backend uses.
+func (b Backend) cluster() (string, error) {
+	if host := b.setting("host", "KUBE_HOST"); strings.Contains(host, unevaluated) {
+		return host, nil
+	} else if host != "" {
+		return serverName(host), nil
+	}
+	config, err := b.kubeconfig()
+	switch {
+	case b.inCluster() || (err == nil && len(config.servers) == 0):
+		return b.inv.Getenv("KUBERNETES_SERVICE_HOST"), nil
+	case err != nil:
+		return "", err
+	case len(config.servers) == 1:
+		return config.servers[0], nil
+	}
+	context := cmp.Or(b.setting("config_context", "KUBE_CTX"), config.currentContext)
+	name := cmp.Or(b.setting("config_context_cluster", "KUBE_CTX_CLUSTER"), paired(config.contextNames, config.contextClusters, context))
+	if server := paired(config.clusterNames, config.servers, name); server != "" {
+		return server, nil
+	}
+	return "", errors.New("the kubeconfig has several clusters, and which one the backend uses is not clear; set its host")
+}
+
+func (b Backend) inCluster() bool {
+	return b.setting("in_cluster_config", "KUBE_IN_CLUSTER_CONFIG") == "true"
+}
+
+// A kubeconfig has the fields of the backend's kubeconfig files, in order. Each
+// entry of a list has one name and one value, so they pair up by position.
+type kubeconfig struct {
+	clusterNames, servers         []string
+	contextNames, contextClusters []string
+	currentContext                string
+}
+
+func paired(names, values []string, name string) string {
+	if at := slices.Index(names, name); at >= 0 && len(names) == len(values) {
+		return values[at]
+	}
+	return ""
+}
+
+func (b Backend) kubeconfig() (config kubeconfig, err error) {
 	var paths []string
-	_ = json.Unmarshal(recorded.Config["config_paths"], &paths) // unset if it is no list
-	paths = append(paths, filepath.SplitList(inv.Getenv("KUBE_CONFIG_PATHS"))...)
-	if path := recorded.get("config_path", "KUBE_CONFIG_PATH", inv); path != "" {
-		paths = append(paths, path)
+	if path := b.setting("config_path", "KUBE_CONFIG_PATH"); path != "" {
+		paths = []string{path}
+	} else if json.Unmarshal(b.config["config_paths"], &paths) != nil || len(paths) == 0 {
+		paths = filepath.SplitList(b.setting("config_paths", "KUBE_CONFIG_PATHS"))
 	}
 	for _, path := range paths {
 		if rest, ok := strings.CutPrefix(path, "~/"); ok {
-			path = filepath.Join(inv.Getenv("HOME"), rest)
+			path = filepath.Join(b.inv.Getenv("HOME"), rest)
 		}
-		config, err := readSettings(tfcli.Resolve(inv.Dir, path))
+		text, err := readOptional(tfcli.Resolve(b.inv.Dir, path))
 		if err != nil {
-			return nil
+			return config, err
 		}
-		for _, match := range serverField.FindAllStringSubmatch(config, -1) {
-			servers = append(servers, serverName(match[1]))
+		config.read(text)
+	}
+	if len(paths) > 0 && len(config.servers) == 0 {
+		return config, errors.New("the backend's kubeconfig is missing or names no server")
+	}
+	return config, nil
+}
+
+func (c *kubeconfig) read(text string) {
+	list, inExtension := "", false
+	for _, match := range kubeconfigField.FindAllStringSubmatch(yamlComment.ReplaceAllString(text, ""), -1) {
+		switch field, value := match[1], match[2]; {
+		case field == "clusters" || field == "contexts" || field == "users":
+			list, inExtension = field, false
+		case field == "current-context":
+			c.currentContext = cmp.Or(c.currentContext, value)
+		case field == "extensions" || (field == "name" && inExtension):
+			inExtension = field == "extensions" // an extension has a name of its own
+		case list == "clusters" && field == "server":
+			c.servers = append(c.servers, serverName(value))
+		case list == "clusters" && field == "name":
+			c.clusterNames = append(c.clusterNames, value)
+		case list == "contexts" && field == "name":
+			c.contextNames = append(c.contextNames, value)
+		case list == "contexts" && field == "cluster":
+			c.contextClusters = append(c.contextClusters, value)
 		}
 	}
-	return servers
 }
 
 // serverName is equal for the usual spellings of one server, or "" for no URL.

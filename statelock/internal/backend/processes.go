@@ -1,21 +1,20 @@
 package backend
 
 import (
+	"cmp"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/proctable"
 	"github.com/procsafe/procsafe/internal/tfcli"
 )
-
-var subcommands = strings.Fields(`apply console destroy fmt force-unlock get graph import init login logout metadata
-	modules output plan providers query refresh show state taint test untaint validate version workspace`)
-
-// IsSubcommand reports whether word is one of the tool's subcommands.
-func IsSubcommand(word string) bool { return slices.Contains(subcommands, word) }
 
 const (
 	clockTick = 10 * time.Millisecond // of proctable.Process.Start
@@ -30,23 +29,39 @@ type Process struct {
 	Started time.Time
 }
 
-// Processes returns the other visible processes that work on the same state as
-// inv. They are known by their name: terraform's, tofu's, a provider's or that
-// of tool, which may be "". Those of other users and PID namespaces are hidden,
-// and without Linux's /proc all are, which canSee reports.
-func Processes(inv tfcli.Invocation, tool string) (found []Process, canSee bool) {
+// Processes returns the other visible processes that work on the state. They
+// are known by their name: terraform's, tofu's, a provider's or that of tool,
+// which may be "". Those of other users and PID namespaces are hidden, and
+// without Linux's /proc all are, which canSee reports. A process that should be
+// visible and cannot be read is an error.
+func (b Backend) Processes(tool string) (found []Process, canSee bool, err error) {
 	boot, err := bootTime()
 	if err != nil {
-		return nil, false
+		return nil, false, nil
 	}
-	ours := workplace{Backend: Of(inv), clusters: clusters(inv)}
-	ours.dir, _ = filepath.EvalSymlinks(inv.Dir) // no process is in a missing directory
+	var unreadable error
 	err = proctable.Walk(func(p proctable.Process) {
-		if p.PID != os.Getpid() && isTool(p, tool) && ours.hasWorker(p.PID) {
+		if p.PID == os.Getpid() || !isTool(p, tool) {
+			return
+		}
+		switch works, err := b.isUsedBy(p.PID); {
+		case works:
 			found = append(found, Process{PID: p.PID, Started: boot.Add(time.Duration(p.Start) * clockTick)})
+		case err != nil && !isHidden(err):
+			unreadable = err
 		}
 	})
-	return found, err == nil
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil, false, nil
+	}
+	err = errors.Join(err, unreadable)
+	return found, err == nil, err
+}
+
+// isHidden reports whether a process has ended, is another user's, or is in a
+// directory that the tool cannot use either.
+func isHidden(err error) bool {
+	return errors.Is(err, proctable.ErrGone) || errors.Is(err, syscall.ESRCH) || errors.Is(err, fs.ErrPermission) || errors.Is(err, bounded.ErrNotRegular)
 }
 
 func isTool(p proctable.Process, tool string) bool {
@@ -62,28 +77,34 @@ func isTool(p proctable.Process, tool string) bool {
 	return err != nil || slices.ContainsFunc(argv, IsSubcommand)
 }
 
-// A workplace is a state, and the directory in which this run works on it.
-type workplace struct {
-	Backend
-	clusters []string
-	dir      string
-}
-
-// hasWorker goes by the current directory, which -chdir has already changed.
-func (ours workplace) hasWorker(pid int) bool {
+// isUsedBy goes by the current directory, which -chdir has already changed.
+func (b Backend) isUsedBy(pid int) (bool, error) {
 	cwd, err := proctable.Cwd(pid)
 	if err != nil {
-		return false // a zombie, or another user's
+		return false, err
 	}
-	environ, _ := proctable.Environ(pid) // without it, the defaults apply
-	theirs, err := tfcli.Parse(proctable.Path(pid, "cwd"), nil, append([]string{}, environ...))
+	environ, err := proctable.Environ(pid)
+	argv, argvErr := proctable.Argv(pid)
+	if err := cmp.Or(argvErr, err); err != nil && !errors.Is(err, fs.ErrPermission) { // then the defaults apply
+		return false, err
+	}
+	args := slices.DeleteFunc(argv[min(1, len(argv)):], func(arg string) bool { return strings.HasPrefix(arg, "-chdir") })
+	inv, err := tfcli.Parse(proctable.Path(pid, "cwd"), args, append([]string{}, environ...))
 	if err != nil {
-		return false
+		return false, nil // the tool refuses such options too
 	}
 	// In one directory, the selected workspace can have changed since it started.
-	choosesItsOwn := theirs.Getenv("TF_WORKSPACE") != "" || theirs.Getenv("TF_DATA_DIR") != ""
-	if strings.TrimSuffix(cwd, " (deleted)") == ours.dir && (ours.Place == "" || !choosesItsOwn) {
-		return true
+	choosesItsOwn := inv.Getenv("TF_WORKSPACE") != "" || inv.Getenv("TF_DATA_DIR") != ""
+	place := b.Place()
+	if strings.TrimSuffix(cwd, " (deleted)") == realPath(b.inv.Dir) && (place == "" || !choosesItsOwn) {
+		return true, nil
 	}
-	return ours.Place != "" && Of(theirs) == ours.Backend && mayOverlap(ours.clusters, clusters(theirs))
+	// An init that migrates uses both, and a saved plan can have been deleted.
+	for _, find := range []func(tfcli.Invocation) (Backend, error){Recorded, Target} {
+		theirs, err := find(inv)
+		if err != nil || (place != "" && theirs.Place() == place && mayOverlap(b.clusters(), theirs.clusters())) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }

@@ -69,7 +69,10 @@ func TestProcessesAreThoseOnTheSameState(t *testing.T) {
 		"no initialised state": {t.TempDir(), "tofu", "plan", false},
 	} {
 		pid := pose(t, c.dir, c.name, c.argument)
-		users, canSee := Processes(inv, "/opt/tf")
+		state, err := Target(inv)
+		require.NoError(t, err)
+		users, canSee, err := state.Processes("/opt/tf")
+		require.NoError(t, err)
 		if !canSee {
 			t.Skip("it needs a /proc of this PID namespace")
 		}

@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +13,8 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
 )
@@ -32,6 +36,12 @@ const (
 	Decided       Event = "decision"
 	Released      Event = "released"
 	ReleaseFailed Event = "release-failed"
+)
+
+// A run was refused for an unsaved state, and one was dealt with.
+const (
+	Blocked  Event = "blocked"
+	Resolved Event = "resolved"
 )
 
 // An Entry is one line of the audit log.
@@ -56,6 +66,7 @@ type Policy struct {
 	SoleUser       bool   `json:"sole_user"`
 	AfterApply     bool   `json:"after_apply"`
 	AllowRacy      bool   `json:"allow_racy"`
+	AtomicUnlock   bool   `json:"atomic_unlock,omitempty"`
 }
 
 // Evidence is what was known about the lock of an [Entry].
@@ -78,11 +89,31 @@ func (j *Journal) Audit(ctx context.Context, entry Entry) error {
 		return err
 	}
 	return lockfile.Do(ctx, filepath.Join(j.dir, "append.lock"), lockfile.Options{}, func(context.Context) error {
+		_ = volume.Refresh(j.auditPath(0)) // another host may have rotated it
 		if err := j.rotateAudit(); err != nil {
 			return err
 		}
 		return errors.Join(appendLine(j.auditPath(0), line), atomicfile.SyncDir(j.dir))
 	})
+}
+
+// Entries returns the log, oldest first, without the lines that a crash has torn.
+func (j *Journal) Entries(ctx context.Context) (entries []Entry, err error) {
+	for age := oldAuditFiles; age >= 0; age-- {
+		data, err := readFile(j.auditPath(age))
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return entries, err
+		}
+		for line := range bytes.Lines(bytes.TrimPrefix(data, []byte("\ufeff"))) {
+			var entry Entry
+			if _, err := checkVersion(j.auditPath(age), line); err != nil {
+				return entries, err
+			} else if json.Unmarshal(line, &entry) == nil {
+				entries = append(entries, entry)
+			}
+		}
+	}
+	return entries, nil
 }
 
 func (j *Journal) auditPath(age int) string {
@@ -105,7 +136,7 @@ func (j *Journal) rotateAudit() error {
 }
 
 func appendLine(path string, line []byte) (err error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, fileMode)
+	file, err := groupdir.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, fileMode)
 	if err != nil {
 		return err
 	}

@@ -7,13 +7,18 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/formatversion"
+	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/volume"
 )
 
 // Version is that of every file in the directory.
@@ -44,7 +49,10 @@ func Open(dir string, logger *slog.Logger) (*Journal, error) {
 // prepare checks the format marker, and reports whether it had to write one.
 func (j *Journal) prepare() (created bool, err error) {
 	marker := filepath.Join(j.dir, "format.json")
-	data, _ := os.ReadFile(marker) // if it is unreadable, writing it tells why
+	data, err := readFile(marker)
+	if err != nil {
+		return false, err
+	}
 	if version, err := checkVersion(marker, data); version == Version || err != nil {
 		return false, err
 	}
@@ -53,6 +61,30 @@ func (j *Journal) prepare() (created bool, err error) {
 	}
 	content := fmt.Sprintf(`{"format":"procsafe statelock journal","version":%d}`+"\n", Version)
 	return true, atomicfile.Write(marker, []byte(content), fileMode)
+}
+
+// readFile returns nothing for a file that is missing. One that cannot be read is
+// an error: nothing may be concluded from it, or written over it.
+func readFile(path string) ([]byte, error) {
+	_ = volume.Refresh(path) // the read meets the same fault
+	data, err := os.ReadFile(path)
+	if isMissing(err) {
+		return nil, nil
+	}
+	return data, err
+}
+
+func readDir(dir string) ([]fs.DirEntry, error) {
+	_ = volume.Refresh(dir) // the read meets the same fault
+	entries, err := os.ReadDir(dir)
+	if isMissing(err) {
+		return nil, nil
+	}
+	return entries, err
+}
+
+func isMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
 // checkVersion returns 0 for a file that is torn.
@@ -73,7 +105,7 @@ func makeDir(dir string) error {
 			return err
 		}
 	}
-	if err := os.MkdirAll(dir, dirMode); err != nil {
+	if err := groupdir.MkdirAll(dir, dirMode); err != nil {
 		return err
 	}
 	_ = atomicfile.SyncDir(parent) // a parent may be writable and not readable
@@ -82,9 +114,10 @@ func makeDir(dir string) error {
 
 // A State is the part of a journal about one Terraform state.
 type State struct {
-	key    string
-	dir    string
-	logger *slog.Logger
+	journal *Journal
+	key     string
+	dir     string
+	logger  *slog.Logger
 }
 
 // State returns the part for a key, which is any text, and creates it if need be.
@@ -97,8 +130,26 @@ func (j *Journal) State(ctx context.Context, key string) (*State, error) {
 		j.logger.WarnContext(ctx, "the journal was lost; starting a new one", "dir", j.dir)
 	}
 	sum := sha256.Sum256([]byte(key))
-	state := &State{key: key, dir: filepath.Join(j.statesDir(), hex.EncodeToString(sum[:16])), logger: j.logger}
+	state := &State{journal: j, key: key, dir: filepath.Join(j.statesDir(), hex.EncodeToString(sum[:16])), logger: j.logger}
 	return state, makeDir(state.dir)
 }
 
 func (j *Journal) statesDir() string { return filepath.Join(j.dir, "states") }
+
+// States returns every state, without its key. It changes nothing.
+func (j *Journal) States() (states []*State, err error) {
+	entries, err := readDir(j.statesDir())
+	for _, entry := range entries {
+		if entry.IsDir() {
+			states = append(states, &State{journal: j, dir: filepath.Join(j.statesDir(), entry.Name()), logger: j.logger})
+		}
+	}
+	return states, err
+}
+
+// WriteTemporary stores data for this user alone. The caller removes the file; if
+// it is killed first, a later sweep does.
+func (s *State) WriteTemporary(suffix string, data []byte) (string, error) {
+	path := atomicfile.TempPath(s.dir) + suffix
+	return path, os.WriteFile(path, data, fileMode)
+}

@@ -8,23 +8,27 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/inherited"
+	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
 // CanInherit says whether a child can be given a lock.
-const CanInherit = runtime.GOOS != "windows"
+const CanInherit = inherited.Supported
 
 // maxEnded bounds the ended runs of a state. They pile up only while no run
 // gets the lock.
 const maxEnded = 32
 
-const recoveryPurpose = "judging the state lock"
+const (
+	gateName        = "gate.lock"
+	recoveryPurpose = "judging the state lock"
+)
 
 // contents is the file runs.json.
 type contents struct {
@@ -42,9 +46,12 @@ func (s *State) slotPath(slot int) string {
 	return filepath.Join(s.dir, "run-"+strconv.Itoa(slot)+".lock")
 }
 
-// read takes a file that is missing, unreadable or torn for an empty one.
+// read takes a file that is missing or torn for an empty one.
 func (s *State) read() (contents, error) {
-	data, _ := os.ReadFile(s.ledgerPath())
+	data, err := readFile(s.ledgerPath())
+	if err != nil {
+		return contents{}, err
+	}
 	version, err := checkVersion(s.ledgerPath(), data)
 	var stored contents
 	if version != Version || json.Unmarshal(data, &stored) != nil {
@@ -80,7 +87,7 @@ func (s *State) lock(ctx context.Context, opts lockfile.Options) (*Ledger, error
 	if err := makeDir(s.dir); err != nil { // it can have been deleted during a run
 		return nil, err
 	}
-	gate, err := lockfile.Acquire(ctx, filepath.Join(s.dir, "gate.lock"), opts)
+	gate, err := lockfile.Acquire(ctx, filepath.Join(s.dir, gateName), opts)
 	if err != nil {
 		return nil, err
 	}
@@ -95,10 +102,13 @@ func (s *State) lock(ctx context.Context, opts lockfile.Options) (*Ledger, error
 // left behind has inherited [Ledger.Gate].
 func (l *Ledger) Close() {
 	if gate := l.Gate(); gate != nil {
-		unlockForAll(gate)
+		inherited.UnlockForAll(gate)
 	}
 	_ = l.gate.Release() // Save reports a gate that was replaced
 }
+
+// Check fails if the ledger is no longer locked, as on NFS after a lost connection.
+func (l *Ledger) Check() error { return l.gate.Check() }
 
 // Gate returns the descriptor that keeps the ledger locked, or nil.
 func (l *Ledger) Gate() *os.File { return l.gate.File() }
@@ -223,7 +233,14 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 			continue
 		}
 		path := l.state.slotPath(run.Slot)
-		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		_ = volume.Refresh(path) // Stat meets the same fault
+		if !run.isOfThisHost() && volume.CheckLocks(l.state.dir) != nil {
+			// Its lock does not reach this host, so a free one proves nothing.
+			if time.Since(run.Seen) < silenceLimit {
+				continue
+			}
+			run.Outcome = Escaped
+		} else if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			// The run may hold the file that was deleted.
 			run.Inherited, run.Outcome = false, Unrecorded
 		} else if !isFree(ctx, path, true) && (patience == 0 || run.Started.After(waitFor) || !isFree(waiting, path, false)) {

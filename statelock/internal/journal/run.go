@@ -1,6 +1,10 @@
 package journal
 
-import "time"
+import (
+	"os"
+	"strings"
+	"time"
+)
 
 const (
 	// Heartbeat is how often a runner confirms that it is still there.
@@ -9,6 +13,10 @@ const (
 	// A tool whose runner has died can still ask for the lock. It does so
 	// right after it starts, so a lock that is younger than this is another's.
 	orphanWindow = Heartbeat + time.Minute
+
+	// silenceLimit is how long a run counts as live by its heartbeat alone. It
+	// allows for clocks that differ by minutes.
+	silenceLimit = 30 * time.Minute
 )
 
 // An Outcome is how a run that may have left its lock ended.
@@ -59,8 +67,13 @@ func (r Run) MayBeAt(place string) bool { return r.Place == place || r.Place == 
 func (r *Run) end(now time.Time) {
 	r.Ended = r.Seen
 	if r.Outcome == Unrecorded {
-		r.Ended = r.Seen.Add(min(now.Sub(r.Seen), orphanWindow))
+		r.Ended = r.Seen.Add(min(max(now.Sub(r.Seen), 0), orphanWindow))
 	}
+}
+
+func (r Run) isOfThisHost() bool {
+	host, _ := os.Hostname() // hosts without a name pass for one
+	return len(r.Who) > 0 && strings.HasSuffix(r.Who[0], "@"+host)
 }
 
 func (r Run) wellFormed() bool {

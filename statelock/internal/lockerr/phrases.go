@@ -5,7 +5,7 @@ import "strings"
 // Everything that this package knows about the tools' prose. A phrase that
 // loggers start in lower case is given without its first letter.
 var (
-	// The last four are printed without the usual title, by a backend that
+	// All but the first are printed without the usual title, by a backend that
 	// locks in order to create a missing state.
 	lockFailures = phrases{
 		"rror acquiring the state lock",
@@ -14,6 +14,18 @@ var (
 		"already locked by another tofu client",
 		"ailed to lock s3 state",
 		"ailed to lock azure state",
+		"ailed to lock oci state",
+		"ailed to lock OSS state",
+		"ailed to lock cos state",
+	}
+	// A write on condition that there is no lock has been refused.
+	refusedWrites = phrases{"ConditionalCheckFailed", "PreconditionFailed", "Precondition Failed", "conditionNotMet", "Error 412", "ConditionCheckFail", "IfNoneMatchFailed"}
+	// After one of those, the lock's description was no longer there to be read.
+	missingLocks = phrases{"NoSuchKey", "object doesn't exist", "unexpected end of JSON input", "no lock info found", "ObjectNotFound"}
+	// Other signs of a holder, in an error that has no Lock Info.
+	heldLocks = phrases{
+		"already locked", "already a lease", "LeaseAlreadyPresent", "has been modified", "already exists", ".tflock exists",
+		"Cannot lock workspace", "resource temporarily unavailable", "has locked a portion", "ConditionalRequestConflict",
 	}
 	// The kubernetes backend says this only of an ID that is not the run's own.
 	foreignLocks = phrases{"already locked by another terraform client", "already locked by another tofu client"}
@@ -80,4 +92,10 @@ func (p phrases) before(text string) string {
 		return text[:at]
 	}
 	return text
+}
+
+// FoundNothing reports whether "state rm" has read the state, and so had the lock,
+// and failed because there was nothing to remove.
+func FoundNothing(output string) bool {
+	return phrases{"No state file was found", "No matching objects found"}.in(output)
 }

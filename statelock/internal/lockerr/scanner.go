@@ -20,6 +20,8 @@ type Findings struct {
 	LockFailed bool   // the run itself could not acquire the lock
 	Lock       Info   // what it said of the holder
 	Backend    string // "local" or "pg", if the lock error is theirs
+	Held       bool   // someone had the lock, where the backend might just have failed
+	Freed      bool   // and let go before the tool could read who
 	Foreign    bool   // the tool has ruled out that the lock is the run's own
 
 	OtherError    bool // it reported some other error
@@ -45,6 +47,7 @@ func Merge(stdout, stderr Findings) Findings {
 	// With -json the errors are on stdout, and stderr has none.
 	if !stderr.LockFailed && !stderr.OtherError {
 		all.LockFailed, all.Lock, all.Backend, all.Foreign = stdout.LockFailed, stdout.Lock, stdout.Backend, stdout.Foreign
+		all.Held, all.Freed = stdout.Held, stdout.Freed
 	}
 	all.OtherError = all.OtherError || stdout.OtherError
 	all.Applied = all.Applied || stdout.Applied
@@ -72,7 +75,10 @@ func (s *Scanner) Findings() Findings {
 	found := s.found
 	if found.LockFailed {
 		found.Lock, found.Backend = readMessage(s.message.String())
-		found.Foreign = foreignLocks.in(collapse(s.message.String()))
+		flat := collapse(s.message.String())
+		found.Foreign = foreignLocks.in(flat)
+		found.Held = strings.Contains(flat, blockTitle) || found.Lock.ID != "" || refusedWrites.in(flat) || heldLocks.in(flat)
+		found.Freed = found.Lock.ID == "" && refusedWrites.in(flat) && missingLocks.in(flat)
 	}
 	return found
 }
@@ -158,12 +164,18 @@ func (s *Scanner) readText(text string, boxed, margin bool) {
 		return
 	}
 	switch {
-	case s.collecting && !margin:
-		s.collect(text)
-	case at >= 0 && !s.collecting && !s.complete && !s.quotes.quoting:
+	case at >= 0 && (!s.collecting || !s.found.LockFailed) && !s.complete && !s.quotes.quoting:
 		s.found.LockFailed, s.collecting = true, true
 		s.message.Reset()
 		s.collect(text[at:])
+	case s.collecting && !margin:
+		s.found.LockFailed = s.found.LockFailed || !s.quotes.quoting && strings.Contains(text, blockTitle)
+		s.collect(text)
+	case !s.collecting && !s.found.LockFailed && !s.quotes.quoting && backendErrors.in(text):
+		// It is a lock error if a Lock Info follows, as in a first init on gcs.
+		s.collecting, s.found.LockFailed = true, strings.Contains(text, blockTitle)
+		s.message.Reset()
+		s.collect(text)
 	}
 }
 
@@ -188,6 +200,6 @@ func (s *Scanner) collect(text string) {
 // endMessage lets a later lock error replace one that named no holder.
 func (s *Scanner) endMessage() {
 	if s.collecting {
-		s.collecting, s.complete = false, strings.Contains(s.message.String(), blockTitle)
+		s.collecting, s.complete = false, s.found.LockFailed && strings.Contains(s.message.String(), blockTitle)
 	}
 }

@@ -1,0 +1,180 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/lockfile"
+	"github.com/procsafe/procsafe/tfrun"
+)
+
+var doctorCommand = command{
+	name:    "doctor",
+	summary: "Check the volume, the tools, the user and the grace period",
+	details: "Run it where the commands run, and as their user. If a check fails, the exit code is 1.",
+	example: "procsafe doctor -grace 330s",
+	define: func(flags *flag.FlagSet) action {
+		var grace time.Duration
+		durationFlag(flags, &grace, "grace", "the `duration` that your supervisor allows between SIGTERM and SIGKILL")
+		return func(ctx context.Context, _ []string, _ screen) (report, error) { return doctor(ctx, grace) }
+	},
+}
+
+type level string
+
+const (
+	levelOK   level = "ok"
+	levelWarn level = "warning"
+	levelFail level = "failed"
+)
+
+type check struct {
+	Name   string `json:"name"`
+	Level  level  `json:"level"`
+	Found  string `json:"found"`
+	Change string `json:"change,omitempty"`
+}
+
+type doctorReport struct {
+	Checks []check `json:"checks"`
+}
+
+func doctor(ctx context.Context, grace time.Duration) (report, error) {
+	r := doctorReport{[]check{checkVolume(), checkVariables(), checkTools(ctx), checkGit(ctx), checkWatchdog(), checkUser(), checkGrace(grace)}}
+	if slices.ContainsFunc(r.Checks, func(c check) bool { return c.Level == levelFail }) {
+		return r, refusal{errors.New("a check has failed"), "Make the change that it names, and then:", commandLine{args: []string{"doctor"}}.String()}
+	}
+	return r, nil
+}
+
+func (r doctorReport) print(s screen) {
+	s.table([]string{"CHECK", "RESULT", "FOUND"}, rows(r.Checks, func(c check) []string { return []string{c.Name, string(c.Level), c.Found} }))
+	for _, c := range r.Checks {
+		if c.Change != "" {
+			s.line(c.Name, ": ", c.Change)
+		}
+	}
+}
+
+func checkVolume() check {
+	dir, err := runnerDir()
+	if err == nil {
+		_, err = tfrun.Open(dir, tfrun.Options{})
+	}
+	if err == nil {
+		err = tryProvider(dir)
+	}
+	if err != nil {
+		return check{"volume", levelFail, err.Error(), "set " + dirVariable + " to a writable directory that allows links and programs"}
+	}
+	if err := lockfile.CheckVolume(dir); err != nil {
+		return check{"volume", levelFail, err.Error(), "mount it with working locks, or use it from one host alone"}
+	}
+	if setting(dirVariable) == "" {
+		return check{"volume", levelWarn, dir + ", the default", "in a container, set " + dirVariable + " to a volume that outlives it"}
+	}
+	return check{Name: "volume", Level: levelOK, Found: dir}
+}
+
+// tryProvider does in dir what a cached provider needs: it is a program behind a link.
+func tryProvider(dir string) error {
+	scratch, err := os.MkdirTemp(dir, "doctor")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	program, link := filepath.Join(scratch, "provider.exe"), filepath.Join(scratch, "link.exe")
+	if err := errors.Join(os.WriteFile(program, []byte("#"), 0o700), os.Symlink(program, link)); err != nil {
+		return err
+	}
+	if _, err := exec.LookPath(link); err != nil {
+		return fmt.Errorf("programs cannot run from it, as under noexec: %w", err)
+	}
+	return nil
+}
+
+func checkVariables() check {
+	policy, err := policyFromEnvironment()
+	if err != nil {
+		return check{"policy", levelFail, err.Error(), "correct the variable"}
+	}
+	return check{Name: "policy", Level: levelOK, Found: fmt.Sprintf("force-unlock: %s; racy backends: %s", policy.ForceUnlock, yesOrNo(policy.AllowRacy))}
+}
+
+// versionOf returns the first line of a program's version, and calls no server.
+func versionOf(ctx context.Context, program string) (string, error) {
+	out := execx.NewCapture(4 << 10)
+	cmd := exec.Command(program, "version")
+	cmd.Env, cmd.Stdout = append(os.Environ(), "CHECKPOINT_DISABLE=1", "TF_CLI_ARGS="), out
+	_, err := execx.Run(ctx, cmd, execx.Options{Timeout: 30 * time.Second})
+	line, _, _ := strings.Cut(out.String(), "\n")
+	return line, err
+}
+
+func checkTools(ctx context.Context) check {
+	var found []string
+	var problem error
+	for _, name := range []string{"terraform", "tofu"} {
+		path, err := findTool(name, nil)
+		if err != nil {
+			problem = cmp.Or(problem, err)
+			continue
+		}
+		version, err := versionOf(ctx, path)
+		if err != nil {
+			return check{"tools", levelFail, path + ": " + err.Error(), "repair it, or set " + toolVariable + " to one that runs"}
+		}
+		found = slices.Compact(append(found, version+" at "+path))
+	}
+	if len(found) == 0 {
+		return check{"tools", levelFail, problem.Error(), "install terraform or tofu"}
+	}
+	return check{Name: "tools", Level: levelOK, Found: strings.Join(found, "; ")}
+}
+
+func checkGit(ctx context.Context) check {
+	version, err := versionOf(ctx, "git")
+	if err != nil {
+		return check{"git", levelWarn, err.Error(), "install git, if any module comes from it"}
+	}
+	return check{Name: "git", Level: levelOK, Found: version}
+}
+
+func checkWatchdog() check {
+	if missing := missingForWatchdog(); missing != "" {
+		return check{"watchdog", levelWarn, missing + " is missing", "install it: without it, a SIGKILL of procsafe leaves the tool with no interrupt"}
+	}
+	return check{Name: "watchdog", Level: levelOK, Found: "the tool is interrupted even if procsafe is killed"}
+}
+
+func checkUser() check {
+	host, _ := os.Hostname() // the tool ignores the error too
+	account, err := user.Current()
+	if err != nil {
+		return check{"user", levelWarn, err.Error(), "give this user ID an account, or set USER and HOME: a lock names its holder by it, and ssh needs it"}
+	}
+	return check{Name: "user", Level: levelOK, Found: "locks are taken as " + account.Username + "@" + host}
+}
+
+func checkGrace(grace time.Duration) check {
+	needed := execx.TerraformOptions().Grace
+	change := fmt.Sprintf("allow an apply %s to save its state: terminationGracePeriodSeconds in Kubernetes, --stop-timeout in Docker", needed)
+	switch {
+	case grace == 0:
+		return check{"grace", levelWarn, "unknown; Kubernetes allows 30s by default and Docker 10s", change + "; then pass it as -grace"}
+	case grace < needed:
+		return check{"grace", levelFail, grace.String(), change}
+	}
+	return check{Name: "grace", Level: levelOK, Found: grace.String()}
+}

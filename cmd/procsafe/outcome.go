@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/procsafe/procsafe/statelock"
+	"github.com/procsafe/procsafe/tfrun"
+)
+
+// An outcome is how a protected command ended.
+type outcome struct {
+	runner    *tfrun.Runner
+	tool      string
+	report    tfrun.Report
+	err       error
+	last      *os.ProcessState // of the tool's last start; nil if there was none
+	stoppedBy os.Signal        // the signal that cancelled the run, or nil
+}
+
+// conclude says what the tool could not, and returns the exit code: the tool's
+// own, unless procsafe has refused or has found its success to be none.
+func (o outcome) conclude(stderr screen) int {
+	if state := o.report.State; state.Unlocked {
+		stderr.line("procsafe: released state lock ", state.Lock.ID, ": ", state.Decision.Reason)
+	}
+	stop, _ := o.stoppedBy.(syscall.Signal)
+	switch {
+	case o.err == nil:
+		return exitOK
+	case errors.Is(o.err, statelock.ErrLocked):
+		return stderr.refuse(lockRefusal(o.err, o.runner.Guard(), o.report.State.Lock.ID, o.tool))
+	case errors.Is(o.err, statelock.ErrUnsavedState):
+		return stderr.refuse(refusal{o.err, "To see it, and then push it or set it aside:", resolveLine(rootModule(os.Args[1:]), setting(stateVariable))})
+	case errors.Is(o.err, statelock.ErrNoStateKey):
+		return stderr.refuse(refusal{o.err, "Give the state a name, the same for all of its commands:", "export " + stateVariable + "=NAME"})
+	case errors.Is(o.err, syscall.EPIPE):
+		return endBy(syscall.SIGPIPE)
+	case o.last != nil && o.last.ExitCode() > 0:
+		return o.last.ExitCode()
+	case stop != 0 && (o.last == nil || o.report.Result.Killed):
+		return endBy(stop)
+	case o.last != nil && !o.last.Exited():
+		status, _ := o.last.Sys().(syscall.WaitStatus)
+		return endBy(status.Signal())
+	case stop != 0 && errors.Is(o.err, context.Canceled) && o.report.Init.Attempts == 0:
+		return exitOK // it has finished its work in spite of the interrupt
+	}
+	return stderr.refuse(o.err)
+}
+
+func endBy(sig syscall.Signal) int {
+	dieOf(sig)
+	return signalExitCode(sig)
+}
+
+// rootModule returns the directory that the tool works in.
+func rootModule(args []string) string {
+	for _, arg := range args {
+		if dir, found := strings.CutPrefix(arg, "-chdir="); found {
+			if dir, err := filepath.Abs(dir); err == nil {
+				return dir
+			}
+		}
+	}
+	return workingDir()
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/procsafe/procsafe/statelock"
+)
+
+const (
+	dirVariable         = "PROCSAFE_DIR"
+	forceUnlockVariable = "PROCSAFE_FORCE_UNLOCK"
+	allowRacyVariable   = "PROCSAFE_ALLOW_RACY"
+	stateVariable       = "PROCSAFE_STATE"
+	toolVariable        = "PROCSAFE_TOOL"
+)
+
+// setting drops the space and the CR that an environment file can leave.
+func setting(variable string) string { return strings.TrimSpace(os.Getenv(variable)) }
+
+// runnerDir returns the directory of the journal and the cache.
+func runnerDir() (string, error) {
+	dir := setting(dirVariable)
+	if dir == "" {
+		base, err := os.UserCacheDir()
+		if err != nil {
+			return "", fmt.Errorf("%w: set %s to a directory that outlives this process", err, dirVariable)
+		}
+		dir = filepath.Join(base, "procsafe")
+	}
+	return filepath.Abs(dir)
+}
+
+// policyFromEnvironment says which locks the stand-in may release.
+func policyFromEnvironment() (policy statelock.Policy, err error) {
+	mode, id, named := strings.Cut(setting(forceUnlockVariable), ":")
+	policy.LockIdentifier = strings.TrimSpace(id)
+	if policy.ForceUnlock.Set(mode) != nil || policy.Validate() != nil || named && policy.ForceUnlock != statelock.Yes {
+		return policy, fmt.Errorf(`%s is %.60q: set it to "no", "auto", or "yes:" and a lock's ID`,
+			forceUnlockVariable, setting(forceUnlockVariable))
+	}
+	policy.AllowRacy, err = racyAllowed()
+	return policy, err
+}
+
+func racyAllowed() (bool, error) {
+	if setting(allowRacyVariable) == "" {
+		return false, nil
+	}
+	allowed, err := strconv.ParseBool(setting(allowRacyVariable))
+	if err != nil {
+		return false, errors.New(allowRacyVariable + " is neither 1 nor 0: set it to one of them")
+	}
+	return allowed, nil
+}

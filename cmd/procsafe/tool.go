@@ -1,0 +1,122 @@
+package main
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// triedVariable passes a trail to the program that was taken for the tool.
+const triedVariable = "PROCSAFE_TRIED"
+
+// A trail lists the programs that one command has been handed to. A copy of
+// procsafe, a wrapper script or a version manager's shim can hand it back, and
+// without the trail the two would start each other for ever.
+type trail struct {
+	// command tells that from a new command which the real tool has started,
+	// as in a provisioner.
+	command string
+	tried   []string
+}
+
+// inheritedTrail returns the trail of the command with these arguments.
+func inheritedTrail(args []string) trail {
+	dir, _ := filepath.EvalSymlinks(workingDir()) // "" only makes commands look more alike
+	identity := []string{dir, subcommand(args)}
+	if i := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-chdir=") }); i >= 0 {
+		identity = append(identity, args[i])
+	}
+	t := trail{command: fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(identity, "\x00"))))}
+	if inherited := strings.Split(os.Getenv(triedVariable), "\n"); inherited[0] == t.command {
+		t.tried = inherited[1:]
+	}
+	return t
+}
+
+// extend makes the trail, with tool added, the one that children inherit.
+func (t trail) extend(tool string) error {
+	return os.Setenv(triedVariable, strings.Join(slices.Concat([]string{t.command}, t.tried, []string{tool}), "\n"))
+}
+
+// findTool returns the absolute path of the real tool: the one in PROCSAFE_TOOL,
+// or else the first on PATH. It is neither this program nor one that was tried.
+func findTool(name string, tried []string) (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		self, _ = exec.LookPath(os.Args[0]) // without /proc; the trail still ends a loop
+	}
+	skip := append(slices.Clip(tried), self)
+	problem := "the real " + name + " is not on PATH: install it, or set " + toolVariable + " to its path"
+	if named := setting(toolVariable); named != "" && len(tried) == 0 {
+		name = named
+		problem = fmt.Sprintf("%s is %q, which is no program, or is procsafe again: set it to the real tool's path", toolVariable, named)
+	}
+	for _, candidate := range candidates(name) {
+		path, err := exec.LookPath(candidate)
+		if err == nil && !slices.ContainsFunc(skip, func(other string) bool { return sameFile(path, other) }) {
+			return filepath.Abs(path)
+		}
+	}
+	return "", errors.New(problem)
+}
+
+func candidates(name string) []string {
+	if filepath.Base(name) != name {
+		return []string{name}
+	}
+	var paths []string
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		if filepath.IsAbs(dir) { // never a program from the checkout
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	return paths
+}
+
+// toolForDirectory finds the tool for an operator's command. Without a name it
+// prefers the tool that wrote the directory's dependency lock file.
+func toolForDirectory(name string) (string, error) {
+	if filepath.Base(name) != name && name != "" {
+		return exec.LookPath(name)
+	} else if name != "" {
+		return findTool(name, nil)
+	}
+	names := preferredTools(".")
+	path, err := findTool(names[0], nil)
+	if other, otherErr := findTool(names[1], nil); err != nil && otherErr == nil {
+		return other, nil
+	}
+	return path, err
+}
+
+func preferredTools(dir string) [2]string {
+	if lockFile, _ := os.ReadFile(filepath.Join(dir, ".terraform.lock.hcl")); strings.Contains(string(lockFile), `"tofu init"`) {
+		return [2]string{"tofu", "terraform"}
+	}
+	return [2]string{"terraform", "tofu"}
+}
+
+// subcommand returns the tool's first argument that is not an option, or "".
+func subcommand(args []string) string {
+	if i := slices.IndexFunc(args, func(arg string) bool { return !strings.HasPrefix(arg, "-") }); i >= 0 {
+		return args[i]
+	}
+	return ""
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// workingDir returns "" if the directory has been deleted.
+func workingDir() string {
+	dir, _ := os.Getwd()
+	return dir
+}

@@ -1,0 +1,61 @@
+package statelock
+
+import (
+	"context"
+	"time"
+
+	"github.com/procsafe/procsafe/statelock/internal/journal"
+)
+
+// An Event is a kind of [AuditEntry]. A later release may add more.
+type Event string
+
+// The events.
+const (
+	EventDecision      Event = "decision"       // to release a lock or to keep it
+	EventReleased      Event = "released"       // follows a decision to release
+	EventReleaseFailed Event = "release-failed" // or else this does, unless the runner died
+	EventBlocked       Event = "blocked"        // a run was refused for an unsaved state
+	EventResolved      Event = "resolved"       // an unsaved state was dealt with
+)
+
+// An AuditEntry is one line of the audit log.
+type AuditEntry struct {
+	Time  time.Time
+	Event Event
+	By    string // user@host of the process that wrote it
+	PID   int
+	State string
+
+	// Lock and Evidence are zero for an event about an unsaved state.
+	Lock     Info
+	Evidence Evidence
+	Decision Decision
+}
+
+// Audit returns the audit log, oldest first. It changes nothing.
+func (g *Guard) Audit(ctx context.Context) ([]AuditEntry, error) {
+	stored, err := g.journal.Entries(ctx)
+	var entries []AuditEntry
+	for _, e := range stored {
+		entries = append(entries, AuditEntry{
+			Time: e.Time, Event: Event(e.Event), By: e.By, PID: e.PID, State: e.State, Lock: Info(e.Lock),
+			Evidence: Evidence{Backend: e.Evidence.Backend, Holder: verdictNamed(e.Evidence.Holder), StateComplete: e.Evidence.StateComplete},
+			Decision: Decision{Unlock: e.Unlock, Reason: e.Reason},
+		})
+	}
+	return entries, journalError(err)
+}
+
+// audit records an entry even if the caller has given up meanwhile.
+func (c *call) audit(ctx context.Context, entry journal.Entry) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditTimeout)
+	defer cancel()
+	policy := c.opts.Policy
+	entry.By, entry.State = self(), c.key
+	entry.Policy = journal.Policy{
+		ForceUnlock: policy.ForceUnlock.String(), LockIdentifier: policy.LockIdentifier,
+		SoleUser: policy.SoleUser, AfterApply: policy.AfterApply, AllowRacy: policy.AllowRacy, AtomicUnlock: c.opts.AtomicUnlock,
+	}
+	return c.journal.Audit(ctx, entry)
+}

@@ -1,0 +1,207 @@
+package backend
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/procsafe/procsafe/internal/tfcli"
+)
+
+// Key returns text that names the command's state and no other, and holds no
+// secret. An init whose backend cannot be read gets a key for its directory.
+func Key(inv tfcli.Invocation) (string, error) {
+	b, err := Target(inv)
+	if err == nil && b.Type == "" && b.unread == nil && inv.Subcommand != "init" {
+		if strings.ContainsFunc(inv.Subcommand, func(r rune) bool { return r != '-' && !unicode.IsLower(r) }) {
+			return "", errors.New("the command is not terraform or tofu itself, and its directory is not initialised")
+		}
+		b, err = configured(inv, b.Workspace)
+		if _, keyErr := b.key(); err == nil && keyErr != nil {
+			return "init:" + realPath(inv.Dir), nil // the tool will ask for an init, and lock nothing
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	key, err := b.key()
+	if err == nil || inv.Subcommand != "init" {
+		return key, err
+	}
+	// Unless it is told to reconfigure, an init keeps the recorded backend or fails.
+	if recorded, err := Recorded(inv); err == nil && recorded.Type == b.Type && !reconfigures(inv) {
+		return recorded.key()
+	}
+	return "init:" + realPath(inv.Dir), nil
+}
+
+// An address is what tells one state of a backend from another.
+type address struct {
+	required []string // shown in the key
+	optional []string // shown in the key, if set
+	hidden   []string // only hashed: long, or not certain to be free of secrets
+}
+
+func (b Backend) key() (string, error) {
+	if b.unread != nil {
+		return "", b.unread
+	}
+	a, err := b.address()
+	if err != nil {
+		return "", err
+	}
+	parts := slices.Concat(a.required, a.optional, a.hidden)
+	if slices.Contains(a.required, "") || slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(part, unevaluated) }) {
+		return "", fmt.Errorf("the settings of the %s backend are incomplete or not literal; run init first", b.Type)
+	}
+	kind, workspace := cmp.Or(b.Type, "local"), b.Workspace
+	if (kind == "cloud" || kind == "remote") && a.optional[0] != "" {
+		workspace = "default" // the block names the only one, which init then selects
+	}
+	name := path.Join(slices.Concat(a.required, a.optional)...)
+	return fmt.Sprintf("%s:%s:%s:%.12s", kind, name, workspace, digest(fmt.Sprintf("%q", parts))), nil
+}
+
+// address leaves out credentials and tuning, which differ between users of a state.
+func (b Backend) address() (a address, err error) {
+	get := b.setting
+	list := func(parts ...string) []string { return parts }
+	// A setting that places only the workspaces other than the default one.
+	ifNamed := func(value string) string {
+		if b.Workspace == "default" {
+			return ""
+		}
+		return value
+	}
+	switch b.Type {
+	case "", "local":
+		file := cmp.Or(get("path"), "terraform.tfstate")
+		if b.Workspace != "default" {
+			file = filepath.Join(cmp.Or(get("workspace_dir"), "terraform.tfstate.d"), b.Workspace, "terraform.tfstate")
+		}
+		a.required = list(realPath(tfcli.Resolve(b.inv.Dir, cmp.Or(b.inv.Value("state"), file))))
+	case "s3":
+		endpoint := cmp.Or(get("endpoints.s3"), get("endpoint", "AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL"))
+		a.required = list(get("bucket"), get("key"))
+		a.hidden = list(withoutSecrets(endpoint), ifNamed(cmp.Or(get("workspace_key_prefix"), "env:")))
+	case "gcs":
+		a.required, a.optional = list(get("bucket")), list(strings.Trim(get("prefix"), "/"))
+		a.hidden = list(withoutSecrets(get("storage_custom_endpoint", "GOOGLE_BACKEND_STORAGE_CUSTOM_ENDPOINT", "GOOGLE_STORAGE_CUSTOM_ENDPOINT")))
+	case "azurerm":
+		a.required = list(get("storage_account_name"), get("container_name"), get("key"))
+		a.hidden = list(cmp.Or(get("environment", "ARM_ENVIRONMENT"), "public"))
+	case "http":
+		location := withoutSecrets(get("address", "TF_HTTP_ADDRESS"))
+		a.required, a.hidden = list(serverName(location)), list(location)
+	case "kubernetes":
+		a.required = list(cmp.Or(get("namespace", "KUBE_NAMESPACE"), "default"), get("secret_suffix"))
+		var server string
+		server, err = b.cluster()
+		a.hidden = list(server)
+	case "consul":
+		a.required = list(get("path"))
+		a.hidden = list(withoutSecrets(get("address", "CONSUL_HTTP_ADDR")), get("datacenter"))
+	case "pg":
+		a.required = list(cmp.Or(get("schema_name", "PG_SCHEMA_NAME"), "terraform_remote_state"))
+		a.hidden = list(b.database(), get("table_name", "PG_TABLE_NAME"))
+	case "oss", "cos":
+		a.required, a.optional = list(get("bucket")), list(get("prefix"), cmp.Or(get("key"), "terraform.tfstate"))
+	case "oci":
+		a.required = list(get("namespace"), get("bucket"), cmp.Or(get("key"), "terraform.tfstate"))
+		a.hidden = list(get("region"), ifNamed(get("workspace_key_prefix")))
+	case "remote", "cloud":
+		a.required = list(cmp.Or(get("hostname", "TF_CLOUD_HOSTNAME"), "app.terraform.io"), get("organization", "TF_CLOUD_ORGANIZATION"))
+		a.optional = list(get("workspaces.name"), get("workspaces.prefix"))
+	default:
+		err = fmt.Errorf("which settings of the %.40q backend choose the state is not known", b.Type)
+	}
+	return a, err
+}
+
+// setting returns the text of a setting, such as "endpoints.s3", or else that
+// of the first of the variables that is set.
+func (b Backend) setting(name string, variables ...string) (value string) {
+	name, inner, isNested := strings.Cut(name, ".")
+	raw := b.config[name]
+	if block, isBlock := asObject(raw); isNested && isBlock {
+		raw = block[inner]
+	}
+	if json.Unmarshal(raw, &value) != nil && json.Valid(raw) && !strings.ContainsAny(string(raw), "[{") {
+		value = string(raw) // a number or a boolean
+	}
+	for _, variable := range variables {
+		value = cmp.Or(value, b.inv.Getenv(variable))
+	}
+	return value
+}
+
+// asObject reads an object, or a list of one, as JSON can give a nested block.
+func asObject(raw json.RawMessage) (object map[string]json.RawMessage, ok bool) {
+	var list []json.RawMessage
+	if json.Unmarshal(raw, &list) == nil && len(list) == 1 {
+		raw = list[0]
+	}
+	return object, json.Unmarshal(raw, &object) == nil
+}
+
+var credentialName = regexp.MustCompile(`(?i)token|secret|passw|credential|signature|^sig$|api.?key|^auth(orization)?$`)
+
+// withoutSecrets drops the parts of a URL that differ between its users.
+func withoutSecrets(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return address
+	}
+	query := parsed.Query()
+	for name := range query {
+		if credentialName.MatchString(name) {
+			query.Del(name)
+		}
+	}
+	parsed.User, parsed.Host, parsed.RawQuery = nil, strings.ToLower(parsed.Host), query.Encode()
+	return strings.TrimSuffix(parsed.String(), "/")
+}
+
+// connectionField reads PostgreSQL's keyword = value form.
+var connectionField = regexp.MustCompile(`(\w+)\s*=\s*('(?:[^'\\]|\\.)*'|\S*)`)
+
+// database names the server and database of the pg backend.
+func (b Backend) database() string {
+	connection := b.setting("conn_str", "PG_CONN_STR")
+	if strings.Contains(connection, unevaluated) {
+		return connection
+	}
+	fields := url.Values{}
+	if parsed, err := url.Parse(connection); err == nil && parsed.Scheme != "" {
+		fields = parsed.Query()
+		fields.Add("host", parsed.Hostname())
+		fields.Add("port", parsed.Port())
+		fields.Add("dbname", strings.TrimPrefix(parsed.Path, "/"))
+		fields.Add("user", parsed.User.Username())
+	} else {
+		for _, match := range connectionField.FindAllStringSubmatch(connection, -1) {
+			fields.Set(match[1], strings.Trim(match[2], "'"))
+		}
+	}
+	get := func(name, variable string) string { return cmp.Or(fields.Get(name), b.inv.Getenv(variable)) }
+	return fmt.Sprintf("%s:%s/%s", get("host", "PGHOST"), cmp.Or(get("port", "PGPORT"), "5432"), cmp.Or(get("dbname", "PGDATABASE"), get("user", "PGUSER")))
+}
+
+// realPath resolves the links in as much of an absolute path as exists.
+func realPath(name string) string {
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(name); parent != name {
+		return filepath.Join(realPath(parent), filepath.Base(name))
+	}
+	return name
+}

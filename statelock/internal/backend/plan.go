@@ -1,0 +1,120 @@
+package backend
+
+import (
+	"archive/zip"
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/tfcli"
+)
+
+// A saved plan is a zip file whose member "tfplan" is a protocol buffer. These
+// are the numbers of its fields, which both tools have kept since Terraform 0.12.
+const (
+	planVariable = 2 // repeated
+	planBackend  = 13
+
+	variableName, variableValue                  = 1, 2
+	backendType, backendConfig, backendWorkspace = 1, 2, 3
+	valueMsgpack                                 = 1
+
+	// maxPlan holds a plan of some 100,000 resources.
+	maxPlan = 512 << 20
+)
+
+var errUnreadablePlan = errors.New("the saved plan is encrypted or damaged, so its backend is not known")
+
+// planned returns the backend that a saved plan names.
+func planned(inv tfcli.Invocation, path string) (Backend, error) {
+	data, err := readPlan(path)
+	if failed := (*fs.PathError)(nil); errors.As(err, &failed) && failed.Path == path && !errors.Is(err, fs.ErrNotExist) {
+		return Backend{}, err
+	}
+	plan := fields(data)
+	stored := plan.message(planBackend)
+	config, isValid := decodeMsgpack(stored.message(backendConfig).bytes(valueMsgpack))
+	b := Backend{
+		Type: string(stored.bytes(backendType)), Workspace: cmp.Or(string(stored.bytes(backendWorkspace)), "default"),
+		Variables: map[string]json.RawMessage{}, inv: inv,
+	}
+	if b.Type == "" || !isValid || json.Unmarshal(config, &b.config) != nil {
+		return Backend{inv: inv, unread: errUnreadablePlan}, nil
+	}
+	for _, encoded := range plan[planVariable] {
+		variable := fields(encoded)
+		var typeAndValue []json.RawMessage
+		if value, _ := decodeMsgpack(variable.message(variableValue).bytes(valueMsgpack)); json.Unmarshal(value, &typeAndValue) == nil && len(typeAndValue) == 2 {
+			b.Variables[string(variable.bytes(variableName))] = typeAndValue[1]
+		}
+	}
+	return b, nil
+}
+
+func readPlan(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil, cmp.Or(err, bounded.ErrNotRegular)
+	}
+	archive, err := zip.OpenReader(path)
+	if err != nil {
+		return nil, err
+	}
+	defer archive.Close()
+	member, err := archive.Open("tfplan")
+	if err != nil {
+		return nil, err
+	}
+	defer member.Close()
+	return bounded.Read(member, maxPlan)
+}
+
+// A message has the strings and inner messages of a protocol buffer, by field number.
+type message map[uint64][][]byte
+
+func (m message) bytes(field uint64) []byte {
+	if len(m[field]) == 0 {
+		return nil
+	}
+	return m[field][0]
+}
+
+func (m message) message(field uint64) message { return fields(m.bytes(field)) }
+
+// fields returns nil for data that is not a protocol buffer.
+func fields(data []byte) message {
+	const varint, fixed64, delimited, fixed32 = 0, 1, 2, 5
+	found := message{}
+	for len(data) > 0 {
+		tag, tagSize := binary.Uvarint(data)
+		if tagSize <= 0 {
+			return nil
+		}
+		data = data[tagSize:]
+		number, size := binary.Uvarint(data)
+		var length uint64
+		switch tag & 7 {
+		case varint:
+		case delimited:
+			length = number
+		case fixed32:
+			size = 4
+		case fixed64:
+			size = 8
+		default:
+			return nil
+		}
+		if size <= 0 || size > len(data) || length > uint64(len(data)-size) {
+			return nil
+		}
+		data = data[size:]
+		if field := tag >> 3; tag&7 == delimited && field <= planBackend {
+			found[field] = append(found[field], data[:length])
+		}
+		data = data[length:]
+	}
+	return found
+}

@@ -1,0 +1,62 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/lockfile"
+)
+
+// Forget deletes the state's directory if it has been unused for so long, and
+// holds neither an unsaved state nor the record of a run that is live or was cut
+// off. It returns the state's key, if that is known, and never waits.
+func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool) (key string, forgotten bool, err error) {
+	ledger, err := s.lock(ctx, lockfile.Options{NoWait: true})
+	if errors.Is(err, lockfile.ErrLocked) {
+		return "", false, nil
+	} else if err != nil {
+		return "", false, err
+	}
+	defer ledger.Close()
+	now, nowErr := volume.Now(s.dir)
+	summary, err := s.Summarise()
+	entries, listErr := readDir(s.dir)
+	isOpen := func(run Run) bool { return run.Outcome != Complete }
+	if err = errors.Join(nowErr, err, listErr); err != nil || now.Sub(summary.LastUsed) < unusedFor || len(summary.Unsaved) > 0 || slices.ContainsFunc(ledger.Runs, isOpen) {
+		return "", false, err
+	}
+	key = cmp.Or(summary.State, filepath.Base(s.dir))
+	if dryRun {
+		return key, true, nil
+	}
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasSuffix(name, ".lock") && name != gateName {
+			// A daemon of a finished run, or a Resolve, may hold it.
+			if err := lockfile.Remove(ctx, filepath.Join(s.dir, name)); errors.Is(err, lockfile.ErrLocked) {
+				return "", false, nil
+			} else if err != nil {
+				return "", false, err
+			}
+		}
+	}
+	if err := ledger.Check(); err != nil {
+		return "", false, err
+	}
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasSuffix(name, ".json") || strings.HasPrefix(name, strayPrefix) || atomicfile.IsTemp(name) {
+			err = errors.Join(err, os.Remove(filepath.Join(s.dir, name)))
+		}
+	}
+	if err = errors.Join(err, ledger.gate.Remove()); err == nil {
+		_ = os.Remove(s.dir) // it stays if a run has just begun
+	}
+	return key, err == nil, err
+}

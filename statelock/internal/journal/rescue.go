@@ -1,0 +1,185 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/procsafe/procsafe/internal/groupdir"
+)
+
+const (
+	erroredName = "errored.tfstate"
+
+	// terragruntCache is where Terragrunt runs the tool, at any depth.
+	terragruntCache = ".terragrunt-cache"
+)
+
+// An original is an errored.tfstate where the tool left it.
+type original struct {
+	path, digest string
+	data         []byte
+	modified     time.Time
+}
+
+// A RescueError means that an errored.tfstate exists and could not be copied.
+type RescueError struct {
+	Original string
+	Err      error
+}
+
+func (e *RescueError) Error() string {
+	return fmt.Sprintf("%s could not be copied to the journal, so do not delete it: %v", e.Original, e.Err)
+}
+
+func (e *RescueError) Unwrap() error { return e.Err }
+
+// originals returns those that a run in dir can have left. dir may be "".
+func originals(dir string) (found []original, err error) {
+	if dir == "" {
+		return nil, nil
+	}
+	visit := func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case isMissing(err):
+			return nil
+		case err != nil:
+			return err
+		case entry.IsDir() && slices.Contains([]string{".git", ".terraform", erroredName}, entry.Name()):
+			return fs.SkipDir
+		// A link is a repository's doing, not the tool's, and could name any file.
+		case entry.Name() != erroredName || !entry.Type().IsRegular():
+			return nil
+		}
+		data, err := os.ReadFile(path)
+		info, infoErr := entry.Info()
+		if err = cmp.Or(err, infoErr); err != nil {
+			return &RescueError{Original: path, Err: err}
+		}
+		found = append(found, original{path, digestOf(data), data, info.ModTime()})
+		return nil
+	}
+	err = cmp.Or(filepath.WalkDir(filepath.Join(dir, erroredName), visit), filepath.WalkDir(filepath.Join(dir, terragruntCache), visit))
+	return found, err
+}
+
+func digestOf(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:12])
+}
+
+// isAccountedFor reports whether some state has kept the file as its own, or has
+// resolved it.
+func (s *State) isAccountedFor(digest string) (bool, error) {
+	others, err := s.journal.States()
+	for _, state := range append([]*State{s}, others...) {
+		stored, readErr := state.read()
+		_, statErr := os.Stat(state.unsavedPath(digest))
+		if statErr == nil || slices.Contains(stored.Resolved, digest) {
+			return true, nil
+		}
+		if err = errors.Join(err, readErr); !isMissing(statErr) {
+			err = errors.Join(err, statErr)
+		}
+	}
+	return false, err
+}
+
+// RescueAll is [State.Rescue] for every state. What fails here fails again, and
+// is reported, when that state is next used.
+func (j *Journal) RescueAll(ctx context.Context) {
+	states, _ := j.States()
+	for _, state := range states {
+		if stored, err := state.read(); err == nil {
+			state.key = stored.State
+			_ = state.rescueRuns(ctx, stored.Runs)
+		}
+	}
+}
+
+// Rescue copies the errored.tfstate of every run that has not been searched since
+// it ended.
+func (s *State) Rescue(ctx context.Context) error {
+	stored, err := s.read()
+	if err != nil {
+		return err
+	}
+	return s.rescueRuns(ctx, stored.Runs)
+}
+
+// Rescue is [State.Rescue], after which ended runs are not searched again:
+// their directories may come to serve other states.
+func (l *Ledger) Rescue(ctx context.Context) error {
+	err := l.state.rescueRuns(ctx, l.Runs)
+	for i := range l.Runs {
+		if err == nil && l.Runs[i].Over() {
+			l.Runs[i].Dir = ""
+		}
+	}
+	return err
+}
+
+func (s *State) rescueRuns(ctx context.Context, runs []Run) error {
+	for _, run := range runs {
+		// In a group's journal, another user's directory is for that user to search.
+		if err := s.RescueAfter(ctx, run, false); err != nil && (!errors.Is(err, fs.ErrPermission) || !groupdir.IsShared(s.dir)) {
+			return err
+		}
+	}
+	return nil
+}
+
+// RescueAfter copies what the run has left. No run starts beside a file that is
+// not accounted for, so such a one is its own. If the run said that it could not
+// save the state and left no file, the state is marked as lost.
+func (s *State) RescueAfter(ctx context.Context, run Run, saveFailed bool) error {
+	found, err := originals(run.Dir)
+	kept := false
+	for _, file := range found {
+		// If it cannot be told, a second copy is the lesser harm.
+		known, _ := s.isAccountedFor(file.digest)
+		if rewritten := saveFailed && !file.modified.Before(run.Started.Add(-time.Second)); !known || rewritten {
+			kept, err = true, cmp.Or(s.keep(ctx, file, s.unsavedPath(file.digest)), err)
+		}
+	}
+	if saveFailed && !kept && err == nil {
+		return s.write(s.unsavedPath(lostDigest), nil)
+	}
+	return err
+}
+
+// RescueStray copies an errored.tfstate in dir that no guarded run wrote. Nobody
+// knows which state it belongs to, so it blocks only the runs in dir.
+func (s *State) RescueStray(ctx context.Context, dir string) error {
+	found, err := originals(dir)
+	for _, file := range found {
+		known, knownErr := s.isAccountedFor(file.digest)
+		if !known {
+			s.journal.RescueAll(ctx) // it may be that of another state's dead run
+			known, knownErr = s.isAccountedFor(file.digest)
+		}
+		if !known {
+			err = cmp.Or(err, knownErr, s.keep(ctx, file, s.strayPath(dir, file.digest)))
+		}
+	}
+	return err
+}
+
+func (s *State) keep(ctx context.Context, file original, path string) error {
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	if err := s.write(path, file.data); err != nil {
+		return &RescueError{Original: file.path, Err: err}
+	}
+	s.logger.WarnContext(ctx, "kept a state that could not be saved", "state", s.key, "path", path)
+	return nil
+}

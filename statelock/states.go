@@ -1,0 +1,152 @@
+package statelock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/procsafe/procsafe/statelock/internal/journal"
+)
+
+// A State is what the journal knows about one Terraform state.
+type State struct {
+	// Key is cut at 1,024 bytes. It is "" for a state that only an earlier release
+	// has used, and that has no run on record.
+	Key      string
+	LastUsed time.Time
+
+	// LastRun is the one that ended last, or nil. Running are those under way.
+	LastRun *RunInfo
+	Running []RunInfo
+
+	// Refused is the last lock that was kept, or nil once a guarded run has got
+	// the lock or released it.
+	Refused *Refusal
+
+	// Unsaved are the states that wait for [Guard.Resolve], oldest first.
+	Unsaved []Unsaved
+}
+
+// A RunInfo describes one start of the tool.
+type RunInfo struct {
+	Command string // the subcommand, or "" for a wrapper
+	Dir     string // its root module, if that is still known
+	Who     string // user@host
+	Started time.Time
+
+	// Ended is zero while it runs. If its runner died, it is the last sign of life.
+	Ended time.Time
+
+	// ExitCode is -1 while it runs, and if a signal ended it or its runner.
+	ExitCode int
+}
+
+// A Refusal is a lock that a Guard has kept.
+type Refusal struct {
+	Time   time.Time
+	Lock   Info
+	Reason string
+
+	// Dir, DataDir (TF_DATA_DIR) and Workspace are where the lock was met, and
+	// Backend is its type.
+	Dir, DataDir, Workspace, Backend string
+
+	Holder Verdict
+
+	// Releasable means that [Guard.Unlock] under [Yes] can release it from Dir once
+	// its holder has ended. With Racy, that needs [Policy.AllowRacy] too.
+	Releasable, Racy bool
+}
+
+// An Unsaved is a state that a run could not save to its backend.
+type Unsaved struct {
+	Path string // of the kept copy; "" if the tool could only print the state
+	Kept time.Time
+}
+
+// States returns every state in the journal, by key. It changes nothing and waits
+// for nobody. With an error, it still returns what it could read.
+func (g *Guard) States(ctx context.Context) (states []State, err error) {
+	stored, err := g.journal.States()
+	for _, state := range stored {
+		if ctx.Err() != nil {
+			return nil, fmt.Errorf("statelock: %w", ctx.Err())
+		}
+		summary, readErr := state.Summarise()
+		if err = errors.Join(err, readErr); summary.State != "" || len(summary.Unsaved) > 0 {
+			states = append(states, stateOf(summary))
+		}
+	}
+	slices.SortStableFunc(states, func(a, b State) int { return cmp.Compare(a.Key, b.Key) })
+	return states, journalError(err)
+}
+
+func stateOf(summary journal.Summary) State {
+	state := State{Key: summary.State, LastUsed: summary.LastUsed}
+	if summary.LastRun != nil {
+		state.LastRun = (*RunInfo)(summary.LastRun)
+	}
+	describe := func(run journal.Run) RunInfo {
+		return RunInfo{Command: run.Command, Dir: run.Dir, Who: strings.Join(run.Who[:min(1, len(run.Who))], ""), Started: run.Started, ExitCode: -1}
+	}
+	for _, run := range summary.Running {
+		state.Running = append(state.Running, describe(run))
+	}
+	for _, run := range summary.Killed {
+		if killed := describe(run); state.LastRun == nil || run.Seen.After(state.LastRun.Ended) {
+			killed.Ended, state.LastRun = run.Seen, &killed
+		}
+	}
+	if r := summary.Refused; r != nil {
+		state.Refused = &Refusal{
+			Time: r.Time, Lock: Info(r.Lock), Reason: r.Reason, Dir: r.Dir, DataDir: r.DataDir, Workspace: r.Workspace, Backend: r.Backend,
+			Holder: verdictNamed(r.Holder), Releasable: r.Releasable, Racy: r.Racy,
+		}
+	}
+	for _, unsaved := range summary.Unsaved {
+		state.Unsaved = append(state.Unsaved, Unsaved{Path: unsaved.Path, Kept: unsaved.Kept})
+	}
+	return state
+}
+
+func verdictNamed(name string) Verdict {
+	return map[string]Verdict{Alive.String(): Alive, Gone.String(): Gone}[name]
+}
+
+// PruneOptions say what [Guard.Prune] forgets. The zero value forgets nothing.
+type PruneOptions struct {
+	_ [0]func()
+
+	// UnusedFor forgets the states on which nothing has run for so long.
+	UnusedFor time.Duration
+
+	// DryRun reports what would go, and removes nothing.
+	DryRun bool
+}
+
+// Prune forgets states that are long unused, and returns their keys. It is safe
+// beside running commands. It keeps the audit log, and every state that has an
+// unsaved state, a live run, or a run that was cut off and may have left its lock.
+func (g *Guard) Prune(ctx context.Context, opts PruneOptions) (keys []string, err error) {
+	if opts.UnusedFor < 0 {
+		return nil, errors.New("statelock: PruneOptions.UnusedFor is negative: use zero to forget nothing")
+	} else if opts.UnusedFor == 0 {
+		return nil, nil
+	}
+	states, err := g.journal.States()
+	for _, state := range states {
+		key, forgotten, forgetErr := state.Forget(ctx, opts.UnusedFor, opts.DryRun)
+		if err = errors.Join(err, forgetErr); forgotten {
+			keys = append(keys, key)
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	slices.Sort(keys)
+	return keys, journalError(err)
+}

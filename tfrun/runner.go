@@ -1,0 +1,170 @@
+package tfrun
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/procsafe/procsafe/cachedir"
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/layers"
+	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/statelock"
+)
+
+// A Runner runs terraform and tofu commands. It is safe for concurrent use, and
+// any number of Runners and processes may share a directory. It keeps nothing
+// open between calls.
+type Runner struct {
+	opts  Options
+	slots string
+	cache *cachedir.Cache
+	guard *statelock.Guard
+}
+
+// A Report says what a call of [Runner.Run] did. It is valid whatever the error.
+type Report struct {
+	// Result is that of the last start of the tool. If there was none, its
+	// ExitCode is -1. TimedOut and Canceled are also set for a wait that ended so.
+	Result execx.Result
+
+	// Init is zero unless the command was an init.
+	Init cachedir.Report
+
+	// State is zero unless the command can take the state lock.
+	State statelock.Report
+}
+
+// Open returns a Runner that keeps its journal in dir/journal, and its cache by
+// default in dir/cache. It creates what is missing. The directory should outlive
+// the process, and be the same for all on this host who use a state.
+//
+// As with [statelock.Open], call it before anything cleans the directories of
+// earlier runs: it rescues the unsaved states that they hold.
+func Open(dir string, opts Options) (*Runner, error) {
+	switch {
+	case dir == "":
+		return nil, errors.New("tfrun: the directory is empty; name one that outlives this process")
+	case opts.Parallel < 0:
+		return nil, errors.New("tfrun: Options.Parallel is negative: use a positive number, or zero for no cap")
+	}
+	if err := opts.State.Policy.Validate(); err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, fmt.Errorf("tfrun: %w", err)
+	}
+	opts = opts.forLayers()
+	r := &Runner{opts: opts, slots: filepath.Join(dir, "slots")}
+	// The cache comes first, so that its MustExist refuses before anything is made.
+	if r.cache, err = cachedir.Open(cmp.Or(opts.CacheDir, filepath.Join(dir, "cache")), opts.Cache); err != nil {
+		return nil, err
+	}
+	if err := groupdir.MkdirAll(dir, 0o755); err != nil {
+		return nil, fmt.Errorf("tfrun: %w", err)
+	}
+	if r.guard, err = statelock.Open(filepath.Join(dir, "journal"), opts.State); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Cache returns the Runner's cache, as for [cachedir.Cache.Prune].
+func (r *Runner) Cache() *cachedir.Cache { return r.cache }
+
+// Guard returns the Runner's guard, as for [statelock.Guard.Resolve].
+func (r *Runner) Guard() *statelock.Guard { return r.guard }
+
+// Run runs the command that newCmd returns, with what its subcommand needs.
+// newCmd returns a fresh Cmd for the same command each time: an init can be
+// retried, and any command is started again after a dead run's lock has been
+// released. A command that got the state lock is never repeated, except for init.
+//
+// state is any text that names the Terraform state, the same for all who use it.
+// "" means the key that [statelock.Workspace.StateKey] derives from the backend
+// and the workspace. Where there is none, nothing is started, and the error
+// matches [statelock.ErrNoStateKey].
+//
+// The errors are those of the layers. The tool's own failure matches
+// [*exec.ExitError], also the 2 of -detailed-exitcode; a lock that stays matches
+// [statelock.ErrLocked].
+func (r *Runner) Run(ctx context.Context, state string, newCmd func() *exec.Cmd) (Report, error) {
+	report := Report{Result: execx.Result{ExitCode: -1}}
+	if ctx == nil || newCmd == nil {
+		return report, errors.New("tfrun: Run needs a context and a function that returns the command")
+	}
+	ctx, cancel := r.opts.bound(ctx)
+	defer cancel()
+
+	first := newCmd()
+	if first == nil {
+		return report, errors.New("tfrun: newCmd returned nil")
+	}
+	defer cmdutil.Abandon(first) // unless it has been started
+	inv, err := tfcli.FromCmd(first)
+	if err != nil {
+		return report, fmt.Errorf("tfrun: %w", err)
+	}
+
+	slot, err := r.takeSlot(ctx, inv)
+	if err == nil {
+		defer slot.release()
+		err = r.runLayers(ctx, state, inv, workspaceOf(first), slot.passTo(startingWith(first, newCmd)), &report)
+	}
+	if result := &report.Result; ctx.Err() != nil && errors.Is(err, ctx.Err()) && !result.TimedOut && !result.Canceled {
+		result.TimedOut = errors.Is(ctx.Err(), context.DeadlineExceeded)
+		result.Canceled = !result.TimedOut
+	}
+	return report, err
+}
+
+// runLayers nests the guard, the cache and execx, as far as the command needs them.
+func (r *Runner) runLayers(ctx context.Context, state string, inv tfcli.Invocation, ws statelock.Workspace, newCmd func() *exec.Cmd, report *Report) (err error) {
+	if !ws.CanLock() {
+		report.Result, err = execx.Run(ctx, newCmd(), r.opts.layerExec(execx.Options{}))
+		return err
+	}
+	if state == "" {
+		if state, err = ws.StateKey(); err != nil {
+			return err
+		}
+	}
+	if inv.Subcommand != "init" {
+		report.State, err = r.guard.Run(ctx, state, newCmd)
+	} else {
+		report.State, err = r.guard.RunWith(ctx, state, newCmd, func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error) {
+			result := execx.Result{ExitCode: -1}
+			latest, err := r.cache.Init(layers.WithResult(ctx, &result), newCmd)
+			report.Init = combine(report.Init, latest)
+			return result, err
+		})
+	}
+	report.Result = report.State.Result
+	return err
+}
+
+func workspaceOf(cmd *exec.Cmd) statelock.Workspace {
+	ws := statelock.Workspace{Dir: cmd.Dir, Env: cmd.Environ()}
+	if len(cmd.Args) > 0 {
+		ws.Args = cmd.Args[1:]
+	}
+	return ws
+}
+
+// startingWith returns a function that gives first, and then what newCmd gives,
+// so that no Cmd is built only to be read.
+func startingWith(first *exec.Cmd, newCmd func() *exec.Cmd) func() *exec.Cmd {
+	return func() *exec.Cmd {
+		if cmd := first; cmd != nil {
+			first = nil
+			return cmd
+		}
+		return newCmd()
+	}
+}
