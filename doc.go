@@ -1,6 +1,7 @@
 // Package procsafe is the front page of a library for services that run git and
 // Terraform. With it, a tool that is killed, timed out or run in parallel leaves
-// nothing broken behind. The code is in five packages, each useful alone:
+// nothing broken behind. Start with [github.com/procsafe/procsafe/tfrun], which
+// runs any Terraform command in one call. The other packages are each useful alone:
 //
 //   - [github.com/procsafe/procsafe/execx] stops a whole process tree gracefully.
 //   - [github.com/procsafe/procsafe/lockfile] has fair, cancellable file locks.

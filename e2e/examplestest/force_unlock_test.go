@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"testing"
 	"time"
 
@@ -23,7 +24,7 @@ func TestForceUnlock(t *testing.T) {
 	require.NoError(t, tfrig.WriteRoot(dir, namespace.HCL(), `resource "terraform_data" "a" {}`))
 	require.NoError(t, os.Symlink(namespace.CAFile(), filepath.Join(account, "ca.crt")))
 	require.NoError(t, os.WriteFile(filepath.Join(account, "token"), []byte(kubetest.Runner+"\n"), 0o600))
-	reconcile := func(want string, args ...string) {
+	reconcile := func(want string, args ...string) string {
 		t.Helper()
 		args = append(args, "-server", namespace.URL, "-namespace", namespace.Name, "-account", account, "-journal", t.TempDir(), dir)
 		cmd := exec.Command(program, args...)
@@ -31,6 +32,7 @@ func TestForceUnlock(t *testing.T) {
 		output, err := cmd.CombinedOutput()
 		require.Contains(t, string(output), want)
 		require.Equal(t, namespace.Holder() == "", err == nil, string(output))
+		return string(output)
 	}
 	auto := []string{"-force-unlock", "auto", "-pods", "tf-runner-*", "-trust-deletion"}
 
@@ -44,4 +46,20 @@ func TestForceUnlock(t *testing.T) {
 	reconcile("pending lock second", auto...)
 	reconcile("names another lock", "-force-unlock", "yes", "-lock-id", "first")
 	reconcile("released lock second", "-force-unlock", "YES", "-lock-id", "second")
+
+	// A runner meets the lock, and a controller releases it.
+	pending := func(id string) []string {
+		namespace.SetHolder(id, "runner@tf-runner-0", namespace.CreatePod("tf-runner-0").Add(time.Second))
+		return []string{"-pending", regexp.MustCompile(`status: (\{.*)`).FindStringSubmatch(reconcile("pending lock " + id))[1]}
+	}
+	third := pending("third")
+	reconcile("the holder is alive", append(third, auto...)...)
+	namespace.DeletePod("tf-runner-0")
+	reconcile(`ForceUnlock is "no"`, third...)
+	reconcile("released lock third", append(third, auto...)...)
+	fourth := pending("fourth")
+	namespace.DeletePod("tf-runner-0")
+	reconcile("no Lease holds that lock", append(third, auto...)...)
+	reconcile("names another lock", append(fourth, "-force-unlock", "yes", "-lock-id", "third")...)
+	reconcile("released lock fourth", append(fourth, "-force-unlock", "yes", "-lock-id", "fourth")...)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/procsafe/procsafe/e2e/internal/console"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -42,7 +43,7 @@ func TestParallelPlanSharesToolCacheAndSlots(t *testing.T) {
 		_, _ = w.Write(release)
 	}))
 	defer server.Close()
-	start := func(sum string, roots ...string) *program {
+	start := func(sum string, roots ...string) *console.Program {
 		for _, root := range roots {
 			// A plan fails if another is in progress.
 			alone := "flock --nonblock " + testkit.ShellQuote(filepath.Join(dir, "witness")) + " sleep 0.2"
@@ -51,16 +52,16 @@ func TestParallelPlanSharesToolCacheAndSlots(t *testing.T) {
 		args := []string{"-data", "data", "-url", server.URL, "-sha256", sum, "-slots", "1", "-max-bytes", "1"}
 		cmd := exec.Command(buildExample(t, "parallel-plan"), append(args, roots...)...)
 		cmd.Dir, cmd.Env = dir, rig.Env
-		return startProgram(t, cmd)
+		return console.Start(t, cmd)
 	}
 
-	require.Contains(t, start("00", "a").exits(1), "check -url and -sha256")
+	require.Contains(t, start("00", "a").Exits(1), "check -url and -sha256")
 
 	fetches.Store(0)
 	sum := fmt.Sprintf("%x", sha256.Sum256(release))
 	first, second := start(sum, "a", "b"), start(sum, "c", "d")
-	require.Regexp(t, `(?s)^[ab]: planned.*[ab]: planned.*pruned`, first.exits(0))
-	second.exits(0)
+	require.Regexp(t, `(?s)^[ab]: planned.*[ab]: planned.*pruned`, first.Exits(0))
+	second.Exits(0)
 	require.EqualValues(t, 1, fetches.Load())
 	require.Equal(t, 1, reg.Downloads())
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/procsafe/procsafe/e2e/internal/console"
 	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
@@ -47,10 +48,10 @@ func newRunnerRig(t *testing.T, tool testkit.Tool, files map[string]string, pack
 }
 
 // start lets args override the repository and the data directory.
-func (r *runnerRig) start(args ...string) *program {
+func (r *runnerRig) start(args ...string) *console.Program {
 	cmd := exec.Command(r.program, append([]string{"-repo", r.origin.URL, "-rev", "main", "-data", r.data}, args...)...)
 	cmd.Env = r.origin.Env(r.rig.Env)
-	return startProgram(r.t, cmd)
+	return console.Start(r.t, cmd)
 }
 
 func TestRunnerReportsEachRoot(t *testing.T) {
@@ -59,12 +60,12 @@ func TestRunnerReportsEachRoot(t *testing.T) {
 		"shared/main.tf": "",
 		"bad/main.tf":    tfrig.Uses(tinyProvider) + `output "o" { value = var.undeclared }`,
 	})
-	out := r.start("-tool", "tofu", "-parallel", "1").exits(1)
+	out := r.start("-tool", "tofu", "-parallel", "1").Exits(1)
 	require.Regexp(t, `(?s)synced.*bad: downloaded provider.*good: reused provider`, out)
 	require.Regexp(t, `(?s)--- bad\n.*undeclared input variable`, out)
 	require.Regexp(t, `\nbad +failed .*plan: exit status 1\ngood +ok .*Plan: 1 to add.*\n$`, out)
 
-	require.NotContains(t, r.start("-tool", "tofu", "good").exits(0), "bad")
+	require.NotContains(t, r.start("-tool", "tofu", "good").Exits(0), "bad")
 	require.Equal(t, 1, r.registry.Downloads())
 }
 
@@ -80,7 +81,7 @@ func TestTwoRunnersShareAColdCache(t *testing.T) {
 		r.registry.ResetDownloads()
 		first := r.start("-data", dir+"/first", "-cache", dir+"/cache")
 		second := r.start("-data", dir+"/second", "-cache", dir+"/cache")
-		require.Equal(t, 16, strings.Count(first.exits(0)+second.exits(0), ": planned"))
+		require.Equal(t, 16, strings.Count(first.Exits(0)+second.Exits(0), ": planned"))
 		require.Equal(t, len(packages), r.registry.Downloads())
 	}
 }
@@ -92,9 +93,9 @@ func TestRunnerKilledDuringCheckoutIsFollowedByOneThatSucceeds(t *testing.T) {
 	killed := r.start()
 	require.NoError(t, gate.Await(t.Context()))
 	next := r.start()
-	require.Contains(t, next.await("waiting for the data directory"), fmt.Sprint("pid=", killed.cmd.Process.Pid))
-	next.killTree()
-	killed.killTree()
+	require.Contains(t, next.Await("waiting for the data directory"), fmt.Sprint("pid=", killed.Cmd.Process.Pid))
+	next.KillTree()
+	killed.KillTree()
 	gate.Open()
 
 	plain := exec.Command("git", "-C", filepath.Join(r.data, "checkout"), "reset", "--hard")
@@ -103,7 +104,7 @@ func TestRunnerKilledDuringCheckoutIsFollowedByOneThatSucceeds(t *testing.T) {
 	require.Error(t, err)
 	require.Contains(t, string(out), "index.lock")
 
-	require.Regexp(t, `removed a stale lock .*index\.lock.* reason=`, r.start().exits(0))
+	require.Regexp(t, `removed a stale lock .*index\.lock.* reason=`, r.start().Exits(0))
 }
 
 func TestRunnerRetriesARegistryOutage(t *testing.T) {
@@ -116,9 +117,9 @@ func TestRunnerRetriesARegistryOutage(t *testing.T) {
 		return registry.Fault{}
 	})
 	running := r.start()
-	running.await("retrying")
+	running.Await("retrying")
 	mended.Store(true)
-	running.exits(0)
+	running.Exits(0)
 }
 
 // newLockingRig has one root, whose plan waits at the gate with the state locked.
@@ -134,19 +135,19 @@ func TestRunnerSignalsAndStateLocks(t *testing.T) {
 		running := r.start("-force-unlock", "auto", "-allow-racy")
 		require.NoError(t, gate.Await(t.Context()))
 		for i, sig := range signals {
-			running.signal(sig)
-			running.await([]string{"stopping gracefully", "killing"}[i])
+			running.Signal(sig)
+			running.Await([]string{"stopping gracefully", "killing"}[i])
 		}
 		if len(signals) == 1 {
 			gate.Open()
 		}
-		running.exits(1)
+		running.Exits(1)
 	}
 
 	interrupt(os.Interrupt, syscall.SIGTERM)
 	lock, held := backend.Holder("state")
 	require.True(t, held, "a second signal kills")
-	require.Contains(t, r.start().exits(1), lock.ID, "by default the lock stays")
+	require.Contains(t, r.start().Exits(1), lock.ID, "by default the lock stays")
 
 	interrupt(syscall.SIGTERM)
 	history := backend.History("state")
@@ -160,8 +161,8 @@ func TestRunnerReleasesOnlyTheNamedLock(t *testing.T) {
 	gate.Open()
 	backend.SetHolder("state", httpbackend.LockInfo{ID: "theirs", Who: "someone@elsewhere", Operation: "OperationTypePlan"})
 
-	r.start("-force-unlock", "yes", "-lock-id", "another", "-allow-racy").exits(1)
-	require.Contains(t, r.start("-force-unlock", "yes", "-lock-id", "theirs", "-allow-racy").exits(0), "released the state lock")
+	r.start("-force-unlock", "yes", "-lock-id", "another", "-allow-racy").Exits(1)
+	require.Contains(t, r.start("-force-unlock", "yes", "-lock-id", "theirs", "-allow-racy").Exits(0), "released the state lock")
 }
 
 func TestRunnerExplainsInOneLine(t *testing.T) {
@@ -175,20 +176,20 @@ func TestRunnerExplainsInOneLine(t *testing.T) {
 		"cannot use -data.*not a directory":   {"-data", file + "/data"},
 		"cannot use.*-cache.*not a directory": {"-cache", file + "/cache"},
 	} {
-		require.Regexp(t, `^runner: `+want+`.*\n$`, r.start(args...).exits(1))
+		require.Regexp(t, `^runner: `+want+`.*\n$`, r.start(args...).Exits(1))
 	}
-	require.Regexp(t, `^runner: .*-no-such-flag.*\n$`, r.start("-no-such-flag").exits(2))
+	require.Regexp(t, `^runner: .*-no-such-flag.*\n$`, r.start("-no-such-flag").Exits(2))
 }
 
 func TestRunnerWaitsForThePlanOfAKilledRunner(t *testing.T) {
 	r, _, gate := newLockingRig(t)
 	killed := r.start()
 	require.NoError(t, gate.Await(t.Context()))
-	killed.signal(syscall.SIGKILL)
-	_ = killed.cmd.Wait()
+	killed.Signal(syscall.SIGKILL)
+	_ = killed.Cmd.Wait()
 
 	next := r.start()
-	next.await("waiting for the data directory")
+	next.Await("waiting for the data directory")
 	gate.Open()
-	next.exits(0)
+	next.Exits(0)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/terraform-exec/tfexec"
 	"github.com/stretchr/testify/require"
 
+	"github.com/procsafe/procsafe/e2e/internal/console"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/cmdutil"
@@ -33,15 +34,15 @@ func TestSafeTerraformPassesEverythingThrough(t *testing.T) {
 	dir := t.TempDir()
 	for _, root := range []string{"a", "b c"} {
 		require.NoError(t, tfrig.WriteRoot(filepath.Join(dir, root), tfrig.Uses(tinyProvider)))
-		require.Contains(t, startProgram(t, rig.Command(dir, "-chdir="+root, "init")).exits(0), "OpenTofu has been successfully initialized")
+		require.Contains(t, console.Start(t, rig.Command(dir, "-chdir="+root, "init")).Exits(0), "OpenTofu has been successfully initialized")
 	}
 	require.Equal(t, 1, reg.Downloads(), "init goes through the cache")
 
-	startProgram(t, rig.Command(dir, "-chdir=a", "plan", "-detailed-exitcode")).exits(2)
+	console.Start(t, rig.Command(dir, "-chdir=a", "plan", "-detailed-exitcode")).Exits(2)
 	apply := rig.Command(dir, "-chdir=a", "apply")
 	apply.Stdin = strings.NewReader("yes\n")
-	startProgram(t, apply).exits(0)
-	startProgram(t, rig.Command(dir, "-chdir=a", "plan", "-detailed-exitcode")).exits(0)
+	console.Start(t, apply).Exits(0)
+	console.Start(t, rig.Command(dir, "-chdir=a", "plan", "-detailed-exitcode")).Exits(0)
 
 	out, err := rig.Command(dir, "-chdir=a", "init", "-lockfile=readonly", "-upgrade").Output()
 	var exit *exec.ExitError
@@ -72,16 +73,16 @@ func TestSafeTerraformSendsOneInterrupt(t *testing.T) {
 		dir, gate, inState := blockingRoot(t, rig)
 		cmd := rig.Command(dir, "apply", "-auto-approve")
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-		apply := startProgram(t, cmd)
+		apply := console.Start(t, cmd)
 		require.NoError(t, gate.Await(t.Context()))
 
-		apply.signal(os.Interrupt)
-		apply.await("Interrupt received")
+		apply.Signal(os.Interrupt)
+		apply.Await("Interrupt received")
 		require.NoError(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM))
 		if saved {
 			gate.Open()
 		}
-		require.Equal(t, saved, !strings.Contains(apply.exits(1), "Two interrupts received"))
+		require.Equal(t, saved, !strings.Contains(apply.Exits(1), "Two interrupts received"))
 		require.Equal(t, saved, inState())
 	}
 }
@@ -89,5 +90,5 @@ func TestSafeTerraformSendsOneInterrupt(t *testing.T) {
 func TestSafeTerraformWithoutTheRealTool(t *testing.T) {
 	rig, _ := standIn(t, testkit.Terraform)
 	rig.Env = cmdutil.Setenv(rig.Env, "PATH", filepath.Dir(rig.Tool))
-	require.Contains(t, startProgram(t, rig.Command("", "version")).exits(1), "cannot find the real terraform")
+	require.Contains(t, console.Start(t, rig.Command("", "version")).Exits(1), "cannot find the real terraform")
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/procsafe/procsafe/e2e/internal/console"
 	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
@@ -19,21 +20,21 @@ func TestTerraformExecRecoversFromAKilledPlan(t *testing.T) {
 	reg, backend := registry.ForTest(t, tinyProvider), httpbackend.ForTest(t)
 	rig, data, root := tfrig.ForTest(t, testkit.Terraform, reg), t.TempDir(), t.TempDir()
 	require.NoError(t, tfrig.WriteRoot(root, tfrig.Uses(tinyProvider), backend.HCL("state")))
-	start := func() *program {
+	start := func() *console.Program {
 		cmd := exec.Command(example, rig.Tool, data, root)
 		cmd.Env = append(rig.Env, "TF_VAR_refused_by_SetEnv=1")
-		return startProgram(t, cmd)
+		return console.Start(t, cmd)
 	}
 
 	stalled, resume := backend.StallHolder("state")
 	defer resume()
 	first := start()
 	<-stalled
-	testkit.KillTree(testkit.Descendants(first.cmd.Process.Pid)[0])
-	first.exits(1)
+	testkit.KillTree(testkit.Descendants(first.Cmd.Process.Pid)[0])
+	first.Exits(1)
 	_, err = rig.Run(root, "plan")
 	require.ErrorContains(t, err, "Error acquiring the state lock")
 
-	require.Equal(t, "downloaded=0 unlocked=true changes=true\n", start().exits(0))
+	require.Equal(t, "downloaded=0 unlocked=true changes=true\n", start().Exits(0))
 	require.Equal(t, 1, reg.Downloads())
 }

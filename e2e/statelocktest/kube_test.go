@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/e2e/internal/kubetest"
+	"github.com/procsafe/procsafe/internal/testkit"
 	"github.com/procsafe/procsafe/statelock"
 	"github.com/procsafe/procsafe/statelock/kube"
 )
@@ -112,4 +113,21 @@ func TestForbiddenOrMisspeltIsNotGone(t *testing.T) {
 	verdict, err = judge(kubetest.Runner, n.Name)
 	require.NoError(t, err)
 	require.Equal(t, statelock.Gone, verdict)
+}
+
+func TestPodNameForAPodWithAnotherHostName(t *testing.T) {
+	s := newSite(t, testkit.Terraform, kubetest.Shared(t))
+	s.kube.Must(http.MethodPost, "/api/v1/NS/pods", `{"metadata":{"name":"`+pod+`"},"spec":{"hostname":"runner","containers":[{"name":"a","image":"a"}]}}`)
+	lock := statelock.Info{Who: "ci@runner", Created: time.Now().Add(time.Second)}
+	verdict := func(podName func(statelock.Info) string) statelock.Verdict {
+		verdict, err := s.cluster(kube.Options{Pods: "tf-runner-*", TrustDeletion: true, PodName: podName}).Liveness(t.Context(), lock)
+		require.NoError(t, err)
+		return verdict
+	}
+	named := func(statelock.Info) string { return pod }
+	require.Equal(t, statelock.Unknown, verdict(nil))
+	require.Equal(t, statelock.Unknown, verdict(func(statelock.Info) string { return "tf-runner-0/../x" }))
+	require.Equal(t, statelock.Alive, verdict(named))
+	s.kube.DeletePod(pod)
+	require.Equal(t, statelock.Gone, verdict(named))
 }

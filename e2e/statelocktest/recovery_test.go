@@ -97,7 +97,7 @@ func TestLockWhoseReplyWasLost(t *testing.T) {
 	onHTTP(t, func(t *testing.T, s *site) {
 		// Without retries the error names no lock, so the next call recovers.
 		s.init().http.Inject(stateKey, lost)
-		require.ErrorContains(t, s.run(auto, apply...).err, "no lock ID")
+		require.EqualError(t, s.run(auto, apply...).err, "exit status 1", "a 502 shows no holder")
 		s.isStuck()
 		require.False(t, s.recovers(with(auto)).StateMayBeIncomplete)
 

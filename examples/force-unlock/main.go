@@ -4,6 +4,11 @@
 //	force-unlock -namespace infra -force-unlock auto -pods 'tf-runner-*' -trust-deletion DIR
 //	force-unlock -namespace infra -force-unlock yes -lock-id ID DIR
 //
+// Where a runner meets the lock and a controller releases it, as in
+// tofu-controller, the runner's status has the lock as JSON, and the controller does:
+//
+//	force-unlock -namespace infra -force-unlock auto -pods 'tf-runner-*' -pending JSON DIR
+//
 // docs/statelock.md has the RBAC rules.
 package main
 
@@ -11,6 +16,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -39,6 +45,7 @@ func main() {
 	account := flag.String("account", "/var/run/secrets/kubernetes.io/serviceaccount", "the directory with token and ca.crt")
 	journal := flag.String("journal", "/var/lib/runner/journal", "the journal's directory")
 	tool := flag.String("tool", "terraform", "terraform or tofu")
+	pending := flag.String("pending", "", "run nothing, and release this lock from a runner's status")
 	flag.Parse()
 	if flag.NArg() != 1 {
 		fmt.Fprintln(os.Stderr, "name one directory to plan; -help lists the options")
@@ -47,7 +54,9 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	guard, err := openGuard(*journal, *account, policy, where)
-	if err == nil {
+	if err == nil && *pending != "" {
+		err = release(ctx, guard, flag.Arg(0), *pending)
+	} else if err == nil {
 		err = reconcile(ctx, guard, *tool, flag.Arg(0))
 	}
 	stop()
@@ -68,7 +77,7 @@ func openGuard(journal, account string, policy statelock.Policy, where kube.Opti
 		return nil, err
 	}
 	return statelock.Open(journal, statelock.Options{
-		Policy: policy, Liveness: cluster.Liveness, Unlock: cluster.Unlock, Logger: slog.Default(),
+		Policy: policy, Liveness: cluster.Liveness, Unlock: cluster.Unlock, AtomicUnlock: true, Logger: slog.Default(),
 	})
 }
 
@@ -92,6 +101,8 @@ func reconcile(ctx context.Context, guard *statelock.Guard, tool, dir string) er
 		}
 		if locked := (*statelock.Error)(nil); errors.As(err, &locked) && errors.Is(err, statelock.ErrLocked) {
 			fmt.Printf("pending lock %s\n", locked.Lock.ID) // for a person to copy into the spec
+			status, _ := json.Marshal(locked.Lock)          // it has only text and a time
+			fmt.Printf("status: %s\n", status)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", step, err)
@@ -99,6 +110,20 @@ func reconcile(ctx context.Context, guard *statelock.Guard, tool, dir string) er
 	}
 	fmt.Println("planned")
 	return nil
+}
+
+// release needs neither the tool nor the directory.
+func release(ctx context.Context, guard *statelock.Guard, dir, status string) error {
+	var lock statelock.Info
+	state, err := filepath.Abs(dir)
+	if err = errors.Join(err, json.Unmarshal([]byte(status), &lock)); err != nil {
+		return err
+	}
+	report, err := guard.Unlock(ctx, state, lock, statelock.Workspace{})
+	if report.Unlocked {
+		fmt.Printf("released lock %s: %s\n", report.Lock.ID, report.Decision.Reason)
+	}
+	return err
 }
 
 // serviceAccountClient stands in for client-go's rest.HTTPClientFor.

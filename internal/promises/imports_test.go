@@ -31,6 +31,7 @@ var (
 		"cachedir":       {"execx", "lockfile"},
 		"statelock":      {"execx", "lockfile"},
 		"statelock/kube": {"execx", "lockfile", "statelock"},
+		"tfrun":          {"execx", "lockfile", "cachedir", "statelock"},
 	}
 )
 
@@ -72,8 +73,8 @@ func TestImportsFollowTheArrows(t *testing.T) {
 	}
 }
 
-func TestRecipesImportOnlyWhatUsersCan(t *testing.T) {
-	for _, recipe := range list(t, "linux", "./examples/...") {
+func TestProgramsImportOnlyWhatUsersCan(t *testing.T) {
+	for _, recipe := range list(t, "linux", "./examples/...", "./cmd/...") {
 		for _, path := range recipe.Imports {
 			first, _, _ := strings.Cut(path, "/")
 			isStandard := !strings.Contains(first, ".")

@@ -30,10 +30,12 @@ func (p listed) local() string {
 	return ""
 }
 
-func (p listed) isRecipe() bool { return strings.HasPrefix(p.local(), "examples/") }
+func (p listed) isProgram() bool {
+	return strings.HasPrefix(p.local(), "examples/") || strings.HasPrefix(p.local(), "cmd/")
+}
 
 func (p listed) isPublic() bool {
-	return p.local() != "" && !p.isRecipe() && !strings.Contains("/"+p.local()+"/", "/internal/")
+	return p.local() != "" && !p.isProgram() && !strings.Contains("/"+p.local()+"/", "/internal/")
 }
 
 func runGo(t *testing.T, env []string, args ...string) []byte {

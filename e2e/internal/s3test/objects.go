@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// Do sends one request for the object at key, which must need no escaping, and
+// Do sends one request for the object at key, which is escaped already, and
 // returns the reply's body and ETag. A 404 matches [fs.ErrNotExist].
 func (s *Server) Do(method, key string, body []byte) (reply []byte, etag string, err error) {
 	req, err := http.NewRequest(method, s.URL+"/"+Bucket+"/"+key, bytes.NewReader(body))
@@ -56,7 +56,7 @@ func sign(req *http.Request) {
 	const payload, signed = "UNSIGNED-PAYLOAD", "host;x-amz-date"
 	now := time.Now().UTC().Format("20060102T150405Z")
 	scope := []string{now[:8], Region, "s3", "aws4_request"}
-	request := sha256.Sum256(fmt.Appendf(nil, "%s\n%s\n\nhost:%s\nx-amz-date:%s\n\n%s\n%s", req.Method, req.URL.Path, req.Host, now, signed, payload))
+	request := sha256.Sum256(fmt.Appendf(nil, "%s\n%s\n\nhost:%s\nx-amz-date:%s\n\n%s\n%s", req.Method, req.URL.EscapedPath(), req.Host, now, signed, payload))
 	signature := []byte("AWS4" + SecretKey)
 	for _, text := range append(scope, fmt.Sprintf("AWS4-HMAC-SHA256\n%s\n%s\n%x", now, strings.Join(scope, "/"), request)) {
 		mac := hmac.New(sha256.New, signature)

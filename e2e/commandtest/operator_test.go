@@ -1,0 +1,139 @@
+package commandtest
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
+	"github.com/procsafe/procsafe/e2e/internal/tfrig"
+	"github.com/procsafe/procsafe/internal/testkit"
+)
+
+func TestARefusalEndsWithTheCommandThatEndsIt(t *testing.T) {
+	eachTool(t, func(s *site) {
+		dir := s.root()
+		id := s.killPlan(dir, func() {
+			require.Contains(s, s.run(dir, "procsafe status", 0), dir)
+			require.Contains(s, s.run(dir, "PROCSAFE_ALLOW_RACY=1 procsafe unlock "+s.holder(), 1), "the holder is alive")
+		})
+		next := lastLine(s.run("/", "TF -chdir="+testkit.ShellQuote(dir)+" plan", 1))
+		require.Contains(s, next, "procsafe unlock "+id)
+
+		var status struct {
+			Refused []struct {
+				Lock   struct{ ID string }
+				Holder string
+			}
+		}
+		require.NoError(s, json.Unmarshal([]byte(s.run("/", "procsafe status -json", 0)), &status))
+		require.Equal(s, id+" gone", status.Refused[0].Lock.ID+" "+status.Refused[0].Holder)
+
+		require.Contains(s, s.run(dir, "PROCSAFE_ALLOW_RACY=1 procsafe unlock wrong", 1), id)
+		require.Contains(s, lastLine(s.run(dir, "procsafe unlock "+id, 1)), "PROCSAFE_ALLOW_RACY=1")
+		require.Equal(s, id, s.holder())
+		s.run("/", next, 0)
+		require.Empty(s, s.holder())
+		require.Contains(s, s.run("/", next, 1), "it is not locked")
+		require.Regexp(s, "(?s)refused.*"+id+".*released.*"+id, s.run("/", "procsafe audit", 0))
+		require.Contains(s, s.run("/", "procsafe status", 0), "No lock is in the way")
+
+		for _, mode := range []string{"auto", "yes:"} {
+			id = s.killPlan(dir, func() {})
+			out := s.run(dir, "PROCSAFE_ALLOW_RACY=1 PROCSAFE_FORCE_UNLOCK="+strings.Replace(mode, ":", ":"+id, 1)+" TF plan", 0)
+			require.Contains(s, out, "released state lock "+id)
+		}
+	})
+}
+
+func TestALocksTextNeverActsOnTheTerminalOrTheShell(t *testing.T) {
+	s := newSite(t, testkit.Tofu)
+	dir := s.root()
+	s.backend.SetHolder("prod", httpbackend.LockInfo{ID: "-$(touch x)'\a\u009b2J", Who: "\x1b]0;title\a@\u202ehost", Created: time.Now()})
+	next := lastLine(s.run(dir, "TF plan", 1))
+	for _, command := range []string{"procsafe status", "procsafe status -json", "procsafe audit", "procsafe audit -json", next} {
+		out := s.run(dir, command, 0)
+		require.Contains(t, out, "touch x")
+		require.False(t, strings.ContainsAny(out, "\x1b\a\u009b\u202e"), out)
+	}
+	require.Empty(t, s.holder())
+	require.NoFileExists(t, dir+"/x")
+}
+
+// failToSave returns the refusal of an apply whose state stays in errored.tfstate.
+func (s *site) failToSave(dir string) string {
+	defer s.backend.Inject("prod", httpbackend.Fault{Op: httpbackend.Save, Status: http.StatusForbidden})()
+	return s.run(dir, "TF apply -auto-approve", 1)
+}
+
+func (s *site) rootWithOneApplied() string {
+	dir := s.root(`resource "terraform_data" "a" {}`)
+	s.run(dir, `TF apply -auto-approve && echo 'resource "terraform_data" "b" {}' >b.tf`, 0)
+	return dir
+}
+
+func TestResolve(t *testing.T) {
+	eachTool(t, func(s *site) {
+		dir := s.rootWithOneApplied()
+		next := lastLine(s.failToSave(dir))
+		require.Equal(s, next, lastLine(s.run(dir, "TF plan", 1)))
+		require.Contains(s, s.run("/", next, 0), "resolve -push")
+		s.run("/", lastLine(s.run("/", "procsafe status", 0))+" -push", 0)
+		s.run(dir, "TF plan -detailed-exitcode", 0)
+
+		// Someone applies without procsafe, after another failure.
+		s.run(dir, `echo 'resource "terraform_data" "c" {}' >c.tf`, 0)
+		s.failToSave(dir)
+		s.run(dir, `echo 'resource "terraform_data" "d" {}' >c.tf && `+s.rig.Tool+" apply -auto-approve", 0)
+		require.Contains(s, lastLine(s.run(dir, "procsafe resolve -push", 1)), "-force")
+		s.run(dir, "procsafe resolve -set-aside && TF plan -detailed-exitcode", 0)
+		s.run(s.data, `grep -l '"name": *"c"' set-aside/errored-*`, 0)
+		require.Regexp(s, "(?s)blocked.*resolved", s.run(dir, "procsafe audit", 0))
+	})
+}
+
+func TestPruneAndDoctor(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir := s.root(tfrig.Uses(provider))
+	require.NotContains(t, s.run(dir, "procsafe prune -max-size 0", 0), provider.Name)
+	require.Contains(t, s.run(dir, "rm -r .terraform; procsafe prune -max-size 1KiB -dry-run", 0), provider.Name)
+	out := s.run(dir, "procsafe prune -unused-for 1ns -json", 0)
+	require.Contains(t, out, provider.Name)
+	require.Contains(t, out, `"http:`)
+	require.Contains(t, s.run(dir, "procsafe status", 0), "providers: 0")
+
+	require.Contains(t, s.run(dir, "procsafe doctor -grace 330s", 0), "Terraform v1.")
+	require.Contains(t, s.run(dir, "procsafe doctor -grace 30s", 1), "terminationGracePeriodSeconds")
+	require.Contains(t, s.run(dir, "PROCSAFE_DIR=main.tf procsafe doctor", 1), "writable directory")
+	require.Contains(t, s.run(dir, "PROCSAFE_FORCE_UNLOCK=always TF plan", 1), `"auto"`)
+}
+
+func TestGitScanAndClean(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir := t.TempDir()
+	s.run(dir, "procsafe git scan .", 1)
+	require.Regexp(t, `index.lock +(unknown|live)`, s.run(dir, "git init -q && touch .git/index.lock && procsafe git scan .", 0))
+	s.run(dir, "procsafe git clean .", 1)
+	require.FileExists(t, dir+"/.git/index.lock")
+	s.run(dir, "procsafe git clean . -stale-after 1ms -exclusive -json", 0)
+	require.NoFileExists(t, dir+"/.git/index.lock")
+}
+
+func TestHelpAndUsage(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	for _, name := range []string{"status", "audit", "unlock", "resolve", "prune", "git scan", "git clean", "doctor", "version"} {
+		require.Contains(t, s.run("/", "procsafe -h", 0), "procsafe "+name)
+		require.Contains(t, s.run("/", "procsafe "+name+" -h", 0), "Example:\n  procsafe "+name)
+		require.Equal(t, "procsafe "+name+" -h", lastLine(s.run("/", "procsafe "+name+" -nonsense", 2)))
+	}
+	for _, args := range []string{"", "nonsense", "unlock", "git", "status extra", "prune -max-size lots", "prune -unused-for -1h", "resolve -push -set-aside"} {
+		s.run("/", "procsafe "+args, 2)
+	}
+	for _, args := range []string{"status", "audit", "resolve", "prune", "doctor", "version"} {
+		require.True(t, json.Valid([]byte(s.run(t.TempDir(), "procsafe "+args+" -json", 0))), args)
+	}
+}

@@ -1,0 +1,153 @@
+package commandtest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/e2e/internal/console"
+	"github.com/procsafe/procsafe/e2e/internal/registry"
+	"github.com/procsafe/procsafe/e2e/internal/tfrig"
+	"github.com/procsafe/procsafe/internal/testkit"
+)
+
+func TestTheStandInLooksLikeTheTool(t *testing.T) {
+	eachTool(t, func(s *site) {
+		dir := s.root(`resource "terraform_data" "a" {}`)
+		for _, args := range []string{
+			"version", "", "-help", "validate", "plan -detailed-exitcode", "plan -nonsense", "nonsense", "apply missing.plan",
+			"state list", "workspace list", "-chdir=. output -json", "console",
+		} {
+			outcome := func(program string) [3]any {
+				var stdout, stderr strings.Builder
+				cmd := s.sh(dir, program+" "+args)
+				cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader("1 + 1\n"), &stdout, &stderr
+				_ = cmd.Run()
+				slow := regexp.MustCompile(`.*ing state lock. This may take.*\n`)
+				return [3]any{slow.ReplaceAllString(stdout.String(), ""), stderr.String(), cmd.ProcessState.ExitCode()}
+			}
+			require.Equal(s, outcome(s.rig.Tool), outcome("TF"), args)
+			require.Equal(s, outcome(s.rig.Tool), outcome("procsafe TF"), args)
+		}
+	})
+}
+
+func TestTheStandInNeverFindsItself(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	copied, shim := t.TempDir(), t.TempDir()
+	s.run(copied, "cp "+s.bin+"/procsafe terraform", 0)
+	require.NoError(t, os.WriteFile(shim+"/terraform", []byte("#!/bin/sh\nexec "+s.bin+"/terraform \"$@\"\n"), 0o755))
+	loop := "PATH=" + s.bin + ":" + copied + ":" + shim
+	require.Contains(t, s.run(copied, loop+":$PATH TF plan", 1), "No configuration files")
+	require.Contains(t, s.run(copied, loop+" TF version", 1), "PROCSAFE_TOOL")
+	require.Contains(t, s.run(copied, "PROCSAFE_TOOL="+s.bin+"/terraform TF version", 1), "procsafe again")
+}
+
+func TestPromptsCtrlZAndCtrlCOnATerminal(t *testing.T) {
+	eachTool(t, func(s *site) {
+		dir, gate := s.blockingRoot()
+		cmd := s.sh(dir, "exec bash --norc -i")
+		cmd.Env = append(cmd.Env, "PS1=", "TERM=dumb")
+		shell, keyboard := console.OnTerminal(s.T, cmd)
+		fmt.Fprintln(keyboard, s.tool, "apply")
+		require.Contains(s, shell.Await("Do you want to perform"), "\x1b[", "colours")
+		shell.Await("Only 'yes'")
+		fmt.Fprint(keyboard, "\x1a")
+		shell.Await("Stopped")
+		fmt.Fprintln(keyboard, "fg")
+		shell.Await(s.tool + " apply")
+		fmt.Fprintln(keyboard, "yes")
+		require.NoError(s, gate.Await(s.Context()))
+
+		fmt.Fprint(keyboard, "\x1a")
+		shell.Await("Stopped")
+		fmt.Fprintln(keyboard, `fg; exit $?`)
+		shell.Await(s.tool + " apply")
+		require.Eventually(s, func() bool { return !anyStopped(cmd.Process.Pid) }, testkit.Patience, 10*time.Millisecond)
+		fmt.Fprint(keyboard, "\x03")
+		shell.Await("Interrupt received")
+		gate.Open()
+		require.NotContains(s, shell.Exits(1), "Two interrupts")
+		s.requireSaved()
+	})
+}
+
+func anyStopped(pid int) bool {
+	return slices.ContainsFunc(testkit.Descendants(pid), func(pid int) bool {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		return strings.Contains(string(status), "(stopped)")
+	})
+}
+
+func TestASupervisorsSignalsCostNoState(t *testing.T) {
+	t.Parallel()
+	for name, attr := range map[string]*syscall.SysProcAttr{"group": {Setpgid: true}, "PID 1": {Setpgid: true, Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, testkit.Terraform)
+			dir, gate := s.blockingRoot()
+			cmd := s.sh(dir, "exec TF apply -auto-approve")
+			if attr.Cloneflags != 0 {
+				if exec.Command("unshare", "-pfm", "--mount-proc", "true").Run() != nil {
+					t.Skip("needs the privilege to make a PID namespace")
+				}
+				cmd = s.sh(dir, "mount -t proc proc /proc && exec TF apply -auto-approve")
+			}
+			cmd.SysProcAttr = attr
+			apply := console.Start(t, cmd)
+			require.NoError(t, gate.Await(t.Context()))
+			require.NoError(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM))
+			apply.Await("Interrupt received")
+			apply.Signal(syscall.SIGTERM)
+			gate.Open()
+			require.NotContains(t, apply.Exits(1), "Two interrupts")
+			s.requireSaved()
+		})
+	}
+}
+
+func TestALongWaitSaysWhatFor(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	arrived, release := make(chan struct{}, 1), make(chan struct{})
+	s.reg.SetFaults(func(req registry.Request) registry.Fault {
+		if req.Step != registry.Download {
+			return registry.Fault{}
+		}
+		arrived <- struct{}{}
+		return registry.Fault{Stall: release}
+	})
+	init := func() (string, *console.Program) {
+		dir := t.TempDir()
+		require.NoError(t, tfrig.WriteRoot(dir, tfrig.Uses(provider)))
+		return dir, console.Start(t, s.sh(dir, "exec TF init"))
+	}
+	dir, first := init()
+	<-arrived
+	_, second := init()
+	require.Contains(t, second.Await("procsafe: waiting for"), dir)
+	require.Contains(t, s.run(dir, "procsafe status", 0), "the init in "+dir)
+	close(release)
+	first.Exits(0)
+	second.Exits(0)
+	require.Equal(t, 1, s.reg.Downloads())
+}
+
+func TestUnderTerragrunt(t *testing.T) {
+	s := newSite(t, testkit.Tofu)
+	stack := t.TempDir()
+	for _, unit := range []string{"a", "b", "c"} {
+		require.NoError(t, tfrig.WriteRoot(stack+"/"+unit, s.backend.HCL(unit), tfrig.Uses(provider)))
+		require.NoError(t, os.WriteFile(stack+"/"+unit+"/terragrunt.hcl", nil, 0o644))
+	}
+	s.run(stack, "PATH=$PATH:"+filepath.Dir(testkit.Terragrunt.Path(t))+"\n"+documented(t, "terragrunt run --all", s), 0)
+	require.Equal(t, 1, s.reg.Downloads())
+	require.Equal(t, 3, strings.Count(s.run(stack, "procsafe status", 0), " plan "))
+}

@@ -1,0 +1,102 @@
+package tfrun
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/cachedir"
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/testkit"
+	"github.com/procsafe/procsafe/statelock"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m, nil) }
+
+// fake returns commands whose tool is the shell script. The tests with real tools
+// are in the e2e module.
+func fake(t *testing.T, script string, args ...string) func() *exec.Cmd {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(dir+"/terraform", []byte("#!/bin/sh\n"+script), 0o755))
+	return func() *exec.Cmd {
+		cmd := exec.Command(dir+"/terraform", args...)
+		cmd.Dir = dir
+		return cmd
+	}
+}
+
+func open(t *testing.T, dir string, opts Options) *Runner {
+	runner, err := Open(dir, opts)
+	require.NoError(t, err)
+	return runner
+}
+
+func TestEachCommandGetsTheLayersThatItNeeds(t *testing.T) {
+	runner := open(t, t.TempDir(), Options{})
+	for args, want := range map[string][2]bool{
+		"init": {true, true}, "-chdir=. init -upgrade": {true, true}, "plan": {false, true}, "state rm a.b": {false, true},
+		"workspace new a": {false, true}, "query": {false, true}, "nextyear": {false, true}, "apply missing.plan": {false, true},
+		"version": {}, "state list": {}, "workspace list": {}, "show tfplan": {}, "force-unlock x": {}, "plan -help": {},
+	} {
+		report, err := runner.Run(t.Context(), "", fake(t, "exit 2", strings.Fields(args)...))
+		require.ErrorAs(t, err, new(*exec.ExitError), args)
+		require.Equal(t, 2, report.Result.ExitCode)
+		require.Equal(t, want, [2]bool{report.Init.Attempts > 0, report.State != statelock.Report{}}, args)
+	}
+}
+
+func TestOneTimeoutAndOneKillHoldForTheWholeCall(t *testing.T) {
+	failing := fake(t, "echo 'Error: Failed to install provider: 503 Service Unavailable' >&2; exit 1", "init")
+	opts := Options{Exec: execx.Options{Timeout: time.Second}, Cache: cachedir.Options{Retry: execx.Retry{Initial: time.Hour}}}
+	report, err := open(t, t.TempDir(), opts).Run(t.Context(), "", failing)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.True(t, report.Result.TimedOut)
+
+	kill := make(chan struct{})
+	opts.Exec = execx.Options{Kill: kill}
+	opts.Cache.Retry.If = func(error) bool { close(kill); return true }
+	report, err = open(t, t.TempDir(), opts).Run(t.Context(), "", failing)
+	require.ErrorIs(t, err, context.Canceled)
+	require.Equal(t, 1, report.Init.Attempts)
+}
+
+func TestParallelHoldsBetweenRunners(t *testing.T) {
+	dir, gate := t.TempDir(), testkit.TempGate(t)
+	first, held, done := open(t, dir, Options{Parallel: 1}), fake(t, gate.Script(), "plan"), make(chan error)
+	go func() {
+		_, err := first.Run(t.Context(), "", held)
+		done <- err
+	}()
+	require.NoError(t, gate.Await(t.Context()))
+	report, err := open(t, dir, Options{Parallel: 1, Exec: execx.Options{Timeout: 100 * time.Millisecond}}).Run(t.Context(), "", fake(t, "", "version"))
+	require.ErrorContains(t, err, "slots")
+	require.Equal(t, execx.Result{ExitCode: -1, TimedOut: true}, report.Result)
+	gate.Open()
+	require.NoError(t, <-done)
+	_, err = open(t, dir, Options{Parallel: 1}).Run(t.Context(), "", fake(t, "", "version"))
+	require.NoError(t, err)
+}
+
+func TestAnUnknownStateNeedsAName(t *testing.T) {
+	runner, apply := open(t, t.TempDir(), Options{}), fake(t, "touch ran", "apply", "terraform")
+	_, err := runner.Run(t.Context(), "", apply)
+	require.ErrorIs(t, err, statelock.ErrNoStateKey)
+	require.NoFileExists(t, apply().Dir+"/ran")
+	_, err = runner.Run(t.Context(), "prod", apply)
+	require.NoError(t, err)
+}
+
+func TestBadInput(t *testing.T) {
+	_, noDir := Open("", Options{})
+	_, negative := Open(t.TempDir(), Options{Parallel: -1})
+	_, noFunc := open(t, t.TempDir(), Options{}).Run(t.Context(), "", nil)
+	_, noCmd := open(t, t.TempDir(), Options{}).Run(t.Context(), "", func() *exec.Cmd { return nil })
+	for _, err := range []error{noDir, negative, noFunc, noCmd} {
+		require.ErrorContains(t, err, "tfrun: ")
+	}
+}
