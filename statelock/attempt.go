@@ -198,7 +198,10 @@ func (a *attempt) recordEnd(ledger *journal.Ledger, keepRecord bool) {
 	ledger.Note(func(status *journal.Status) {
 		run := a.record
 		if !a.launch.isProbe {
-			status.LastRun = &journal.LastRun{Command: run.Command, Dir: run.Dir, Who: run.Who[0], Started: run.Started, Ended: run.Seen, ExitCode: a.end.result.ExitCode}
+			status.LastRun = &journal.LastRun{
+				Tool: a.launch.tool, Command: run.Command, Dir: run.Dir, Who: run.Who[0],
+				Started: run.Started, Ended: run.Seen, ExitCode: a.end.result.ExitCode,
+			}
 		}
 		if gotLock || a.launch.isProbe && a.end.succeeded(a.launch) {
 			status.Refused = nil

@@ -139,7 +139,7 @@ func (r recovery) noteRefusal(j judgement) {
 	}
 	r.ledger.Note(func(status *journal.Status) {
 		status.Refused = &journal.Refusal{
-			Time: time.Now().UTC(), Lock: lockerr.Info(lock), Reason: j.Reason,
+			Time: time.Now().UTC(), Lock: lockerr.Info(lock), Reason: j.Reason, Tool: r.attempt.launch.tool,
 			Dir: r.attempt.launch.inv.Dir, DataDir: r.attempt.launch.inv.DataDir, Workspace: r.attempt.backend.Workspace,
 			Backend: ev.Backend, Holder: ev.Holder.String(), Racy: !slices.Contains(atomicBackends, ev.Backend) && !r.call.opts.AtomicUnlock,
 			Releasable: absoluteObstacle(lock, ev.Backend, Unknown) == "" && r.releaseObstacle() == "",

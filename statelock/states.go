@@ -33,6 +33,7 @@ type State struct {
 
 // A RunInfo describes one start of the tool.
 type RunInfo struct {
+	Tool    string // its path, if that is known
 	Command string // the subcommand, or "" for a wrapper
 	Dir     string // its root module, if that is still known
 	Who     string // user@host
@@ -55,6 +56,7 @@ type Refusal struct {
 	// Backend is its type.
 	Dir, DataDir, Workspace, Backend string
 
+	Tool   string // the path of the one that met it, if that is known
 	Holder Verdict
 
 	// Releasable means that [Guard.Unlock] under [Yes] can release it from Dir once
@@ -104,7 +106,7 @@ func stateOf(summary journal.Summary) State {
 	if r := summary.Refused; r != nil {
 		state.Refused = &Refusal{
 			Time: r.Time, Lock: Info(r.Lock), Reason: r.Reason, Dir: r.Dir, DataDir: r.DataDir, Workspace: r.Workspace, Backend: r.Backend,
-			Holder: verdictNamed(r.Holder), Releasable: r.Releasable, Racy: r.Racy,
+			Tool: r.Tool, Holder: verdictNamed(r.Holder), Releasable: r.Releasable, Racy: r.Racy,
 		}
 	}
 	for _, unsaved := range summary.Unsaved {

@@ -15,7 +15,6 @@ import (
 // An outcome is how a protected command ended.
 type outcome struct {
 	runner    *tfrun.Runner
-	tool      string
 	report    tfrun.Report
 	err       error
 	last      *os.ProcessState // of the tool's last start; nil if there was none
@@ -33,7 +32,7 @@ func (o outcome) conclude(stderr screen) int {
 	case o.err == nil:
 		return exitOK
 	case errors.Is(o.err, statelock.ErrLocked):
-		return stderr.refuse(lockRefusal(o.err, o.runner.Guard(), o.report.State.Lock.ID, o.tool))
+		return stderr.refuse(lockRefusal(o.err, o.runner.Guard(), o.report.State.Lock.ID))
 	case errors.Is(o.err, statelock.ErrUnsavedState):
 		return stderr.refuse(refusal{o.err, "To see it, and then push it or set it aside:", resolveLine(rootModule(os.Args[1:]), setting(stateVariable))})
 	case errors.Is(o.err, statelock.ErrNoStateKey):

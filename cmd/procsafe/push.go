@@ -80,7 +80,7 @@ func (r *resolution) pushState(ctx context.Context, file unsavedFile) error {
 
 // tool returns the standard output of a guarded command.
 func (r *resolution) tool(ctx context.Context, args ...string) ([]byte, error) {
-	tool, err := toolForDirectory(*r.toolName)
+	tool, err := toolForDirectory(ctx, *r.toolName)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (r *resolution) tool(ctx context.Context, args ...string) ([]byte, error) {
 		return cmd
 	})
 	if errors.Is(err, statelock.ErrLocked) {
-		return nil, lockRefusal(err, r.runner.Guard(), ran.State.Lock.ID, tool)
+		return nil, lockRefusal(err, r.runner.Guard(), ran.State.Lock.ID)
 	} else if err != nil {
 		r.stderr.toolOutput(stderr.String())
 		return nil, refusal{fmt.Errorf("%s %s: %w", args[0], args[1], err), "Once the directory is initialised and the backend works:", r.line("-push")}

@@ -73,7 +73,7 @@ func protect(tool string, args []string, stderr screen) int {
 			last = cmd.ProcessState
 		}
 	}
-	return outcome{runner: runner, tool: tool, report: report, err: err, last: last, stoppedBy: stoppedBy}.conclude(stderr)
+	return outcome{runner: runner, report: report, err: err, last: last, stoppedBy: stoppedBy}.conclude(stderr)
 }
 
 func openStandIn(notices slog.Handler, onStart func(pid int)) (*tfrun.Runner, error) {

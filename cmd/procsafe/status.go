@@ -124,7 +124,7 @@ func (r *statusReport) addState(state statelock.State) {
 	if kept := state.Refused; kept != nil {
 		refused := refusedJSON{State: state.Key, Dir: kept.Dir, Time: kept.Time, Lock: lockOf(kept.Lock), Holder: kept.Holder.String(), Reason: kept.Reason}
 		if kept.Releasable {
-			refused.advice, refused.Next = unlockAdvice(*kept), unlockLine(*kept, "")
+			refused.advice, refused.Next = unlockAdvice(*kept), unlockLine(*kept)
 		}
 		r.Refused = append(r.Refused, refused)
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -9,6 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/procsafe/procsafe/statelock"
+	"github.com/procsafe/procsafe/tfrun"
 )
 
 // triedVariable passes a trail to the program that was taken for the tool.
@@ -79,26 +83,33 @@ func candidates(name string) []string {
 }
 
 // toolForDirectory finds the tool for an operator's command. Without a name it
-// prefers the tool that wrote the directory's dependency lock file.
-func toolForDirectory(name string) (string, error) {
-	if filepath.Base(name) != name && name != "" {
+// prefers the one that the journal has for this directory, since each refuses the
+// other's .terraform. A path from the journal is never run: its name is looked up.
+func toolForDirectory(ctx context.Context, name string) (string, error) {
+	if name != "" && filepath.Base(name) != name {
 		return exec.LookPath(name)
 	} else if name != "" {
 		return findTool(name, nil)
 	}
-	names := preferredTools(".")
-	path, err := findTool(names[0], nil)
-	if other, otherErr := findTool(names[1], nil); err != nil && otherErr == nil {
-		return other, nil
+	names := []string{"terraform", "tofu"}
+	if lockFile, _ := os.ReadFile(".terraform.lock.hcl"); strings.Contains(string(lockFile), `"tofu init"`) {
+		slices.Reverse(names)
 	}
-	return path, err
-}
-
-func preferredTools(dir string) [2]string {
-	if lockFile, _ := os.ReadFile(filepath.Join(dir, ".terraform.lock.hcl")); strings.Contains(string(lockFile), `"tofu init"`) {
-		return [2]string{"tofu", "terraform"}
+	if runner, err := openRunner(tfrun.Options{}); err == nil {
+		states, _ := runner.Guard().States(ctx) // the rest still serves
+		slices.SortFunc(states, func(a, b statelock.State) int { return a.LastUsed.Compare(b.LastUsed) })
+		for _, state := range states {
+			if run := state.LastRun; run != nil && toolName.MatchString(filepath.Base(run.Tool)) && sameFile(run.Dir, ".") {
+				names = slices.Insert(names, 0, filepath.Base(run.Tool))
+			}
+		}
 	}
-	return [2]string{"terraform", "tofu"}
+	for _, name := range names {
+		if path, err := findTool(name, nil); err == nil {
+			return path, nil
+		}
+	}
+	return findTool(names[0], nil)
 }
 
 // subcommand returns the tool's first argument that is not an option, or "".

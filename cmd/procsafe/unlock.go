@@ -7,6 +7,7 @@ import (
 	"flag"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -31,7 +32,7 @@ var unlockCommand = command{
 }
 
 func toolFlag(flags *flag.FlagSet) *string {
-	return flags.String("tool", "", "terraform, tofu or a `path` (default: the one that wrote the dependency lock file)")
+	return flags.String("tool", "", "terraform, tofu or a `path` (default: the one that last ran here)")
 }
 
 type unlockReport struct {
@@ -48,8 +49,8 @@ func (r unlockReport) print(s screen) {
 	}
 }
 
-func unlock(ctx context.Context, id, toolName string, stderr screen) (report, error) {
-	tool, err := toolForDirectory(toolName)
+func unlock(ctx context.Context, id, name string, stderr screen) (report, error) {
+	tool, err := toolForDirectory(ctx, name)
 	racy, racyErr := racyAllowed()
 	if err = errors.Join(err, racyErr); err != nil {
 		return nil, err
@@ -80,7 +81,7 @@ func unlock(ctx context.Context, id, toolName string, stderr screen) (report, er
 	case err == nil:
 		return unlockReport{key, lockOf(done.Lock), done.Unlocked, done.StateMayBeIncomplete}, nil
 	case errors.Is(err, statelock.ErrLocked):
-		return nil, lockRefusal(err, runner.Guard(), id, tool)
+		return nil, lockRefusal(err, runner.Guard(), id)
 	}
 	return nil, refusal{err, "To see which locks were refused, and where:", commandLine{args: []string{"status"}}.String()}
 }
@@ -97,12 +98,12 @@ func refusedState(ctx context.Context, guard *statelock.Guard, id string) (last 
 }
 
 // lockRefusal adds to err the command that releases the lock, if there is one.
-func lockRefusal(err error, guard *statelock.Guard, id, tool string) error {
+func lockRefusal(err error, guard *statelock.Guard, id string) error {
 	state, found := refusedState(context.Background(), guard, id)
 	if !found || !state.Refused.Releasable {
 		return refusal{err, "To see what is running:", commandLine{args: []string{"status"}}.String()}
 	}
-	return refusal{err, unlockAdvice(*state.Refused), unlockLine(*state.Refused, tool)}
+	return refusal{err, unlockAdvice(*state.Refused), unlockLine(*state.Refused)}
 }
 
 func unlockAdvice(r statelock.Refusal) string {
@@ -116,15 +117,14 @@ func unlockAdvice(r statelock.Refusal) string {
 	}
 }
 
-// unlockLine names the tool unless that is "".
-func unlockLine(r statelock.Refusal, tool string) string {
+func unlockLine(r statelock.Refusal) string {
 	line := commandLine{dir: r.Dir, args: []string{"unlock", r.Lock.ID}}
 	if r.Racy {
 		line.variables = []string{allowRacyVariable + "=1"}
 	}
 	var options []string
-	if usual, _ := findTool(preferredTools(r.Dir)[0], nil); tool != "" && (setting(toolVariable) != "" || !sameFile(tool, usual)) {
-		options = []string{"-tool", tool}
+	if usual, _ := findTool(filepath.Base(r.Tool), nil); r.Tool != "" && (setting(toolVariable) != "" || !sameFile(r.Tool, usual)) {
+		options = []string{"-tool", r.Tool}
 	}
 	if line.args = append(line.args, options...); strings.HasPrefix(r.Lock.ID, "-") {
 		line.args = slices.Concat([]string{"unlock"}, options, []string{"--", r.Lock.ID})

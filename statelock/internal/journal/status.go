@@ -23,6 +23,7 @@ type Status struct {
 
 // A LastRun is the start of the tool that ended last.
 type LastRun struct {
+	Tool     string    `json:"tool"`
 	Command  string    `json:"command"`
 	Dir      string    `json:"dir"`
 	Who      string    `json:"who"`
@@ -35,6 +36,7 @@ type LastRun struct {
 type Refusal struct {
 	Time       time.Time    `json:"time"`
 	Lock       lockerr.Info `json:"lock"`
+	Tool       string       `json:"tool"`
 	Reason     string       `json:"reason"`
 	Dir        string       `json:"dir"`
 	DataDir    string       `json:"data_dir"`
