@@ -14,7 +14,10 @@ import (
 // kill its providers. That makes it a background job, which the kernel stops
 // when it reads the terminal. It gets the terminal at that moment and no
 // sooner, so that a pager further down the pipeline keeps working.
-type terminal struct{ tty *os.File }
+type terminal struct {
+	tty      *os.File
+	stopping bool // Ctrl-Z was passed on, and the tool has not been seen to stop
+}
 
 var jobControlSignals = []os.Signal{syscall.SIGCHLD, syscall.SIGTSTP, syscall.SIGCONT}
 
@@ -24,7 +27,7 @@ func openTerminal() *terminal {
 	if err != nil {
 		return nil
 	}
-	return &terminal{tty}
+	return &terminal{tty: tty}
 }
 
 // share keeps cmd in our session, where git and ssh can open /dev/tty to prompt.
@@ -39,7 +42,7 @@ func (t *terminal) share(cmd *exec.Cmd) {
 func (t *terminal) handle(sig os.Signal, tool int) {
 	switch sig {
 	case syscall.SIGTSTP:
-		if !signalChildGroup(tool, syscall.SIGTSTP) {
+		if t.stopping = signalChildGroup(tool, syscall.SIGTSTP); !t.stopping {
 			suspend(syscall.SIGTSTP)
 		}
 	case syscall.SIGCONT:
@@ -52,6 +55,9 @@ func (t *terminal) handle(sig os.Signal, tool int) {
 // followStop does to this job what has been done to the tool.
 func (t *terminal) followStop(tool int) {
 	sig, running := stopSignal(tool)
+	if sig != 0 && t.stopping { // it may have stopped for the terminal first
+		sig, t.stopping = syscall.SIGTSTP, false
+	}
 	wantsTerminal := sig == syscall.SIGTTIN || sig == syscall.SIGTTOU
 	switch {
 	case !running:

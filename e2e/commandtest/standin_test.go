@@ -61,6 +61,12 @@ func TestPromptsCtrlZAndCtrlCOnATerminal(t *testing.T) {
 		fmt.Fprintln(keyboard, s.tool, "apply")
 		require.Contains(s, shell.Await("Do you want to perform"), "\x1b[", "colours")
 		shell.Await("Only 'yes'")
+		toolHasTerminal := func() bool {
+			stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", cmd.Process.Pid))
+			program, _ := os.Readlink("/proc/" + strings.Fields(string(stat))[7] + "/exe")
+			return filepath.Base(program) == s.tool && !anyStopped(cmd.Process.Pid)
+		}
+		require.Eventually(s, toolHasTerminal, testkit.Patience, 10*time.Millisecond)
 		fmt.Fprint(keyboard, "\x1a")
 		shell.Await("Stopped")
 		fmt.Fprintln(keyboard, "fg")
@@ -76,7 +82,7 @@ func TestPromptsCtrlZAndCtrlCOnATerminal(t *testing.T) {
 		fmt.Fprint(keyboard, "\x03")
 		shell.Await("Interrupt received")
 		gate.Open()
-		require.NotContains(s, shell.Exits(1), "Two interrupts")
+		require.NotContains(s, shell.Ends(), "Two interrupts")
 		s.requireSaved()
 	})
 }
@@ -108,7 +114,7 @@ func TestASupervisorsSignalsCostNoState(t *testing.T) {
 			apply.Await("Interrupt received")
 			apply.Signal(syscall.SIGTERM)
 			gate.Open()
-			require.NotContains(t, apply.Exits(1), "Two interrupts")
+			require.NotContains(t, apply.Ends(), "Two interrupts")
 			s.requireSaved()
 		})
 	}

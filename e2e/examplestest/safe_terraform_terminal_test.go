@@ -44,7 +44,7 @@ func TestSafeTerraformOnATerminal(t *testing.T) {
 	apply.Await("Interrupt received")
 	fmt.Fprint(keyboard, controlC)
 	gate.Open()
-	require.NotContains(t, apply.Exits(1), "Two interrupts received")
+	require.NotContains(t, apply.Ends(), "Two interrupts received")
 	require.True(t, saved())
 }
 

@@ -60,12 +60,20 @@ func (p *Program) Signal(sig os.Signal) { require.NoError(p.t, p.Cmd.Process.Sig
 // Exits checks the exit code and returns all the output.
 func (p *Program) Exits(code int) string {
 	p.t.Helper()
+	output := p.Ends()
+	require.Equal(p.t, code, p.Cmd.ProcessState.ExitCode(), output)
+	return output
+}
+
+// Ends returns all the output. An apply that is interrupted at its last resource
+// exits 0 or 1.
+func (p *Program) Ends() string {
+	p.t.Helper()
 	for p.lines.Scan() {
 		p.seen.WriteString(p.lines.Text() + "\n")
 	}
 	require.NoError(p.t, p.lines.Err(), p.seen.String())
 	_ = p.Cmd.Wait()
-	require.Equal(p.t, code, p.Cmd.ProcessState.ExitCode(), p.seen.String())
 	return p.seen.String()
 }
 
