@@ -47,7 +47,8 @@ func (r *Repo) Scan(ctx context.Context) ([]Lock, error) {
 		return nil, err
 	}
 	unrecorded, err := lockfile.Inspect(at.sweepLock())
-	return r.judge(at, files, runs, leaseState{held, held && err == nil && !unrecorded.Held}), nil
+	locks, err := r.judge(at, files, runs, leaseState{held, held && err == nil && !unrecorded.Held})
+	return locks, wrap("scan", err)
 }
 
 // Clean removes what [Repo.Scan] would call stale. It does not wait for other
@@ -173,9 +174,10 @@ type leaseState struct {
 	recorded bool // each holder that can take a lock has a record
 }
 
-func (r *Repo) judge(at location, files []leftover, runs []runlog.Run, lease leaseState) []Lock {
+// judge returns an error beside the verdicts if it could not read its evidence.
+func (r *Repo) judge(at location, files []leftover, runs []runlog.Run, lease leaseState) ([]Lock, error) {
 	if len(files) == 0 {
-		return nil
+		return nil, nil
 	}
 	evidence := evidence{
 		leaseHeld: lease.held, busy: lease.recorded, gits: r.findGits(at.Layout), runs: runs,
@@ -194,5 +196,5 @@ func (r *Repo) judge(at location, files []leftover, runs []runlog.Run, lease lea
 	for i, file := range files {
 		locks[i] = evidence.judge(file)
 	}
-	return locks
+	return locks, evidence.gits.Err
 }

@@ -35,7 +35,8 @@ func (r *Repo) sweepBusy(ctx context.Context, at location) (Report, error) {
 		}
 	}
 	files, err := findLeftovers(ctx, at)
-	return Report{Kept: r.judge(at, files, nil, leaseState{held: true})}, err
+	kept, judgeErr := r.judge(at, files, nil, leaseState{held: true})
+	return Report{Kept: kept}, errors.Join(err, judgeErr)
 }
 
 // sweep removes the stale locks, and the records that explain nothing any more.
@@ -59,7 +60,8 @@ func (r *Repo) sweep(ctx context.Context, at location, lease *lockfile.Lock, oth
 	}
 	var report Report
 	var kept []leftover
-	for i, lock := range r.judgeTwice(at, files, runs, others) {
+	locks, err := r.judgeTwice(at, files, runs, others)
+	for i, lock := range locks {
 		if lock.Verdict == Stale {
 			switch removeErr := remove(at, lease, files[i]); {
 			case removeErr == nil:
@@ -68,7 +70,7 @@ func (r *Repo) sweep(ctx context.Context, at location, lease *lockfile.Lock, oth
 				continue
 			case errors.Is(removeErr, errChanged):
 				lock.Verdict, lock.Reason = Live, "it was replaced or written while it was being judged"
-			case errors.Is(removeErr, errLeaseLost):
+			case errors.Is(removeErr, lockfile.ErrReplaced) || errors.Is(removeErr, lockfile.ErrLost):
 				lock.Verdict, lock.Reason = Unknown, "the lease file was replaced while it was being judged: clean again"
 			case errors.Is(removeErr, fs.ErrNotExist):
 				continue
@@ -85,18 +87,19 @@ func (r *Repo) sweep(ctx context.Context, at location, lease *lockfile.Lock, oth
 
 // judgeTwice confirms each stale verdict with a second look at the processes:
 // one look can miss a git that is just starting another program.
-func (r *Repo) judgeTwice(at location, files []leftover, runs []runlog.Run, lease leaseState) []Lock {
-	locks := r.judge(at, files, runs, lease)
+func (r *Repo) judgeTwice(at location, files []leftover, runs []runlog.Run, lease leaseState) ([]Lock, error) {
+	locks, err := r.judge(at, files, runs, lease)
 	if !slices.ContainsFunc(locks, func(lock Lock) bool { return lock.Verdict == Stale }) {
-		return locks
+		return locks, err
 	}
 	r.beforeRemoval()
-	for i, second := range r.judge(at, files, runs, lease) {
+	again, err := r.judge(at, files, runs, lease)
+	for i, second := range again {
 		if locks[i].Verdict == Stale {
 			locks[i] = second
 		}
 	}
-	return locks
+	return locks, err
 }
 
 func (r *Repo) logRemoval(ctx context.Context, file leftover, lock Lock) {
@@ -107,16 +110,13 @@ func (r *Repo) logRemoval(ctx context.Context, file leftover, lock Lock) {
 	r.log.InfoContext(ctx, message, "path", lock.Path, "reason", lock.Reason)
 }
 
-var (
-	errChanged   = errors.New("the file is not the one that was judged")
-	errLeaseLost = errors.New("the lease no longer keeps others out")
-)
+var errChanged = errors.New("the file is not the one that was judged")
 
 // remove unlinks the file that was judged, and no other. While that file
 // exists, no git can make another of its name.
 func remove(at location, lease *lockfile.Lock, file leftover) error {
-	if lease.Check() != nil {
-		return errLeaseLost
+	if err := lease.Check(); err != nil {
+		return err
 	}
 	stamp, err := filestamp.Of(file.Path)
 	if err != nil {

@@ -102,6 +102,9 @@ func (e evidence) weigh(file leftover) (Verdict, string) {
 	if e.leaseHeld {
 		return Live, "another command, or a process that it started, holds the repository's lease: wait for it, or stop it"
 	}
+	if e.gits.Err != nil {
+		return Unknown, e.gits.Err.Error() + ": try again"
+	}
 	blind := e.gits.BlindTo(file.stamp.Owner)
 	age := e.now.Sub(file.stamp.Modified)
 	if age < 0 && !file.stamp.Changed.IsZero() { // a time that was set, and would never pass

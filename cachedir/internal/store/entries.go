@@ -65,7 +65,9 @@ func (s *Store) Invalidate(ctx context.Context, key string) error {
 	if err != nil {
 		return err
 	}
-	if trash, _ := s.discardEntry(ctx, old.item()); trash != "" { // or else Prune removes it
+	victim := old.item()
+	victim.LastUse = tree.Modified(victim.dir)
+	if trash, _ := s.discardEntry(ctx, victim); trash != "" { // or else Prune removes it
 		_ = tree.Remove(trash)
 	}
 	return nil

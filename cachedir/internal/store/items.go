@@ -37,7 +37,7 @@ type Item struct {
 }
 
 func (e Entry) item() Item {
-	return Item{Kind: KindEntry, Name: e.name, Size: tree.Size(e.Files()), LastUse: tree.Modified(e.dir()), dir: e.dir(), id: e.id}
+	return Item{Kind: KindEntry, Name: e.name, dir: e.dir(), id: e.id}
 }
 
 // items leaves InUse unset but for modules. After an error there may be more.
@@ -45,8 +45,7 @@ func (s *Store) items() (items []Item, err error) {
 	ids, packagesErr := tree.Leaves(s.path(packagesDir), SlotDepth+1)
 	for _, id := range ids {
 		if pkg, ok := parsePackage(id); ok {
-			dir := s.dirOf(pkg)
-			items = append(items, Item{Kind: KindProvider, Name: pkg.String(), Size: tree.Size(s.Files(pkg)), LastUse: tree.Modified(dir), dir: dir, id: id})
+			items = append(items, Item{Kind: KindProvider, Name: pkg.String(), dir: s.dirOf(pkg), id: id})
 		}
 	}
 	ids, entriesErr := tree.List(s.path(entriesDir))
@@ -61,12 +60,18 @@ func (s *Store) items() (items []Item, err error) {
 		item.superseded = err == nil && current != id
 		items = append(items, item)
 	}
+	for i, item := range items {
+		var timeErr, sizeErr error
+		items[i].LastUse, timeErr = tree.ModTime(item.dir)
+		items[i].Size, sizeErr = tree.Measure(filepath.Join(item.dir, filesDir))
+		err = errors.Join(err, timeErr, sizeErr)
+	}
 	mirrors, mirrorsErr := s.Mirrors().List()
 	for _, m := range mirrors {
 		items = append(items, Item{Kind: KindModule, Name: m.Name, Size: m.Size, LastUse: m.LastUse, InUse: m.InUse, mirror: m})
 	}
 	items = slices.DeleteFunc(items, func(item Item) bool { return item.LastUse.IsZero() })
-	return items, errors.Join(packagesErr, entriesErr, mirrorsErr)
+	return items, errors.Join(err, packagesErr, entriesErr, mirrorsErr)
 }
 
 // List returns all items, and takes no lock.

@@ -136,8 +136,8 @@ func (s *Store) remove(ctx context.Context, victim Item, dryRun bool) (trash str
 }
 
 func (s *Store) discardUnused(victim Item) (string, error) {
-	if victim.LastUse.IsZero() || !tree.Modified(victim.dir).Equal(victim.LastUse) || s.mayBeUsedElsewhere(victim.dir) {
-		return "", nil
+	if lastUse, err := tree.ModTime(victim.dir); lastUse.IsZero() || !lastUse.Equal(victim.LastUse) || s.mayBeUsedElsewhere(victim.dir) {
+		return "", err
 	}
 	trash, err := s.discard(victim.dir)
 	if errors.Is(err, fs.ErrNotExist) {

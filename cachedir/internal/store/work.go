@@ -118,7 +118,7 @@ func (s *Store) publish(ctx context.Context, files, dir, recordName string, reco
 
 // mayBeUsedElsewhere reports that a free lock does not show path to be unused.
 func (s *Store) mayBeUsedElsewhere(path string) bool {
-	if volume.CheckLocks(s.root) == nil {
+	if !errors.Is(volume.CheckLocks(s.root), errors.ErrUnsupported) {
 		return false
 	}
 	now, err := s.Now()

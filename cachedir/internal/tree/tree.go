@@ -2,6 +2,7 @@
 package tree
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -54,14 +55,22 @@ func walkFiles(dir string, visit func(path string, info fs.FileInfo) error) erro
 }
 
 // Size returns the bytes in the regular files of dir that can be seen.
-func Size(dir string) (size int64) {
-	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error { // skips what vanishes
+func Size(dir string) int64 {
+	size, _ := Measure(dir)
+	return size
+}
+
+// Measure is Size with an error for what could not be read. It skips what vanishes.
+func Measure(dir string) (size int64, failed error) {
+	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil && info.Mode().IsRegular() {
 			size += info.Size()
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			failed = cmp.Or(failed, err)
 		}
 		return nil
 	})
-	return size
+	return size, failed
 }
 
 // Seal takes the write bits from the files of dir. Directories keep theirs,
@@ -107,26 +116,28 @@ func Move(from, to string) error {
 	return AwaitWriters(to)
 }
 
-// Modified returns the zero time for a missing file.
+// Modified returns the zero time for a file that is missing or cannot be read.
 func Modified(path string) time.Time {
+	modified, _ := ModTime(path)
+	return modified
+}
+
+// ModTime returns the zero time for a missing file.
+func ModTime(path string) (time.Time, error) {
 	_ = volume.Refresh(path) // Lstat meets the same fault
 	info, err := os.Lstat(path)
-	if err != nil {
-		return time.Time{}
+	if errors.Is(err, fs.ErrNotExist) {
+		return time.Time{}, nil
+	} else if err != nil {
+		return time.Time{}, err
 	}
-	return info.ModTime()
+	return info.ModTime(), nil
 }
 
 // Exists fails where it cannot tell.
 func Exists(path string) (bool, error) {
-	err := volume.Refresh(path)
-	if err == nil {
-		_, err = os.Lstat(path)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
+	modified, err := ModTime(path)
+	return !modified.IsZero(), err
 }
 
 // Names lists dir in order. A directory that cannot be read is empty.

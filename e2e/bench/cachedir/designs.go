@@ -73,7 +73,7 @@ func (l *lab) terragrunt(rig *tfrig.Rig, cache string, dirs []string) (int, erro
 		}
 	}
 	cmd := exec.Command(path, slices.Concat([]string{
-		"run", "--all", "--non-interactive", "--no-color", "--tf-path", rig.Tool, "--parallelism", strconv.Itoa(len(dirs)),
+		"run", "--all", "--non-interactive", "--no-color", "--tf-path", rig.Tool, "--parallelism", strconv.Itoa(workspaces),
 		"--provider-cache", "--provider-cache-dir", cache, "--provider-cache-registry-names", l.host(), "--",
 	}, planArgs)...)
 	cmd.Dir, cmd.Env = filepath.Dir(dirs[0]), rig.Env

@@ -153,19 +153,28 @@ var (
 	planArgs = []string{"plan", "-input=false", "-no-color"}
 )
 
-// initAndPlan works on all the workspaces at once, and counts those that fail.
 func initAndPlan(rig *tfrig.Rig, dirs []string, init func(dir string) error) int {
+	return inParallel(dirs, func(dir string) error {
+		err := init(dir)
+		if err == nil {
+			_, err = rig.Run(dir, planArgs...)
+		}
+		return err
+	})
+}
+
+// inParallel works on several workspaces at once, and counts those that fail.
+func inParallel(dirs []string, work func(dir string) error) int {
 	var (
 		failed  atomic.Int32
 		running sync.WaitGroup
 	)
+	slots := make(chan struct{}, workspaces)
 	for _, dir := range dirs {
+		slots <- struct{}{}
 		running.Go(func() {
-			err := init(dir)
-			if err == nil {
-				_, err = rig.Run(dir, planArgs...)
-			}
-			if err != nil {
+			defer func() { <-slots }()
+			if work(dir) != nil {
 				failed.Add(1)
 			}
 		})

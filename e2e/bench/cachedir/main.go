@@ -12,7 +12,7 @@ import (
 
 var (
 	rounds  = flag.Int("rounds", 3, "rounds of each cell")
-	parts   = flag.String("parts", "peers,overhead,scale", "the tables to print; with -release there are also crowds and warm")
+	parts   = flag.String("parts", "peers,overhead,scale,modules,job", "the tables to print; with -release there are also crowds and warm")
 	release = flag.String("release", "", "the `directory` of another checkout to compare with")
 	designs = flag.String("designs", "", "only the designs whose name matches this `regexp`")
 	cells   = flag.String("cells", "", "only the cells whose name matches this `regexp`, such as \"cold, lock\"")
@@ -56,10 +56,14 @@ func runBenchmark() error {
 			err = lab.comparePeers(designFilter, cellFilter)
 		case "overhead":
 			err = lab.measureOverhead()
+		case "modules":
+			err = lab.measureModules()
+		case "job":
+			err = lab.measureJob(designFilter, cellFilter)
 		case "scale":
 			err = lab.measureScale()
 		default:
-			err = fmt.Errorf("no part is named %q: there are peers, overhead, scale, crowds and warm", part)
+			err = fmt.Errorf("no part is named %q: there are peers, overhead, scale, modules, job, crowds and warm", part)
 		}
 		if err != nil {
 			return err

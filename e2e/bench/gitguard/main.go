@@ -6,18 +6,29 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/procsafe/procsafe/e2e/internal/benchkit"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 var (
-	only      = flag.String("only", "", "run one measure: overhead or recovery")
+	only      = flag.String("only", "", "run one measure: overhead, recovery, sync, sparse or mirrors")
 	rounds    = flag.Int("rounds", 1000, "samples of each command")
 	manyRefs  = flag.Int("refs", 100_000, "loose refs in the large repository")
 	crashes   = flag.Int("crashes", 5, "samples of each recovery")
 	megabytes = flag.Int("megabytes", 200, "size of the history to recover")
 )
+
+// A measure adds its rows to the table.
+type measure struct {
+	name string
+	run  func(table *benchkit.Table, gits []git, root string) error
+}
+
+var measures = []measure{
+	{"overhead", measureOverhead}, {"recovery", measureRecovery}, {"sync", measureSync}, {"sparse", measureSparse}, {"mirrors", measureMirrors},
+}
 
 func main() {
 	flag.Parse()
@@ -31,7 +42,7 @@ func run() error {
 	if os.Getenv(runnerVariable) != "" {
 		return syncOnce(flag.Arg(0), nil, flag.Arg(1), flag.Arg(2))
 	}
-	if *only != "" && *only != "overhead" && *only != "recovery" {
+	if *only != "" && !slices.ContainsFunc(measures, func(m measure) bool { return m.name == *only }) {
 		return fmt.Errorf("no measure is named %q", *only)
 	}
 	root, err := os.MkdirTemp("", "bench-gitguard")
@@ -49,14 +60,11 @@ func run() error {
 		gits = append(gits, g)
 	}
 	table := benchkit.Table{{"Measure", "Git", "gitguard", "Peer", "Ratio", "Target", "Result"}}
-	if *only != "recovery" {
-		if err := measureOverhead(&table, gits, root); err != nil {
-			return err
-		}
-	}
-	if *only != "overhead" {
-		if err := measureRecovery(&table, gits, root); err != nil {
-			return err
+	for _, m := range measures {
+		if *only == "" || *only == m.name {
+			if err := m.run(&table, gits, root); err != nil {
+				return fmt.Errorf("%s: %w", m.name, err)
+			}
 		}
 	}
 	table.Print(os.Stdout)

@@ -103,7 +103,9 @@ func restore(ctx context.Context, t Tree, changes []change, hasIndex bool) error
 	var removals, updates strings.Builder
 	for _, c := range changes {
 		if c.head == (entry{}) {
-			removeEmptyDirectories(t, c.path)
+			if err := removeEmptyDirectories(t, c.path); err != nil {
+				return err
+			}
 		}
 		staged := index[c.path]
 		switch {

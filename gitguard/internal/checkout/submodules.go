@@ -74,7 +74,11 @@ func Submodules(ctx context.Context, parent Tree, parentURL string, cone Cone) (
 // submoduleTree checks the name and the path, which the remote chose.
 func submoduleTree(parent Tree, name, place string) (Tree, error) {
 	dir, git := filepath.Join(parent.Dir, place), filepath.Join(parent.Git, "modules", name)
-	if !staysInTree(parent, place) || !filepath.IsLocal(name) || path.Clean(name) != strings.TrimSuffix(name, "/") || name == "." ||
+	inside, err := staysInTree(parent, place)
+	if err != nil {
+		return Tree{}, err
+	}
+	if !inside || !filepath.IsLocal(name) || path.Clean(name) != strings.TrimSuffix(name, "/") || name == "." ||
 		strings.ContainsFunc(name+place, unicode.IsControl) || gitdir.RealPath(dir) != dir || gitdir.RealPath(git) != git {
 		return Tree{}, refusal("a submodule of " + parent.Dir + " has a name or a path that leads elsewhere")
 	}

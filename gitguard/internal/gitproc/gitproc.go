@@ -48,6 +48,9 @@ type Snapshot struct {
 	Gits       []Git
 	Visibility proctable.Visibility
 	Self       int // the user who looked
+
+	// Err is a failure to read a table that is there. Any git may have been missed.
+	Err error
 }
 
 // MayHold returns a git that may hold a lock file with that owner.
@@ -86,6 +89,11 @@ func Find(repo gitdir.Layout, program string) Snapshot {
 	})
 	if err != nil {
 		snapshot.Visibility = proctable.Missing
+	}
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		snapshot.Err = fmt.Errorf("reading the process table: %w", err)
+	} else if snapshot.Visibility == proctable.Unreadable {
+		snapshot.Err = errors.New(snapshot.Visibility.String())
 	}
 	return snapshot
 }

@@ -234,7 +234,7 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 		}
 		path := l.state.slotPath(run.Slot)
 		_ = volume.Refresh(path) // Stat meets the same fault
-		if !run.isOfThisHost() && volume.CheckLocks(l.state.dir) != nil {
+		if !run.isOfThisHost() && errors.Is(volume.CheckLocks(l.state.dir), errors.ErrUnsupported) {
 			// Its lock does not reach this host, so a free one proves nothing.
 			if time.Since(run.Seen) < silenceLimit {
 				continue
@@ -243,7 +243,7 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 		} else if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			// The run may hold the file that was deleted.
 			run.Inherited, run.Outcome = false, Unrecorded
-		} else if !isFree(ctx, path, true) && (patience == 0 || run.Started.After(waitFor) || !isFree(waiting, path, false)) {
+		} else if !isFree(ctx, path) && (run.Started.After(waitFor) || !becomesFree(waiting, path)) {
 			continue
 		}
 		run.end(time.Now())
@@ -251,8 +251,23 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 	}
 }
 
-func isFree(ctx context.Context, path string, noWait bool) bool {
-	probe, err := lockfile.Acquire(ctx, path, lockfile.Options{NoWait: noWait})
+// becomesFree polls, since a cancelled wait would stay in the kernel for as long as
+// a live run does.
+func becomesFree(ctx context.Context, path string) bool {
+	for tick := time.Tick(slotPoll); ; {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-tick:
+			if isFree(ctx, path) {
+				return true
+			}
+		}
+	}
+}
+
+func isFree(ctx context.Context, path string) bool {
+	probe, err := lockfile.Acquire(ctx, path, lockfile.Options{NoWait: true})
 	return err == nil && probe.Release() == nil
 }
 
