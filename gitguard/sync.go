@@ -162,19 +162,21 @@ func checkOut(ctx context.Context, t checkout.Tree, want goal, commit string) er
 	if err != nil {
 		return err
 	}
-	err = checkout.Verify(ctx, t, written)
-	if errors.Is(err, checkout.ErrIncomplete) && t.Mode >= checkout.Discard {
-		if err = checkout.Reset(ctx, t, written); err == nil {
-			err = checkout.Verify(ctx, t, written)
+	if want.Branch != "" {
+		if err := checkout.AttachHead(ctx, t, want.Branch, commit); err != nil {
+			return err
 		}
 	}
-	if err == nil && want.Branch != "" {
-		err = checkout.AttachHead(ctx, t, want.Branch, commit)
+	err = checkout.Finish(ctx, t, written)
+	if errors.Is(err, checkout.ErrIncomplete) && t.Mode >= checkout.Discard {
+		if err = checkout.Reset(ctx, t, written); err == nil && want.Branch != "" {
+			err = checkout.AttachHead(ctx, t, want.Branch, commit)
+		}
+		if err == nil {
+			err = checkout.Finish(ctx, t, written)
+		}
 	}
-	if err != nil {
-		return err
-	}
-	return checkout.Finish(ctx, t, written)
+	return err
 }
 
 func syncSubmodules(ctx context.Context, parent checkout.Tree, want goal) (trees []checkout.Synced, err error) {

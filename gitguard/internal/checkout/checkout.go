@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/filestamp"
@@ -21,8 +22,9 @@ const VolumeDirectory = "lost+found"
 // A Written is a checkout that git has ended, and that is yet to be verified.
 type Written struct {
 	Unfinished
-	changes []change
-	sparse  sparseness
+	changes  []change
+	sparse   sparseness
+	oldIndex time.Time // see indexTime
 }
 
 // CheckOut moves the work tree to the commit, and detaches HEAD there. It notes
@@ -71,6 +73,7 @@ func plan(ctx context.Context, t Tree, head, commit string, cone Cone) (w Writte
 		return w, err
 	}
 	w.Unfinished = Unfinished{From: head, To: commit, Since: now.Add(-filestamp.Tick).UTC(), AnyFile: t.Mode >= Discard || w.sparse.changes}
+	w.oldIndex = indexTime(t)
 	w.changes, err = listChanges(ctx, t, head, commit)
 	return w, err
 }

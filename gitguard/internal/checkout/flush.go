@@ -1,6 +1,7 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"os"
@@ -22,39 +23,58 @@ import (
 // Git replaces a file and never writes into one, so only a directory that has
 // changed can hold one.
 func Flush(ctx context.Context, t Tree) error {
-	state, err := loadUpkeep(t)
+	flush, err := planFlush(ctx, t, Written{})
 	if err != nil {
 		return err
 	}
+	return flush()
+}
+
+// planFlush runs the git that a flush needs, and returns the rest of the work.
+func planFlush(ctx context.Context, t Tree, w Written) (flush func() error, err error) {
+	state, err := loadUpkeep(t)
+	if err != nil {
+		return nil, err
+	}
 	now, err := volume.Now(t.Git)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	changed := changedFiles{since: state.Flushed}
 	if changed.since.After(now) { // the clock has been set back
 		changed.since = time.Time{}
 	}
-	flags, err := listFlags(ctx, t)
-	if err != nil {
-		return err
+	var files []flagged
+	if w.AnyFile || changed.since.IsZero() || w.oldIndex.IsZero() || !w.oldIndex.Equal(state.Index) {
+		files, err = listFlags(ctx, t)
+	} else { // no other git has written a file since the last flush
+		for _, c := range w.changes {
+			files = append(files, flagged{path: c.path})
+		}
 	}
-	changed.inWorkTree(t.Dir, flags)
-	changed.inGitDirectory(t.Common)
-	if t.Git != t.Common {
-		changed.inGitDirectory(t.Git)
-	}
-	if changed.since.IsZero() { // the directories themselves are new
-		changed.paths = append(changed.paths, filepath.Dir(t.Dir), filepath.Dir(t.Git))
-	}
-	if changed.err != nil {
-		return changed.err
-	}
-	if err := durable.Flush(ctx, changed.paths); err != nil {
-		return err
-	}
-	state.Flushed = now.Add(-filestamp.Tick).UTC()
-	state.save(t)
-	return nil
+	state.Index = indexTime(t)
+	return func() error {
+		changed.inWorkTree(t.Dir, files)
+		changed.inGitDirectory(t.Common)
+		if t.Git != t.Common {
+			changed.inGitDirectory(t.Git)
+		}
+		if changed.since.IsZero() { // the directories themselves are new
+			changed.paths = append(changed.paths, filepath.Dir(t.Dir), filepath.Dir(t.Git))
+		}
+		if err := cmp.Or(changed.err, durable.Flush(ctx, changed.paths)); err != nil {
+			return err
+		}
+		state.Flushed = now.Add(-filestamp.Tick).UTC()
+		state.save(t)
+		return nil
+	}, err
+}
+
+// indexTime is zero if it is not known.
+func indexTime(t Tree) time.Time {
+	stamp, _ := filestamp.Of(filepath.Join(t.Git, "index"))
+	return stamp.Changed
 }
 
 type changedFiles struct {

@@ -29,8 +29,12 @@ const (
 
 // upkeep remembers work that need not be done again. Losing it only costs time.
 type upkeep struct {
-	Version       int       `json:"version"`
-	Flushed       time.Time `json:"flushed,omitzero"`        // older files are on disk
+	Version int       `json:"version"`
+	Flushed time.Time `json:"flushed,omitzero"` // older files are on disk
+
+	// Index is when the index had last changed, as that flush found it.
+	Index time.Time `json:"index,omitzero"`
+
 	Maintained    time.Time `json:"maintained,omitzero"`     // maintenance last ran, or failed
 	CollectedSize int64     `json:"collectedSize,omitempty"` // of the objects, after old history was dropped
 }

@@ -1,12 +1,18 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha1"
+	"crypto/sha256"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/filestamp"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
@@ -16,10 +22,10 @@ var ErrIncomplete = gitfail.Cause{
 	Text: "git did not write the whole commit: check that the disk has room and can be written, and that no hook changes tracked files",
 }
 
-// Verify checks that HEAD is the commit, and that its files are in the work
+// verify checks that HEAD is the commit, and that its files are in the work
 // tree: git checkout exits 0 even if it could not write or remove some. Under
 // Keep, a file that the checkout had no reason to write may hold an edit.
-func Verify(ctx context.Context, t Tree, w Written) error {
+func verify(ctx context.Context, t Tree, w Written) error {
 	if head, err := t.commitOf(ctx, "HEAD"); err != nil {
 		return err
 	} else if head != w.To {
@@ -51,8 +57,8 @@ func wrongFiles(ctx context.Context, t Tree, w Written) (wrong []string, err err
 			return nil, err
 		}
 		wrong = append(wrong, w.sparse.cone.hiddenIn(flags)...)
-	} else if len(due) == 0 && !w.AnyFile {
-		return nil, nil
+	} else if !w.AnyFile && len(w.changes) <= fewFiles && !slices.ContainsFunc(w.changes, func(c change) bool { return c.other.isFile() && !holdsBlob(t, c) }) {
+		return wrong, nil
 	}
 	// The index holds the size and times only of a file that git wrote to its end.
 	out, err := t.git(ctx, "diff-index", "--name-only", "-z", "--ignore-submodules", w.To, "--")
@@ -78,6 +84,24 @@ func wrongFiles(ctx context.Context, t Tree, w Written) (wrong []string, err err
 		}
 	}
 	return wrong, nil
+}
+
+// Reading so many small files costs less than git's look at a large tree.
+const (
+	fewFiles  = 500
+	smallFile = 256 << 10
+)
+
+// holdsBlob reports whether a file is byte for byte its new version. One that a
+// filter has converted is not, and git then has to judge it.
+func holdsBlob(t Tree, c change) bool {
+	info, full, _ := lstatInTree(t, c.path)
+	if info == nil || !info.Mode().IsRegular() || c.other.mode == symlinkMode {
+		return false
+	}
+	content, err := bounded.ReadFile(full, smallFile)
+	blob := append(fmt.Appendf(nil, "blob %d\x00", len(content)), content...)
+	return err == nil && (c.other.object == fmt.Sprintf("%x", sha1.Sum(blob)) || c.other.object == fmt.Sprintf("%x", sha256.Sum256(blob)))
 }
 
 // isRight takes a closer look at a file that git calls changed. Git also says
@@ -110,13 +134,26 @@ func isRight(ctx context.Context, t Tree, w Written, c change) (bool, error) {
 	return false, gitdir.RemoveBelow(t.Dir, full, (*os.Root).Remove)
 }
 
-// Finish makes a verified checkout survive a power cut, and only then forgets
-// that it was in progress.
+// Finish verifies a checkout and makes it survive a power cut, and only then
+// forgets that it was in progress.
 func Finish(ctx context.Context, t Tree, w Written) error {
-	if err := w.sparse.finish(t); err != nil {
+	flush, err := planFlush(ctx, t, w)
+	if err != nil {
 		return err
 	}
-	if err := Flush(ctx, t); err != nil {
+	// One waits for the disk while the other reads the tree.
+	var flushing sync.WaitGroup
+	var flushErr error
+	flushing.Go(func() { flushErr = flush() })
+	defer flushing.Wait()
+	err = verify(ctx, t, w)
+	if flushing.Wait(); err != nil || flushErr != nil {
+		return cmp.Or(err, flushErr)
+	}
+	if err = w.sparse.finish(t); err == nil && w.sparse.changes {
+		err = Flush(ctx, t)
+	}
+	if err != nil {
 		return err
 	}
 	return t.Progress.finish(t)
