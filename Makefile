@@ -8,6 +8,7 @@ SOAK_FLAGS ?= -duration 10m -baseline
 
 .PHONY: test demo tools check lint vet tidy cross api bench $(BENCHMARKS)
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
+.PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet
 .NOTPARALLEL:
 
 test:
@@ -71,6 +72,27 @@ soak-system:
 	scripts/install-tools.sh demo
 	cd e2e && go build -o ../.build/soak ./soak
 	.build/soak -seed $(SEED) $(SOAK_FLAGS)
+
+# Two campaigns that need root, for their own mount and PID namespaces.
+campaign-faults: CAMPAIGNS = errors,full
+campaign-power: CAMPAIGNS = ext4,xfs
+campaign-faults campaign-power:
+	scripts/install-tools.sh demo
+	cd e2e && go build -o ../.build/faults ./faults
+	.build/faults -campaigns $(CAMPAIGNS) -seed $(SEED) $(FAULTS_FLAGS)
+
+campaign-damage:
+	scripts/install-tools.sh demo test bench
+	go test ./gitguard -run TestDamageCampaign -v -count=1 -timeout 2h -campaign.whole
+	cd e2e && go test ./cachedirtest -run 'TestDamageCampaign|TestModulesCross' -v -count=1 -timeout 2h -campaign.whole
+
+campaign-network:
+	scripts/install-tools.sh test bench
+	go test ./gitguard -run TestNetworkCampaign -v -count=1 -timeout 2h -campaign.whole -campaign.seed $(SEED)
+
+campaign-fleet:
+	scripts/install-tools.sh demo test
+	cd e2e && go test ./commandtest -run TestFleet -v -count=1 -timeout 30m -roots 60 -seed $(SEED)
 
 bench: $(BENCHMARKS)
 

@@ -41,6 +41,12 @@ func CheckOut(ctx context.Context, t Tree, commit string, cone Cone) (Written, e
 	if err != nil {
 		return w, err
 	}
+	if head != commit && t.Mode == Keep {
+		// After a power cut, only this commit can tell what was written from an edit.
+		if err := flushObjects(ctx, t); err != nil {
+			return w, err
+		}
+	}
 	if head != commit || w.AnyFile {
 		if err := t.Progress.begin(t, w.Unfinished); err != nil {
 			return w, err

@@ -71,6 +71,13 @@ func planFlush(ctx context.Context, t Tree, w Written) (flush func() error, err 
 	}, err
 }
 
+func flushObjects(ctx context.Context, t Tree) error {
+	state, err := loadUpkeep(t)
+	changed := changedFiles{since: state.Flushed}
+	changed.inGitDirectory(filepath.Join(t.Common, "objects"))
+	return cmp.Or(err, changed.err, durable.Flush(ctx, changed.paths))
+}
+
 // indexTime is zero if it is not known.
 func indexTime(t Tree) time.Time {
 	stamp, _ := filestamp.Of(filepath.Join(t.Git, "index"))
