@@ -22,7 +22,7 @@ demo:
 	@.build/demo
 
 tools:
-	scripts/install-tools.sh demo test bench lint
+	scripts/install-tools.sh demo test lint
 
 check: vet tidy cross lint
 
@@ -82,12 +82,12 @@ campaign-faults campaign-power:
 	.build/faults -campaigns $(CAMPAIGNS) -seed $(SEED) $(FAULTS_FLAGS)
 
 campaign-damage:
-	scripts/install-tools.sh demo test bench
+	scripts/install-tools.sh demo test
 	go test ./gitguard -run TestDamageCampaign -v -count=1 -timeout 2h -campaign.whole
 	cd e2e && go test ./cachedirtest -run 'TestDamageCampaign|TestModulesCross' -v -count=1 -timeout 2h -campaign.whole
 
 campaign-network:
-	scripts/install-tools.sh test bench
+	scripts/install-tools.sh test
 	go test ./gitguard -run TestNetworkCampaign -v -count=1 -timeout 2h -campaign.whole -campaign.seed $(SEED)
 
 campaign-fleet:
@@ -97,6 +97,6 @@ campaign-fleet:
 bench: $(BENCHMARKS)
 
 $(BENCHMARKS): bench-%:
-	scripts/install-tools.sh demo test bench
+	scripts/install-tools.sh demo test
 	cd e2e && go build -o ../.build/$@ ./bench/$*
 	.build/$@ $(BENCH_FLAGS)

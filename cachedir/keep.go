@@ -10,6 +10,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
 var errElsewhere = errors.New("the tool installed providers into another directory than the init's arguments and environment name, " +
@@ -46,6 +47,9 @@ func (c *Cache) keep(ctx context.Context, p plan, staged *stage.Stage, lock prov
 	err = c.store.WithoutPrune(ctx, func(ctx context.Context) (err error) {
 		sources, err := store.Links(staged.Plugins)
 		if err != nil {
+			return err
+		}
+		if err := groupdir.ShareTree(staged.Plugins); err != nil { // the tool has written with its umask
 			return err
 		}
 		for _, pkg := range downloads {

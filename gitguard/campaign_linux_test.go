@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	campaignTrials    = flag.Int("campaign.trials", 20, "crashes in the campaign")
+	campaignTrials    = flag.Int("campaign.trials", 28, "crashes in the campaign")
 	campaignSeed      = flag.Uint64("campaign.seed", 1, "seed of the first trial; each next one adds 1")
 	campaignBaselines = flag.Bool("campaign.baselines", false, "also crash and recover without the library")
 	campaignOnly      = flag.String("campaign.only", "", "run only the scenarios whose names contain this")
@@ -34,6 +34,7 @@ var (
 type scenario struct {
 	name, from string
 	src        Source     // without its URL
+	opts       job        // only its options
 	commands   [][]string // without the library
 	syncs      bool       // with the library, it is a Sync and not the commands
 	dirty      bool       // it leaves files that only Force may remove
@@ -58,6 +59,13 @@ var scenarios = []scenario{
 		commands: words("checkout -qf --detach origin/main", "submodule -q update --init --recursive --force")},
 	{name: "submodule update", from: "recursive", src: Source{Submodules: true}, syncs: true,
 		commands: words("fetch -q origin", "checkout -qf --detach origin/main", "submodule -q update --init --recursive --force")},
+	{name: "discard, branch and tags", from: "behind", src: Source{Discard: true, Branch: "work", Tags: true}, syncs: true,
+		commands: words("fetch -q --tags --force origin", "checkout -qf -B work origin/main")},
+	{name: "merge", from: "shallow", src: Source{Merge: "v0", Depth: 1}, syncs: true,
+		commands: words("fetch -q --unshallow origin", "checkout -qf --detach origin/main", "merge -q v0")},
+	{name: "sparse", from: "behind", opts: job{Sparse: []string{"d0", "d1", "d2", "d3", "swap", "libs"}}, syncs: true,
+		commands: words("fetch -q origin", "sparse-checkout set d0 d1 d2 d3 swap libs", "checkout -qf --detach origin/main")},
+	{name: "mirror", from: "empty", opts: job{Mirrors: "mirrors"}, syncs: true, commands: words("clone -q URL .")},
 	{name: "gc", from: "fetched", commands: words("gc -q")},
 	{name: "worktree add", from: "fetched", commands: words("worktree add -q --detach ../linked origin/main")},
 }
@@ -128,11 +136,19 @@ func copyTree(t *testing.T, from, to string) {
 	require.NoError(t, exec.Command("cp", "-a", from, to).Run())
 }
 
+func (tr trial) mirrors(r *rig) string {
+	if tr.opts.Mirrors == "" {
+		return ""
+	}
+	return r.root + "/" + tr.opts.Mirrors
+}
+
 // crash reports false if the work ended before the signal could be sent.
 func (tr trial) crash(r *rig, plain bool, after time.Duration) (hit bool, took time.Duration) {
 	copyTree(r.t, tr.root+"/"+tr.from, r.dir)
 	require.NoError(r.t, os.RemoveAll(r.root+"/linked"))
-	j := job{Plain: plain, Sync: &tr.src}
+	require.NoError(r.t, os.RemoveAll(r.root+"/mirrors"))
+	j := job{Plain: plain, Sync: &tr.src, Sparse: tr.opts.Sparse, Mirrors: tr.mirrors(r)}
 	if plain || !tr.syncs {
 		j.Sync = nil
 		for _, command := range tr.commands {
@@ -245,9 +261,16 @@ func (tr trial) guarded(r *rig) error {
 	if *campaignKeep != "" {
 		copyTree(r.t, r.dir, r.root+"/crashed")
 	}
-	repo := r.open(Options{Exclusive: *campaignForeign})
-	if _, err := repo.Sync(r.t.Context(), tr.src); err != nil {
+	repo := r.open(Options{Exclusive: *campaignForeign, Sparse: tr.opts.Sparse, Mirrors: tr.mirrors(r)})
+	commit, err := repo.Sync(r.t.Context(), tr.src)
+	if err != nil {
 		return fmt.Errorf("%w\n%s", err, stderrOf(err))
+	}
+	if tr.src.Merge != "" { // of an ancestor, so the files are those of its first parent
+		if r.run(r.dir, "rev-parse", commit+"^1", commit+"^{tree}") != r.run(tr.origin, "rev-parse", tr.want, tr.want+"^{tree}") {
+			return fmt.Errorf("%s is not the merge", commit)
+		}
+		return r.checkOne(r.dir, commit)
 	}
 	if locks, err := repo.Scan(r.t.Context()); err != nil || len(locks) > 0 {
 		return fmt.Errorf("left behind: %v: %w", locks, err)

@@ -143,7 +143,7 @@ func TestAnOutageCostsNoLocalCopy(t *testing.T) {
 		r.sync(src)
 		r.run(r.dir, "branch", "local")
 		r.commitBallast()
-		garbage := func(w http.ResponseWriter, req *http.Request, _ http.Handler) {
+		garbage := func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 			w.Header().Set("Content-Type", "application/x-git-upload-pack-advertisement")
 			fmt.Fprint(w, "words that no table has")
 		}

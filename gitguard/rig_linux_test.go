@@ -31,6 +31,8 @@ func TestMain(m *testing.M) {
 type job struct {
 	Dir, Git string
 	Sync     *Source
+	Sparse   []string
+	Mirrors  string
 	Commands [][]string
 	Plain    bool // run the commands with os/exec alone
 }
@@ -39,7 +41,7 @@ func playRunner(args []string) int {
 	var j job
 	err := json.Unmarshal([]byte(args[0]), &j)
 	fmt.Println("ready")
-	repo, _ := Open(j.Dir, Options{Git: j.Git, Retry: execx.Retry{Attempts: 1}})
+	repo, _ := Open(j.Dir, Options{Git: j.Git, Sparse: j.Sparse, Mirrors: j.Mirrors, Retry: execx.Retry{Attempts: 1}})
 	if err == nil && j.Sync != nil {
 		_, err = repo.Sync(context.Background(), *j.Sync)
 	}

@@ -301,7 +301,7 @@ func TestModulesOverSSHAndFromARegistry(t *testing.T) {
 	f := newWorld(t, testkit.Terraform).forge()
 	ssh := gitserver.SSH(t, gitserver.Config{Git: testkit.GitNew.Path(f.t), Root: f.root, Env: f.rig.Env})
 	f.rig.Env = append(f.rig.Env, ssh.Env...)
-	modules := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	modules := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("X-Terraform-Get", "git::"+f.server.URL+"/subnet?ref=v1")
 		fmt.Fprint(w, `{"modules":[{"versions":[{"version":"1.0.0"}]}]}`)
 	}))

@@ -127,7 +127,8 @@ func (l *lab) tryPoints(faults []fault) {
 			}
 		default:
 			// The number of points varies a little from run to run.
-			for at := 1; l.faultTrial(f, at) || at < points; at++ {
+			for at := 1; l.faultTrial(f, at) || at < points; {
+				at++
 			}
 		}
 	}

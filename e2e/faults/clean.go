@@ -98,7 +98,10 @@ func holdRef(leased bool) func(*lab) func() {
 		input, output, ended := must(cmd.StdinPipe()), must(cmd.StdoutPipe()), make(chan error, 1)
 		go func() { ended <- runner(cmd) }()
 		fmt.Fprint(input, "start\ncreate refs/heads/held HEAD\nprepare\n")
-		for replies := bufio.NewScanner(output); replies.Scan() && replies.Text() != "prepare: ok"; {
+		for replies := bufio.NewScanner(output); replies.Scan(); {
+			if replies.Text() == "prepare: ok" {
+				break
+			}
 		}
 		return func() { mustDo(errors.Join(input.Close(), <-ended)) }
 	}

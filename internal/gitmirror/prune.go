@@ -98,7 +98,7 @@ func (s Store) ifIdle(ctx context.Context, family string, fn func(turn *lockfile
 	} else if err != nil {
 		return err
 	}
-	defer turn.Release()
+	defer func() { _ = turn.Release() }() // fn may have removed the file
 	return fn(turn)
 }
 

@@ -20,7 +20,7 @@ func IsRemote(path string) bool {
 		}
 		path = groupdir.Parent(path)
 	}
-	switch uint32(stat.Type) { //nolint:unconvert // Type's type varies
+	switch uint32(stat.Type) {
 	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC:
 		return true
 	}

@@ -48,7 +48,7 @@ func (s *Store) ifIdle(ctx context.Context, key Key, fn func(*lockfile.Lock) err
 	} else if err != nil {
 		return false, err
 	}
-	defer lock.Release() // fn may have removed the file
+	defer func() { _ = lock.Release() }() // fn may have removed the file
 	return true, fn(lock)
 }
 

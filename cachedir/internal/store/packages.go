@@ -12,7 +12,6 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/groupdir"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -180,7 +179,7 @@ func (s *Store) Publish(ctx context.Context, pkg Package, files string) error {
 		if sound, err := s.verify(ctx, pkg); sound || err != nil {
 			return err
 		}
-		if err := errors.Join(groupdir.ShareTree(files), tree.Seal(files)); err != nil {
+		if err := tree.Seal(files); err != nil {
 			return err
 		}
 		stamp, err := tree.StampOf(files)

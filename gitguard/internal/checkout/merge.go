@@ -83,7 +83,7 @@ func Merge(ctx context.Context, t Tree, base, head string) (string, error) {
 	// Git reads merge attributes from the work tree, which may be at any commit.
 	private := t
 	private.Dir, private.explicit = atomicfile.TempPath(t.Git), true
-	defer os.RemoveAll(private.Dir) //nolint:errcheck // the next Sync sweeps it
+	defer os.RemoveAll(private.Dir) // or else the next Sync sweeps it
 	if err := writeAttributes(ctx, t, base, private.Dir); err != nil {
 		return "", err
 	}

@@ -134,6 +134,7 @@ func (f *File) ownedWithin(from, to int64) []span {
 // nobody holds it.
 type Flag int64
 
+// The flags.
 const (
 	ForkedCopy Flag = 0 // a child between fork and exec has a copy of a released lock
 	BriefHold  Flag = 1 // a cancelled wait, or one who only looks, takes the lock to drop it at once
