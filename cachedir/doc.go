@@ -1,5 +1,5 @@
 // Package cachedir lets any number of terraform or tofu inits, in any number
-// of processes, share one provider cache.
+// of processes, share one cache of providers and git modules.
 //
 // The tools' own plugin cache is not safe for that, even with a lock around
 // init: an init rewrites cached packages in place, under the plans that are
@@ -31,7 +31,9 @@
 // A package is named by its hash, appears by one rename once it is on the disk,
 // and is never rewritten, so plans and applies need no lock. It is stored only if
 // the lock file has that hash and the workspace could not choose its bytes.
-// Whatever a killed init leaves is in its stage, which the next one deletes.
+// Whatever a killed init leaves in the cache is in its stage, which the next one
+// deletes. In a workspace, only a module that an init was seen to install whole,
+// and that is unchanged since, is trusted.
 //
 // # What it does not promise
 //

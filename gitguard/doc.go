@@ -3,7 +3,8 @@
 // on evidence that its holder is gone.
 //
 // [Repo.Sync] brings a directory to a revision from any state that a crash
-// leaves. [Repo.Git] and [Repo.Run] run any other command. [Repo.Scan] says
+// leaves, and returns only once it has checked the files and written them to the
+// disk. Its steps are in sync.go. [Repo.Git] and [Repo.Run] run any other command. [Repo.Scan] says
 // what each lock file is, and [Repo.Clean] removes the stale ones.
 //
 // Every command holds the repository's lease, a file lock that git inherits,

@@ -91,6 +91,12 @@ func prepareHelper(arg string) error {
 	case "user":
 		syscall.Umask(0o077)
 		return errors.Join(syscall.Setgroups([]int{sharedGroup}), syscall.Setgid(number), syscall.Setuid(number))
+	case "no-range-locks":
+		for _, command := range []uint32{unix.F_OFD_GETLK, unix.F_OFD_SETLK, unix.F_OFD_SETLKW} {
+			if err := testkit.FailFcntl(command, unix.EINVAL); err != nil {
+				return err
+			}
+		}
 	case "flock-errno":
 		return testkit.FailSyscall(unix.SYS_FLOCK, unix.Errno(number))
 	}

@@ -158,3 +158,23 @@ func TestSlotsAcrossProcesses(t *testing.T) {
 	first.release(t)
 	fourth.await(t)
 }
+
+// gVisor has no open file description locks, on which the side file rests.
+func TestExclusionWithoutRangeLocks(t *testing.T) {
+	for _, kind := range []string{"lock", "slot"} {
+		path := tempLock(t)
+		holder := start(t, "held", path, kind, "no-range-locks")
+		if kind == "slot" {
+			start(t, "held", path, kind, "no-range-locks")
+		} else {
+			status, err := lockfile.Inspect(path)
+			require.NoError(t, err)
+			require.Equal(t, lockfile.Status{Held: true}, status, "the holder is not known")
+		}
+		require.Contains(t, outcome(t, path, kind, "no-range-locks", "nowait"), lockfile.ErrLocked.Error())
+		waiter := start(t, "waiting", path, kind, "no-range-locks")
+		holder.kill()
+		waiter.expect(t, "held")
+		waiter.release(t)
+	}
+}

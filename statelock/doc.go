@@ -24,7 +24,8 @@
 // state lock whose Who and Created fit a recorded run, whose file lock is free,
 // has no holder. Any sign of life outweighs that, and no policy releases the
 // lock of a holder that is seen to be alive. While a lock is judged and
-// released, no guarded run on the state starts.
+// released, no guarded run on the state starts. Evidence that cannot be read
+// releases nothing, and force-unlock goes only to the backend that was judged.
 //
 // # What is not promised
 //

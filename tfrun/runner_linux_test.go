@@ -100,3 +100,19 @@ func TestBadInput(t *testing.T) {
 		require.ErrorContains(t, err, "tfrun: ")
 	}
 }
+
+func TestAGuardInsideInitFuncKeepsItsReasonAndIsNotRetried(t *testing.T) {
+	for script, reason := range map[string]string{
+		"printf 'Error: Error acquiring the state lock\\nLock Info:\\n  ID:        abc\\n' >&2; exit 1": `lock "abc"`,
+		"exec sleep 30": "timed out",
+	} {
+		runner := open(t, t.TempDir(), Options{State: statelock.Options{Exec: execx.Options{Timeout: time.Second}}})
+		init := fake(t, script, "init")
+		report, err := runner.Cache().InitFunc(t.Context(), cachedir.Workspace{Dir: init().Dir}, func(ctx context.Context, _ map[string]string) error {
+			_, err := runner.Guard().Run(ctx, "prod", init)
+			return err
+		})
+		require.ErrorContains(t, err, reason)
+		require.Equal(t, 1, report.Attempts)
+	}
+}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -169,4 +171,17 @@ func TestALockFileThatCannotBeReadIsLeftToTheTool(t *testing.T) {
 	huge := w.root(w.fullEntry(alpha)+"# "+strings.Repeat("x", 4<<20)+"\n", config)
 	require.Equal(t, []string{alpha.String()}, w.init(huge).Downloaded)
 	require.FileExists(t, installed(huge, alpha))
+}
+
+func TestRememberedHashesLastADayAndOneVersionOfTheTool(t *testing.T) {
+	w := newWorld(t, testkit.Terraform, alpha)
+	downloads := func() int { return len(w.init(w.root("", tfrig.Uses(alpha))).Downloaded) }
+	require.Equal(t, []int{1, 0}, []int{downloads(), downloads()})
+	w.rig.Tool = testkit.Terraform15.Path(t)
+	require.Equal(t, []int{1, 0}, []int{downloads(), downloads()})
+
+	records, _ := filepath.Glob(w.stored()[0] + "/replay-*.json")
+	old := time.Now().Add(-25 * time.Hour).Format(time.RFC3339)
+	write(t, records[0], regexp.MustCompile(`"at":"[^"]*"`).ReplaceAllString(read(t, records[0]), `"at":"`+old+`"`))
+	require.Equal(t, []int{1, 0}, []int{downloads(), downloads()})
 }

@@ -39,7 +39,7 @@ func TestTwoUsersShareAGroupsVolume(t *testing.T) {
 	require.NotContains(t, as(first, job("a"), 0)+as(second, job("b"), 0), "procsafe: ")
 	require.Equal(t, 1, s.reg.Downloads())
 	require.Contains(t, as(second, "procsafe status", 0), "providers: 1, modules: 1")
-	require.Empty(t, s.run(volume, "find . -perm /o+rwx -not -type l", 0))
+	require.Empty(t, s.run(volume, "find . -perm /o+rwx -not -type l -not -name terraform-provider*", 0), "a provider has the mode of its zip")
 	as(stranger, "procsafe status", 1)
 	as(second, "procsafe prune -unused-for 1ns", 0)
 	require.Contains(t, as(first, "procsafe status", 0), "providers: 0, modules: 0")

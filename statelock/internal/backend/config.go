@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/hclscan"
 	"github.com/procsafe/procsafe/internal/tfcli"
 )
@@ -71,7 +72,10 @@ func (b *Backend) readModule() error {
 				continue
 			}
 			text, err := readOptional(filepath.Join(b.inv.Dir, name))
-			if err != nil {
+			if errors.Is(err, bounded.ErrTooLarge) {
+				b.unread = fmt.Errorf("%s is too large to be searched for a backend block; run init first", name)
+				return nil
+			} else if err != nil {
 				return err
 			}
 			for kind, settings := range backendBlocks(name, text) {
