@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
 
 	"github.com/procsafe/procsafe/cachedir/internal/schedule"
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
@@ -41,7 +42,7 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 	var failed *Error
 	err = c.store.Do(ctx, turn, opts, func(ctx context.Context) (err error) {
 		waited()
-		req := request{inv, tool.identity(), history.offline}
+		req := request{Invocation: inv, tool: tool.identity(), offline: history.offline, surprised: slices.Contains(history.repaired, causeSurprise)}
 		req.tool.Name = history.toolName
 		failed, err = c.steps(ctx, req, tool, turn, history)
 		return err

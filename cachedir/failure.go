@@ -102,6 +102,7 @@ var (
 	causeDamaged  = cause{"a cached provider is damaged or missing", repairable}
 	causeReplaced = cause{"the cache directory was emptied or replaced", repairable}
 	causeNewTool  = cause{"the remembered hashes are another tool's", repairable}
+	causeSurprise = cause{"a module requires other providers than last time", repairable}
 	causeFullDisk = cause{"the disk is full", permanent}
 	causeTimeout  = cause{"timed out", permanent}
 	causeStalled  = cause{"timed out in a download", transient}

@@ -19,8 +19,9 @@ import (
 // A request is the init that an attempt is asked to run.
 type request struct {
 	tfcli.Invocation
-	tool    replay.Tool
-	offline bool // with the store in place of the registry
+	tool      replay.Tool
+	surprised bool // an earlier attempt ended with causeSurprise
+	offline   bool // with the store in place of the registry
 }
 
 // A plan is what is known before the tool runs.
@@ -30,11 +31,13 @@ type plan struct {
 	settings settings.Settings
 	forecast forecast.Forecast
 	seeds    []replay.Seed // what the store can serve
+
+	surprised bool
 }
 
 func (c *Cache) plan(ctx context.Context, req request) plan {
 	ws := workspace.Open(req.Invocation)
-	p := plan{inv: req.Invocation, settings: settings.Read(req.Invocation)}
+	p := plan{inv: req.Invocation, surprised: req.surprised, settings: settings.Read(req.Invocation)}
 	p.forecast = forecast.Make(c.store, tfconfig.Scan(ctx, req.Dir), ws.Lock, p.upgrades())
 	p.Init = replay.Init{
 		Store: c.store, Workspace: ws, Settings: p.settings.Key, Tool: req.tool,

@@ -18,6 +18,7 @@ import (
 type seeded struct {
 	seeds    []replay.Seed // linked into the stage, where Prune respects them
 	lockText string        // the lock file with their h1 hashes, or "" if it is unchanged
+	early    []replay.Seed // linked into the workspace too, ahead of the tool
 	env      map[string]string
 }
 
@@ -47,8 +48,8 @@ func (c *Cache) seed(ctx context.Context, p plan, staged *stage.Stage) (s seeded
 	if keepsLockFile(p, s.seeds) {
 		// The tool hashes an installed provider once, and a cached one three times.
 		for _, seed := range s.seeds {
-			if !p.Workspace.Has(seed.Slot) {
-				_ = tree.Link(c.store.Files(seed.Package), seed.In(p.Workspace.Providers)) // or else the tool makes it
+			if !p.Workspace.Has(seed.Slot) && tree.Link(c.store.Files(seed.Package), seed.In(p.Workspace.Providers)) == nil {
+				s.early = append(s.early, seed)
 			}
 		}
 	}
@@ -60,7 +61,7 @@ func (c *Cache) seed(ctx context.Context, p plan, staged *stage.Stage) (s seeded
 // is. When Terraform rewrites it, an installed provider keeps its old constraints.
 func keepsLockFile(p plan, seeds []replay.Seed) bool {
 	entries := p.Workspace.Lock.Entries
-	if p.upgrades() || len(p.forecast.RemoteModules) > 0 || len(seeds) != len(entries) {
+	if p.upgrades() || len(p.forecast.RemoteModules) > 0 && !p.Workspace.LockRestorable() || p.forecast.Incomplete || p.surprised || len(seeds) != len(entries) {
 		return false
 	}
 	differs := func(provider forecast.Provider) bool {
@@ -101,6 +102,12 @@ func (c *Cache) completeLock(ctx context.Context, p plan, s seeded, failed *Erro
 		failed = undoneBy(causeNewTool)
 	case undone || c.lostSeed(ctx, p, s):
 		failed = undoneBy(causeDamaged)
+	case len(s.early) > 0 && len(p.forecast.RemoteModules) > 0 && lock.Text != p.Workspace.Lock.Text:
+		// A module has changed its providers, so keepsLockFile was wrong.
+		for _, seed := range s.early {
+			err = errors.Join(err, os.Remove(seed.In(p.Workspace.Providers)))
+		}
+		failed, err = undoneBy(causeSurprise), errors.Join(err, p.Workspace.RestoreLock())
 	}
 	if undone {
 		err = nil

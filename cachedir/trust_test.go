@@ -90,24 +90,13 @@ func TestALockFileThatChangesDuringAWaitIsReadAgain(t *testing.T) {
 	require.Equal(t, "# pulled meanwhile\n"+old, read(t, lockPath(waiter)))
 }
 
-// A module that has come to need one more provider makes Terraform rewrite the
-// lock file, and what was installed before would keep its old constraints.
-func TestNothingIsInstalledAheadOfRemoteModules(t *testing.T) {
-	c := newCache(t, Options{})
-	for _, remote := range []bool{false, true} {
-		first, second := newRoot(t, "a"), newRoot(t, "a")
-		for _, ws := range []Workspace{first, second} {
-			if remote {
-				write(t, filepath.Join(ws.Dir, "module.tf"), `module "m" { source = "example.com/test/m/a" }`)
-			}
-		}
-		_, err := c.InitFunc(t.Context(), first, func(ctx context.Context, env map[string]string) error { return install(ctx, first, env, "a") })
-		require.NoError(t, err)
-		write(t, lockPath(second), read(t, lockPath(first)))
-		staged, installed := c.offered(second, "a")
-		require.True(t, staged)
-		require.Equal(t, !remote, installed)
-	}
+func TestALockedProviderIsInstalledAheadOfTheTool(t *testing.T) {
+	c, first, second := newCache(t, Options{}), newRoot(t, "a"), newRoot(t, "a")
+	_, err := c.InitFunc(t.Context(), first, func(ctx context.Context, env map[string]string) error { return install(ctx, first, env, "a") })
+	require.NoError(t, err)
+	write(t, lockPath(second), read(t, lockPath(first)))
+	staged, installed := c.offered(second, "a")
+	require.True(t, staged && installed)
 }
 
 func TestPruneKeepsWhatItCannotRuleOut(t *testing.T) {

@@ -4,17 +4,22 @@ package lockfile_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/procsafe/procsafe/internal/testkit"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -68,12 +73,25 @@ var replacements = map[string]func(path string) error{
 	},
 }
 
+// awaitBlocked waits until a waiter is in the kernel. Before that, it would
+// rightly take a new file at once.
+func awaitBlocked(t *testing.T, path string) {
+	var file syscall.Stat_t
+	require.NoError(t, syscall.Stat(path, &file))
+	blocked := regexp.MustCompile(fmt.Sprintf(`-> FLOCK.*:%d `, file.Ino))
+	require.Eventually(t, func() bool {
+		locks, err := os.ReadFile("/proc/locks")
+		return err != nil || blocked.Match(locks)
+	}, testkit.Patience, time.Millisecond)
+}
+
 func TestReplacedDuringTheWait(t *testing.T) {
 	for name, replace := range replacements {
 		t.Run(name, func(t *testing.T) {
 			path := tempLock(t)
 			old := hold(t, path, exclusive)
 			first, second := enqueue(t, path, exclusive), enqueue(t, path, lockfile.Options{Inherit: true})
+			awaitBlocked(t, path)
 			require.NoError(t, replace(path))
 			newcomer := hold(t, path, lockfile.Options{OnWait: func(lockfile.Holder) { t.Error("waited for the old file's queue") }})
 

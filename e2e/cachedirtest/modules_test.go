@@ -319,3 +319,20 @@ func TestModulesOverSSHAndFromARegistry(t *testing.T) {
 		require.Contains(t, f.planned(dir), "1 to add")
 	}
 }
+
+func TestAModuleThatChangesItsProvidersGivesAPlainInitsLockFile(t *testing.T) {
+	forEachTool(t, []registry.Package{alpha, beta}, func(t *testing.T, w *world) {
+		f := w.forge()
+		f.release("subnet", "moving", map[string]string{"main.tf": tfrig.Requires(alpha)})
+		config := f.call("subnet", "?ref=moving")
+		lock := w.plain("", config)
+		for range 2 {
+			require.Equal(t, 1, w.init(w.root(lock, config)).Attempts)
+		}
+		f.release("subnet", "moving", map[string]string{"main.tf": tfrig.Requires(anyVersion(alpha), beta)})
+		dir := w.root(lock, config)
+		w.init(dir)
+		require.Equal(t, w.plain(lock, config), lockOf(t, dir))
+		requireNoBrokenLink(t, dir)
+	})
+}

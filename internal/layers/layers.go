@@ -28,14 +28,15 @@ func NoteResult(ctx context.Context, result execx.Result) {
 // in err's chain, or "". They hold no output of the tool, whatever wraps them.
 func ReasonOf(name string, err error) string {
 	for ; err != nil; err = errors.Unwrap(err) {
+		if line, _, _ := strings.Cut(err.Error(), "\n"); strings.HasPrefix(line, name+": ") {
+			return line
+		}
 		if joined, ok := err.(interface{ Unwrap() []error }); ok {
 			for _, part := range joined.Unwrap() {
 				if reason := ReasonOf(name, part); reason != "" {
 					return reason
 				}
 			}
-		} else if line, _, _ := strings.Cut(err.Error(), "\n"); strings.HasPrefix(line, name+": ") {
-			return line
 		}
 	}
 	return ""
