@@ -101,8 +101,8 @@ func (c *call) begin(ctx context.Context, a *attempt) (err error) {
 	}
 	defer ledger.Close()
 	ledger.Sweep(ctx, time.Time{}, 0)
+	ledger.Introduce()
 	if err := c.checkUnsaved(ctx, a.record.Dir, cmp.Or(ledger.Rescue(ctx), c.state.RescueStray(ctx, a.record.Dir)), nil); err != nil {
-		ledger.Note(func(*journal.Status) {}) // so that States can name it
 		return err
 	}
 	a.noteRunning(ledger)

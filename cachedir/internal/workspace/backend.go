@@ -16,7 +16,7 @@ import (
 func SetAsideTornBackend(dataDir string) (string, error) {
 	path := filepath.Join(dataDir, "terraform.tfstate")
 	text, err := bounded.ReadFile(path, providerlock.MaxSize)
-	if unreadable := err != nil; unreadable || len(text) == 0 || json.Valid(text) {
+	if unreadable := err != nil; unreadable || json.Valid(text) {
 		return "", nil // the tool reports what it cannot read
 	}
 	aside := path + ".damaged"

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
@@ -151,7 +152,11 @@ func (s *State) RescueAfter(ctx context.Context, run Run, saveFailed bool) error
 		}
 	}
 	if saveFailed && !kept && err == nil {
-		return s.write(s.unsavedPath(lostDigest), nil)
+		// The disk that had no room for the tool's file may have none for a new one.
+		marker := s.unsavedPath(lostDigest)
+		if err = s.write(marker, nil); err != nil && os.Rename(s.statusPath(), marker) == nil {
+			err = atomicfile.SyncDir(s.dir)
+		}
 	}
 	return err
 }

@@ -74,6 +74,13 @@ func (l *Ledger) Note(change func(*Status)) {
 	}
 }
 
+// Introduce writes a status with the state's key, if there is none.
+func (l *Ledger) Introduce() {
+	if _, err := os.Lstat(l.state.statusPath()); isMissing(err) {
+		l.Note(func(*Status) {})
+	}
+}
+
 // A Summary is all that the journal has about a state.
 type Summary struct {
 	Status
