@@ -120,6 +120,7 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, turn store.Ke
 	history.report.Attempts++
 	failed := run(ctx, tool, seeded.env, plan.Workspace, staged, claims)
 	stopServing()
+	_ = plan.Workspace.Unread() // until now, that cost only a download
 	plan.Workspace.Locate()
 
 	// From here on a cancel is ignored: the workspace has to be left in order.
@@ -128,6 +129,9 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, turn store.Ke
 	// Complete the lock file with the hashes that downloads would have added. If a
 	// stored package turns out to be damaged, a success is none.
 	lock, failed, lockErr := c.completeLock(ctx, plan, seeded, failed)
+	if err := plan.Workspace.Unread(); err != nil {
+		return failed, err
+	}
 	if failed != nil && failed.cause == causeNewTool {
 		history.toolName = lock.Tool()
 	}
@@ -139,7 +143,7 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, turn store.Ke
 	// has, and point the workspace's links past the stage.
 	kept, err := c.keep(ctx, plan, staged, lock, failed)
 	history.note(ctx, c.log, kept)
-	if err = errors.Join(lockErr, err); failed != nil || err != nil {
+	if err = errors.Join(lockErr, err, plan.Workspace.Unread()); failed != nil || err != nil {
 		return failed, err
 	}
 

@@ -64,7 +64,7 @@ var scenarios = []scenario{
 	{name: "merge", from: "shallow", src: Source{Merge: "v0", Depth: 1}, syncs: true,
 		commands: words("fetch -q --unshallow origin", "checkout -qf --detach origin/main", "merge -q v0")},
 	{name: "sparse", from: "behind", opts: job{Sparse: []string{"d0", "d1", "d2", "d3", "swap", "libs"}}, syncs: true,
-		commands: words("fetch -q origin", "sparse-checkout set d0 d1 d2 d3 swap libs", "checkout -qf --detach origin/main")},
+		commands: words("fetch -q origin", "sparse-checkout set --skip-checks d0 d1 d2 d3 swap libs", "checkout -qf --detach origin/main")},
 	{name: "mirror", from: "empty", opts: job{Mirrors: "mirrors"}, syncs: true, commands: words("clone -q URL .")},
 	{name: "gc", from: "fetched", commands: words("gc -q")},
 	{name: "worktree add", from: "fetched", commands: words("worktree add -q --detach ../linked origin/main")},

@@ -59,15 +59,18 @@ func ensure(key string) step {
 	}
 }
 
+// goneDir is off the volume: a root that may not be read rightly keeps its packages.
+const goneDir = "../safe/gone"
+
 // storeUnused adds an entry that nobody holds, and a package whose root is gone.
 func storeUnused(l *lab) {
 	ctx := context.Background()
 	tree{"unused-entry": must(ensure("unused").call(ctx, l.site))}.write(l.safe())
-	mustDo(tfrig.WriteRoot(l.volume(neighbourDir), tfrig.Requires(unusedProvider)))
-	mustDo(runInit(ctx, l.site, cachedir.Options{}, neighbourDir))
-	links := must(filepath.Glob(l.volume(neighbourDir, ".terraform/providers", unusedProvider.Source(), "*/*")))
+	mustDo(tfrig.WriteRoot(l.volume(goneDir), tfrig.Requires(unusedProvider)))
+	mustDo(runInit(ctx, l.site, cachedir.Options{}, goneDir))
+	links := must(filepath.Glob(l.volume(goneDir, ".terraform/providers", unusedProvider.Source(), "*/*")))
 	tree{"unused-package": must(filepath.EvalSymlinks(links[0]))}.write(l.safe())
-	mustDo(os.RemoveAll(l.volume(neighbourDir)))
+	mustDo(os.RemoveAll(l.volume(goneDir)))
 }
 
 // prune leaves room for nothing, so all that is unused must go.

@@ -89,7 +89,7 @@ func (s *Store) evict(ctx context.Context, items []Item, limits Limits, now time
 	}
 	defer func() { err = errors.Join(err, lock.Release()) }()
 	linked, err := s.inUse(now.Add(-cmp.Or(limits.OtherHostsFor, foreignLifetime)), !limits.DryRun)
-	if err != nil {
+	if linked == nil {
 		return nil, err
 	}
 	report.KeptBytes = 0

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -79,7 +80,8 @@ func linkedIDs(dir string) ([]string, error) {
 
 // inUse returns the IDs of the packages that a workspace or a running init
 // links to. It needs the prune lock. With forget, it drops the registrations
-// that protect nothing.
+// that protect nothing. With a map and an error, some workspace could not be read,
+// and counts as using all that it once did.
 func (s *Store) inUse(foreignSince time.Time, forget bool) (map[string]bool, error) {
 	stages, err := tree.List(s.path(workDir))
 	if err != nil {
@@ -99,11 +101,15 @@ func (s *Store) inUse(foreignSince time.Time, forget bool) (map[string]bool, err
 		return nil, err
 	}
 	host := Hostname()
+	var unread error
 	for _, name := range names {
 		path := s.path(workspacesDir, name)
 		linked, err := protectedBy(path, host, foreignSince)
-		if err != nil {
+		if err != nil && linked == nil {
 			return nil, err
+		}
+		if !errors.Is(err, fs.ErrPermission) { // which is usual for another user's
+			unread = cmp.Or(unread, err)
 		}
 		if forget && (len(linked) == 0 || atomicfile.IsTemp(name)) {
 			_ = os.Remove(path) // the next Prune tries again
@@ -114,7 +120,7 @@ func (s *Store) inUse(foreignSince time.Time, forget bool) (map[string]bool, err
 	for _, id := range ids {
 		used[id] = true
 	}
-	return used, nil
+	return used, unread
 }
 
 // protectedBy fails on a record that may be whole but cannot be opened just now.
@@ -129,7 +135,7 @@ func protectedBy(path, host string, foreignSince time.Time) ([]string, error) {
 	}
 	linked, err := linkedIDs(registered.Providers)
 	if err != nil || registered.Host != host && !tree.Modified(path).Before(foreignSince) {
-		return append(linked, registered.Packages...), nil
+		return append(linked, registered.Packages...), err
 	}
 	return linked, nil
 }

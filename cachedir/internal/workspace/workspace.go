@@ -3,6 +3,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -40,6 +41,8 @@ type Workspace struct {
 
 	pluginPath    string // where the tool notes its -plugin-dir
 	pluginPathSet time.Time
+
+	unread error
 }
 
 // Open reads the workspace, and clears what a killed init has left there.
@@ -136,6 +139,13 @@ func mayChangeDuringInit(lockPath, modules string) bool {
 	return detour || err != nil || found != direct || strings.HasPrefix(found, tree.RealPath(modules)+string(filepath.Separator))
 }
 
+// Unread returns the first failure of Links or ReadLock since its last call. What
+// they returned then was not all there is.
+func (w *Workspace) Unread() (err error) {
+	err, w.unread = w.unread, nil
+	return err
+}
+
 // UsedPluginDir reports whether the init had -plugin-dir. It also
 // notices the option where a wrapper has added it.
 func (w *Workspace) UsedPluginDir() bool {
@@ -148,6 +158,9 @@ func (w *Workspace) UsedPluginDir() bool {
 func (w *Workspace) ReadLock() (providerlock.File, bool) {
 	text, err := bounded.ReadFile(w.lockPath, providerlock.MaxSize)
 	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, bounded.ErrTooLarge) && !errors.Is(err, bounded.ErrNotRegular) {
+			w.unread = cmp.Or(w.unread, err)
+		}
 		return providerlock.File{}, errors.Is(err, fs.ErrNotExist)
 	}
 	file, err := providerlock.Parse(string(text))
@@ -182,7 +195,8 @@ func (w *Workspace) RestoreLock() error {
 
 // Links returns the target of each installed provider, or "" for a copy.
 func (w *Workspace) Links() map[store.Slot]string {
-	links, _ := store.Links(w.Providers) // what cannot be read here, the tool reports
+	links, err := store.Links(w.Providers)
+	w.unread = cmp.Or(w.unread, err)
 	return links
 }
 
