@@ -6,6 +6,7 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -64,14 +65,15 @@ type fault struct {
 }
 
 // errorFaults makes operations fail, each with the errors that it can have.
-// Processes are read from /proc, which denies access but has no disk.
+// Processes are read from /proc, which has no disk and guards only some entries.
 func errorFaults(dir string) (faults []fault) {
 	canFail := map[unix.Errno]func(fileops.Op) bool{
 		unix.ENOSPC: func(op fileops.Op) bool { return op.Under(dir) && op.Is(fileops.NeedsBytes|fileops.NeedsInode) },
 		unix.EMFILE: func(op fileops.Op) bool { return op.Is(fileops.NeedsDescriptor) },
 		unix.EIO:    func(op fileops.Op) bool { return op.Under(dir) },
 		unix.EACCES: func(op fileops.Op) bool {
-			return (op.Under(dir) || op.Under("/proc")) && op.Is(fileops.NeedsPermission)
+			guarded := op.Under("/proc") && slices.Contains([]string{"cwd", "exe", "environ", "fd"}, filepath.Base(op.Path))
+			return (op.Under(dir) || guarded) && op.Is(fileops.NeedsPermission)
 		},
 	}
 	for _, errno := range []unix.Errno{unix.ENOSPC, unix.EMFILE, unix.EIO, unix.EACCES} {

@@ -3,6 +3,7 @@ package backend
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,7 +18,8 @@ import (
 )
 
 const (
-	clockTick = 10 * time.Millisecond // of proctable.Process.Start
+	clockTick  = 10 * time.Millisecond // of proctable.Process.Start
+	looksAgain = 10
 	// commLength is where the kernel cuts a process's name.
 	commLength = 15
 )
@@ -44,10 +46,16 @@ func (b Backend) Processes(tool string) (found []Process, canSee bool, err error
 		if p.PID == os.Getpid() || !isTool(p, tool) {
 			return
 		}
-		switch works, err := b.isUsedBy(p.PID); {
+		works, err := b.isUsedBy(p.PID)
+		// While a process exits or starts another program, /proc is closed even to its user.
+		for look := 0; errors.Is(err, fs.ErrPermission) && look < looksAgain && isOwn(p); look++ {
+			time.Sleep(clockTick)
+			works, err = b.isUsedBy(p.PID)
+		}
+		switch {
 		case works:
 			found = append(found, Process{PID: p.PID, Started: boot.Add(time.Duration(p.Start) * clockTick)})
-		case err != nil && !isHidden(err):
+		case err != nil && !isHidden(err), errors.Is(err, fs.ErrPermission) && isOwn(p):
 			unreadable = err
 		}
 	})
@@ -62,6 +70,12 @@ func (b Backend) Processes(tool string) (found []Process, canSee bool, err error
 // directory that the tool cannot use either.
 func isHidden(err error) bool {
 	return errors.Is(err, proctable.ErrGone) || errors.Is(err, syscall.ESRCH) || errors.Is(err, fs.ErrPermission) || errors.Is(err, bounded.ErrNotRegular)
+}
+
+// isOwn reports whether a process still runs, and as this user.
+func isOwn(p proctable.Process) bool {
+	status, _ := os.ReadFile(proctable.Path(p.PID, "status")) // it has ended
+	return strings.Contains(string(status), fmt.Sprintf("\nUid:\t%d\t", os.Getuid())) && strings.Contains(string(status), "\nVmRSS:")
 }
 
 func isTool(p proctable.Process, tool string) bool {
