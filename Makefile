@@ -9,12 +9,33 @@ SOAK_FLAGS ?= -duration 10m -baseline
 .PHONY: test demo tools check lint vet tidy cross api bench $(BENCHMARKS)
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
 .PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet
+.PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows
 .NOTPARALLEL:
 
 test:
 	scripts/install-tools.sh $(OPTIONAL) demo test
 	go test -race -count=1 ./...
 	cd e2e && go test -race -count=1 -timeout 20m ./...
+
+# Emulated platforms. Each installs what it needs from Debian.
+NFS_TEST = cd e2e && go test ./nfstest -v -count=1 -timeout 3h -guest "$(CURDIR)/.tools/guest-nfs"
+
+test-nfs: nfs-guest
+	$(NFS_TEST) -run TestNFS
+
+soak-nfs: nfs-guest
+	$(NFS_TEST) -run TestSoak -kills 500 -seed $(SEED)
+
+nfs-guest:
+	scripts/install-tools.sh demo
+	scripts/install-debian.sh qemu-system-x86_64:qemu-system-x86 cpio:cpio /usr/sbin/depmod:kmod /usr/sbin/mke2fs:e2fsprogs
+	scripts/guest/unpack.sh .tools/guest-nfs amd64 git nfs-kernel-server netbase
+
+test-arm64:
+	scripts/test-arm64.sh
+
+test-windows:
+	scripts/test-windows.sh
 
 demo:
 	@scripts/install-tools.sh demo

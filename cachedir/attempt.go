@@ -13,6 +13,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -40,12 +41,23 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 	defer waited()
 	opts.Purpose = initPurpose + dir
 	var failed *Error
-	err = c.store.Do(ctx, turn, opts, func(ctx context.Context) (err error) {
+	inTurn := func(ctx context.Context) (err error) {
 		waited()
+		if err := volume.RefreshTree(ctx, tree.RealPath(inv.DataDir)); err != nil {
+			return err
+		}
 		req := request{Invocation: inv, tool: tool.identity(), offline: history.offline, surprised: slices.Contains(history.repaired, causeSurprise)}
 		req.tool.Name = history.toolName
 		failed, err = c.steps(ctx, req, tool, turn, history)
 		return err
+	}
+	err = c.store.Do(ctx, turn, opts, func(ctx context.Context) error {
+		if !volume.IsRemote(dir) {
+			return inTurn(ctx)
+		}
+		waited()
+		// There the path is one workspace on all hosts.
+		return c.store.Do(ctx, store.NewKey("shared", dir), opts, inTurn)
 	})
 
 	if ctx.Err() == nil && !c.store.Is(cacheID) {

@@ -154,7 +154,7 @@ func findLeftovers(ctx context.Context, at location) ([]leftover, error) {
 	var files []leftover
 	var unsettled time.Duration
 	for _, file := range found {
-		stamp, stampErr := filestamp.Of(file.Path)
+		stamp, stampErr := freshStamp(file.Path)
 		if stampErr == nil {
 			files = append(files, leftover{Leftover: file, stamp: stamp})
 			unsettled = max(unsettled, stamp.Unsettled(now.Add(time.Since(began))))
@@ -166,6 +166,14 @@ func findLeftovers(ctx context.Context, at location) ([]leftover, error) {
 		return nil, ctx.Err()
 	}
 	return files, err
+}
+
+// freshStamp does not take another host's new lock for the one that had its name.
+func freshStamp(path string) (filestamp.Stamp, error) {
+	if err := volume.Refresh(path); err != nil {
+		return filestamp.Stamp{}, err
+	}
+	return filestamp.Of(path)
 }
 
 // A leaseState says who else holds the lease.

@@ -1,6 +1,7 @@
 package gitguard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/lockfile"
 )
 
 var errBusy = errors.New("the repository needs a repair, which must wait")
@@ -20,6 +22,7 @@ var errBusy = errors.New("the repository needs a repair, which must wait")
 type guard struct {
 	repo *Repo
 	at   location
+	turn *lockfile.Lock // a host that has lost it starts no git and no repair
 }
 
 // A gitError lets the steps of a Sync see the cause of an [*Error].
@@ -29,12 +32,23 @@ func (e gitError) Error() string   { return e.failed.Error() }
 func (e gitError) Unwrap() []error { return []error{e.failed, e.failed.cause} }
 
 func (g guard) Git(ctx context.Context, call checkout.Call) (string, error) {
+	if err := g.checkTurn(); err != nil {
+		return "", err
+	}
 	stdout, _, err := g.repo.invoke(ctx, call)
 	var failed *Error
 	if errors.As(err, &failed) {
 		return stdout, gitError{failed}
 	}
 	return stdout, err
+}
+
+// checkTurn leaves a lock file that was replaced to the check at the Sync's end.
+func (g guard) checkTurn() error {
+	if err := g.turn.Check(); errors.Is(err, lockfile.ErrLost) {
+		return err
+	}
+	return nil
 }
 
 func (g guard) HasRuns() bool {
@@ -59,7 +73,7 @@ func (g guard) Alone(ctx context.Context, paths []string, repair func() error) e
 		err = blockedBy(report, paths...)
 	}
 	if err == nil {
-		err = lease.Check()
+		err = cmp.Or(lease.Check(), g.checkTurn())
 	}
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/internal/volume"
 )
 
 const leaseName = "procsafe.lease"
@@ -134,6 +135,7 @@ type location struct {
 // has no Layout.
 func (r *Repo) locate() (location, error) {
 	at := location{dir: gitdir.RealPath(r.dir)}
+	_ = volume.Refresh(filepath.Join(at.dir, ".git")) // Resolve meets the same fault
 	var err error
 	at.Layout, err = gitdir.Resolve(at.dir)
 	if r.opts.LeasePath != "" {
@@ -142,6 +144,16 @@ func (r *Repo) locate() (location, error) {
 		at.lease = filepath.Join(at.Outermost(), leaseName)
 	}
 	return at, err
+}
+
+// refresh lets git see what other hosts have done. It goes by the times and sizes
+// of files, and with cached ones would take a changed file for a clean one.
+func (at location) refresh(ctx context.Context) error {
+	err := volume.RefreshTree(ctx, at.dir)
+	if err == nil && !gitdir.Within(at.dir, at.Common) {
+		err = volume.RefreshTree(ctx, at.Common)
+	}
+	return err
 }
 
 func (at location) hasRepository() bool { return at.Common != "" }

@@ -20,6 +20,7 @@ import (
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/filestamp"
 	"github.com/procsafe/procsafe/internal/gitfail"
+	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -196,6 +197,9 @@ func (r *Repo) recordLate(ctx context.Context, at location, c command, began tim
 		return
 	}
 	defer r.release(ctx, lease)
+	if now, err := volume.Now(at.Common); err == nil {
+		began = now.Add(-time.Since(began)) // by the clock that dates its files
+	}
 	record, err := at.records().Begin(at.Common, c.name, began.Add(-filestamp.Tick))
 	if err == nil {
 		defer record.Close()

@@ -10,7 +10,6 @@ import (
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
-	"github.com/procsafe/procsafe/internal/filestamp"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -118,7 +117,7 @@ func remove(at location, lease *lockfile.Lock, file leftover) error {
 	if err := lease.Check(); err != nil {
 		return err
 	}
-	stamp, err := filestamp.Of(file.Path)
+	stamp, err := freshStamp(file.Path)
 	if err != nil {
 		return err
 	}

@@ -72,7 +72,10 @@ func (r *Repo) sync(ctx context.Context, src Source) (string, error) {
 		return "", err
 	}
 	defer r.release(ctx, turn)
-	top := checkout.Tree{Layout: at.Layout, Dir: at.dir, Name: ".", Mode: src.mode(), Guard: guard{r, at}, Log: r.log, Lease: at.lease}
+	if err := at.refresh(ctx); err != nil {
+		return "", err
+	}
+	top := checkout.Tree{Layout: at.Layout, Dir: at.dir, Name: ".", Mode: src.mode(), Guard: guard{r, at, turn}, Log: r.log, Lease: at.lease}
 	if top.Progress, err = checkout.LoadProgress(at.Git); err != nil {
 		return "", err
 	}

@@ -192,6 +192,9 @@ func TestBadPaths(t *testing.T) {
 		dir + "/" + strings.Repeat("n", 5000): "name",
 		dir + "/nul\x00":                      "invalid",
 	} {
+		if runtime.GOOS == "windows" && want == "directory" {
+			want = "not found"
+		}
 		require.ErrorContains(t, probe(path, exclusive), want)
 	}
 }

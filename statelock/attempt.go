@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/procsafe/procsafe/lockfile"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
@@ -18,7 +17,7 @@ type attempt struct {
 	launch  *launch
 	backend backend.Backend // whose lock it asks for
 	record  journal.Run
-	runLock *lockfile.Lock // held by its processes, and proof of their end once free
+	hold    *journal.Hold
 	end     ending
 
 	// How things stood when it began.
@@ -45,7 +44,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 	if err := c.begin(ctx, a); err != nil {
 		return false, err
 	}
-	defer func() { _ = a.runLock.Release() }() // for a panic, or a journal that cannot be reached
+	defer a.hold.Release() // for a panic, or a journal that cannot be reached
 	c.starts++
 	c.execute(ctx, a)
 	c.report.Result, c.report.ReleaseFailed = a.end.result, a.end.found.ReleaseFailed
@@ -106,7 +105,7 @@ func (c *call) begin(ctx context.Context, a *attempt) (err error) {
 		return err
 	}
 	a.noteRunning(ledger)
-	if a.runLock, err = ledger.Start(ctx, &a.record); err != nil {
+	if a.hold, err = ledger.Start(ctx, &a.record); err != nil {
 		return c.notStarted(ctx, err)
 	}
 	return nil
@@ -143,7 +142,7 @@ func (c *call) execute(ctx context.Context, a *attempt) {
 		heartbeat.Wait()
 		a.record.Seen = time.Now().UTC()
 	}()
-	a.end = a.launch.run(ctx, a.runLock.File())
+	a.end = a.launch.run(ctx, a.hold.Files())
 }
 
 func (c *call) beat(ctx context.Context, record journal.Run, interval time.Duration) {
@@ -207,5 +206,5 @@ func (a *attempt) recordEnd(ledger *journal.Ledger, keepRecord bool) {
 			status.Refused = nil
 		}
 	})
-	_ = a.runLock.Release() // a replaced file is found by the next sweep
+	a.hold.Release()
 }

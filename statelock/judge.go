@@ -40,7 +40,6 @@ var (
 type facts struct {
 	lock    Info
 	backend backend.Backend // of the state that the run asked for
-	now     time.Time
 
 	// Who may hold it.
 	runs        []journal.Run
@@ -113,7 +112,7 @@ func (f facts) mayMixHolders() bool {
 // a racy backend a force-unlock would hit the next holder. A lock is known to be
 // stuck only if it was seen after its holder had ended.
 func (f facts) mayHaveChangedHands(policy Policy) bool {
-	if f.lock.Created.IsZero() || f.lock.Created.After(f.now) {
+	if f.lock.Created.IsZero() {
 		return false // any live run counts as the holder of such a lock
 	}
 	if slices.ContainsFunc(f.running, func(started time.Time) bool { return mayPrecede(started, f.lock) }) {
@@ -173,7 +172,10 @@ func (f facts) weighEndedRuns() judgement {
 			continue
 		}
 		some, complete = true, complete && run.Outcome == journal.Complete
-		if !f.provenDead(run) {
+		if run.Unconfirmed && run.Outcome != journal.Complete {
+			proven = false
+			j.source = describe(run) + " fits the lock, but its host may only be cut off from the journal's volume"
+		} else if !f.provenDead(run) {
 			proven = false
 			j.source = describe(run) + " fits the lock, but some of its processes cannot be traced"
 		} else if proven {

@@ -27,7 +27,16 @@ func TestUntraceableRunsAreNotGone(t *testing.T) {
 		run := journal.Run{Who: []string{"a@h"}, Started: created, Ended: created, Outcome: c.outcome, Inherited: c.inherited}
 		s := facts{lock: Info{Who: "a@h", Created: created}, runs: []journal.Run{run}, canSee: c.canSee}
 		require.Equal(t, c.want, s.weigh().evidence.Holder, "%+v", c)
+
+		s.runs[0].Unconfirmed = true
+		require.Equal(t, c.outcome == journal.Complete, s.weigh().evidence.Holder == Gone, "its host may be cut off: %+v", c)
 	}
+}
+
+func TestAHolderWhoseClockIsAheadMayHaveLetGo(t *testing.T) {
+	started := time.Now().Add(time.Hour)
+	s := facts{lock: Info{Created: started.Add(time.Second)}, running: []time.Time{started}, seenBefore: true}
+	require.True(t, s.mayHaveChangedHands(Policy{ForceUnlock: Auto}))
 }
 
 // Whatever else is in the journal, the true holder decides.

@@ -27,7 +27,7 @@ type launch struct {
 	tool     string // its path, or "" if that is not known
 	attr     *syscall.SysProcAttr
 	inherits bool // its processes hold the run's file lock
-	run      func(ctx context.Context, runLock *os.File) ending
+	run      func(ctx context.Context, hold []*os.File) ending
 	first    *exec.Cmd // nil for RunFunc
 	isProbe  bool      // it only shows who holds the lock
 }
@@ -67,8 +67,8 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 	if inv.Subcommand == l.command() {
 		l.tool = cmd.Path
 	}
-	l.run = func(ctx context.Context, runLock *os.File) ending {
-		w := &watcher{runLock: runLock}
+	l.run = func(ctx context.Context, hold []*os.File) ending {
+		w := &watcher{hold: hold}
 		defer w.finish() // also on a panic
 		result, err := start(ctx, func() *exec.Cmd {
 			if w.cmd == nil {
@@ -88,9 +88,9 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 
 // A watcher gives each command of an attempt the run's lock, and reads its output.
 type watcher struct {
-	runLock *os.File
-	cmd     *exec.Cmd
-	stop    func()
+	hold []*os.File
+	cmd  *exec.Cmd
+	stop func()
 
 	started, cutOff bool
 	found           lockerr.Findings // of the last that started
@@ -109,9 +109,7 @@ func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
 		cmd.Err = fmt.Errorf("statelock: %w", err) // so that it cannot start
 		return cmd
 	}
-	if w.runLock != nil {
-		cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), w.runLock)
-	}
+	cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), w.hold...)
 	w.stop = func() {
 		untap()
 		if errors.Join(outLines.Close(), errLines.Close()) != nil {
@@ -138,7 +136,7 @@ func funcLaunch(ws Workspace, run func(context.Context) error, timeout time.Dura
 	if err != nil {
 		return nil, fmt.Errorf("statelock: %w", err)
 	}
-	return &launch{inv: inv, run: func(ctx context.Context, _ *os.File) ending { return runFunc(ctx, run, timeout) }}, nil
+	return &launch{inv: inv, run: func(ctx context.Context, _ []*os.File) ending { return runFunc(ctx, run, timeout) }}, nil
 }
 
 func runFunc(ctx context.Context, run func(context.Context) error, timeout time.Duration) ending {

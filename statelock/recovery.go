@@ -99,7 +99,7 @@ func (r recovery) settle(ctx context.Context) (again bool, err error) {
 func (r recovery) gather(ctx context.Context) facts {
 	c, a := r.call, r.attempt
 	f := facts{
-		lock: r.lock, backend: a.backend, now: time.Now(),
+		lock: r.lock, backend: a.backend,
 		started: a.record.Started, running: a.running, otherRelease: r.ledger.Release != a.lastRelease, seenBefore: r.seenBefore,
 		secondHand: c.starts == 0, atomicUnlock: c.opts.AtomicUnlock,
 		canRestart: c.starts > 0 && c.starts < maxStarts, hasReleased: c.released != "", releaseObstacle: r.releaseObstacle(),
@@ -110,6 +110,12 @@ func (r recovery) gather(ctx context.Context) facts {
 	f.runs = slices.DeleteFunc(slices.Clone(r.ledger.Runs), func(run journal.Run) bool {
 		return run.ID == a.record.ID && (r.seenBefore || r.lock.ID == "")
 	})
+	// A run that began meanwhile can have a clock by which its lock is older than this attempt.
+	for _, run := range f.runs {
+		if !f.secondHand && run.ID != a.record.ID && !slices.Contains(a.endedBefore, run.ID) {
+			f.running = append(slices.Clip(f.running), run.Started)
+		}
+	}
 	if mayBeLocal(r.lock, hostname()) {
 		f.processes, f.canSee, f.unreadable = a.backend.Processes(a.launch.tool)
 	}

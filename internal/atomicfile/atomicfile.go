@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/procsafe/procsafe/internal/groupdir"
 )
@@ -43,10 +44,20 @@ func replace(path string, data []byte, perm fs.FileMode, durable bool) error {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(temp, path)
+		err = rename(temp, path)
 	}
 	if err != nil {
 		_ = os.Remove(temp) // the first error is the cause
+	}
+	return err
+}
+
+// rename waits a little on Windows, which replaces no file that someone is reading.
+func rename(from, to string) error {
+	err := os.Rename(from, to)
+	for pause := time.Millisecond; runtime.GOOS == "windows" && errors.Is(err, fs.ErrPermission) && pause < time.Second; pause *= 2 {
+		time.Sleep(pause)
+		err = os.Rename(from, to)
 	}
 	return err
 }

@@ -1,10 +1,13 @@
 package atomicfile
 
 import (
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -16,10 +19,14 @@ func TestWriteLeavesAnOpenReaderTheOldContent(t *testing.T) {
 	require.NoError(t, err)
 	defer reader.Close()
 
-	require.NoError(t, WriteNoSync(path, []byte("new"), 0o600))
+	written := make(chan error, 1)
+	go func() { written <- WriteNoSync(path, []byte("new"), 0o600) }()
+	if runtime.GOOS != "windows" { // where the write waits for the reader
+		require.Eventually(t, func() bool { return len(written) > 0 }, time.Minute, time.Millisecond)
+	}
 
 	seen, err := io.ReadAll(reader)
-	require.NoError(t, err)
+	require.NoError(t, errors.Join(err, reader.Close(), <-written))
 	require.Equal(t, "old", string(seen))
 	now, err := os.ReadFile(path)
 	require.NoError(t, err)

@@ -140,10 +140,10 @@ func (s Store) Sweep(ctx context.Context, dryRun bool) (swept []Leftover, err er
 func (s Store) sweepFamily(ctx context.Context, family string, dryRun bool) (swept []Leftover, err error) {
 	loans, err := listNames(s.path(loansDir))
 	for _, loan := range loans {
-		if !strings.HasPrefix(loan, family) || s.isLive(loan) {
+		dir := s.path(loansDir, loan)
+		if !strings.HasPrefix(loan, family) || s.isLive(loan) || volume.MayBeUsedElsewhere(dir) {
 			continue
 		}
-		dir := s.path(loansDir, loan)
 		leftover := Leftover{Name: loansDir + "/" + loan, Size: treeSize(dir)}
 		if !dryRun {
 			if removeErr := os.RemoveAll(dir); removeErr != nil {

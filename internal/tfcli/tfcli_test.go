@@ -4,11 +4,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
-	"github.com/procsafe/procsafe/execx"
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/execx"
 )
 
 func TestDirectories(t *testing.T) {
@@ -34,6 +36,9 @@ func TestDirectories(t *testing.T) {
 }
 
 func TestParentOfALinkIsPhysical(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows resolves .. before it follows a link")
+	}
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
 	require.NoError(t, os.MkdirAll(filepath.Join(root, "real", "deep"), 0o777))

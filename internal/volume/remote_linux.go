@@ -1,9 +1,13 @@
 package volume
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -47,20 +51,77 @@ func Refresh(path string) error {
 			// the directory's time says. It never succeeds on a directory.
 			_ = unix.Link("/", path)
 		}
-		var stat unix.Statx_t
-		err := retryInterrupted(func() error {
-			return unix.Statx(unix.AT_FDCWD, each, unix.AT_STATX_FORCE_SYNC, unix.STATX_BASIC_STATS, &stat)
-		})
-		switch {
-		case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ESTALE):
-			return nil // gone, and now known to be
-		case errors.Is(err, unix.ENOSYS):
-			return nil // a sandbox, whose caches are its own affair
-		case err != nil:
-			return &fs.PathError{Op: "refresh", Path: each, Err: err}
+		if _, err := askServer(each, 0); isGone(err) {
+			return nil // and now known to be
+		} else if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// askers is how many questions RefreshTree has on their way to the server.
+const askers = 16
+
+// RefreshTree is [Refresh] for dir and all below it that this user may look at, so
+// that a tool which starts next sees what other hosts have left there. It asks
+// once for each file, and follows no link.
+func RefreshTree(ctx context.Context, dir string) error {
+	if !IsRemote(dir) {
+		return nil
+	}
+	if err := Refresh(dir); err != nil {
+		return err
+	}
+	for level := []string{dir}; len(level) > 0; {
+		var below [askers][]string
+		var failures [askers]error
+		var group sync.WaitGroup
+		for asker := range askers {
+			group.Go(func() {
+				for i := asker; i < len(level) && failures[asker] == nil; i += askers {
+					paths, err := refreshAndList(level[i])
+					if isGone(err) || errors.Is(err, fs.ErrPermission) {
+						err = nil
+					}
+					below[asker], failures[asker] = append(below[asker], paths...), cmp.Or(err, ctx.Err())
+				}
+			})
+		}
+		group.Wait()
+		if err := cmp.Or(failures[:]...); err != nil {
+			return err
+		}
+		level = slices.Concat(below[:]...)
+	}
+	return nil
+}
+
+func refreshAndList(path string) (paths []string, err error) {
+	if isDir, err := askServer(path, unix.AT_SYMLINK_NOFOLLOW); !isDir {
+		return nil, err
+	}
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		paths = append(paths, path+"/"+entry.Name())
+	}
+	return paths, err
+}
+
+// askServer replaces the cached attributes of path.
+func askServer(path string, flags int) (isDir bool, err error) {
+	var stat unix.Statx_t
+	err = retryInterrupted(func() error {
+		return unix.Statx(unix.AT_FDCWD, path, flags|unix.AT_STATX_FORCE_SYNC, unix.STATX_BASIC_STATS, &stat)
+	})
+	if err != nil && !errors.Is(err, unix.ENOSYS) { // a sandbox, whose caches are its own affair
+		return false, &fs.PathError{Op: "refresh", Path: path, Err: err}
+	}
+	return stat.Mode&unix.S_IFMT == unix.S_IFDIR, nil
+}
+
+func isGone(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ESTALE)
 }
 
 // lineage returns path, its parent, and so on up to the root or to ".".

@@ -5,7 +5,9 @@
 package volume
 
 import (
+	"errors"
 	"os"
+	"path/filepath"
 	"time"
 )
 
@@ -24,4 +26,19 @@ func Now(dir string) (time.Time, error) {
 		return time.Time{}, err
 	}
 	return info.ModTime(), nil
+}
+
+// unprovenLifetime is longer than any init, fill or fetch.
+const unprovenLifetime = 24 * time.Hour
+
+// MayBeUsedElsewhere reports that a free lock does not show path to be unused: the
+// volume's locks do not reach other hosts, and path has changed within a day.
+func MayBeUsedElsewhere(path string) bool {
+	if !errors.Is(CheckLocks(path), errors.ErrUnsupported) {
+		return false
+	}
+	now, nowErr := Now(filepath.Dir(path))
+	refreshErr := Refresh(path)
+	info, err := os.Lstat(path)
+	return errors.Join(nowErr, refreshErr, err) != nil || now.Sub(info.ModTime()) < unprovenLifetime
 }

@@ -138,7 +138,7 @@ func (e Entry) publish(ctx context.Context, files string) error {
 	}
 	err := e.store.publish(ctx, files, e.dir(), keyFile, []byte(e.name), 0o600)
 	if filled, _ := e.Exists(); filled && errors.Is(err, fs.ErrExist) {
-		return nil // this host had lost its lock, and another has filled it
+		return nil // another host has filled it, on a volume whose locks do not reach it
 	}
 	return err
 }

@@ -161,6 +161,9 @@ func (s *Store) verify(ctx context.Context, pkg Package) (sound bool, err error)
 		}
 		return true, nil
 	}
+	if err := lockfile.Check(ctx); err != nil {
+		return false, err
+	}
 	trash, err := s.discard(dir)
 	if err != nil {
 		return false, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -136,7 +137,7 @@ func (s *Store) remove(ctx context.Context, victim Item, dryRun bool) (trash str
 }
 
 func (s *Store) discardUnused(victim Item) (string, error) {
-	if lastUse, err := tree.ModTime(victim.dir); lastUse.IsZero() || !lastUse.Equal(victim.LastUse) || s.mayBeUsedElsewhere(victim.dir) {
+	if lastUse, err := tree.ModTime(victim.dir); lastUse.IsZero() || !lastUse.Equal(victim.LastUse) || volume.MayBeUsedElsewhere(victim.dir) {
 		return "", err
 	}
 	trash, err := s.discard(victim.dir)

@@ -61,10 +61,6 @@ const (
 	// Another host's workspace may be out of sight, and a pod's name never comes
 	// back. Its packages stay for as long as a plan may wait for its apply.
 	foreignLifetime = 14 * 24 * time.Hour
-
-	// Where locks do not reach other hosts, a free one proves nothing, and only
-	// what is older than any init or fill counts as abandoned.
-	unprovenLifetime = 24 * time.Hour
 )
 
 // A Store is an open cache directory. It holds no descriptor.
@@ -153,8 +149,11 @@ func (s *Store) readID() (string, error) {
 }
 
 func (s *Store) create(ctx context.Context) (id string, err error) {
-	err = s.Do(ctx, Key("format"), lockfile.Options{Purpose: "starting the cache"}, func(context.Context) error {
+	err = s.Do(ctx, Key("format"), lockfile.Options{Purpose: "starting the cache"}, func(ctx context.Context) error {
 		if id, err = s.readID(); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := lockfile.Check(ctx); err != nil {
 			return err
 		}
 		id = rand.Text()

@@ -59,12 +59,15 @@ func (s *Store) sweep(ctx context.Context, held Key, dryRun bool) (report PruneR
 		// Names are never reused, so what was ownerless once stays so.
 		if owner != trashOwner && owner != held {
 			idle, lockErr := s.ifIdle(ctx, owner, func(*lockfile.Lock) error { return nil })
-			if err = errors.Join(err, lockErr); !idle || s.mayBeUsedElsewhere(dir) {
+			if err = errors.Join(err, lockErr); !idle {
 				continue
 			}
 		}
 		if tree.Modified(dir).IsZero() {
 			continue // its owner has just finished
+		}
+		if owner != trashOwner && volume.MayBeUsedElsewhere(dir) {
+			continue
 		}
 		size := tree.Size(dir)
 		if !dryRun {
@@ -88,8 +91,8 @@ func (s *Store) sweep(ctx context.Context, held Key, dryRun bool) (report PruneR
 }
 
 // publish makes dir appear in one step, with the files, which are on the disk
-// already, and one record. It fails if dir exists, and returns once dir would
-// survive a power cut.
+// already, and one record. It fails if dir exists or a lock of ctx is lost, and
+// returns once dir would survive a power cut.
 func (s *Store) publish(ctx context.Context, files, dir, recordName string, record []byte, perm fs.FileMode) error {
 	wrapper := atomicfile.TempPath(filepath.Dir(files))
 	if err := errors.Join(groupdir.Mkdir(wrapper, 0o777), groupdir.MkdirAll(filepath.Dir(dir), 0o777)); err != nil {
@@ -102,7 +105,8 @@ func (s *Store) publish(ctx context.Context, files, dir, recordName string, reco
 	if err := os.Rename(files, wrapped); err != nil {
 		return err
 	}
-	err := atomicfile.SyncDir(wrapper)
+	// Whoever got a lock that this host lost has swept some of the files.
+	err := errors.Join(atomicfile.SyncDir(wrapper), lockfile.Check(ctx))
 	if err == nil {
 		err = os.Rename(wrapper, dir)
 	}
@@ -114,13 +118,4 @@ func (s *Store) publish(ctx context.Context, files, dir, recordName string, reco
 		parents = append(parents, parent)
 	}
 	return durable.Flush(context.WithoutCancel(ctx), parents)
-}
-
-// mayBeUsedElsewhere reports that a free lock does not show path to be unused.
-func (s *Store) mayBeUsedElsewhere(path string) bool {
-	if !errors.Is(volume.CheckLocks(s.root), errors.ErrUnsupported) {
-		return false
-	}
-	now, err := s.Now()
-	return err != nil || now.Sub(tree.Modified(path)) < unprovenLifetime
 }

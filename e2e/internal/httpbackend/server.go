@@ -125,6 +125,14 @@ func (s *Server) SetHolder(state string, lock LockInfo) {
 	s.record(state, Lock, lock)
 }
 
+// Free drops the lock of a state, as a person with access to the server can.
+func (s *Server) Free(state string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.record(state, Unlock, s.locks[state])
+	delete(s.locks, state)
+}
+
 // AwaitLock returns the lock of a state as soon as it has one. To catch a run
 // that holds the lock only briefly, stall it with a [Fault].
 func (s *Server) AwaitLock(ctx context.Context, state string) (LockInfo, error) {

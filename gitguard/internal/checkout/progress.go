@@ -13,7 +13,6 @@ import (
 	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/formatversion"
-	"github.com/procsafe/procsafe/internal/volume"
 )
 
 // ProgressName is the file of a [Progress], in the top tree's git directory.
@@ -57,9 +56,6 @@ func LoadProgress(git string) (*Progress, error) {
 	p := &Progress{
 		Version: recordVersion, Checkouts: map[string]Unfinished{}, Incomplete: map[string]bool{},
 		LostHeads: map[string]string{}, path: filepath.Join(git, ProgressName),
-	}
-	if err := volume.Refresh(git); err != nil {
-		return nil, err
 	}
 	content, err := bounded.ReadFile(p.path, recordLimit)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

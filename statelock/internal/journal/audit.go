@@ -88,8 +88,11 @@ func (j *Journal) Audit(ctx context.Context, entry Entry) error {
 	if err != nil {
 		return err
 	}
-	return lockfile.Do(ctx, filepath.Join(j.dir, "append.lock"), lockfile.Options{}, func(context.Context) error {
+	return lockfile.Do(ctx, filepath.Join(j.dir, "append.lock"), lockfile.Options{}, func(ctx context.Context) error {
 		_ = volume.Refresh(j.auditPath(0)) // another host may have rotated it
+		if err := lockfile.Check(ctx); err != nil {
+			return err
+		}
 		if err := j.rotateAudit(); err != nil {
 			return err
 		}

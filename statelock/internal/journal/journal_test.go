@@ -21,7 +21,7 @@ func TestDeadRunnersRecordCoversOnlyAShortTime(t *testing.T) {
 		{Interrupted, time.Second, 0},
 	} {
 		run := Run{Seen: seen, Outcome: c.outcome}
-		run.end(seen.Add(c.found))
+		run.end(c.found)
 		require.Equal(t, seen.Add(c.ended), run.Ended)
 	}
 }

@@ -149,8 +149,8 @@ func (l *Ledger) trim() {
 }
 
 // Start gives run an ID, a slot and its start time, and saves the ledger. The
-// caller holds the slot until the run has ended. Call [Ledger.Sweep] first.
-func (l *Ledger) Start(ctx context.Context, run *Run) (*lockfile.Lock, error) {
+// caller keeps the Hold until the run has ended. Call [Ledger.Sweep] first.
+func (l *Ledger) Start(ctx context.Context, run *Run) (*Hold, error) {
 	for slot := 0; ; slot++ {
 		if slices.ContainsFunc(l.Runs, func(other Run) bool { return other.Live() && other.Slot == slot }) {
 			continue
@@ -165,10 +165,12 @@ func (l *Ledger) Start(ctx context.Context, run *Run) (*lockfile.Lock, error) {
 		run.ID, run.Slot, run.Started = rand.Text(), slot, time.Now().UTC()
 		run.Seen = run.Started
 		l.Runs = append(l.Runs, *run)
+		hold := &Hold{held, l.state.newWitness(*run)}
 		if err := l.Save(); err != nil {
-			return nil, errors.Join(err, held.Release())
+			hold.Release()
+			return nil, err
 		}
-		return held, nil
+		return hold, nil
 	}
 }
 
@@ -246,9 +248,14 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 		} else if !isFree(ctx, path) && (run.Started.After(waitFor) || !becomesFree(waiting, path)) {
 			continue
 		}
-		run.end(time.Now())
+		silence := time.Since(run.Seen)
+		if !run.isOfThisHost() && volume.IsRemote(l.state.dir) {
+			silence = orphanWindow // this host's clock cannot tell
+		}
+		run.end(silence)
 		l.state.removeTemporaries()
 	}
+	l.hearWitnesses()
 }
 
 // becomesFree polls, since a cancelled wait would stay in the kernel for as long as

@@ -51,8 +51,8 @@ func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool
 		return "", false, err
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); strings.HasSuffix(name, ".json") || strings.HasPrefix(name, strayPrefix) || atomicfile.IsTemp(name) {
-			err = errors.Join(err, os.Remove(filepath.Join(s.dir, name)))
+		if name := entry.Name(); strings.HasSuffix(name, ".json") || strings.HasPrefix(name, strayPrefix) || name == witnessesDir || atomicfile.IsTemp(name) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, name)))
 		}
 	}
 	if err = errors.Join(err, ledger.gate.Remove()); err == nil {

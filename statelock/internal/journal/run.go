@@ -55,6 +55,10 @@ type Run struct {
 	// Ended is set once the slot was found free. The run asked for no lock later.
 	Ended   time.Time `json:"ended,omitzero"`
 	Outcome Outcome   `json:"outcome,omitempty"`
+
+	// Unconfirmed means that its host may only have lost the slot, and not ended the
+	// run. [Ledger.Sweep] sets it.
+	Unconfirmed bool `json:"-"`
 }
 
 // Live reports whether the run still held its slot when that was last tried.
@@ -67,10 +71,11 @@ func (r Run) Over() bool { return !r.Live() || r.Outcome == Complete || r.Outcom
 // MayBeAt reports whether the run may have used the state with that Place.
 func (r Run) MayBeAt(place string) bool { return r.Place == place || r.Place == "" || place == "" }
 
-func (r *Run) end(now time.Time) {
+// end takes the time that has passed since Seen.
+func (r *Run) end(silence time.Duration) {
 	r.Ended = r.Seen
 	if r.Outcome == Unrecorded {
-		r.Ended = r.Seen.Add(min(max(now.Sub(r.Seen), 0), orphanWindow))
+		r.Ended = r.Seen.Add(min(max(silence, 0), orphanWindow))
 	}
 }
 
