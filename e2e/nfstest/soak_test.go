@@ -73,6 +73,7 @@ func (s *soak) run() {
 		s.awaitProgress(1 + s.random.IntN(40))
 		if kill%50 == 10 {
 			hostKills++
+			s.t.Logf("kill %d of %d is that of a host", kill, *kills)
 			s.killHost([]host{s.a, s.b}[s.random.IntN(2)])
 			continue
 		}
