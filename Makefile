@@ -1,6 +1,8 @@
 # Where CI=true, a missing tool is an error; elsewhere its tests are skipped.
 OPTIONAL := $(if $(filter true,$(CI)),,--optional)
-LINT := PATH="$(CURDIR)/.tools/golangci-lint/bin:$$PATH" golangci-lint
+# The linter caches findings by content, but with their paths. In a cache that checkouts
+# share, it looks for each nolint comment in another checkout, which may be gone.
+LINT := GOLANGCI_LINT_CACHE="$(CURDIR)/.build/lint-cache" PATH="$(CURDIR)/.tools/golangci-lint/bin:$$PATH" golangci-lint
 BENCHMARKS := $(addprefix bench-,$(notdir $(wildcard e2e/bench/*)))
 
 SEED ?= 1
