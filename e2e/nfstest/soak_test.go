@@ -20,12 +20,18 @@ import (
 )
 
 var (
-	kills = flag.Int("kills", 20, "how many kills the soak makes under each version of NFS")
+	kills = flag.Int("kills", 40, "how many kills the soak makes, half under each version of NFS")
 	seed  = flag.Uint64("seed", 1, "of the soak's choices")
 )
 
-// Each host has one worker for each line.
-var roles = []string{"lock lock ensure ensure prune", "sync race", "plan"}
+// A role lists the kinds of job that a worker draws from. Each host has one worker for each.
+const (
+	quickJobs = "lock lock ensure ensure prune"
+	syncJobs  = "sync race"
+	planJobs  = "plan"
+)
+
+var roles = []string{quickJobs, syncJobs, planJobs}
 
 type soak struct {
 	*cluster
@@ -59,41 +65,62 @@ func TestSoak(t *testing.T) {
 			cluster: c, t: t, dir: dir, origin: c.newOrigin(t, dir), random: rand.New(rand.NewPCG(*seed, 0)), progress: make(chan struct{}, 1),
 			holders: map[string]map[*seat]bool{}, done: map[string]int{}, planKills: map[string][]time.Time{},
 		}
-		s.run()
+		s.run(*kills / len(both))
 	})
 }
 
-func (s *soak) run() {
+func (s *soak) run(kills int) {
 	defer s.listeners.Wait()
 	defer func() { s.kill(s.seats...) }()
 	s.join(s.a)
 	s.join(s.b)
-	hostKills := 0
-	for kill := 1; kill <= *kills && !s.t.Failed(); kill++ {
-		s.awaitProgress(1 + s.random.IntN(40))
+	killed := map[string]int{}
+	for kill := 1; kill <= kills && !s.t.Failed(); kill++ {
+		s.awaitProgress(1 + s.random.IntN(20))
 		if kill%50 == 10 {
-			hostKills++
-			s.t.Logf("kill %d of %d is that of a host", kill, *kills)
+			s.t.Logf("kill %d of %d is that of a host; jobs so far: %s", kill, kills, s.jobsDone())
+			killed["host"]++
 			s.killHost([]host{s.a, s.b}[s.random.IntN(2)])
 			continue
 		}
-		// Under emulation the slower roles would never finish a job otherwise.
-		role := roles[[]int{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2}[s.random.IntN(15)]]
-		victims := slices.DeleteFunc(slices.Clone(s.seats), func(each *seat) bool { return each.role != role })
-		victim := victims[s.random.IntN(len(victims))]
+		victim := s.pickVictim()
+		killed[victim.role]++
 		s.kill(victim)
 		s.fill(victim)
 	}
 
 	// Whatever the kills have left, every kind of job must work again.
+	during := s.jobsDone()
 	s.mu.Lock()
-	during := fmt.Sprint(s.done)
 	clear(s.done)
 	s.mu.Unlock()
-	for deadline := time.Now().Add(2 * testkit.Patience); !s.hasDoneAll() && !s.t.Failed(); s.awaitProgress(1) {
-		require.True(s.t, time.Now().Before(deadline), "some kind of job is stuck")
+	for deadline := time.Now().Add(5 * testkit.Patience); !s.hasDoneAll() && !s.t.Failed(); s.awaitProgress(1) {
+		require.True(s.t, time.Now().Before(deadline), "some kind of job is stuck: %s", s.jobsDone())
 	}
-	s.t.Logf("%d kills, %d of a whole host; %d state locks released; jobs: %s", *kills, hostKills, s.checkReleases(), during)
+	s.t.Logf("killed: %v; %d state locks released; jobs: %s", killed, s.checkReleases(), during)
+}
+
+// pickVictim mostly spares the slower roles, which under emulation would otherwise
+// never finish a job. A plan has the state lock too briefly to be hit by chance alone.
+func (s *soak) pickVictim() *seat {
+	role, draw := quickJobs, s.random.IntN(40)
+	switch {
+	case draw == 0:
+		role = planJobs
+	case draw <= 6:
+		role = syncJobs
+	}
+	on := []host{s.a, s.b}[s.random.IntN(2)].Name
+	if lock, held := s.backend.Holder(path.Base(s.dir)); held && draw%4 == 0 {
+		role, on = planJobs, strings.TrimPrefix(lock.Who, "root@")
+	}
+	return s.seats[slices.IndexFunc(s.seats, func(each *seat) bool { return each.role == role && each.Name == on })]
+}
+
+func (s *soak) jobsDone() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return fmt.Sprint(s.done)
 }
 
 func (s *soak) hasDoneAll() bool {
@@ -192,7 +219,7 @@ func (s *soak) kill(victims ...*seat) {
 		began := time.Now()
 		victim.process.Kill()
 		<-victim.ended
-		if victim.role == "plan" {
+		if victim.role == planJobs {
 			s.planKills[victim.Name] = append(s.planKills[victim.Name], began)
 		}
 	}
