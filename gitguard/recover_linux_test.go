@@ -56,6 +56,24 @@ func TestSyncTellsItsOwnCheckoutFromEdits(t *testing.T) {
 	})
 }
 
+func TestSyncUndoesAKilledCheckoutAfterHEADHasMoved(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		first := r.commit(r.origin, "a", "1", "gated", "1", "other", "0")
+		r.commit(r.origin, "other", "1")
+		r.sync(r.source())
+		r.commit(r.origin, "a", "2", "added", "2", "gated", "2")
+		r.killDuringCheckout(r.source())
+		require.NoError(t, os.Truncate(r.dir+"/a", 0)) // as a kill in mid-write leaves it
+		_, err := r.open(Options{}).Git(t.Context(), "checkout", "--detach", first)
+		require.NoError(t, err, stderrOf(err))
+		require.Empty(t, r.read(r.dir+"/a"), "git carries the damage along")
+		require.NoError(t, os.Truncate(r.dir+"/other", 0)) // an edit that the checkout cannot explain
+
+		require.Equal(t, first, r.sync(Source{URL: r.source().URL, Rev: first}))
+		require.Equal(t, "M other", r.run(r.dir, "status", "--porcelain"))
+	})
+}
+
 func TestSyncRecoversFromAKillBetweenTheIndexAndHEAD(t *testing.T) {
 	eachGit(t, func(t *testing.T, r *rig) {
 		first := r.commit(r.origin, "a", "1", "b", "1")

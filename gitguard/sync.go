@@ -82,6 +82,8 @@ func (r *Repo) sync(ctx context.Context, src Source) (string, error) {
 
 	var trees []checkout.Synced
 	err = r.retry(ctx, func(*Error) bool { return true }, func(ctx context.Context) (err error) {
+		// Only a lock that verdict.go proves stale goes. What fails after that climbs
+		// the repairs of recovery.go, which runs syncTree again after each.
 		if err = r.cleanAll(ctx, at); err == nil {
 			trees, err = syncOrRebuild(ctx, top, want)
 		}
@@ -159,7 +161,8 @@ func fetch(ctx context.Context, t checkout.Tree, want goal, repair repairs) (com
 }
 
 // checkOut writes the files, and does not believe git's exit code. Until Finish,
-// a record on disk tells the next Sync that any of them may be half-written.
+// a record on disk tells the next Sync that any of them may be half-written, and
+// that Sync's CheckOut begins by undoing them.
 func checkOut(ctx context.Context, t checkout.Tree, want goal, commit string) error {
 	written, err := checkout.CheckOut(ctx, t, commit, want.cone)
 	if err != nil {

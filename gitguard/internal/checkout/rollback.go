@@ -27,9 +27,6 @@ func rollBack(ctx context.Context, t Tree) (head string, err error) {
 	if head, err = t.commitOf(ctx, "HEAD"); err != nil {
 		return "", err
 	}
-	if unfinished && begun.From != "" && head != "" && head != begun.From && head != begun.To && t.Mode == Keep {
-		unfinished = false // someone has moved on since
-	}
 	if !unfinished && (hasIndex || head == "") {
 		return head, t.Progress.finish(t)
 	}
@@ -67,31 +64,43 @@ func reachableBy(ctx context.Context, t Tree, head string, begun Unfinished) ([]
 	if head == begun.To {
 		other = begun.From
 	}
-	// A submodule may have been cut off in its fetch, before it wrote any file.
-	if other != "" {
-		if whole, err := hasCommit(ctx, t, other, 1); err != nil {
-			return nil, err
-		} else if !whole {
-			other = ""
-		}
-	}
 	inHead, err := listCommit(ctx, t, head)
 	if err != nil {
 		return nil, err
 	}
-	inOther, err := listCommit(ctx, t, other)
+	inOther, err := listIfFetched(ctx, t, other)
 	if err != nil {
 		return nil, err
+	}
+	before := inHead
+	if t.Mode == Keep && head != "" && head != begun.From && head != begun.To {
+		// Someone has moved HEAD since, and git has carried the damage along.
+		if before, err = listIfFetched(ctx, t, begun.From); err != nil {
+			return nil, err
+		}
 	}
 	all := maps.Clone(inHead)
 	maps.Copy(all, inOther)
 	var changes []change
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if inHead[name] != inOther[name] || begun.reachesAnyFile() {
+		if before[name] != inOther[name] || begun.reachesAnyFile() {
 			changes = append(changes, change{path: name, head: inHead[name], other: inOther[name]})
 		}
 	}
 	return changes, nil
+}
+
+// listIfFetched lists nothing for a commit that is missing. A submodule may have
+// been cut off in its fetch, before it wrote any file.
+func listIfFetched(ctx context.Context, t Tree, commit string) (map[string]entry, error) {
+	if commit != "" {
+		if whole, err := hasCommit(ctx, t, commit, 1); err != nil {
+			return nil, err
+		} else if !whole {
+			commit = ""
+		}
+	}
+	return listCommit(ctx, t, commit)
 }
 
 // restore points the index back at HEAD and writes the files that are missing.
