@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
@@ -31,14 +32,47 @@ func clearTheWay(ctx context.Context, t Tree, changes []change) error {
 			}
 		}
 	}
-	if t.Mode != Discard {
+	if t.Mode == Keep {
 		return nil
 	}
-	untracked, err := untrackedInTheWay(t, changes)
-	if err != nil {
-		return err
+	if t.Mode == Discard {
+		untracked, err := untrackedInTheWay(t, changes)
+		if err == nil {
+			err = displace(ctx, t, untracked...)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return displace(ctx, t, untracked...)
+	return loosenDropped(t, changes)
+}
+
+// loosenDropped prepares the files that the commit drops, since git forgets one
+// that it cannot remove. An edited one goes now: afterwards nothing could tell it
+// from an untracked file.
+func loosenDropped(t Tree, changes []change) error {
+	open := sync.OnceFunc(func() { openDirectories(t.Dir, t.Git) })
+	for _, c := range changes {
+		if !c.head.isFile() || c.other != (entry{}) {
+			continue
+		}
+		info, full, err := lstatInTree(t, c.path)
+		if err != nil {
+			return err
+		}
+		if info == nil || info.IsDir() {
+			continue
+		}
+		if parent, err := os.Stat(filepath.Dir(full)); err == nil && parent.Mode()&0o200 == 0 {
+			open()
+		}
+		if !holdsBlob(t, c.path, c.head) {
+			if err := gitdir.RemoveBelow(t.Dir, full, (*os.Root).Remove); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // vacateSubmodule removes the files of a submodule that the commit drops. Git

@@ -57,7 +57,7 @@ func wrongFiles(ctx context.Context, t Tree, w Written) (wrong []string, err err
 			return nil, err
 		}
 		wrong = append(wrong, w.sparse.cone.hiddenIn(flags)...)
-	} else if !w.AnyFile && len(w.changes) <= fewFiles && !slices.ContainsFunc(w.changes, func(c change) bool { return c.other.isFile() && !holdsBlob(t, c) }) {
+	} else if !w.AnyFile && len(w.changes) <= fewFiles && !slices.ContainsFunc(w.changes, func(c change) bool { return c.other.isFile() && !holdsBlob(t, c.path, c.other) }) {
 		return wrong, nil
 	}
 	// The index holds the size and times only of a file that git wrote to its end.
@@ -92,16 +92,16 @@ const (
 	smallFile = 256 << 10
 )
 
-// holdsBlob reports whether a file is byte for byte its new version. One that a
+// holdsBlob reports whether a file is byte for byte the version. One that a
 // filter has converted is not, and git then has to judge it.
-func holdsBlob(t Tree, c change) bool {
-	info, full, _ := lstatInTree(t, c.path)
-	if info == nil || !info.Mode().IsRegular() || c.other.mode == symlinkMode {
+func holdsBlob(t Tree, name string, version entry) bool {
+	info, full, _ := lstatInTree(t, name)
+	if info == nil || !info.Mode().IsRegular() || version.mode == symlinkMode {
 		return false
 	}
 	content, err := bounded.ReadFile(full, smallFile)
 	blob := append(fmt.Appendf(nil, "blob %d\x00", len(content)), content...)
-	return err == nil && (c.other.object == fmt.Sprintf("%x", sha1.Sum(blob)) || c.other.object == fmt.Sprintf("%x", sha256.Sum256(blob)))
+	return err == nil && (version.object == fmt.Sprintf("%x", sha1.Sum(blob)) || version.object == fmt.Sprintf("%x", sha256.Sum256(blob)))
 }
 
 // isRight takes a closer look at a file that git calls changed. Git also says
