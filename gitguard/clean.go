@@ -191,6 +191,7 @@ func (r *Repo) judge(at location, files []leftover, runs []runlog.Run, lease lea
 		leaseHeld: lease.held, busy: lease.recorded, gits: r.findGits(at.Layout), runs: runs,
 		exclusive: r.opts.Exclusive, staleAfter: r.opts.StaleAfter, localLocks: errors.Is(lockfile.CheckVolume(at.Common), errors.ErrUnsupported),
 	}
+	evidence.partial = evidence.busy && at.MayBePartial()
 	evidence.host, _ = os.Hostname()        // without it, every run and gc is another host's
 	evidence.now, _ = volume.Now(at.Common) // without it, nothing is old
 	for _, file := range files {

@@ -58,6 +58,7 @@ type evidence struct {
 	staleAfter time.Duration
 
 	busy       bool   // others hold the lease, and runs has a record of each that can take a lock
+	partial    bool   // a partial clone, where a query can fetch, and then start a gc
 	localLocks bool   // the volume keeps the lease from reaching other hosts
 	host       string // this one
 	foreignGC  bool   // gc.pid names a gc on another host, which git would still wait for
@@ -65,7 +66,7 @@ type evidence struct {
 
 func (e evidence) judge(file leftover) Lock {
 	verdict, reason := e.weigh(file)
-	if e.busy {
+	if e.busy && (!e.partial || filepath.Base(file.Path) == "index.lock") {
 		if narrowed, why := e.withoutBystanders(file).weigh(file); narrowed == Stale {
 			verdict, reason = narrowed, why
 		}

@@ -132,6 +132,36 @@ func TestSyncInUnusualRepositories(t *testing.T) {
 	}
 }
 
+// unprivilegedGit returns a git that heeds permissions, as root's does not.
+func (r *rig) unprivilegedGit() string {
+	if os.Geteuid() != 0 {
+		return r.git
+	}
+	git := r.script(r.root+"/unprivileged", `exec setpriv --bounding-set=-dac_override `+r.git+` "$@"`)
+	if exec.Command(git, "version").Run() != nil {
+		r.t.Skip("cannot drop a capability")
+	}
+	return git
+}
+
+func TestDiscardRemovesADroppedFileFromAReadOnlyDirectory(t *testing.T) {
+	for _, content := range []string{"1", "edited"} {
+		t.Run(content, func(t *testing.T) {
+			r := oneGit(t)
+			r.commit(r.origin, "dir/old.tf", "1", "dir/kept.tf", "1", "gone/old.tf", "1")
+			r.sync(r.source())
+			commit := r.commit(r.origin, "dir/old.tf", "", "gone/old.tf", "")
+			r.write(r.dir+"/dir/old.tf", content)
+			r.write(r.dir+"/gone/old.tf", content)
+			require.NoError(t, os.Chmod(r.dir+"/dir", 0o555))
+			_, err := r.open(Options{Git: r.unprivilegedGit()}).Sync(t.Context(), discarding(r.source()))
+			require.NoError(t, err)
+			require.NoError(t, r.check(r.dir, commit))
+			require.NoDirExists(t, r.dir+"/gone")
+		})
+	}
+}
+
 func TestForceClearsReadOnlyDirectories(t *testing.T) {
 	r := oneGit(t)
 	r.commit(r.origin, "dir/a", "1")
@@ -139,13 +169,7 @@ func TestForceClearsReadOnlyDirectories(t *testing.T) {
 	commit := r.commit(r.origin, "dir/a", "2")
 	r.write(r.dir+"/cache/mod/go.mod", "x")
 	require.NoError(t, exec.Command("chmod", "-R", "a-w", r.dir+"/cache", r.dir+"/dir").Run())
-	git := r.git
-	if os.Geteuid() == 0 { // root needs no permission
-		git = r.script(r.root+"/unprivileged", `exec setpriv --bounding-set=-dac_override `+r.git+` "$@"`)
-		if exec.Command(git, "version").Run() != nil {
-			t.Skip("cannot drop a capability")
-		}
-	}
+	git := r.unprivilegedGit()
 	require.Error(t, exec.Command(git, "-C", r.dir, "clean", "-ffdx").Run(), "plain git")
 	_, err := r.open(Options{Git: git}).Sync(t.Context(), forced(r.source()))
 	require.NoError(t, err)
@@ -218,6 +242,32 @@ func (r *rig) startReader(args ...string) (end func()) {
 		require.NoError(r.t, stdin.Close())
 		require.NoError(r.t, <-done)
 	}
+}
+
+func TestAHiddenQueryInAPartialCloneKeepsItsPack(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		r.configure("[uploadpack]\nallowFilter=true\n")
+		r.commit(r.origin, "top", "1", "far/f", "2")
+		_, err := r.open(Options{Sparse: []string{"near"}}).Sync(t.Context(), r.source())
+		require.NoError(t, err)
+		trace := r.root + "/trace"
+		_, err = r.open(Options{Env: []string{"GIT_TRACE=" + trace}}).Git(t.Context(), "show", "HEAD:far/f")
+		require.NoError(t, err)
+		require.Contains(t, r.read(trace), "index-pack", "a query fetches what is missing")
+
+		endQuery := r.startReader(r.git, "cat-file", "--batch-check")
+		pack, index := r.dir+"/.git/objects/pack/tmp_pack_lazy", r.dir+"/.git/index.lock"
+		dying := r.script(r.root+"/dying", ": >"+pack+"; : >"+index+"; kill -9 $$") // as if the query wrote the pack meanwhile
+		_, err = blindfold(r.open(Options{Git: dying})).Git(t.Context(), "checkout")
+		require.Error(t, err)
+		require.FileExists(t, pack)
+		require.NoFileExists(t, index)
+
+		endQuery()
+		_, err = r.open(Options{}).Clean(t.Context())
+		require.NoError(t, err)
+		require.NoFileExists(t, pack)
+	})
 }
 
 func TestABusyRepositoryHeals(t *testing.T) {

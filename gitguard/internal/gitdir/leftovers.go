@@ -192,3 +192,11 @@ func IsHex(text string) bool {
 func IsObjectID(text string) bool {
 	return (len(text) == 40 || len(text) == 64) && IsHex(text)
 }
+
+// MayBePartial reports whether the repository is a partial clone, or its packs
+// cannot be listed.
+func (l Layout) MayBePartial() bool {
+	packs, err := os.ReadDir(filepath.Join(l.Common, "objects", "pack"))
+	return err != nil && !MeansAbsent(err) ||
+		slices.ContainsFunc(packs, func(pack fs.DirEntry) bool { return filepath.Ext(pack.Name()) == ".promisor" })
+}
