@@ -13,6 +13,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/inherited"
 	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
@@ -43,6 +44,11 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 	var failed *Error
 	inTurn := func(ctx context.Context) (err error) {
 		waited()
+		release, err := c.outlastOrphans(ctx, tool, dir, &history.report)
+		if err != nil {
+			return err
+		}
+		defer release()
 		if err := volume.RefreshTree(ctx, tree.RealPath(inv.DataDir)); err != nil {
 			return err
 		}
@@ -75,6 +81,27 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 	}
 	failed.attempts = history.report.Attempts
 	return failed
+}
+
+// outlastOrphans waits for what a killed runner's init has left running, and lets
+// this tool be waited for in turn. Its turn ended with that runner, but its git
+// still writes a module's directory, and removes it if the clone fails.
+func (c *Cache) outlastOrphans(ctx context.Context, tool tool, dir string, report *Report) (release func(), err error) {
+	if !inherited.Supported {
+		return func() {}, nil
+	}
+	opts, waited := c.waitOptions(ctx, report, "waiting for the tool of a killed init to end", slog.String("path", dir))
+	defer waited()
+	opts.Inherit, opts.Purpose = true, "the tool of "+initPurpose+dir
+	lock, err := c.store.Lock(ctx, store.NewKey("tool", store.Hostname(), dir), opts)
+	if err != nil {
+		return nil, err
+	}
+	tool.inherit(lock.File())
+	return func() {
+		inherited.UnlockForAll(lock.File()) // a credential cache may stay
+		_ = lock.Release()                  // the turn's own release reports a lost cache
+	}, nil
 }
 
 // steps is an init from start to end. The caller holds the lock turn.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -28,6 +29,8 @@ type tool interface {
 	invocation() (tfcli.Invocation, error)
 	// identity is zero if the executable is not known.
 	identity() replay.Tool
+	// inherit hands an open file to the tool and its children, if it can.
+	inherit(*os.File)
 	// run returns nil if the init succeeded. It shows the tool's output to seen,
 	// if it can.
 	run(ctx context.Context, env map[string]string, seen *progress) *Error
@@ -90,6 +93,7 @@ func (f function) invocation() (tfcli.Invocation, error) {
 }
 
 func (function) identity() replay.Tool { return replay.Tool{} }
+func (function) inherit(*os.File)      {}
 func (function) abandon()              {}
 
 func (f function) run(ctx context.Context, env map[string]string, seen *progress) *Error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"maps"
 	mathrand "math/rand/v2"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -143,6 +145,55 @@ func TestAStoppedCloneIsNotTrusted(t *testing.T) {
 		require.ErrorIs(t, err, context.Canceled)
 		w.init(dir)
 		require.Contains(t, f.planned(dir), "No changes")
+	})
+}
+
+func TestAnOrphanedCloneDoesNotRemoveTheNextInitsModule(t *testing.T) {
+	forEachTool(t, nil, func(t *testing.T, w *world) {
+		f := w.forge()
+		// orphan kills cmd alone, in the middle of a clone, which fail then ends.
+		orphan := func(cmd *exec.Cmd) (fail func()) {
+			arrived, failing := make(chan struct{}), make(chan struct{})
+			f.server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+				f.server.Intercept(nil)
+				close(arrived)
+				<-failing
+				w.WriteHeader(http.StatusBadGateway)
+			})
+			ended, alive, err := os.Pipe()
+			require.NoError(t, err)
+			cmd.ExtraFiles = append(cmd.ExtraFiles, alive)
+			require.NoError(t, cmd.Start())
+			require.NoError(t, alive.Close())
+			fail = sync.OnceFunc(func() {
+				close(failing)
+				_, _ = io.Copy(io.Discard, ended)
+				_ = ended.Close()
+			})
+			t.Cleanup(fail)
+			receive(t, arrived)
+			require.NoError(t, cmd.Process.Kill())
+			_ = cmd.Wait()
+			return fail
+		}
+		dir := w.root("", f.call("subnet", "?ref=v1"))
+		fail := orphan(w.rig.Command(dir, "init"))
+		_, err := w.rig.Run(dir, "init")
+		require.NoError(t, err)
+		fail()
+		require.NoFileExists(t, dir+"/.terraform/modules/subnet/main.tf", "after a plain init")
+
+		dir = w.root("", f.call("subnet", "?ref=v1"))
+		fail = orphan(w.runner(dir))
+		next := make(chan error, 1)
+		go func() {
+			_, err := w.tryInit(t.Context(), dir)
+			next <- err
+		}()
+		w.log.await(t, "waiting for the tool of a killed init", 1)
+		fail()
+		require.NoError(t, <-next)
+		require.Contains(t, f.planned(dir), "1 to add")
 	})
 }
 
