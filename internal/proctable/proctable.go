@@ -31,7 +31,7 @@ func List() ([]Process, error) {
 const listings = 4
 
 // Walk calls visit for each process that can be read. It fails where /proc is
-// not [Usable].
+// not [Usable], and with [ErrStuck] after it has visited all the others.
 //
 // A process that forks and exits during one pass would hide both itself and
 // its child, so Walk lists /proc again until nothing new has appeared.
@@ -43,6 +43,7 @@ func WalkSince(since time.Time, visit func(Process)) error {
 	if err := Usable(); err != nil {
 		return err
 	}
+	var stuck error
 	seen := make(map[int]bool)
 	for range listings {
 		pids, err := listPIDs()
@@ -61,6 +62,8 @@ func WalkSince(since time.Time, visit func(Process)) error {
 			p, err := Stat(pid)
 			if err == nil {
 				visit(p)
+			} else if errors.Is(err, ErrStuck) {
+				stuck = err
 			} else if !errors.Is(err, ErrGone) && !errors.Is(err, fs.ErrPermission) {
 				return err
 			}
@@ -69,7 +72,7 @@ func WalkSince(since time.Time, visit func(Process)) error {
 			break
 		}
 	}
-	return nil
+	return stuck
 }
 
 // Cutoff returns a time for [WalkSince] that keeps the process pid, which was
@@ -138,10 +141,10 @@ func readLink(pid int, name string) (string, error) {
 }
 
 func readStrings(pid int, name string) ([]string, error) {
-	data, err := os.ReadFile(Path(pid, name))
+	data, err := unlessStuck(Path(pid, name), os.ReadFile)
 	if err == nil && len(data) == 0 {
 		awaitExec(pid)
-		data, err = os.ReadFile(Path(pid, name))
+		data, err = unlessStuck(Path(pid, name), os.ReadFile)
 	}
 	if err != nil || len(data) == 0 {
 		return nil, markGone(err)
@@ -170,7 +173,7 @@ func markGone(err error) error {
 // Proportional returns the resident bytes of p, with each shared page divided
 // among those who share it. Where that cannot be read, it is p.Resident.
 func (p Process) Proportional() int64 {
-	rollup, _ := os.ReadFile(Path(p.PID, "smaps_rollup"))
+	rollup, _ := unlessStuck(Path(p.PID, "smaps_rollup"), os.ReadFile)
 	_, rest, _ := strings.Cut(string(rollup), "\nPss:")
 	var kilobytes int64
 	if _, err := fmt.Sscan(rest, &kilobytes); err != nil {

@@ -12,13 +12,16 @@ import (
 	"time"
 )
 
+// Ticks is a moment, in hundredths of a second since boot.
+type Ticks = uint64
+
 // A Process is one reading of /proc/PID/stat.
 type Process struct {
 	PID, PPID, PGID, SID int
 
 	Comm  string // the program's name, cut to 15 bytes
 	State byte   // R, S, D, T, Z, ... as in proc(5)
-	Start uint64 // hundredths of a second from boot to the fork
+	Start Ticks  // of the fork
 
 	Resident int64         // bytes
 	CPU      time.Duration // with that of the children that it has waited for
@@ -65,8 +68,16 @@ func (p Process) Reread() (now Process, same bool) {
 
 // Stat reads one process. The error matches [ErrGone] if there is none.
 func Stat(pid int) (Process, error) {
-	// Package os would double the system calls, on the hot path of a scan.
 	path := Path(pid, "stat")
+	p, err := unlessStuck(path, readStat)
+	if err == nil {
+		p.PID = pid
+	}
+	return p, err
+}
+
+func readStat(path string) (Process, error) {
+	// Package os would double the system calls, on the hot path of a scan.
 	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if errors.Is(err, syscall.EMFILE) { // whether it exists can be told without a descriptor
 		if _, err := os.Lstat(path); err != nil {
@@ -86,7 +97,6 @@ func Stat(pid int) (Process, error) {
 	if err != nil {
 		return Process{}, fmt.Errorf("%s: %w", path, err)
 	}
-	p.PID = pid
 	return p, nil
 }
 
