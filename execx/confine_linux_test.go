@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/procsafe/procsafe/execx/internal/watchdog"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -31,7 +30,7 @@ var confinements = map[string]func() error{
 	"hidepid":  func() error { return mount("proc", "/proc", "hidepid=2") },
 	"no proc":  func() error { return mount("tmpfs", "/proc", "") },
 	"old proc": func() error { return nil },
-	"no shell": func() error { return unix.Mount(os.DevNull, watchdog.Shell, "", unix.MS_BIND, "") },
+	"no shell": func() error { return unix.Mount(os.DevNull, "/bin/sh", "", unix.MS_BIND, "") },
 	"no pidfd": func() error { return testkit.FailSyscall(unix.SYS_PIDFD_OPEN, unix.ENOSYS) },
 	"no kill":  func() error { return unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_KILL, 0, 0, 0) },
 	"cgroup":   mountCgroups,

@@ -41,7 +41,7 @@ func (w *filterWriter) Write(p []byte) (int, error) {
 
 func (w *filterWriter) Close() error {
 	w.closed.Store(true)
-	for began := time.Now(); !w.mu.TryLock(); time.Sleep(minPoll) {
+	for began := time.Now(); !w.mu.TryLock(); time.Sleep(closePoll) {
 		if time.Since(began) > closePatience {
 			w.ended.Store(true)
 			return ErrOutputBlocked

@@ -43,7 +43,7 @@ const (
 )
 
 // actor reports "NAME ready PID", then "NAME SIGNAL" for each signal. In the
-// role "obeys" it then exits; in the role "stays" it waits for SIGWINCH.
+// role "obeys" it then exits; in the roles "stays" and "announces" it waits for SIGWINCH.
 func actor(args []string) int {
 	report, name, role := reporter(args[0]), args[1], args[2]
 	signals := make(chan os.Signal, 16)
@@ -59,8 +59,11 @@ func actor(args []string) int {
 		if role == "remarks" {
 			fmt.Println("saving the state")
 		}
+		if role == "announces" {
+			fmt.Println("\nInterrupt received.")
+		}
 		report(name, sig)
-		if role != "stays" {
+		if role != "stays" && role != "announces" {
 			break
 		}
 	}
@@ -78,6 +81,8 @@ func reporter(fifo string) func(...any) {
 // A job is what a runner helper does.
 type job struct {
 	Script     string
+	Argv       []string // in place of Script
+	Cgroup     string
 	Grace      time.Duration
 	Signal     syscall.Signal
 	Target     Target
@@ -107,6 +112,9 @@ func runner(args []string) int {
 	ctx, cancel := signal.NotifyContext(context.Background(), stops...)
 	defer cancel()
 	cmd := exec.Command("sh", "-c", j.Script)
+	if j.Argv != nil {
+		cmd = exec.Command(j.Argv[0], j.Argv[1:]...)
+	}
 	switch {
 	case j.StdoutPipe:
 		_, _ = cmd.StdoutPipe()
@@ -116,7 +124,7 @@ func runner(args []string) int {
 		cmd.Stdout = NewCapture(0)
 	}
 	cmd.Stderr = NewCapture(0)
-	opts := Options{Grace: j.Grace, Target: j.Target, Leftovers: j.Leftovers, Watchdog: j.Watchdog}
+	opts := Options{Grace: j.Grace, Target: j.Target, Leftovers: j.Leftovers, Watchdog: j.Watchdog, Cgroup: j.Cgroup}
 	if j.Signal != 0 {
 		opts.Signal = j.Signal
 	}
@@ -179,10 +187,15 @@ func (s *stage) runnerCmd(j job) *exec.Cmd {
 	return testkit.Helper("runner", s.fifo.Name(), string(encoded))
 }
 
-// expand makes "ACTOR name role" in a script start an actor, and BARE clear the
-// environment.
+// expand makes "ACTOR name role" in a script start an actor, TOOL one that is
+// named terraform, and BARE clear the environment.
 func (s *stage) expand(script string) string {
+	tool := testkit.Helper("actor", s.fifo.Name())
+	tool.Args[0] = filepath.Join(filepath.Dir(s.fifo.Name()), "terraform")
+	_ = os.Symlink(tool.Path, tool.Args[0]) // an earlier script has made it
 	return strings.NewReplacer(
+		"TOOL", quoted(tool),
+		"SAY", "echo >>"+testkit.ShellQuote(s.fifo.Name()),
 		"ACTOR", quoted(testkit.Helper("actor", s.fifo.Name())),
 		"BARE", "env -i GORACE=atexit_sleep_ms=0",
 		"QUIET", ">/dev/null 2>&1",
@@ -312,7 +325,7 @@ func requireRunning(t *testing.T, p *Process) {
 	select {
 	case <-p.Done():
 		t.Fatal("the run has ended early")
-	case <-time.After(3 * maxPoll):
+	case <-time.After(60 * time.Millisecond):
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/procsafe/procsafe/execx/internal/proctree"
 )
 
 // Options says when and how a run is stopped. The zero value has no timeout,
@@ -55,10 +57,27 @@ type Options struct {
 	// used, Start fails; outside Linux, with [errors.ErrUnsupported].
 	Cgroup string
 
-	// Watchdog stops the run in the same way if this process dies, and keeps
-	// its output pipes writable meanwhile. It costs one /bin/sh per run, which
-	// needs cat, grep and sleep. Where it cannot run, Start fails.
+	// Watchdog stops the run in the same way if this process dies, and keeps its
+	// output pipes writable meanwhile. With [Tool] it also notices a signal that was
+	// sent to every process, so that the tool gets no second. It costs one process
+	// per run, and needs no shell. Where it cannot run, Start fails.
+	//
+	// Unless WatchdogProgram is set, that process is this program, executed again
+	// with its environment and no arguments. The init functions and the variable
+	// initializers of its packages then run again, as far as Go runs them before
+	// those of execx; main does not. If any of them has an effect outside its
+	// process, or the program is a plugin or a C library, set WatchdogProgram.
 	Watchdog bool
+
+	// WatchdogProgram is a procsafe binary to run as the watchdog, by its path or
+	// its name on PATH. Setting it turns Watchdog on.
+	WatchdogProgram string
+
+	// Interrupted, once closed, says that the [Tool] has had a signal from someone
+	// else, so that a stop sends it none. It serves callers that read the tool's
+	// output through a file or a terminal: close it at the line "Interrupt
+	// received.". Output that goes to any other writer is watched without it.
+	Interrupted <-chan struct{}
 
 	// Kill, once closed, acts as [Process.Kill]. It serves callers that hold
 	// no Process, as on a second Ctrl-C. If it is closed, nothing is started.
@@ -89,9 +108,13 @@ const (
 	// What is left when it has exited then gets the signal too.
 	Leader
 	// Tool signals each terraform or tofu in the tree once, under any wrapper, and
-	// nothing else until they have ended. The script around them is paused
-	// meanwhile and then ended, so that it starts no further step; a filter such
-	// as tee is left to finish. With no such tool in the tree, and outside Linux,
+	// nothing else until they have ended. One that has had a signal from elsewhere
+	// gets none; to learn that, a cancel waits a quarter of a second.
+	//
+	// The scripts around them are paused meanwhile. One that traps the signal gets
+	// it and may finish; any other is ended before its next step. A filter such as
+	// tee is left to finish. With no such tool in the tree, the signal goes to what
+	// the script is running, or to the command if that is no script. Outside Linux
 	// it acts as Leader. docs/execx.md says how a tool is recognised.
 	Tool
 )
@@ -102,7 +125,9 @@ type Leftovers int
 
 const (
 	// StopGroup stops what stayed in the process group, and spares daemons
-	// that detached on purpose, such as gpg-agent or an ssh master.
+	// that detached on purpose, such as gpg-agent or an ssh master. With [Tool] it
+	// spares all that the plain tool leaves, such as a provisioner's tunnel, unless
+	// the command was killed or has left a tool or a provider running.
 	StopGroup Leftovers = iota
 	// StopAll stops those too, for one scan of /proc per run. On macOS and the
 	// BSDs, Start fails with [errors.ErrUnsupported].
@@ -122,6 +147,7 @@ func TerraformOptions() Options {
 func (o Options) withDefaults() Options {
 	o.Grace = cmp.Or(o.Grace, defaultGrace)
 	o.Target = cmp.Or(o.Target, Tree)
+	o.Watchdog = o.Watchdog || o.WatchdogProgram != ""
 	if o.Cgroup != "" && o.Leftovers == StopGroup {
 		o.Leftovers = StopAll
 	}
@@ -153,8 +179,11 @@ func (o Options) validate() error {
 	return nil
 }
 
-// signal returns the first signal of valid options.
-func (o Options) signal() syscall.Signal {
+// policy is for valid options.
+func (o Options) policy() proctree.Policy {
 	sig, _ := o.Signal.(syscall.Signal)
-	return sig
+	return proctree.Policy{
+		Signal: sig, Grace: o.Grace,
+		Target: proctree.Target(o.Target), Leftovers: proctree.Leftovers(o.Leftovers),
+	}
 }

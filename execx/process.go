@@ -68,11 +68,12 @@ type Process struct {
 	pipes    pipes.Set
 	watchdog *watchdog.Watchdog // nil without Options.Watchdog
 
-	panicked atomic.Pointer[any] // what the caller's code has panicked with
-	kill     atomic.Bool         // Kill was called
-	done     chan struct{}       // the tree has ended
-	finished chan struct{}       // so has its output, and the fields below are final
-	waitOnce sync.Once
+	panicked    atomic.Pointer[any] // what the caller's code has panicked with
+	interrupted atomic.Uint64       // when the tool last said that it had a signal
+	kill        atomic.Bool         // Kill was called
+	done        chan struct{}       // the tree has ended
+	finished    chan struct{}       // so has its output, and the fields below are final
+	waitOnce    sync.Once
 
 	state  *os.ProcessState
 	result Result

@@ -68,6 +68,28 @@ func TestMaxMemoryStopsTheTreePolitely(t *testing.T) {
 	require.Less(t, eaten, 400)
 }
 
+func TestMaxMemoryOutlastsAProcessThatCannotBeRead(t *testing.T) {
+	if !confined(t, "own proc") {
+		return
+	}
+	for _, entry := range []string{"environ", "stat"} {
+		s := newStage(t)
+		s.startPlain(s.actorCmd("stuck", "stays"), "stuck")
+		hangs := filepath.Join(t.TempDir(), "fifo")
+		require.NoError(t, unix.Mkfifo(hangs, 0o600))
+		writer, err := os.OpenFile(hangs, os.O_RDWR, 0)
+		require.NoError(t, err)
+		path := fmt.Sprintf("/proc/%d/%s", s.players["stuck"].Pid, entry)
+		require.NoError(t, unix.Mount(hangs, path, "", unix.MS_BIND, ""))
+
+		script := "while " + quoted(testkit.Helper("eater", "100")) + "; do :; done"
+		_, err = Run(t.Context(), exec.Command("sh", "-c", script), Options{MaxMemory: 50 * megabyte, Timeout: long})
+		require.ErrorIs(t, err, ErrMemoryLimit)
+		require.NoError(t, unix.Unmount(path, unix.MNT_DETACH))
+		require.NoError(t, writer.Close())
+	}
+}
+
 func TestSharedPagesCountOnce(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "shared")
@@ -109,6 +131,13 @@ func TestNothingEscapesACgroup(t *testing.T) {
 		require.False(t, stopped(t, p).Survivors)
 		require.Equal(t, cgroup == "", s.alive("daemon"))
 	}
+
+	s := newStage(t)
+	script := "(setsid BARE ACTOR daemon obeys QUIET &); exec ACTOR leader obeys"
+	s.watched(job{Script: script, Cgroup: delegated, Grace: NoEscalation}, "leader", "daemon")
+	s.send("runner", unix.SIGKILL)
+	s.hear("leader terminated", "daemon terminated")
+	s.awaitDeath("watchdog") // it is none of the run's, and does not wait for itself
 }
 
 func TestUnusableCgroupStartsNothing(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/execx/internal/pipes"
+	"github.com/procsafe/procsafe/execx/internal/proctree"
 )
 
 // A Result says how a run ended. It is valid whatever the error.
@@ -95,6 +96,13 @@ func (e *stopError) Unwrap() []error {
 // Is matches a cause that Unwrap withholds for fear of matching both kinds.
 func (e *stopError) Is(target error) bool {
 	return !isContextError(target) && errors.Is(e.cause, target)
+}
+
+func (e *stopError) engineCause() proctree.Cause {
+	if e.timedOut || e.outOfMemory {
+		return proctree.Limit
+	}
+	return proctree.Cancel
 }
 
 // result returns what is known of a run that was stopped for this reason.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/procsafe/procsafe/execx/internal/proctree"
 	"github.com/procsafe/procsafe/execx/internal/watchdog"
 	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/tfdiag"
 )
 
 func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
@@ -94,19 +96,21 @@ func (p *Process) launch() error {
 		return err
 	}
 	p.pid = cmd.Process.Pid
-	p.watchdog.Tell(watchdog.Started(p.pid))
 	if err := p.tree.Attach(cmd.Process, p.pipes.ReadEnds()); err != nil {
 		return err
+	}
+	if p.opts.Target == Tool {
+		p.pipes.Observe(func() io.Writer { return &tfdiag.InterruptListener{Heard: p.noteInterrupt} })
 	}
 	p.pipes.Start(p.cancel, p.callSafely)
 	return nil
 }
 
 func (p *Process) startWatchdog(ctx context.Context) (err error) {
-	p.watchdog, err = watchdog.Start(ctx, watchdog.Config{
-		RunID: p.tree.ID(), Cgroup: p.tree.Cgroup(), Signal: p.opts.signal(), Grace: p.opts.Grace,
-		Target: int(p.opts.Target), Leftovers: int(p.opts.Leftovers),
-	}, &p.pipes)
+	config := watchdog.Config{Run: p.tree.Run(), Policy: p.opts.policy()}
+	if p.watchdog, err = watchdog.Start(ctx, p.opts.WatchdogProgram, config, &p.pipes); err == nil {
+		p.tree.ReportTo(p.watchdog.Follow)
+	}
 	return err
 }
 

@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procsafe/procsafe/execx/internal/proctree"
-	"github.com/procsafe/procsafe/execx/internal/watchdog"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
@@ -180,15 +179,15 @@ func TestWatchdogWithoutProc(t *testing.T) {
 	s.hear("leader terminated", "child terminated")
 }
 
-func TestWatchdogThatCannotRun(t *testing.T) {
+func TestWatchdogNeedsNoShell(t *testing.T) {
 	if !confined(t, "own proc+no shell") {
 		return
 	}
-	cmd := exec.Command("true")
-	_, err := Run(t.Context(), cmd, Options{Watchdog: true})
-	require.ErrorContains(t, err, "Options.Watchdog cannot run here")
-	require.ErrorContains(t, err, watchdog.Shell)
-	require.Nil(t, cmd.Process)
+	require.Error(t, exec.Command("/bin/sh", "-c", "true").Run())
+	s := newStage(t)
+	s.watched(job{Argv: s.actorCmd("a", "talks").Args}, "a")
+	s.send("runner", unix.SIGKILL)
+	s.hear("a terminated")
 }
 
 func TestAProcessBeyondOurReachIsReported(t *testing.T) {

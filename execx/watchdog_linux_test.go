@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/procsafe/procsafe/execx/internal/proctree"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
@@ -157,4 +158,25 @@ func TestStopDuringTheWatchdogsStartDoesNotBlameIt(t *testing.T) {
 		require.True(t, result.TimedOut)
 		require.NotContains(t, err.Error(), "Watchdog")
 	}
+}
+
+func TestWatchdogProgram(t *testing.T) {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	_, err = Run(t.Context(), exec.Command("true"), Options{WatchdogProgram: self})
+	require.NoError(t, err)
+
+	for _, program := range []string{"true", "/no/such/procsafe"} {
+		cmd := exec.Command("true")
+		_, err := Run(t.Context(), cmd, Options{WatchdogProgram: program})
+		require.ErrorContains(t, err, "Options.Watchdog cannot run here")
+		require.Nil(t, cmd.Process)
+	}
+}
+
+func TestOnlyTheRunnersOwnChildBecomesAWatchdog(t *testing.T) {
+	s := newStage(t)
+	cmd := s.actorCmd("a", "stays")
+	cmd.Env = append(os.Environ(), proctree.WatchdogVariable+"=0")
+	s.startPlain(cmd, "a")
 }

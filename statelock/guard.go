@@ -131,7 +131,10 @@ func Open(journalDir string, opts Options) (*Guard, error) {
 // -detailed-exitcode, or of a backend that refuses the credentials.
 // If the journal cannot be written, nothing is started.
 func (g *Guard) Run(ctx context.Context, state string, newCmd func() *exec.Cmd) (Report, error) {
-	return g.RunWith(ctx, state, newCmd, plainStarter(g.opts.Exec))
+	if newCmd == nil {
+		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil")
+	}
+	return g.guard(ctx, state, func() (*launch, error) { return commandLaunch(newCmd, plainStarter(g.opts.Exec)) })
 }
 
 // RunWith is [Guard.Run] with start in place of [execx.Run], as for an init that
@@ -142,7 +145,11 @@ func (g *Guard) RunWith(ctx context.Context, state string, newCmd func() *exec.C
 	if newCmd == nil || start == nil {
 		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil, or start is")
 	}
-	return g.guard(ctx, state, func() (*launch, error) { return commandLaunch(newCmd, start) })
+	return g.guard(ctx, state, func() (*launch, error) {
+		return commandLaunch(newCmd, func(ctx context.Context, newCmd func() *exec.Cmd, _ <-chan struct{}) (execx.Result, error) {
+			return start(ctx, newCmd)
+		})
+	})
 }
 
 // RunFunc is [Guard.Run] for a caller that has no *exec.Cmd, as with

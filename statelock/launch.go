@@ -1,18 +1,22 @@
 package statelock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tfdiag"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
@@ -44,11 +48,14 @@ func (l *launch) command() string {
 	return ""
 }
 
-// A starter runs the commands of one attempt, one after the other.
-type starter func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error)
+// A starter runs the commands of one attempt, one after the other. interrupted is
+// for [execx.Options.Interrupted].
+type starter func(ctx context.Context, newCmd func() *exec.Cmd, interrupted <-chan struct{}) (execx.Result, error)
 
 func plainStarter(opts execx.Options) starter {
-	return func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error) {
+	return func(ctx context.Context, newCmd func() *exec.Cmd, interrupted <-chan struct{}) (execx.Result, error) {
+		opts := opts
+		opts.Interrupted = cmp.Or(opts.Interrupted, interrupted)
 		return execx.Run(ctx, newCmd(), opts)
 	}
 }
@@ -69,13 +76,18 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 	}
 	l.run = func(ctx context.Context, hold []*os.File) ending {
 		w := &watcher{hold: hold}
+		var interrupted chan struct{}
+		if inv.Subcommand == l.command() { // below a wrapper, the line may be an earlier tool's
+			interrupted = make(chan struct{})
+			w.heard = sync.OnceFunc(func() { close(interrupted) })
+		}
 		defer w.finish() // also on a panic
 		result, err := start(ctx, func() *exec.Cmd {
 			if w.cmd == nil {
 				return w.watch(cmd)
 			}
 			return w.watch(newCmd())
-		})
+		}, interrupted)
 		w.finish()
 		// Output that was not read to its end proves nothing.
 		if w.cutOff || errors.Is(err, execx.ErrOutputBlocked) {
@@ -88,9 +100,10 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 
 // A watcher gives each command of an attempt the run's lock, and reads its output.
 type watcher struct {
-	hold []*os.File
-	cmd  *exec.Cmd
-	stop func()
+	hold  []*os.File
+	cmd   *exec.Cmd
+	stop  func()
+	heard func() // may be nil
 
 	started, cutOff bool
 	found           lockerr.Findings // of the last that started
@@ -104,7 +117,7 @@ func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
 	var stdout, stderr lockerr.Scanner
 	outLines := execx.Lines(maxLine, func(line string, _ bool) { stdout.Line(line) })
 	errLines := execx.Lines(maxLine, func(line string, _ bool) { stderr.Line(line) })
-	untap, err := cmdutil.Tap(cmd, outLines, errLines)
+	untap, err := cmdutil.Tap(cmd, w.listening(outLines), w.listening(errLines))
 	if err != nil {
 		cmd.Err = fmt.Errorf("statelock: %w", err) // so that it cannot start
 		return cmd
@@ -122,6 +135,15 @@ func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
 		w.started = w.started || cmd.Process != nil
 	}
 	return cmd
+}
+
+// listening adds a listener for the tool's interrupt. On a terminal, execx does
+// not see the output.
+func (w *watcher) listening(lines io.Writer) io.Writer {
+	if w.heard == nil {
+		return lines
+	}
+	return io.MultiWriter(&tfdiag.InterruptListener{Heard: w.heard}, lines)
 }
 
 func (w *watcher) finish() {

@@ -70,6 +70,8 @@ func (o Options) layerExec(own execx.Options) execx.Options {
 	own.Target = cmp.Or(own.Target, all.Target)
 	own.Leftovers = cmp.Or(own.Leftovers, all.Leftovers)
 	own.Watchdog = cmp.Or(own.Watchdog, all.Watchdog)
+	own.WatchdogProgram = cmp.Or(own.WatchdogProgram, all.WatchdogProgram)
+	own.Interrupted = cmp.Or(own.Interrupted, all.Interrupted)
 	own.WaitOutput = cmp.Or(own.WaitOutput, all.WaitOutput)
 	own.MaxMemory = cmp.Or(own.MaxMemory, all.MaxMemory)
 	own.Cgroup = cmp.Or(own.Cgroup, all.Cgroup)

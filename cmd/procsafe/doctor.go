@@ -51,7 +51,7 @@ type doctorReport struct {
 }
 
 func doctor(ctx context.Context, grace time.Duration) (report, error) {
-	r := doctorReport{[]check{checkVolume(), checkVariables(), checkTools(ctx), checkGit(ctx), checkWatchdog(), checkUser(), checkGrace(grace)}}
+	r := doctorReport{[]check{checkVolume(), checkVariables(), checkTools(ctx), checkGit(ctx), checkWatchdog(ctx), checkUser(), checkGrace(grace)}}
 	if slices.ContainsFunc(r.Checks, func(c check) bool { return c.Level == levelFail }) {
 		return r, refusal{errors.New("a check has failed"), "Make the change that it names, and then:", commandLine{args: []string{"doctor"}}.String()}
 	}
@@ -151,9 +151,10 @@ func checkGit(ctx context.Context) check {
 	return check{Name: "git", Level: levelOK, Found: version}
 }
 
-func checkWatchdog() check {
-	if missing := missingForWatchdog(); missing != "" {
-		return check{"watchdog", levelWarn, missing + " is missing", "install it: without it, a SIGKILL of procsafe leaves the tool with no interrupt"}
+func checkWatchdog(ctx context.Context) check {
+	self, _ := os.Executable() // the watchdog then fails too, and says why
+	if _, err := execx.Run(ctx, exec.Command(cmp.Or(self, os.Args[0]), "version"), execx.Options{Watchdog: true}); err != nil {
+		return check{"watchdog", levelWarn, err.Error(), "let procsafe execute itself: a second copy interrupts the tool if the first is killed"}
 	}
 	return check{Name: "watchdog", Level: levelOK, Found: "the tool is interrupted even if procsafe is killed"}
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"syscall"
 	"time"
@@ -83,13 +84,12 @@ func openStandIn(notices slog.Handler, onStart func(pid int)) (*tfrun.Runner, er
 	}
 	return openRunner(tfrun.Options{
 		Exec: execx.Options{
-			// As without the stand-in: whoever sent the signal decides when to kill, a
-			// provisioner's background job lives on, and a pager reads when it likes.
-			Grace:     execx.NoEscalation,
-			Leftovers: execx.Keep,
-			Drain:     365 * 24 * time.Hour,
+			// As without the stand-in: whoever sent the signal decides when to kill, and
+			// a pager reads when it likes.
+			Grace: execx.NoEscalation,
+			Drain: 365 * 24 * time.Hour,
 			// If that kill reaches this process alone, the tool still saves its state.
-			Watchdog: missingForWatchdog() == "",
+			Watchdog: runtime.GOOS != "windows",
 			OnStart:  onStart,
 		},
 		// Others wait for an init's downloads, so it cannot take for ever to stop.
@@ -97,17 +97,6 @@ func openStandIn(notices slog.Handler, onStart func(pid int)) (*tfrun.Runner, er
 		State:  statelock.Options{Policy: policy},
 		Logger: slog.New(notices),
 	})
-}
-
-// missingForWatchdog names a program that execx's watchdog needs and this
-// machine lacks, or returns "".
-func missingForWatchdog() string {
-	for _, program := range []string{"/bin/sh", "cat", "grep", "sleep"} {
-		if _, err := exec.LookPath(program); err != nil {
-			return program
-		}
-	}
-	return ""
 }
 
 // errorStream returns stdout for stderr if both lead to one place, so that the

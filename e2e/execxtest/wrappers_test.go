@@ -17,13 +17,14 @@ import (
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
-// Each script gets the tool as $0, and must not reach its next step.
+// Each script gets the tool as $0, and must not reach its next step. One with a
+// trap must reach its upload.
 var wrappers = map[string]struct{ shell, script string }{
 	"and":          {"sh", `"$0" "$@" && touch next`},
 	"sequence":     {"sh", `"$0" "$@"; touch next`},
 	"tee":          {"bash", `set -o pipefail; "$0" "$@" 2>&1 | tee out; touch next`},
-	"forwards":     {"bash", `trap "kill -INT \$!" INT TERM; "$0" "$@" & wait; wait; touch next`},
-	"swallows":     {"bash", `trap : INT TERM; "$0" "$@" || "$0" "$@"; touch next`},
+	"forwards":     {"bash", `set -e; trap "kill -INT \$!" INT TERM; "$0" "$@" & wait || wait; touch upload`},
+	"swallows":     {"bash", `trap : INT TERM; "$0" "$@" || "$0" "$@"; touch upload`},
 	"substitution": {"bash", `out=$("$0" "$@"); sleep 20; touch next`},
 	"same name":    {"sh", `printf '#!/bin/sh\n"$@"\ntouch next\n' >terraform; chmod +x terraform; exec ./terraform "$0" "$@"`},
 	"versioned":    {"sh", `ln "$0" terraform1.9.8 2>/dev/null || cp "$0" terraform1.9.8; ./terraform1.9.8 "$@"; touch next`},
@@ -75,6 +76,9 @@ func TestOneInterruptUnderAnyWrapper(t *testing.T) {
 				t.Parallel()
 				r := newRoot(t, rig)
 				out := stop(t, wrap(r.apply(), w.shell, w.script), r)
+				if strings.Contains(w.script, "upload") {
+					require.FileExists(t, r.dir+"/upload")
+				}
 				if name == "tee" {
 					require.Contains(t, out, "Creation complete")
 					require.Contains(t, readFile(t, r.dir+"/out"), "Creation complete")
@@ -88,6 +92,18 @@ func readFile(t *testing.T, path string) string {
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	return string(data)
+}
+
+func TestAToolThatAScriptIsAboutToExecNeverApplies(t *testing.T) {
+	r := newRoot(t, tfrig.ForTest(t, testkit.Terraform, registry.ForTest(t, provider)))
+	before := testkit.TempGate(t)
+	p, err := execx.Start(t.Context(), wrap(r.apply(), "bash", before.Script()+`; "$0" "$@"`), execx.TerraformOptions())
+	require.NoError(t, err)
+	require.NoError(t, before.Await(t.Context()))
+	p.Stop()
+	result, _ := p.Wait()
+	require.False(t, result.Killed || r.locked())
+	require.NoFileExists(t, r.object())
 }
 
 func TestLeaderAloneNeverReachesAWrappedTool(t *testing.T) {

@@ -29,10 +29,11 @@ type write struct {
 
 // An output copies one pipe to the caller's writer.
 type output struct {
-	pipe *os.File
-	to   io.Writer
-	call Caller
-	done chan struct{} // the writer is not used any more
+	pipe     *os.File
+	to       io.Writer
+	observer io.Writer // may be nil
+	call     Caller
+	done     chan struct{} // the writer is not used any more
 
 	mu        sync.Mutex
 	inFlight  write
@@ -77,6 +78,9 @@ func (o *output) copy(stop context.CancelFunc) {
 }
 
 func (o *output) deliver(data []byte) {
+	if o.observer != nil {
+		_, _ = o.observer.Write(data)
+	}
 	if o.err != nil || len(data) == 0 {
 		o.dropped += int64(len(data))
 		return

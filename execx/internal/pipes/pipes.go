@@ -93,6 +93,14 @@ func (s *Set) Ended() bool {
 // Files returns the outputs that the caller gave as files.
 func (s *Set) Files() []fs.FileInfo { return s.infos }
 
+// Observe has each output read by a writer of its own too, which never fails or
+// blocks. It goes on after the caller's writer has failed. Call it before Start.
+func (s *Set) Observe(newObserver func() io.Writer) {
+	for _, o := range s.outputs {
+		o.observer = newObserver()
+	}
+}
+
 // A Caller runs the code of a reader or a writer, and recovers from its panic.
 type Caller func(code func())
 

@@ -17,7 +17,7 @@ import (
 // A cgroup holds one run. The methods of a nil one do nothing.
 type cgroup struct {
 	dir  string
-	file *os.File
+	file *os.File // nil in a watchdog
 }
 
 // newCgroup makes one, and has the kernel start the command in it: moved there
@@ -85,7 +85,7 @@ func (c *cgroup) remove() {
 	for _, dir := range slices.Backward(c.dirs()) {
 		_ = os.Remove(dir)
 	}
-	if c != nil {
+	if c != nil && c.file != nil {
 		_ = c.file.Close()
 	}
 }

@@ -22,6 +22,7 @@ type group struct {
 	handle  pidfd
 	exited  chan struct{}
 	retired bool // the id may be someone else's
+	adopted bool // the leader is another's child
 
 	reapOnce sync.Once
 	reaped   chan struct{}
@@ -29,11 +30,11 @@ type group struct {
 	err      error
 }
 
-func newGroup(leader *os.Process) *group {
+func newGroup(leader *os.Process, pid int) *group {
 	return &group{
-		id:      leader.Pid,
+		id:      pid,
 		process: leader,
-		handle:  openPidfd(leader.Pid),
+		handle:  openPidfd(pid),
 		exited:  make(chan struct{}),
 		reaped:  make(chan struct{}),
 	}
@@ -54,8 +55,13 @@ func (g *group) watch() {
 }
 
 func (g *group) reap() {
+	if g.adopted && !errors.Is(g.process.Signal(unix.Signal(0)), os.ErrProcessDone) {
+		return // its new parent has yet to
+	}
 	g.reapOnce.Do(func() {
-		g.state, g.err = g.process.Wait()
+		if !g.adopted {
+			g.state, g.err = g.process.Wait()
+		}
 		close(g.reaped)
 	})
 }

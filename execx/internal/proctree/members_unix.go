@@ -7,17 +7,18 @@ import "github.com/procsafe/procsafe/internal/proctable"
 // A member is a process of the run.
 type member struct {
 	proctable.Process
-	nested string // the runs inside ours that it belongs to, as in RunVariable
+	nested     string // the runs inside ours that it belongs to, as in RunVariable
+	isWatchdog bool   // of a nested run
 }
 
 // evidence is what ties processes to one run.
 type evidence struct {
 	id        string
-	leader    int      // 0 once it is reaped
-	group     int      // 0 once the id may have been reused
-	since     uint64   // when the leader started
-	pipes     []string // the run's own output pipes
-	confined  []int    // in the run's cgroup
+	leader    int             // 0 once it is reaped
+	group     int             // 0 once the id may have been reused
+	since     proctable.Ticks // when the leader started
+	pipes     []string        // the run's own output pipes
+	confined  []int           // in the run's cgroup
 	known     map[int]member
 	groupOnly bool // what has left the group is spared
 }
@@ -33,7 +34,7 @@ func (e evidence) members(table *snapshot) map[int]member {
 		if p.runs != "" {
 			nested = nestedRuns(p.runs, e.id)
 		}
-		found[p.PID] = member{Process: p.Process, nested: nested}
+		found[p.PID] = member{Process: p.Process, nested: nested, isWatchdog: p.isWatchdog}
 		for _, relative := range e.relatives(table, p) {
 			add(relative, nested)
 		}

@@ -19,7 +19,7 @@ const RunVariable = "PROCSAFE_RUN"
 
 // Mark adds the run to the RunVariable of cmd. watchdog is a pid, or 0.
 func (t *Tree) Mark(cmd *exec.Cmd, watchdog int) {
-	runs := t.ID() + "-" + strconv.Itoa(os.Getpid())
+	runs := t.evidence.id + "-" + strconv.Itoa(os.Getpid())
 	if watchdog != 0 {
 		runs += "-" + strconv.Itoa(watchdog)
 	}

@@ -20,6 +20,8 @@ type process struct {
 	proctable.Process
 	runs    string    // its RunVariable
 	outputs [2]string // what stdout and stderr refer to, if it has no RunVariable
+
+	isWatchdog bool
 }
 
 // A snapshot is one scan of the process table, indexed so that a run pays only
@@ -37,8 +39,8 @@ const noTies = math.MaxUint64
 // A scope lets a scan pass over processes that are older than the leader. They
 // cannot be descendants, and are most of the table.
 type scope struct {
-	since  uint64    // the start time from which environments and descriptors are read
-	cutoff time.Time // for proctable.WalkSince
+	since  proctable.Ticks // the start time from which environments and descriptors are read
+	cutoff time.Time       // for proctable.WalkSince
 }
 
 func takeSnapshot(of scope) (*snapshot, error) {
@@ -74,12 +76,14 @@ func (s *snapshot) add(p *process) {
 	}
 }
 
-// readTies leaves out what it may not read.
+// readTies leaves out what it may not read, or what hangs.
 func (p *process) readTies() error {
 	environ, err := proctable.Environ(p.PID)
-	if err != nil && !errors.Is(err, proctable.ErrGone) && !errors.Is(err, fs.ErrPermission) {
+	closed := errors.Is(err, fs.ErrPermission) || errors.Is(err, proctable.ErrStuck)
+	if err != nil && !closed && !errors.Is(err, proctable.ErrGone) {
 		return err
 	}
+	p.isWatchdog = cmdutil.Getenv(environ, WatchdogVariable) != ""
 	if p.runs = cmdutil.Getenv(environ, RunVariable); p.runs == "" {
 		p.outputs[0], _ = proctable.Descriptor(p.PID, 1)
 		p.outputs[1], _ = proctable.Descriptor(p.PID, 2)

@@ -10,59 +10,73 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// AskLeader sends the first signal to the leader alone. All are continued,
+// askLeader sends the first signal to the leader alone. All are continued,
 // since it may wait for a child that is stopped.
-func (t *Tree) AskLeader(sig syscall.Signal) {
-	t.wake()
+func (t *Tree) askLeader(sig syscall.Signal) {
+	for _, a := range t.cast().all {
+		if a.PID == t.group.id {
+			a.noteAsked()
+		} else {
+			a.Spared = a.isTool // it is the leader's to stop
+		}
+	}
+	t.progress.AskedLeader, t.progress.Blind = true, t.unread
+	t.report()
 	_ = t.group.process.Signal(sig)
-	t.tools.askedLeader = true
 	t.wake()
 }
 
-// AskAll sends the first signal to the members of the last scan and to the
+// askAll sends the first signal to the members of the last scan and to the
 // group. Processes that start later are spared: they are the clean-up.
-func (t *Tree) AskAll(sig syscall.Signal) {
-	t.signal, t.asked = sig, make(map[string]bool)
-	t.wake()
+func (t *Tree) askAll(sig syscall.Signal) {
+	everyone := t.cast()
+	for _, a := range everyone.all {
+		a.noteAsked()
+	}
 	// Who is in the group decides who is signalled how, so it must be fresh.
 	for i, m := range t.living {
 		if id, err := unix.Getpgid(m.PID); err == nil {
 			t.living[i].PGID = id
 		}
 	}
-	_ = t.signalGroup(sig)
-	if !t.unread { // or else the next scan that succeeds asks them
-		t.askOutsiders()
-		t.asked[""] = true
-	}
-	if t.leftovers && sig == unix.SIGINT {
+	t.progress.AskedRuns, t.progress.Blind = map[string]bool{}, t.progress.Blind || t.unread
+	t.report()
+	for _, a := range everyone.all {
 		// A shell starts its background jobs deaf to SIGINT. They would sit out
 		// the whole grace of a command that has succeeded.
-		for _, m := range t.living {
-			if m.Ignores(sig) && len(t.supervisors(m)) == 0 {
-				_ = signalProcess(m.Process, unix.SIGTERM)
-			}
+		deaf := t.progress.Exited && sig == unix.SIGINT && a.Ignores(sig)
+		if (deaf || a.outlives(sig)) && len(t.supervisors(a.member)) == 0 {
+			_ = signalProcess(a.Process, a.fatalSignal(sig))
 		}
 	}
+	_ = t.signalGroup(sig)
+	t.askOutsiders(sig)
 	t.wake()
 }
 
 // askOutsiders sends the first signal to the members outside the group that have
 // not had it. A nested run is left to its own runner or watchdog while that
 // lives: it knows which signal its tool needs, and ours would be the second.
-func (t *Tree) askOutsiders() {
-	var due []string
-	for _, m := range t.living {
-		if t.asked[m.nested] || len(t.supervisors(m)) > 0 {
-			continue
-		}
-		due = append(due, m.nested)
-		if t.outsideGroup(m) {
-			_ = signalProcess(m.Process, t.signal)
-		}
+func (t *Tree) askOutsiders(sig syscall.Signal) {
+	if t.unread {
+		return // until a scan succeeds
 	}
-	for _, nested := range due {
-		t.asked[nested] = true
+	asked := t.progress.AskedRuns
+	due := slices.DeleteFunc(slices.Clone(t.living), func(m member) bool {
+		return asked[m.nested] || m.isWatchdog || len(t.supervisors(m)) > 0
+	})
+	if len(due) == 0 && asked[""] {
+		return
+	}
+	asked[""] = true
+	for _, m := range due {
+		asked[m.nested] = true
+	}
+	t.report()
+	for _, m := range due {
+		if t.outsideGroup(m) {
+			_ = signalProcess(m.Process, sig)
+		}
 	}
 }
 
@@ -79,8 +93,9 @@ func (t *Tree) supervisors(m member) []member {
 
 // supervisorDied reports whether a nested run has lost its last supervisor.
 func (t *Tree) supervisorDied() bool {
-	return t.asked != nil && slices.ContainsFunc(t.living, func(m member) bool {
-		return m.nested != "" && !t.asked[m.nested] && !slices.ContainsFunc(t.supervisors(m), t.stillRuns)
+	asked := t.progress.AskedRuns
+	return asked != nil && slices.ContainsFunc(t.living, func(m member) bool {
+		return m.nested != "" && !asked[m.nested] && !slices.ContainsFunc(t.supervisors(m), t.stillRuns)
 	})
 }
 

@@ -3,13 +3,8 @@
 package proctree
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -18,176 +13,148 @@ import (
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
-// ToolName matches the program names of Terraform and OpenTofu, with a version
-// or with the suffix that a wrapper gives the real one. grep -E reads it too.
-const ToolName = `^(terraform|tofu|opentofu)([-_.]?(v?[0-9].*|bin|real|orig))?( \(deleted\))?$`
+// cleanUpCommands are what a script runs to keep the state after an interrupt.
+var cleanUpCommands = []string{"state", "output", "show", "force-unlock", "workspace", "version"}
 
-var toolName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(ToolName) })
-
-// toolScanInterval is how soon a tool that a wrapper starts during the stop is
-// seen. Terraform takes longer than that to reach its state.
-const toolScanInterval = 40 * time.Millisecond
-
-type identity struct {
-	pid   int
-	start uint64
+// askTools begins a stop in which each Terraform gets exactly one signal. At a
+// second it would drop its state, and without its providers it could not finish
+// the resources in flight. So nothing else is signalled until the tools have ended.
+func (s Stop) askTools(cause Cause) {
+	t, sig := s.Tree, s.Policy.Signal
+	if t.progress.AskedRest {
+		return
+	}
+	// The scripts come first, or one would answer the tool's end with its next step.
+	everyone := t.pauseScripts(everyScript)
+	if !slices.ContainsFunc(everyone.all, func(a *actor) bool { return a.Target }) {
+		t.aimAtSteps(everyone)
+	}
+	s.listen(cause, everyone)
+	s.letScriptsForward(t.cast())
+	t.askTargets(t.cast(), sig)
 }
 
-func (m member) identity() identity { return identity{m.PID, m.Start} }
-
-// A toolStop is how far [Tree.AskTools] has come.
-type toolStop struct {
-	signalled, paused, filters map[identity]bool // nil until a tool is seen
-	askedLeader, askedRest     bool
-}
-
-// AskTools does the next step of stopping each Terraform in the tree with one
-// signal, and is called until the tree has ended. It reports false, having done
-// nothing, as long as it has seen no tool. tell hears of each step before it.
-//
-// Nobody can know whether a wrapper forwards a signal, so none gets one while a
-// tool runs below it. That goes for a wrapper that is named like the tool too.
-func (t *Tree) AskTools(sig syscall.Signal, tell func(Step)) bool {
-	stop := &t.tools
-	if time.Since(t.scanned) > toolScanInterval {
+// followTools asks the tools that start later, and the rest once all have ended.
+func (t *Tree) followTools(sig syscall.Signal) {
+	if time.Since(t.scanned) > lateScanInterval {
 		t.Scan()
 	}
-	tools, wrappers := t.findTools()
-	if stop.signalled == nil {
-		if len(tools) == 0 {
-			return false
-		}
-		stop.signalled, stop.paused, stop.filters = map[identity]bool{}, map[identity]bool{}, map[identity]bool{}
-		if leader, ok := t.evidence.known[t.group.id]; ok && stop.askedLeader {
-			stop.signalled[leader.identity()] = true
-		}
-		t.wake()
+	everyone := t.pauseScripts(wrappersAlone)
+	running := func() bool {
+		return slices.ContainsFunc(everyone.all, func(a *actor) bool { return a.Target })
 	}
-	signalOnce := func(m member, sig syscall.Signal) {
-		if !stop.signalled[m.identity()] {
-			tell(Step(fmt.Sprint("signal ", m.PID)))
-			// It fails before the signal is sent, as for lack of descriptors, or for good.
-			stop.signalled[m.identity()] = signalProcess(m.Process, sig) == nil
-			_ = signalProcess(m.Process, unix.SIGCONT)
-		}
+	if !running() && !t.progress.AskedRest {
+		t.Scan() // a wrapper may have just started another
+		everyone = t.pauseScripts(wrappersAlone)
 	}
-	if len(tools) == 0 {
-		t.endScript(sig, signalOnce, tell)
-		return true
+	if t.askTargets(everyone, sig); !running() && !t.unread {
+		t.releaseScripts(everyone, sig)
+		t.askRest(everyone, sig)
 	}
-	if slices.ContainsFunc(tools, func(m member) bool { return !stop.signalled[m.identity()] }) {
-		t.pauseScript(wrappers, tell)
-	}
-	for _, tool := range tools {
-		_, isWrapper := wrappers[tool.PID]
-		switch supervisors := t.supervisors(tool); {
-		case isWrapper:
-		case len(supervisors) > 0: // it may be stopping its tool already
-			signalOnce(supervisors[0], sig)
-		case !tool.Ignores(sig): // as one started with & does, until it has its handler
-			signalOnce(tool, sig)
-		}
-	}
-	return true
 }
 
-// findTools returns the running tools, and their ancestors in the tree by pid.
-func (t *Tree) findTools() (tools []member, wrappers map[int]member) {
-	wrappers = map[int]member{}
-	for _, m := range t.living {
-		if m.Forked || t.tools.paused[m.identity()] {
+// aimAtTools makes targets of the tools that are none yet.
+func (t *Tree) aimAtTools(everyone cast) (added bool) {
+	for _, tool := range everyone.tools() {
+		if tool.Target || tool.isBelow(func(a *actor) bool { return a.Finishing }) && tool.isCleanUp() {
 			continue
 		}
-		program, _ := proctable.Exe(m.PID) // another user's has only its name
-		if !toolName().MatchString(m.Comm) && !toolName().MatchString(filepath.Base(program)) || !t.stillRuns(m) {
-			continue
-		}
-		tools = append(tools, m)
-		for parent, ok := t.evidence.known[m.PPID]; ok && wrappers[parent.PID].PID == 0; parent, ok = t.evidence.known[parent.PPID] {
-			wrappers[parent.PID] = parent
+		tool.Target, added = true, true
+		for _, wrapper := range tool.ancestors() {
+			wrapper.Wrapper = true
 		}
 	}
-	return tools, wrappers
+	return added
 }
 
-// pauseScript keeps the wrappers from starting their next step when the tool
-// ends. It also notes the filters, such as tee, that pass the output on.
-func (t *Tree) pauseScript(wrappers map[int]member, tell func(Step)) {
-	written, supervisors := map[string]bool{}, map[int]bool{}
-	for _, m := range t.living {
-		for _, fd := range []int{1, 2} {
-			target, _ := proctable.Descriptor(m.PID, fd) // one that cannot be read is no pipe of ours
-			written[target] = strings.HasPrefix(target, "pipe:")
-		}
-		for _, supervisor := range t.supervisors(m) {
-			supervisors[supervisor.PID] = true
-		}
-	}
-	for _, m := range t.living {
-		_, isWrapper := wrappers[m.PID]
-		input, _ := proctable.Descriptor(m.PID, 0)
-		switch id := m.identity(); {
-		case t.tools.paused[id] || t.tools.filters[id] || t.tools.signalled[id]:
-		case !isWrapper && written[input]:
-			tell(Step(fmt.Sprint("spare ", m.PID)))
-			t.tools.filters[id] = true
-		case isWrapper && m.nested == "" && !supervisors[m.PID] && !mayServeTool(m, written):
-			tell(Step(fmt.Sprint("pause ", m.PID)))
-			t.tools.paused[id] = signalProcess(m.Process, unix.SIGSTOP) == nil
-		}
+// aimAtSteps is for a tree without a tool. The targets are then what the script is
+// running, or the leader if that is no script. Either may be a tool under a name
+// that we do not know, so their children are left to them.
+func (t *Tree) aimAtSteps(everyone cast) {
+	for _, a := range everyone.all {
+		a.Target = !a.isShell && t.isRunByScripts(a)
 	}
 }
 
-// mayServeTool reports whether pausing a wrapper could block the tool: it reads
-// one of the pipes, or has a socket or a terminal of its own. Terragrunt does.
-func mayServeTool(wrapper member, pipes map[string]bool) bool {
-	descriptors, err := os.ReadDir(proctable.Path(wrapper.PID, "fd"))
-	return err != nil || slices.ContainsFunc(descriptors, func(fd os.DirEntry) bool {
-		path := proctable.Path(wrapper.PID, "fd/"+fd.Name())
-		target, _ := os.Readlink(path) // it has been closed
-		if pipes[target] {
-			link, err := os.Lstat(path) // its mode is that of the descriptor
-			return err != nil || link.Mode()&0o400 != 0
-		}
-		return target == "/dev/ptmx" || strings.HasPrefix(target, "socket:") && !slices.Contains([]string{"0", "1", "2"}, fd.Name())
-	})
+func (a *actor) isCleanUp() bool {
+	argv, _ := proctable.Argv(a.PID)
+	argv = argv[min(1, len(argv)):]
+	at := slices.IndexFunc(argv, func(arg string) bool { return !strings.HasPrefix(arg, "-") })
+	return at >= 0 && slices.Contains(cleanUpCommands, argv[at])
 }
 
-// endScript comes once the tools have ended. Filters end with their input, and
-// what starts later is the clean-up.
-func (t *Tree) endScript(sig syscall.Signal, signalOnce func(member, syscall.Signal), tell func(Step)) {
-	stop := &t.tools
-	if !stop.askedRest {
-		t.Scan()
-		if tools, _ := t.findTools(); len(tools) > 0 || t.unread {
-			return
-		}
-		tell("asked rest")
-	}
-	for _, m := range t.living {
-		switch id := m.identity(); {
-		case stop.paused[id]:
-			signalOnce(m, fatalSignal(m))
-		case stop.askedRest || stop.filters[id] || len(t.supervisors(m)) > 0:
-		case m.Ignores(sig): // a shell's background job, which would sit out the grace
-			signalOnce(m, unix.SIGTERM)
+// isOwed reports whether a target has yet to get its signal.
+func (a *actor) isOwed() bool { return a.Target && (!a.Asked || a.isTool && !a.AskedAsTool) }
+
+func (a *actor) noteAsked() { a.Asked, a.AskedAsTool = true, a.AskedAsTool || a.isTool }
+
+func (t *Tree) askTargets(everyone cast, sig syscall.Signal) {
+	for _, target := range everyone.where(func(a *actor) bool { return a.isOwed() || a.Target && a.Paused }) {
+		t.held.keepWritable(target.PID)
+		switch supervisors := t.supervisors(target.member); {
+		case !target.isOwed(): // the runner died before it could resume it
+		case len(supervisors) > 0:
+			// Its own runner may be stopping it already. A watchdog alone surely is.
+			target.noteAsked()
+			if runner := everyone.byPID[supervisors[0].PID]; runner != nil && !runner.Asked {
+				runner.Target = true
+				t.send(runner, sig)
+			}
+		case proctable.IsPending(target.PID, sig, unix.SIGINT, unix.SIGTERM):
+			target.noteAsked()
+		case !target.Ignores(sig):
+			t.send(target, sig)
+		case target.isTool:
+			// One that was started with & is deaf until it has its handler.
 		default:
-			signalOnce(m, sig)
+			t.send(target, unix.SIGTERM)
 		}
+		t.resume(target)
 	}
-	stop.askedRest = true
 }
 
-// fatalSignal returns one that a script does not survive. After a trap it would go
-// on, and so does bash after SIGINT. Bash runs its EXIT trap for any of these.
-func fatalSignal(m member) syscall.Signal {
-	for _, sig := range []syscall.Signal{unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1} {
-		if !m.Ignores(sig) && !m.Catches(sig) {
-			return sig
+// askLateTools is for the other Targets: a tool that starts after their signal
+// would begin a whole apply, and be killed in the middle.
+func (t *Tree) askLateTools(everyone cast, sig syscall.Signal) {
+	for _, tool := range everyone.tools() {
+		late := !tool.Spared && !tool.AskedAsTool && tool.nested == ""
+		if late && !t.progress.Blind && !tool.Ignores(sig) && !tool.isCleanUp() {
+			t.send(tool, sig)
 		}
 	}
-	if m.Ignores(unix.SIGHUP) {
-		return unix.SIGTERM
+}
+
+// askRest signals what was left when the tools had ended. What starts later is the
+// clean-up.
+func (t *Tree) askRest(everyone cast, sig syscall.Signal) {
+	if !t.progress.AskedRest {
+		for _, a := range everyone.all {
+			spared := a.Spared || a.isBelow(func(above *actor) bool { return above.Spared })
+			a.Due = !spared && !a.Released
+		}
+		t.progress.AskedRest = true
+		t.report()
 	}
-	return unix.SIGHUP
+	finishing := slices.ContainsFunc(everyone.all, func(a *actor) bool { return a.Finishing })
+	for _, a := range everyone.all {
+		switch {
+		case !a.Due || a.Asked || len(t.supervisors(a.member)) > 0:
+		case !a.Ignores(sig) && !a.isProvider():
+			t.send(a, sig)
+		case !finishing:
+			// A shell's background job, or a provider, would sit out the grace. While a
+			// script is finishing, it may be the tunnel that its upload needs.
+			t.send(a, unix.SIGTERM)
+		}
+	}
+}
+
+// send gives a member its signal.
+func (t *Tree) send(a *actor, sig syscall.Signal) {
+	before := *a.standing
+	a.noteAsked()
+	t.report()
+	if signalProcess(a.Process, sig) != nil { // nothing was sent, as for lack of descriptors
+		*a.standing = before
+	}
 }

@@ -24,8 +24,7 @@ const (
 	// scanInterval spaces out the scans of a long grace, which look for
 	// descendants while their parents still link to them.
 	scanInterval = time.Second
-	// scanPatience keeps a stop bounded: reading the environment of a process
-	// that hangs in the kernel, whoever's it is, hangs too.
+	// scanPatience keeps a stop bounded, however many processes hang in the kernel.
 	scanPatience = 10 * time.Second
 	// A scan that fails, as for lack of descriptors, is tried again for so long
 	// before the stop goes on without it.
@@ -35,6 +34,7 @@ const (
 
 // A Tree is the process group, and whatever else /proc ties to the run.
 type Tree struct {
+	reporter
 	config   Config
 	group    *group
 	evidence evidence
@@ -42,17 +42,14 @@ type Tree struct {
 	began    time.Time
 	cgroup   *cgroup // nil without Config.Cgroup
 	meter    meter
-	tools    toolStop
+	held     heldPipes
 	released chan struct{} // ends the thread that a Pdeathsig is tied to
 
 	living      []member // at the last scan
 	groupZombie bool     // it saw a dead member of the group
 	scanned     time.Time
-	unread      bool // the last scan has failed, though there is a /proc
-
-	leftovers bool            // the leader has exited by itself
-	signal    syscall.Signal  // the first signal, once all were asked
-	asked     map[string]bool // which of our own run ("") and the nested ones had it
+	inspected   time.Time // when the last cast was made
+	unread      bool      // the last scan has failed, though there is a /proc
 }
 
 // New makes cmd start a process group.
@@ -72,7 +69,7 @@ func New(cmd *exec.Cmd, config Config) (*Tree, error) {
 	cmd.SysProcAttr = attr
 	t := &Tree{config: config, evidence: evidence{id: rand.Text()}, began: time.Now()}
 	if config.Cgroup != "" {
-		if t.cgroup, err = newCgroup(config.Cgroup, "procsafe-"+t.ID(), attr); err != nil {
+		if t.cgroup, err = newCgroup(config.Cgroup, "procsafe-"+t.evidence.id, attr); err != nil {
 			return nil, fmt.Errorf("execx: cannot use Options.Cgroup: %w", err)
 		}
 	}
@@ -105,21 +102,12 @@ func (t *Tree) Abandon() {
 	}
 }
 
-// Cgroup returns the directory of the run's own cgroup, or "".
-func (t *Tree) Cgroup() string {
-	if t.cgroup == nil {
-		return ""
-	}
-	return t.cgroup.dir
-}
-
-// ID returns the run's id in [RunVariable].
-func (t *Tree) ID() string { return t.evidence.id }
-
 // Attach takes charge of the started leader, which writes to the given pipes.
 func (t *Tree) Attach(leader *os.Process, outputs []*os.File) error {
-	t.group, t.outputs = newGroup(leader), outputs
-	t.meter.start(evidence{id: t.ID(), leader: leader.Pid, group: leader.Pid}, t.cgroup, t.config.MaxMemory)
+	t.group, t.outputs = newGroup(leader, leader.Pid), outputs
+	t.progress.Leader = leader.Pid
+	t.report()
+	t.meter.start(evidence{id: t.evidence.id, leader: leader.Pid, group: leader.Pid}, t.cgroup, t.config.MaxMemory)
 	return nil
 }
 
@@ -132,6 +120,7 @@ func (t *Tree) Exited() <-chan struct{} { return t.group.exited }
 // Release lets go of the tree and returns the leader's exit status.
 func (t *Tree) Release() (*os.ProcessState, error) {
 	t.meter.stop()
+	t.held.letEnd()
 	state, err := t.group.release()
 	t.cgroup.remove()
 	if t.released != nil {
@@ -161,8 +150,16 @@ func (t *Tree) WritesTo(files []fs.FileInfo) bool {
 }
 
 // NarrowToLeftovers narrows the tree to what is stopped after a normal exit.
-func (t *Tree) NarrowToLeftovers() {
-	t.leftovers, t.evidence.groupOnly = true, !t.config.AllLeftovers
+func (t *Tree) NarrowToLeftovers() { t.evidence.groupOnly = !t.config.AllLeftovers }
+
+// endedInOrder reports whether a leader that has been reaped has seen to its tools
+// and providers. One that was killed leaves them running, and so may a wrapper.
+func (t *Tree) endedInOrder() bool {
+	const lastOwnCode = 128 // a shell reports a signal above it
+	if state := t.group.state; state != nil && (!state.Exited() || state.ExitCode() > lastOwnCode) {
+		return false
+	}
+	return len(t.cast().where(func(a *actor) bool { return a.isTool || a.isProvider() })) == 0
 }
 
 // Alive reports whether any process of the tree still runs. It scans only when
@@ -252,12 +249,9 @@ func (t *Tree) Scan() {
 	for _, m := range t.evidence.known {
 		if !m.Dead() {
 			t.living = append(t.living, m)
-		} else if m.PID != t.group.id && !reapIfInherited(m) && m.PGID == t.group.id {
+		} else if (m.PID != t.group.id || t.group.adopted) && !reapIfInherited(m) && m.PGID == t.group.id {
 			t.groupZombie = true
 		}
-	}
-	if t.asked != nil {
-		t.askOutsiders()
 	}
 }
 
@@ -269,16 +263,15 @@ func (t *Tree) Unsure() bool { return t.unread && !t.evidence.groupOnly }
 func (t *Tree) gatherEvidence() {
 	e := &t.evidence
 	e.leader, e.group, e.since = t.group.id, t.group.id, noTies
-	if e.groupOnly {
-		return
-	}
-	// If /proc hides the leader, the zero start time rules no process out.
-	leader, _ := proctable.Stat(t.group.id)
-	e.since = leader.Start
 	for _, pipe := range t.outputs {
 		if info, err := pipe.Stat(); err == nil {
 			e.pipes = append(e.pipes, fmt.Sprintf("pipe:[%d]", info.Sys().(*syscall.Stat_t).Ino))
 		}
+	}
+	if !e.groupOnly {
+		// If /proc hides the leader, the zero start time rules no process out.
+		leader, _ := proctable.Stat(t.group.id)
+		e.since = leader.Start
 	}
 }
 

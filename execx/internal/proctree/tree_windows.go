@@ -19,11 +19,11 @@ import (
 // A Tree is a Job Object. A process leaves it only by CREATE_BREAKAWAY_FROM_JOB,
 // which is how a daemon detaches on purpose.
 type Tree struct {
+	reporter
 	job       windows.Handle
 	leader    windows.Handle // keeps pid from being reused
 	pid       uint32
 	breakaway bool
-	asked     bool
 	unread    bool // the job could not be asked for its members
 
 	exit  chan struct{}
@@ -119,13 +119,13 @@ func (t *Tree) Alive() bool {
 	return !cmdutil.IsClosed(t.exit) || err == nil && info.activeProcesses > 0
 }
 
-// AskAll sends CTRL_BREAK, once. It reaches the whole console process group.
-func (t *Tree) AskAll(syscall.Signal) {
-	if !t.asked {
-		_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, t.pid)
-	}
-	t.asked = true
-}
+// ask sends CTRL_BREAK, which reaches the whole console process group.
+func (s Stop) ask(Cause) { _ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, s.Tree.pid) }
+
+func (Stop) keepAsking() {}
+
+// endedInOrder has only the exit code to go by.
+func (t *Tree) endedInOrder() bool { return t.state != nil && t.state.Success() }
 
 func (t *Tree) closeHandles() { _, _ = windows.CloseHandle(t.job), windows.CloseHandle(t.leader) }
 
@@ -140,17 +140,16 @@ func (t *Tree) Release() (*os.ProcessState, error) {
 	return t.state, t.err
 }
 
-func (t *Tree) AskLeader(sig syscall.Signal) { t.AskAll(sig) }
-func (t *Tree) Unsure() bool                 { return t.unread }
-func (t *Tree) Kill() bool                   { return windows.TerminateJobObject(t.job, 1) == nil }
-func (t *Tree) Exited() <-chan struct{}      { return t.exit }
+func (t *Tree) Unsure() bool            { return t.unread }
+func (t *Tree) Kill() bool              { return windows.TerminateJobObject(t.job, 1) == nil }
+func (t *Tree) Exited() <-chan struct{} { return t.exit }
 
 // The job keeps track of its members by itself.
 func (*Tree) Mark(*exec.Cmd, int) {}
 func (*Tree) NarrowToLeftovers()  {}
 func (*Tree) Watch()              {}
 func (*Tree) Scan()               {}
-func (*Tree) ID() string          { return "" }
+func (*Tree) Run() Run            { return Run{} }
 func (*Tree) Busy() bool          { return false }
 
 func (t *Tree) Usage() (peakMemory int64, cpu time.Duration) {
@@ -162,8 +161,6 @@ func (t *Tree) Usage() (peakMemory int64, cpu time.Duration) {
 
 func (t *Tree) WritesTo(files []fs.FileInfo) bool { return len(files) > 0 && t.Alive() }
 
-func (*Tree) Start(cmd *exec.Cmd) error                { return cmd.Start() }
-func (*Tree) AskTools(syscall.Signal, func(Step)) bool { return false }
-func (*Tree) OverLimit() <-chan struct{}               { return nil }
-func (*Tree) Cgroup() string                           { return "" }
-func (*Tree) Abandon()                                 {}
+func (*Tree) Start(cmd *exec.Cmd) error  { return cmd.Start() }
+func (*Tree) OverLimit() <-chan struct{} { return nil }
+func (*Tree) Abandon()                   {}

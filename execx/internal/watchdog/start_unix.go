@@ -3,89 +3,109 @@
 package watchdog
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	_ "embed" // for the script
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
-	"strings"
+	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/procsafe/procsafe/execx/internal/pipes"
 	"github.com/procsafe/procsafe/execx/internal/proctree"
-	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/proctable"
 )
 
-//go:embed watchdog.sh
-var script string
+// startPatience is for a host whose init functions take seconds on a loaded machine.
+const startPatience = 30 * time.Second
 
+// The watchdog's descriptors. Its standard streams are left to the host's init
+// functions, which may use them, and lead nowhere.
 const (
-	// Shell runs the script.
-	Shell = "/bin/sh"
-	// startPatience is for a machine so loaded that a shell takes seconds.
-	startPatience = 30 * time.Second
-	// extraFiles is how many descriptors above stderr are set or closed for the
-	// watchdog. That rids it of locks that this process itself inherited.
-	extraFiles = 61
+	updatesDescriptor = 3 + iota
+	answersDescriptor
+	firstOutputDescriptor
 )
 
-// Start returns once the watchdog is ready, and holds a read end of the outputs.
-func Start(ctx context.Context, config Config, outputs *pipes.Set) (*Watchdog, error) {
+// Start runs program, or else this one again, and returns once that is ready and
+// holds a read end of the outputs.
+func Start(ctx context.Context, program string, config Config, outputs *pipes.Set) (*Watchdog, error) {
+	cmd, err := command(program)
+	if err != nil {
+		return nil, err
+	}
 	readers, err := outputs.OpenReaders()
 	defer pipes.CloseAll(readers)
 	if err != nil {
 		return nil, err
 	}
-	procErr := proctable.Usable()
-	if procErr != nil && !errors.Is(procErr, errors.ErrUnsupported) {
-		return nil, procErr
+	config.Protocol, config.Outputs, config.OwnOutputs = protocol, len(readers), len(outputs.ReadEnds())
+
+	theirUpdates, updates, updatesErr := os.Pipe()
+	answers, theirAnswers, answersErr := os.Pipe()
+	cmd.ExtraFiles = append([]*os.File{theirUpdates, theirAnswers}, readers...)
+	if err = cmp.Or(updatesErr, answersErr); err == nil {
+		err = cmd.Start()
 	}
-	cmd := exec.Command(Shell, "-c", `eval "$script"`, "procsafe-watchdog", config.RunID)
-	cmd.Dir = "/"
-	cmd.Env = []string{
-		"script=" + script, // as an argument it would flood ps
-		fmt.Sprintf("config=%d %d %d %.3f %d %t", config.Signal, config.Target, config.Leftovers,
-			config.Grace.Seconds(), len(readers), procErr == nil),
-		"cgroup=" + config.Cgroup,
-		"tool_name=" + proctree.ToolName,
-		"LC_ALL=C",
-		"PATH=/usr/bin:/bin:" + os.Getenv("PATH"),
-		proctree.RunVariable + "=" + os.Getenv(proctree.RunVariable),
-	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.ExtraFiles = make([]*os.File, extraFiles)
-	copy(cmd.ExtraFiles, readers)
-	input, inputErr := cmd.StdinPipe()
-	answer, answerErr := cmd.StdoutPipe()
-	if err := cmp.Or(inputErr, answerErr); err != nil {
-		cmdutil.Abandon(cmd)
+	pipes.CloseAll([]*os.File{theirUpdates, theirAnswers})
+	if err != nil {
+		pipes.CloseAll([]*os.File{updates, answers})
 		return nil, err
 	}
-	defer answer.Close()
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	w := &Watchdog{cmd: cmd, input: input}
-	if err := awaitReady(ctx, answer); err != nil {
+	w := &Watchdog{cmd: cmd, updates: updates, answers: answers}
+	if err := w.greet(ctx, config); err != nil {
 		w.Dismiss()
 		return nil, err
 	}
 	return w, nil
 }
 
-func awaitReady(ctx context.Context, answer io.ReadCloser) error {
+func command(program string) (*exec.Cmd, error) {
+	if program == "" {
+		var err error
+		if program, err = host(); err != nil {
+			return nil, fmt.Errorf("this program cannot find itself, so set Options.WatchdogProgram: %w", err)
+		}
+	}
+	cmd := exec.Command(program)
+	// Not the host's name, or "pkill HOST" would pass for a signal to every process.
+	cmd.Args = []string{processName}
+	cmd.Env = append(os.Environ(), proctree.WatchdogVariable+"="+strconv.Itoa(os.Getpid()), "GOMAXPROCS=1")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return cmd, nil
+}
+
+func host() (string, error) {
+	const running = "/proc/self/exe" // also after an upgrade has replaced the file
+	if _, err := os.Stat(running); err == nil {
+		return running, nil
+	}
+	if path, err := os.Executable(); err == nil {
+		return path, nil
+	}
+	return exec.LookPath(os.Args[0])
+}
+
+// greet waits for the first answer, and leaves a goroutine to read the rest.
+func (w *Watchdog) greet(ctx context.Context, config Config) error {
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = answer.Close() })()
-	line, _ := bufio.NewReader(answer).ReadString('\n')
-	if line = strings.TrimSpace(line); line != "ready" {
-		return errors.New(cmp.Or(line, Shell+" did not answer"))
+	defer context.AfterFunc(ctx, func() { _ = w.answers.Close() })()
+	_ = json.NewEncoder(w.updates).Encode(config) // then no answer comes either
+	answers := json.NewDecoder(w.answers)
+	var first answer
+	if answers.Decode(&first) != nil {
+		return errors.New("the program did not answer as a watchdog: set Options.WatchdogProgram to a procsafe binary of this release")
 	}
+	if first.Protocol != protocol {
+		return fmt.Errorf("the program speaks version %d and not %d: set Options.WatchdogProgram to a procsafe binary of this release", first.Protocol, protocol)
+	}
+	go func() {
+		for next := new(answer); answers.Decode(next) == nil; {
+			w.witnessed.Store(next.Witnessed)
+		}
+	}()
 	return nil
 }

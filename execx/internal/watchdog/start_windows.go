@@ -8,4 +8,6 @@ import (
 )
 
 // Start fails: a Job Object can kill when its owner dies, but cannot ask first.
-func Start(context.Context, Config, *pipes.Set) (*Watchdog, error) { return nil, errors.ErrUnsupported }
+func Start(context.Context, string, Config, *pipes.Set) (*Watchdog, error) {
+	return nil, errors.ErrUnsupported
+}

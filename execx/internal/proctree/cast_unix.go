@@ -1,0 +1,118 @@
+//go:build unix
+
+package proctree
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/procsafe/procsafe/internal/proctable"
+)
+
+// toolName matches the program names of Terraform and OpenTofu, with a version
+// or with the suffix that a wrapper gives the real one.
+var toolName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(terraform|tofu|opentofu)([-_.]?(v?[0-9].*|bin|real|orig))?$`)
+})
+
+var shellNames = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "ksh93", "mksh"}
+
+// An actor is a living member, with its part in the stop.
+type actor struct {
+	member
+	*standing
+	parent *actor // nil if that is no living member
+
+	isShell, isTool bool
+	isSupervisor    bool // the runner of a nested run
+}
+
+// A cast is the actors of one moment. Watchdogs are left out: they get no signal
+// but SIGKILL, since they would take it for one that has reached their tool too.
+type cast struct {
+	all   []*actor // the youngest first
+	byPID map[int]*actor
+}
+
+// cast looks at what the members of the last scan are running now.
+func (t *Tree) cast() cast {
+	if t.progress.Members == nil {
+		t.progress.Members = map[string]*standing{}
+	}
+	t.inspected = time.Now()
+	c := cast{byPID: map[int]*actor{}}
+	for _, m := range t.living {
+		now, same := m.Reread()
+		if !same || now.Dead() || m.isWatchdog {
+			continue
+		}
+		m.Process = now
+		key := fmt.Sprint(m.PID, "@", m.Start)
+		t.progress.Members[key] = cmp.Or(t.progress.Members[key], &standing{})
+		a := &actor{member: m, standing: t.progress.Members[key]}
+		a.identify()
+		c.all, c.byPID[m.PID] = append(c.all, a), a
+	}
+	for _, a := range c.all {
+		if parent := c.byPID[a.PPID]; parent != nil && parent.Start <= a.Start {
+			a.parent = parent
+		}
+		for _, supervisor := range t.supervisors(a.member) {
+			if runner := c.byPID[supervisor.PID]; runner != nil {
+				runner.isSupervisor = true
+			}
+		}
+	}
+	slices.SortFunc(c.all, func(a, b *actor) int {
+		return cmp.Or(cmp.Compare(b.Start, a.Start), cmp.Compare(b.PID, a.PID))
+	})
+	return c
+}
+
+func (a *actor) identify() {
+	path, _ := proctable.Exe(a.PID) // another user's process has only its name
+	program := strings.TrimSuffix(filepath.Base(path), " (deleted)")
+	a.isShell = slices.Contains(shellNames, program) || slices.Contains(shellNames, a.Comm)
+	if program == "busybox" { // a script goes by its own name
+		argv, _ := proctable.Argv(a.PID)
+		a.isShell = len(argv) > 0 && slices.Contains(shellNames, filepath.Base(argv[0]))
+	}
+	named := toolName().MatchString(a.Comm) || toolName().MatchString(program)
+	a.isTool = named && !a.isShell && !a.Forked && (!a.Wrapper || !a.Paused && !a.Released)
+}
+
+// isProvider goes by as much of the name as the kernel keeps.
+func (a *actor) isProvider() bool { return a.Comm == "terraform-provi" }
+
+// ancestors returns those in the tree, from the parent up.
+func (a *actor) ancestors() (above []*actor) {
+	for parent := a.parent; parent != nil && !slices.Contains(above, parent); parent = parent.parent {
+		above = append(above, parent)
+	}
+	return above
+}
+
+func (a *actor) isBelow(match func(*actor) bool) bool {
+	return slices.ContainsFunc(a.ancestors(), match)
+}
+
+func (c cast) where(match func(*actor) bool) []*actor {
+	return slices.DeleteFunc(slices.Clone(c.all), func(a *actor) bool { return !match(a) })
+}
+
+// tools returns the tools that run no other. One that does may be a wrapper under
+// the tool's name, and nobody can know whether that forwards a signal.
+func (c cast) tools() []*actor {
+	tools := c.where(func(a *actor) bool { return a.isTool })
+	var outer []*actor
+	for _, tool := range tools {
+		outer = append(outer, tool.ancestors()...)
+	}
+	return slices.DeleteFunc(tools, func(a *actor) bool { return slices.Contains(outer, a) })
+}

@@ -1,0 +1,93 @@
+//go:build unix
+
+package proctree
+
+import (
+	"slices"
+	"time"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/proctable"
+)
+
+// GitLab's docker executor and systemd cancel a job with a signal to each of its
+// processes. The runner cannot tell that from a signal to itself alone, so before
+// it passes a cancel on, it waits for a sign that the tool has had one already.
+const (
+	// signWait lets a sender get through its list of processes.
+	signWait = 250 * time.Millisecond
+	// busySignWait is for a tool that may not have got round to saying so.
+	busySignWait = time.Second
+	// witnessedSignWait is for a signal that has reached the watchdog. The tool is
+	// silent about it until it has read its configuration, but may also have been
+	// missed: it had just started, or the sender went by name.
+	witnessedSignWait = 5 * time.Second
+)
+
+// listen notes the targets that have had a signal from elsewhere as asked.
+func (s Stop) listen(cause Cause, everyone cast) {
+	for _, target := range everyone.where((*actor).isOwed) {
+		s.Tree.held.keepWritable(target.PID)
+	}
+	s.Tree.report()
+	began := time.Now()
+	s.Await(-1, func() (done bool) {
+		done = true
+		for _, a := range everyone.where((*actor).isOwed) {
+			if !a.isTool && a.PID != s.Tree.group.id || !s.Tree.stillRuns(a.member) {
+				continue
+			}
+			had, wait := s.weighSigns(cause, a.Process)
+			if done = done && (had || time.Since(began) >= wait); had {
+				a.noteAsked()
+				// The signal has come from the script above, or has reached it too.
+				for _, script := range a.ancestors() {
+					script.Asked = script.Asked || script.isShell && script.traps(s.Policy.Signal)
+				}
+				s.Tree.report()
+			}
+		}
+		return done
+	})
+}
+
+// leaderHadSignal is listen for a system without /proc.
+func (s Stop) leaderHadSignal(cause Cause) (had bool) {
+	began := time.Now()
+	s.Await(-1, func() bool {
+		var wait time.Duration
+		had, wait = s.weighSigns(cause, proctable.Process{PID: s.Tree.group.id})
+		return had || time.Since(began) >= wait || cmdutil.IsClosed(s.Tree.Exited())
+	})
+	return had
+}
+
+// weighSigns reports whether the tool has had a signal, or else how long a sign of
+// one is worth waiting for.
+func (s Stop) weighSigns(cause Cause, tool proctable.Process) (had bool, wait time.Duration) {
+	since := func(sign func() proctable.Ticks) bool {
+		return sign != nil && sign() != 0 && sign() >= tool.Start
+	}
+	audible := !s.Signs.Missed && (s.Signs.Relayed || s.Tree.writesToOurPipe(tool.PID))
+	switch witnessed := since(s.Signs.Witnessed); {
+	case since(s.Signs.Said), witnessed && !audible:
+		return true, 0
+	case witnessed:
+		wait = witnessedSignWait
+	case cause != Cancel || s.Signs.Witnessed == nil && !s.Signs.Relayed && len(s.Tree.outputs) == 0:
+		return false, 0
+	case s.Signs.Witnessed == nil && proctable.HasBusyThread(tool.PID):
+		wait = busySignWait
+	default:
+		wait = signWait
+	}
+	if s.Policy.Grace > 0 {
+		wait = min(wait, s.Policy.Grace/4)
+	}
+	return false, wait
+}
+
+func (t *Tree) writesToOurPipe(pid int) bool {
+	stdout, _ := proctable.Descriptor(pid, 1)
+	return slices.Contains(t.evidence.pipes, stdout)
+}

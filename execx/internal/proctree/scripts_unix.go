@@ -1,0 +1,174 @@
+//go:build unix
+
+package proctree
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/internal/proctable"
+)
+
+const (
+	// pauseRounds bounds the chase of scripts that start scripts.
+	pauseRounds = 8
+	// forwardWait is how long a trap gets to pass the signal on.
+	forwardWait = 100 * time.Millisecond
+)
+
+// A reach says which scripts to pause.
+type reach int
+
+const (
+	wrappersAlone reach = iota // those above a tool that has just been found
+	everyScript                // also those that run beside the tools
+)
+
+// pauseScripts finds the tools, and keeps the scripts from starting anything. One
+// may fork until it is paused, so it looks again until nothing is new.
+func (t *Tree) pauseScripts(reach reach) cast {
+	everyone := t.cast()
+	for range pauseRounds {
+		if found := t.aimAtTools(everyone); !found && reach == wrappersAlone {
+			break
+		}
+		if !t.pauseOnce(everyone, reach) {
+			break
+		}
+		t.Scan()
+		everyone = t.cast()
+	}
+	return everyone
+}
+
+func (t *Tree) pauseOnce(everyone cast, reach reach) (pausedAny bool) {
+	plumbing := plumbingOf(everyone)
+	for _, a := range everyone.all {
+		isScript := a.Wrapper || reach == everyScript && a.isShell && t.isRunByScripts(a)
+		switch {
+		case a.Paused || a.Released || a.Target || a.isSupervisor || a.nested != "":
+		case !a.Wrapper && plumbing.isFilter(a):
+			a.Spared = true
+		case !isScript:
+		case !plumbing.servesTool(a):
+			pausedAny = t.pause(a) || pausedAny
+		case !a.isTool:
+			// It cannot be paused, but it will not go on before the tool's output ends.
+			t.held.keepOpen(plumbing.toolOutputsReadBy(a))
+		}
+	}
+	return pausedAny
+}
+
+// isRunByScripts reports whether nothing but scripts lies between the leader and a.
+// A shell below anything else may be a provisioner, for which a tool is waiting.
+func (t *Tree) isRunByScripts(a *actor) bool {
+	top := a
+	for _, top = range a.ancestors() {
+		if !top.isShell && (!top.Wrapper || top.isTool) {
+			return false
+		}
+	}
+	return top.PID == t.group.id
+}
+
+func (t *Tree) pause(a *actor) bool {
+	a.Paused = true
+	t.report()
+	a.Paused = signalProcess(a.Process, unix.SIGSTOP) == nil
+	return a.Paused
+}
+
+func (t *Tree) resume(a *actor) {
+	if signalProcess(a.Process, unix.SIGCONT) == nil {
+		a.Paused = false
+	}
+}
+
+// letScriptsForward runs the traps of the scripts above the targets. A trap that
+// signals the tool must find it alive, or under "set -e" its upload is skipped. So
+// the targets stand still meanwhile: whatever is forwarded stays pending, and shows
+// that ours is not needed. The scripts are then paused again, so that one which
+// forwards late finds the tool gone.
+func (s Stop) letScriptsForward(everyone cast) {
+	t, sig := s.Tree, s.Policy.Signal
+	targets := everyone.where((*actor).isOwed)
+	scripts := everyone.where(func(script *actor) bool {
+		above := func(target *actor) bool { return slices.Contains(target.ancestors(), script) }
+		return script.Paused && script.isShell && !script.Asked && slices.ContainsFunc(targets, above) && script.traps(sig)
+	})
+	// Should the script exit, the kernel hangs up on a stopped job, unless it is in
+	// the group that leads its session.
+	if len(scripts) == 0 || slices.ContainsFunc(targets, func(a *actor) bool { return a.PGID != a.SID || a.nested != "" }) {
+		return
+	}
+	for _, target := range targets {
+		t.pause(target)
+	}
+	s.Await(forwardWait, func() bool { return !slices.ContainsFunc(targets, (*actor).isMoving) })
+	for _, script := range scripts {
+		script.Finishing = true
+		t.send(script, sig)
+		t.resume(script)
+	}
+	s.Await(forwardWait, func() bool {
+		return !slices.ContainsFunc(targets, func(a *actor) bool {
+			return !proctable.IsPending(a.PID, sig, unix.SIGINT, unix.SIGTERM)
+		})
+	})
+	for _, script := range scripts {
+		t.pause(script)
+	}
+	t.Scan()
+	for _, a := range t.pauseScripts(everyScript).all {
+		if everyone.byPID[a.PID] == nil && !a.Target { // a trap has started it
+			a.Spared, a.Finishing, a.Asked = true, a.isShell, true
+		}
+	}
+}
+
+func (a *actor) isMoving() bool {
+	now, same := a.Reread()
+	return same && !now.Dead() && now.State != 'T'
+}
+
+// releaseScripts comes once the tools have ended. A script that traps the signal
+// gets it and may finish. Any other gets one that ends it before its next step.
+func (t *Tree) releaseScripts(everyone cast, sig syscall.Signal) {
+	scripts := everyone.where(func(a *actor) bool {
+		return (a.Paused || a.Wrapper) && !a.Released && a.nested == ""
+	})
+	for _, script := range scripts {
+		script.Released, script.Finishing = true, script.Finishing || script.traps(sig)
+		if !script.Finishing {
+			t.send(script, script.fatalSignal(sig))
+		} else if !script.Asked {
+			t.send(script, sig)
+		}
+	}
+	// Children first: the kernel hangs up on stopped ones when the leader dies.
+	for _, script := range scripts {
+		t.resume(script)
+	}
+	t.held.letEnd()
+}
+
+// endDeafLeader is for a shell that alone was signalled, and has no trap. It waits
+// for its step, and bash then goes on as if nothing had happened.
+func (t *Tree) endDeafLeader(everyone cast, sig syscall.Signal) {
+	leader := everyone.byPID[t.group.id]
+	if leader == nil || t.progress.AskedRuns != nil || leader.Released || !leader.outlives(sig) {
+		return
+	}
+	switch steps := everyone.where(func(a *actor) bool { return a.parent == leader }); {
+	case len(steps) == 0:
+		leader.Released = true
+		t.send(leader, leader.fatalSignal(sig))
+		t.resume(leader)
+	case !leader.Paused && !plumbingOf(everyone).readsMember(leader):
+		t.pause(leader)
+	}
+}

@@ -1,0 +1,139 @@
+//go:build unix
+
+package watchdog
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"os/signal"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/execx/internal/proctree"
+	"github.com/procsafe/procsafe/internal/proctable"
+	"github.com/procsafe/procsafe/internal/tfdiag"
+)
+
+// processName is what ps shows.
+const processName = "run-watchdog"
+
+// A library has no main function of its own. So any program that links this package
+// becomes the watchdog here, but only as the very child that Start has made.
+func init() {
+	if runner := os.Getenv(proctree.WatchdogVariable); runner != "" && runner == strconv.Itoa(os.Getppid()) {
+		serve()
+		syscall.Exit(0) // not os.Exit, which would write a coverage profile
+	}
+}
+
+// A server is the watchdog's own side.
+type server struct {
+	updates *json.Decoder
+	answers *json.Encoder
+
+	said, witnessed atomic.Uint64
+}
+
+func serve() {
+	s := &server{
+		updates: json.NewDecoder(os.NewFile(updatesDescriptor, "updates")),
+		answers: json.NewEncoder(os.NewFile(answersDescriptor, "answers")),
+	}
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, unix.SIGINT, unix.SIGTERM)
+	signal.Ignore(unix.SIGHUP, unix.SIGQUIT)
+
+	var config Config
+	if s.updates.Decode(&config) != nil {
+		return
+	}
+	letGo(firstOutputDescriptor + config.Outputs)
+	outputs := make([]*os.File, config.Outputs)
+	for i := range outputs {
+		outputs[i] = os.NewFile(uintptr(firstOutputDescriptor+i), "output")
+	}
+	tree := proctree.Adopt(config.Run, config.Policy.Leftovers, outputs[:config.OwnOutputs])
+	if s.answers.Encode(answer{Protocol: protocol}) != nil || config.Protocol != protocol {
+		return
+	}
+	go s.witness(signals)
+
+	exited := s.followRunner(tree)
+	for _, output := range outputs {
+		go s.drain(output)
+	}
+	s.finish(tree, config.Policy, exited)
+}
+
+// letGo rids this process of what it has from the host. A lock that it had inherited
+// would be held for as long as it lives, and its directory could not be unmounted.
+func letGo(firstStray int) {
+	const fewest = 256 // for a system that does not list them
+	last := fewest
+	listed, _ := os.ReadDir("/dev/fd")
+	for _, entry := range listed {
+		fd, _ := strconv.Atoi(entry.Name())
+		last = max(last, fd)
+	}
+	for fd := firstStray; fd <= last; fd++ {
+		// Those that this process has opened itself close on exec.
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
+	_ = os.Chdir("/")
+	_ = os.WriteFile("/proc/self/comm", []byte(processName), 0)
+}
+
+func (s *server) witness(signals <-chan os.Signal) {
+	for range signals {
+		s.witnessed.Store(proctable.Now())
+		_ = s.answers.Encode(answer{Protocol: protocol, Witnessed: s.witnessed.Load()}) // the runner may be dead
+	}
+}
+
+// followRunner returns when the runner has died: one that lives kills this process
+// first. It reports whether the leader had ended by itself.
+func (s *server) followRunner(tree *proctree.Tree) (exited bool) {
+	for {
+		var news update
+		if s.updates.Decode(&news) != nil {
+			return exited
+		}
+		if news.Progress != nil {
+			tree.Follow(*news.Progress)
+			exited = news.Progress.Exited
+		} else {
+			s.said.Store(news.Said)
+		}
+	}
+}
+
+// drain keeps a pipe writable. On a full or broken one the tool could not save.
+func (s *server) drain(output *os.File) {
+	_, _ = io.Copy(&tfdiag.InterruptListener{Heard: func() { s.said.Store(proctable.Now()) }}, output)
+}
+
+// finish does what the runner would have done next.
+func (s *server) finish(tree *proctree.Tree, policy proctree.Policy, exited bool) {
+	defer tree.Abandon()
+	if !tree.TakeOver() {
+		return
+	}
+	stop := proctree.Stop{
+		Tree: tree, Policy: policy,
+		Signs:  proctree.Signs{Said: s.said.Load, Witnessed: s.witnessed.Load, Missed: true},
+		Forced: func() bool { return false },
+		Log:    func(string) {},
+	}
+	if exited {
+		<-tree.Exited()
+		stop.Leftovers()
+	} else {
+		stop.Run(proctree.Cancel) // the runner may have died of a signal to every process
+	}
+}
