@@ -6,10 +6,17 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 )
 
-// signalBacklog is ample: os/signal drops what does not fit.
-const signalBacklog = 16
+const (
+	// signalBacklog is ample: os/signal drops what does not fit.
+	signalBacklog = 16
+
+	// lendDelay lets the user's shell take the terminal back, if Ctrl-C has ended the
+	// script around us. Taken from under it at that moment, it would exit.
+	lendDelay = 100 * time.Millisecond
+)
 
 // stopSignals are those that ask a run to stop.
 func stopSignals() []os.Signal {
@@ -19,13 +26,13 @@ func stopSignals() []os.Signal {
 	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
-// A relay passes the stand-in's signals to the tool, which is in another
-// process group.
+// A relay turns the stand-in's signals into one stop of the tool, which is in
+// another process group.
 //
-// The first stop signal cancels the run, and the tool gets one interrupt. Of
-// later ones only SIGINT is passed on: that is a person who insists, and who has
-// been told by the tool what it costs. A supervisor's SIGTERM after its SIGINT
-// would make the tool drop its state unasked.
+// The first stop signal cancels the run, and execx sees to it that the tool has one
+// interrupt in all. No later one is passed on: timeout, task runners and Terragrunt
+// all repeat theirs, and at a second the tool drops its state. Only a person can
+// insist, whose next Ctrl-C the terminal itself takes to the tool.
 type relay struct {
 	terminal *terminal // nil if there is none
 
@@ -38,13 +45,14 @@ type relay struct {
 func startRelay() (context.Context, *relay) {
 	r := &relay{terminal: openTerminal()}
 	ctx, cancel := context.WithCancel(context.Background())
+	onStepEnd(func() { r.pass(syscall.SIGHUP, cancel) })
 	signals := make(chan os.Signal, signalBacklog)
 	signal.Notify(signals, append(stopSignals(), syscall.SIGQUIT)...)
 	// A reader that has gone away must not end the run with the state locked.
 	// Ignoring the signal instead would pass that on to the tool.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if r.terminal != nil {
-		signal.Notify(signals, jobControlSignals...)
+		r.terminal.notify(signals)
 	}
 	go func() {
 		for sig := range signals {
@@ -63,13 +71,22 @@ func (r *relay) pass(sig os.Signal, cancel context.CancelFunc) {
 		r.terminal.handle(sig, r.toolPID())
 		return
 	}
-	if r.tool != nil && (sig == syscall.SIGQUIT || sig == os.Interrupt && r.first != nil) {
+	if r.tool != nil && sig == syscall.SIGQUIT {
 		_ = r.tool.Signal(sig) // it may have just ended
+	}
+	if r.terminal != nil && sig == os.Interrupt {
+		time.AfterFunc(lendDelay, r.lendTerminal)
 	}
 	if r.first == nil {
 		r.first = sig
 		cancel()
 	}
+}
+
+func (r *relay) lendTerminal() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.terminal.lend(r.toolPID())
 }
 
 // started is told of each start of the tool.
@@ -89,6 +106,7 @@ func (r *relay) finish() os.Signal {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reclaimTerminal()
+	r.tool = nil
 	return r.first
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"syscall"
 	"unsafe"
@@ -16,10 +17,9 @@ import (
 // sooner, so that a pager further down the pipeline keeps working.
 type terminal struct {
 	tty      *os.File
+	signals  chan<- os.Signal
 	stopping bool // Ctrl-Z was passed on, and the tool has not been seen to stop
 }
-
-var jobControlSignals = []os.Signal{syscall.SIGCHLD, syscall.SIGTSTP, syscall.SIGCONT}
 
 // openTerminal returns nil if this process has no controlling terminal.
 func openTerminal() *terminal {
@@ -30,6 +30,20 @@ func openTerminal() *terminal {
 	return &terminal{tty: tty}
 }
 
+// notify has the signals of job control sent to signals, for handle.
+func (t *terminal) notify(signals chan<- os.Signal) {
+	t.signals = signals
+	signal.Notify(signals, syscall.SIGCHLD, syscall.SIGTSTP, syscall.SIGCONT)
+}
+
+// lend lets the next Ctrl-C reach the tool, if this job is in the foreground.
+func (t *terminal) lend(tool int) {
+	if signalChildGroup(tool, 0) && t.foreground() == syscall.Getpgrp() {
+		signal.Notify(t.signals, syscall.SIGTTIN, syscall.SIGTTOU)
+		t.setForeground(tool)
+	}
+}
+
 // share keeps cmd in our session, where git and ssh can open /dev/tty to prompt.
 // Without a terminal it does nothing.
 func (t *terminal) share(cmd *exec.Cmd) {
@@ -38,7 +52,7 @@ func (t *terminal) share(cmd *exec.Cmd) {
 	}
 }
 
-// handle answers one of jobControlSignals for the tool with this pid.
+// handle answers a signal of job control for the tool with this pid.
 func (t *terminal) handle(sig os.Signal, tool int) {
 	switch sig {
 	case syscall.SIGTSTP:
@@ -47,6 +61,12 @@ func (t *terminal) handle(sig os.Signal, tool int) {
 		}
 	case syscall.SIGCONT:
 		signalChildGroup(tool, syscall.SIGCONT)
+	case syscall.SIGTTIN, syscall.SIGTTOU: // a pager in our job wants the terminal back
+		if t.reclaim(tool) {
+			_ = syscall.Kill(0, syscall.SIGCONT)
+		} else if t.foreground() != syscall.Getpgrp() {
+			suspend(sig.(syscall.Signal))
+		}
 	case syscall.SIGCHLD:
 		t.followStop(tool)
 	}

@@ -9,16 +9,17 @@ import (
 )
 
 // A terminal is lent to the tool on Linux alone. Elsewhere the tool reads its
-// prompts from stdin, and Ctrl-Z stops the stand-in but not the tool.
+// prompts from stdin, Ctrl-Z stops the stand-in but not the tool, and a second
+// Ctrl-C does nothing.
 type terminal struct{}
-
-var jobControlSignals []os.Signal
 
 func openTerminal() *terminal { return nil }
 
-func (*terminal) share(*exec.Cmd)       {}
-func (*terminal) handle(os.Signal, int) {}
-func (*terminal) followStop(int)        {}
-func (*terminal) reclaim(int) bool      { return false }
+func (*terminal) notify(chan<- os.Signal) {}
+func (*terminal) lend(int)                {}
+func (*terminal) share(*exec.Cmd)         {}
+func (*terminal) handle(os.Signal, int)   {}
+func (*terminal) followStop(int)          {}
+func (*terminal) reclaim(int) bool        { return false }
 
 func dieOf(syscall.Signal) {}

@@ -157,3 +157,62 @@ func TestUnderTerragrunt(t *testing.T) {
 	require.Equal(t, 1, s.reg.Downloads())
 	require.Equal(t, 3, strings.Count(s.run(stack, "procsafe status", 0), " plan "))
 }
+
+func TestOnlyAPersonCanInsist(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.blockingRoot()
+	apply, keyboard := console.OnTerminal(t, s.sh(dir, "exec TF apply -auto-approve"))
+	require.NoError(t, gate.Await(t.Context()))
+	apply.Signal(syscall.SIGINT)
+	apply.Await("Interrupt received")
+	apply.Signal(syscall.SIGINT)
+	time.Sleep(time.Second) // it would have dropped its lock by now
+	require.NotEmpty(t, s.holder())
+	fmt.Fprint(keyboard, "\x03")
+	apply.Await("Two interrupts")
+	gate.Open()
+	apply.Ends()
+}
+
+func TestAnInterruptThatTheToolHadAlreadyIsNotRepeated(t *testing.T) {
+	eachTool(t, func(s *site) {
+		for _, flag := range []string{"", "-json"} {
+			dir, gate := s.blockingRoot()
+			cmd := s.sh(dir, "exec TF apply -auto-approve "+flag)
+			apply, _ := console.OnTerminal(s.T, cmd)
+			require.NoError(s, gate.Await(s.Context()))
+			for _, pid := range testkit.Descendants(cmd.Process.Pid) {
+				if program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid)); filepath.Base(program) == s.tool {
+					require.NoError(s, syscall.Kill(pid, syscall.SIGINT))
+				}
+			}
+			apply.Await("Interrupt received")
+			apply.Signal(syscall.SIGTERM)
+			time.Sleep(time.Second) // a second interrupt would have come by now
+			gate.Open()
+			require.NotContains(s, apply.Ends(), "Two interrupts")
+			s.requireSaved()
+			s.run(dir, "TF destroy -auto-approve", 0)
+		}
+	})
+}
+
+func TestABackgroundApplyOutlivesItsStep(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{"nohup TF apply -auto-approve &", "TF apply -auto-approve &", "timeout 1h TF apply -auto-approve &"} {
+		t.Run(line, func(t *testing.T) {
+			s := newSite(t, testkit.Terraform)
+			dir, gate := s.blockingRoot()
+			endOfStep := testkit.TempGate(t)
+			cmd := s.sh(dir, line+endOfStep.Script())
+			cmd.Env = append(cmd.Env, "GITHUB_ACTIONS=true")
+			step := console.Start(t, cmd)
+			require.NoError(t, gate.Await(t.Context()))
+			endOfStep.Open()
+			time.Sleep(time.Second) // an interrupt would have come by now
+			gate.Open()
+			require.NotContains(t, step.Ends(), "Interrupt received")
+			s.requireSaved()
+		})
+	}
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// stepPoll is short beside the 2.5 s that GitHub leaves after the step's shell has died.
+const stepPoll = 20 * time.Millisecond
+
+// onStepEnd calls cancel when the GitHub Actions step around this process ends.
+//
+// GitHub cancels a job by signalling the step's shell alone, which passes nothing
+// on, and kills all the rest soon after that shell has died. Anywhere else a parent
+// that ends looks just like a script that has started us in the background. So does
+// it here after & or nohup, which show by the signal that they ignore. Call this
+// before signal.Notify, which hides that.
+func onStepEnd(cancel func()) {
+	if os.Getenv("GITHUB_ACTIONS") != "true" || signal.Ignored(os.Interrupt) || signal.Ignored(syscall.SIGHUP) {
+		return
+	}
+	parent := os.Getppid()
+	wrappers, orphaned := stepWrappers()
+	if orphaned {
+		cancel()
+		return
+	}
+	go func() {
+		for os.Getppid() == parent && !slices.ContainsFunc(wrappers, process.isOrphaned) {
+			time.Sleep(stepPoll)
+		}
+		cancel()
+	}()
+}
+
+// stepWrappers returns our ancestors up to the step's shell, such as "sh -c" or
+// make. orphaned reports that one has lost its parent already: a
+// process starts in the session of its parent.
+func stepWrappers() (wrappers []process, orphaned bool) {
+	child, found := readProcess(os.Getpid())
+	for found && child.pid != child.session {
+		var parent process
+		if parent, found = readProcess(child.parent); found && parent.session != child.session {
+			return nil, true
+		}
+		if !found || !parent.isOfTheJob() || parent.mayBeInBackground() {
+			break
+		}
+		wrappers, child = append(wrappers, parent), parent
+	}
+	// What leads the session has left its own parent behind on purpose.
+	return slices.DeleteFunc(wrappers, func(p process) bool { return p.pid == p.session }), false
+}
+
+// A process is what Linux's /proc says of one.
+type process struct{ pid, parent, session int }
+
+func readProcess(pid int) (p process, found bool) {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // then nothing is scanned
+	afterName := string(stat[strings.LastIndexByte(string(stat), ')')+1:])
+	var state string
+	var group int
+	_, err := fmt.Sscan(afterName, &state, &p.parent, &group, &p.session)
+	p.pid = pid
+	return p, err == nil
+}
+
+func (p process) isOrphaned() bool {
+	now, found := readProcess(p.pid)
+	return found && now.parent != p.parent
+}
+
+// isOfTheJob is false for GitHub's own runner, and for all above it.
+func (p process) isOfTheJob() bool {
+	environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid)) // another user's is not
+	return slices.Contains(strings.Split(string(environ), "\x00"), "GITHUB_ACTIONS=true")
+}
+
+// mayBeInBackground reports whether p may have been started with &. A shell passes
+// the ignored SIGINT on to us. Another program may not, and shows it only by the
+// input that & gives it.
+func (p process) mayBeInBackground() bool {
+	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.pid))
+	input, err := os.Readlink(fmt.Sprintf("/proc/%d/fd/0", p.pid))
+	isShell := slices.Contains([]string{"sh", "bash", "dash", "zsh", "busybox"}, filepath.Base(program))
+	return !isShell && (err != nil || input == os.DevNull)
+}
