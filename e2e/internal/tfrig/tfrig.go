@@ -40,7 +40,8 @@ func New(tool string, reg *registry.Registry) (*Rig, error) {
 		"TMPDIR="+rig.TempDir(),
 		"PATH="+filepath.Dir(tool)+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"TF_CLI_CONFIG_FILE="+rig.ConfigFile(),
-		"CHECKPOINT_DISABLE=1")
+		"CHECKPOINT_DISABLE=1",
+		"AWS_EC2_METADATA_DISABLED=true")
 	if reg != nil {
 		rig.baseConfig = reg.CLIConfig()
 		rig.Env = append(rig.Env, "SSL_CERT_FILE="+reg.CertFile())
