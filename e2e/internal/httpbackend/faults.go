@@ -29,6 +29,9 @@ type Fault struct {
 	Status int
 	// LoseReply lets the request take effect and then replies 502.
 	LoseReply bool
+	// NeedsClient drops a request whose client has gone by the end of Before,
+	// as happens to an upload that is cut short.
+	NeedsClient bool
 
 	// Before and After run around the request's effect, and stall the client
 	// while they block. They may call the Server. Their context ends when the

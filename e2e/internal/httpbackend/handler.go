@@ -24,6 +24,9 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	if fault.Before != nil {
 		fault.Before(r.Context())
 	}
+	if fault.NeedsClient && r.Context().Err() != nil {
+		return
+	}
 	status, reply := fault.Status, []byte(nil)
 	if status == 0 {
 		status, reply = s.apply(req)
