@@ -10,7 +10,7 @@ SOAK_FLAGS ?= -duration 10m -baseline
 
 .PHONY: test demo tools check lint vet tidy cross api bench $(BENCHMARKS)
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
-.PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet
+.PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-cancel
 .PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows
 .NOTPARALLEL:
 
@@ -116,6 +116,12 @@ campaign-network:
 campaign-fleet:
 	scripts/install-tools.sh demo test
 	cd e2e && go test ./commandtest -run TestFleet -v -count=1 -timeout 30m -roots 60 -seed $(SEED)
+
+# CELLS is a pattern for platform/wrapper/moment/tool, such as gitlab or '/tee/in-flight'.
+campaign-cancel: MOMENTS ?= 6
+campaign-cancel:
+	scripts/install-tools.sh demo
+	cd e2e/canceltest && go test -run 'TestCampaign/$(CELLS)' -timeout 2h -moments $(MOMENTS) -seed $(SEED)
 
 bench: $(BENCHMARKS)
 
