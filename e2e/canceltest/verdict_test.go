@@ -64,10 +64,6 @@ var limits = []limit{{
 	allows: unheard,
 	reason: "The shell is PID 1 and forwards nothing. Use `exec`, or a trap.",
 }, {
-	platforms: []*platform{github}, wrappers: []*wrapper{sequence},
-	allows: unheard,
-	reason: "Only the step's shell is signalled. The stand-in's parent is another, which lives on.",
-}, {
 	platforms: []*platform{tfexec, tfexecClosing}, wrappers: []*wrapper{sequence, teed},
 	allows: notInterrupted | furtherStep,
 	reason: "Only the shell is signalled, and it forwards nothing. Use `exec`, or a trap.",

@@ -3,8 +3,7 @@
 // Command safe-terraform stands in for terraform or tofu, for a runner whose
 // code you cannot change. It passes arguments, stdin, output and the exit code
 // through, runs each command through package tfrun, and turns any number of signals
-// into the one interrupt that lets the tool save its state. A provisioner's
-// background job ends with the tool, unless it is started with setsid.
+// into the one interrupt that lets the tool save its state.
 // cmd/procsafe is the complete stand-in; this is the one to copy and change.
 //
 //	SAFE_TERRAFORM_TOOL   the real program; default: the next "terraform" on PATH,
