@@ -60,5 +60,5 @@ func run() error {
 			fmt.Sprintf("%.2f", benchkit.Ratio(medians[0], medians[1])), added.Round(time.Millisecond).String(), goal, verdict)
 	}
 	table.Print(os.Stdout)
-	return nil
+	return printWatchdogs(program, rig.Dir)
 }
