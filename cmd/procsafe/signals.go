@@ -34,7 +34,8 @@ func stopSignals() []os.Signal {
 // all repeat theirs, and at a second the tool drops its state. Only a person can
 // insist, whose next Ctrl-C the terminal itself takes to the tool.
 type relay struct {
-	terminal *terminal // nil if there is none
+	terminal   *terminal // nil if there is none
+	beforeExit func()
 
 	mu    sync.Mutex
 	tool  *os.Process // the latest that was started
@@ -45,7 +46,7 @@ type relay struct {
 func startRelay() (context.Context, *relay) {
 	r := &relay{terminal: openTerminal()}
 	ctx, cancel := context.WithCancel(context.Background())
-	onStepEnd(func() { r.pass(syscall.SIGHUP, cancel) })
+	r.beforeExit = onStepEnd(func() { r.pass(syscall.SIGHUP, cancel) })
 	signals := make(chan os.Signal, signalBacklog)
 	signal.Notify(signals, append(stopSignals(), syscall.SIGQUIT)...)
 	// A reader that has gone away must not end the run with the state locked.

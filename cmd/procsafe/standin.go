@@ -67,6 +67,7 @@ func protect(tool string, args []string, stderr screen) int {
 	})
 	notices.endWait()
 	stoppedBy := relay.finish()
+	relay.beforeExit()
 
 	var last *os.ProcessState
 	for _, cmd := range started {

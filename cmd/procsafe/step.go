@@ -11,8 +11,12 @@ import (
 	"time"
 )
 
-// stepPoll is short beside the 2.5 s that GitHub leaves after the step's shell has died.
-const stepPoll = 20 * time.Millisecond
+const (
+	// stepPoll is short beside the 2.5 s that GitHub leaves after the step's shell has died.
+	stepPoll = 20 * time.Millisecond
+	// stepEndPatience is longer than that.
+	stepEndPatience = 5 * time.Second
+)
 
 // onStepEnd calls cancel when the GitHub Actions step around this process ends.
 //
@@ -21,22 +25,35 @@ const stepPoll = 20 * time.Millisecond
 // that ends looks just like a script that has started us in the background. So does
 // it here after & or nohup, which show by the signal that they ignore. Call this
 // before signal.Notify, which hides that.
-func onStepEnd(cancel func()) {
+//
+// Call beforeExit last. A script between that shell and us has heard of no cancel,
+// and would go on to its next step, so it is kept waiting for GitHub's kill.
+func onStepEnd(cancel func()) (beforeExit func()) {
 	if os.Getenv("GITHUB_ACTIONS") != "true" || signal.Ignored(os.Interrupt) || signal.Ignored(syscall.SIGHUP) {
-		return
+		return func() {}
 	}
 	parent := os.Getppid()
 	wrappers, orphaned := stepWrappers()
-	if orphaned {
-		cancel()
-		return
+	ended := func() bool {
+		return orphaned || os.Getppid() != parent || slices.ContainsFunc(wrappers, process.isOrphaned)
 	}
+	cancelled := make(chan struct{})
 	go func() {
-		for os.Getppid() == parent && !slices.ContainsFunc(wrappers, process.isOrphaned) {
+		for !ended() {
 			time.Sleep(stepPoll)
 		}
+		close(cancelled)
 		cancel()
 	}()
+	return func() {
+		select {
+		case <-cancelled:
+			for giveUp := time.Now().Add(stepEndPatience); len(wrappers) > 0 && os.Getppid() == parent && time.Now().Before(giveUp); {
+				time.Sleep(stepPoll)
+			}
+		default:
+		}
+	}
 }
 
 // stepWrappers returns our ancestors up to the step's shell, such as "sh -c" or
@@ -47,7 +64,7 @@ func stepWrappers() (wrappers []process, orphaned bool) {
 	for found && child.pid != child.session {
 		var parent process
 		if parent, found = readProcess(child.parent); found && parent.session != child.session {
-			return nil, true
+			return wrappers, true
 		}
 		if !found || !parent.isOfTheJob() || parent.mayBeInBackground() {
 			break

@@ -85,6 +85,10 @@ var limits = []limit{{
 	allows: twoInterrupts | stateHarms, racy: true,
 	reason: "The tool has one signal from the platform and one from the script. Use the stand-in.",
 }, {
+	platforms: []*platform{hostTerm}, wrappers: []*wrapper{trapping},
+	allows: noUpload,
+	reason: "If the tool has ended already, the upload passes for a step to stop. Use `Watchdog`.",
+}, {
 	platforms: []*platform{hostTerm, hostTermWatched}, wrappers: []*wrapper{teed},
 	allows: stateHarms | furtherStep, racy: true,
 	reason: "The platform kills `tee`, and the tool dies of SIGPIPE. Use the stand-in.",

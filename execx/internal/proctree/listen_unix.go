@@ -34,10 +34,14 @@ func (s Stop) listen(cause Cause, everyone cast) {
 	s.Await(-1, func() (done bool) {
 		done = true
 		for _, a := range everyone.where((*actor).isOwed) {
-			if !a.isTool && a.PID != s.Tree.group.id || !s.Tree.stillRuns(a.member) {
+			if !s.Tree.stillRuns(a.member) {
 				continue
 			}
-			had, wait := s.weighSigns(cause, a.Process)
+			weigh := s.weighForStep
+			if a.isTool || a.PID == s.Tree.group.id {
+				weigh = s.weighSigns
+			}
+			had, wait := weigh(cause, a.Process)
 			if done = done && (had || time.Since(began) >= wait); had {
 				a.noteAsked()
 				// The signal has come from the script above, or has reached it too.
@@ -81,10 +85,23 @@ func (s Stop) weighSigns(cause Cause, tool proctable.Process) (had bool, wait ti
 	default:
 		wait = signWait
 	}
-	if s.Policy.Grace > 0 {
-		wait = min(wait, s.Policy.Grace/4)
+	return false, s.withinGrace(wait)
+}
+
+// weighForStep is weighSigns for what a script runs in place of a tool. After a
+// signal to every process it has had that one, or is the clean-up of a trap.
+func (s Stop) weighForStep(cause Cause, _ proctable.Process) (had bool, wait time.Duration) {
+	if cause != Cancel || s.Signs.Witnessed == nil {
+		return false, 0
 	}
-	return false, wait
+	return s.Signs.Witnessed() != 0, s.withinGrace(signWait)
+}
+
+func (s Stop) withinGrace(wait time.Duration) time.Duration {
+	if s.Policy.Grace > 0 {
+		return min(wait, s.Policy.Grace/4)
+	}
+	return wait
 }
 
 func (t *Tree) writesToOurPipe(pid int) bool {
