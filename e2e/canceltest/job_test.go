@@ -40,6 +40,7 @@ type job struct {
 	clock  time.Duration
 	killAt time.Duration // by the clock; zero is never
 	killed bool
+	onKill func() // is called just before, if set
 
 	reader  *os.File // a pipe, or a terminal's keyboard and screen
 	output  strings.Builder
@@ -142,7 +143,9 @@ func (j *job) over() bool { return len(j.processes()) == 0 }
 
 // kill ends the whole job, so that none of it can react to the death of the rest.
 func (j *job) kill() {
-	j.killed = true
+	if j.killed = true; j.onKill != nil {
+		j.onKill()
+	}
 	unmarked := slices.DeleteFunc(j.processes(), j.marks)
 	for _, p := range unmarked {
 		send(p.PID, syscall.SIGKILL)

@@ -113,6 +113,8 @@ func (l *lab) run(t *testing.T, c cell, w world) outcome {
 	if c.moment == beforeExec {
 		r.pass(tick) // bash takes a signal differently once it waits for its step
 	}
+	toolWasKilled := false
+	r.onKill = func() { toolWasKilled = toolWasKilled || r.runs(r.real) }
 	c.platform.cancel(r.job)
 	if c.moment != inFlight {
 		r.pass(slowCall)
@@ -132,7 +134,7 @@ func (l *lab) run(t *testing.T, c cell, w world) outcome {
 	} else if !noticed && c.platform.expire != nil {
 		c.platform.expire(r.job)
 	}
-	if (!noticed || r.killed) && !r.interrupted() && c.moment != lastSave {
+	if (!noticed || toolWasKilled) && !r.interrupted() && c.moment != lastSave {
 		harms |= notInterrupted
 	}
 	r.creating.Open()
