@@ -15,6 +15,7 @@ import (
 
 	"github.com/procsafe/procsafe/execx/internal/proctree"
 	"github.com/procsafe/procsafe/execx/internal/watchdog"
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tfdiag"
 )
@@ -92,6 +93,8 @@ func (p *Process) launch() error {
 	}
 	p.tree.Mark(cmd, p.watchdog.Pid())
 	divertCancel(cmd, p.Stop)
+	// For the command alone: a watchdog with these locks would outlast the tool in them.
+	defer alive.Pass(cmd, alive.From(p.ctx)...)()
 	if err := p.startWhenIdle(); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ import (
 	"github.com/procsafe/procsafe/lockfile"
 )
 
-var helpers = testkit.Helpers{"hold": holdHelper, "stress": stressHelper, "full": fullDiskHelper}
+var helpers = testkit.Helpers{"hold": holdHelper, "stress": stressHelper, "full": fullDiskHelper, "do": doHelper}
 
 // holdHelper takes the lock args[0], as the other arguments say, and keeps it
 // until its input ends. It prints "waiting", then "held" or the error.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/volume"
 )
 
@@ -30,7 +31,7 @@ type Options struct {
 	// Inherit makes [Lock.File] available for exec.Cmd.ExtraFiles. The lock
 	// then lasts until it is released here and every process that inherited
 	// the descriptor has closed it or ended, even if this process is killed.
-	// On Windows it fails with [errors.ErrUnsupported].
+	// On Windows it fails with [errors.ErrUnsupported]. [Do] has no need of it.
 	Inherit bool
 
 	// Purpose is shown to waiters, and stored in the side file: put no secret
@@ -85,23 +86,41 @@ func Acquire(ctx context.Context, path string, opts Options) (*Lock, error) {
 // returns or panics. It returns the error of fn, joined with that of
 // [Lock.Release] if there is one.
 //
+// The tools that package execx starts with fn's context inherit the lock, except
+// on Windows. If this process is killed, the lock lasts until they and all that
+// they started have ended. When fn returns or panics it is free at once, whatever
+// still runs, and a tool that is started with that context later inherits nothing.
+//
 // While fn runs, taking the same lock with the context that it was given
 // fails with [ErrReentrant].
 func Do(ctx context.Context, path string, opts Options, fn func(context.Context) error) (err error) {
 	if fn == nil {
 		return annotate(path, errors.New("the function to call under it is nil"))
 	}
+	if alive.Supported {
+		opts.Inherit = false // so that Release unlocks, also for a daemon that a tool has left
+	}
 	lock, err := Acquire(ctx, path, opts)
 	if err != nil {
 		return err
 	}
+	hold := alive.New(lentLock{lock, lock.fds.locked.File})
 	defer func() {
-		if releaseErr := lock.Release(); releaseErr != nil {
+		if releaseErr := hold.Release(); releaseErr != nil {
 			err = errors.Join(err, releaseErr)
 		}
 	}()
-	return fn(context.WithValue(ctx, enclosingKey{}, append(slices.Clip(enclosingLocks(ctx)), lock)))
+	ctx = context.WithValue(ctx, enclosingKey{}, append(slices.Clip(enclosingLocks(ctx)), lock))
+	return fn(alive.With(ctx, hold))
 }
+
+// A lentLock shows the descriptor of a Lock that was taken without Inherit.
+type lentLock struct {
+	*Lock
+	descriptor *os.File
+}
+
+func (l lentLock) File() *os.File { return l.descriptor }
 
 // Check is [Lock.Check] for the locks of all calls of [Do] that ctx comes from.
 func Check(ctx context.Context) error {
