@@ -13,7 +13,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/inherited"
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
@@ -42,19 +42,24 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 	defer waited()
 	opts.Purpose = initPurpose + dir
 	var failed *Error
+	callersHolds := alive.From(ctx)
 	inTurn := func(ctx context.Context) (err error) {
 		waited()
-		release, err := c.outlastOrphans(ctx, tool, dir, &history.report)
+		// The turn ends with its runner, so that the next init can tell a wait for a
+		// live one from a wait for orphans, and waits for no orphaned fetch into a mirror.
+		ctx = alive.WithOnly(ctx, callersHolds)
+		toolHold, err := c.outlastOrphans(ctx, dir, &history.report)
 		if err != nil {
 			return err
 		}
-		defer release()
+		// A credential cache may stay. The turn's own release reports a lost cache.
+		defer func() { _ = toolHold.Revoke() }()
 		if err := volume.RefreshTree(ctx, tree.RealPath(inv.DataDir)); err != nil {
 			return err
 		}
 		req := request{Invocation: inv, tool: tool.identity(), offline: history.offline, surprised: slices.Contains(history.repaired, causeSurprise)}
 		req.tool.Name = history.toolName
-		failed, err = c.steps(ctx, req, tool, turn, history)
+		failed, err = c.steps(ctx, req, tool, toolHold, turn, history)
 		return err
 	}
 	err = c.store.Do(ctx, turn, opts, func(ctx context.Context) error {
@@ -83,12 +88,12 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 	return failed
 }
 
-// outlastOrphans waits for what a killed runner's init has left running, and lets
-// this tool be waited for in turn. Its turn ended with that runner, but its git
-// still writes a module's directory, and removes it if the clone fails.
-func (c *Cache) outlastOrphans(ctx context.Context, tool tool, dir string, report *Report) (release func(), err error) {
-	if !inherited.Supported {
-		return func() {}, nil
+// outlastOrphans waits for what a killed runner's init has left running, and returns
+// the Hold by which this tool can be waited for in turn. Its turn ended with that
+// runner, but its git still writes a module's directory, and removes it if the clone fails.
+func (c *Cache) outlastOrphans(ctx context.Context, dir string, report *Report) (*alive.Hold, error) {
+	if !alive.Supported {
+		return nil, nil
 	}
 	opts, waited := c.waitOptions(ctx, report, "waiting for the tool of a killed init to end", slog.String("path", dir))
 	defer waited()
@@ -97,15 +102,11 @@ func (c *Cache) outlastOrphans(ctx context.Context, tool tool, dir string, repor
 	if err != nil {
 		return nil, err
 	}
-	tool.inherit(lock.File())
-	return func() {
-		inherited.UnlockForAll(lock.File()) // a credential cache may stay
-		_ = lock.Release()                  // the turn's own release reports a lost cache
-	}, nil
+	return alive.New(lock), nil
 }
 
 // steps is an init from start to end. The caller holds the lock turn.
-func (c *Cache) steps(ctx context.Context, req request, tool tool, turn store.Key, history *history) (*Error, error) {
+func (c *Cache) steps(ctx context.Context, req request, tool tool, toolHold *alive.Hold, turn store.Key, history *history) (*Error, error) {
 	// Stage. The tool gets a plugin cache of its own, so whatever it rewrites
 	// there, no other workspace's plan is running it.
 	staged, err := stage.New(ctx, c.store, turn)
@@ -157,7 +158,7 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, turn store.Ke
 	stopServing := c.serveModules(ctx, plan, staged, seeded.env, &history.report)
 	defer stopServing()
 	history.report.Attempts++
-	failed := run(ctx, tool, seeded.env, plan.Workspace, staged, claims)
+	failed := run(alive.With(ctx, toolHold), tool, seeded.env, plan.Workspace, staged, claims)
 	stopServing()
 	_ = plan.Workspace.Unread() // until now, that cost only a download
 	plan.Workspace.Locate()

@@ -92,6 +92,9 @@ func Open(dir string, opts Options) (*Cache, error) {
 // Section calls fn while no other Section with that key runs on this cache, in
 // any process, and returns its error. The key is any text.
 //
+// If this process is killed, the Section lasts until the tools that package execx
+// started with fn's context have ended, as with [lockfile.Do].
+//
 // The same key with the context that fn was given fails with
 // [lockfile.ErrReentrant]. If the cache was emptied while fn ran, the error
 // matches [lockfile.ErrReplaced].

@@ -113,10 +113,6 @@ func (c *command) runToEnd(ctx context.Context, seen *progress) (execx.Result, e
 	}
 }
 
-func (c *command) inherit(file *os.File) {
-	c.cmd.ExtraFiles = append(slices.Clip(c.cmd.ExtraFiles), file)
-}
-
 func (c *command) abandon() { cmdutil.Abandon(c.cmd) }
 
 // A lockedCollector can be read while a blocked writer still has it.

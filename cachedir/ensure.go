@@ -30,6 +30,8 @@ func (e *Entry) Release() error {
 // must not store that path. Nobody sees a directory half-filled, and on Linux
 // an executable in it can be run at once. If fill fails or its process dies,
 // nothing is kept and the next caller runs its own; the error matches fill's.
+// That caller first waits for the tools that package execx started with the dead
+// fill's context, as with [Cache.Section].
 //
 // The key is stored to name the entry, without the user, password and query of
 // any URL in it. Keep other secrets out of it.

@@ -77,6 +77,9 @@ func (c *Cache) Init(ctx context.Context, newCmd func() *exec.Cmd) (Report, erro
 // terraform-exec. run is called once per attempt. It must add extraEnv to the
 // tool's environment for that call and no later one, return only once the tool
 // has ended, and put the tool's error output into the text of its error.
+//
+// If this process is killed, the workspace's next init waits for the tool only if
+// package execx started it with run's context.
 func (c *Cache) InitFunc(ctx context.Context, ws Workspace, run func(ctx context.Context, extraEnv map[string]string) error) (Report, error) {
 	return c.init(ctx, func() tool { return function{ws: ws, call: run, timeout: c.opts.Exec.Timeout} })
 }

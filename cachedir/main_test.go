@@ -25,7 +25,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testkit.Main(m, testkit.Helpers{"ensure": playEnsure, "section": playSection, "die-filling": playDieFilling})
+	testkit.Main(m, testkit.Helpers{"ensure": playEnsure, "section": playSection, "die-filling": playDieFilling, "runner": playRunner})
 }
 
 // A testCache is a Cache with its directory and its log.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -29,8 +28,6 @@ type tool interface {
 	invocation() (tfcli.Invocation, error)
 	// identity is zero if the executable is not known.
 	identity() replay.Tool
-	// inherit hands an open file to the tool and its children, if it can.
-	inherit(*os.File)
 	// run returns nil if the init succeeded. It shows the tool's output to seen,
 	// if it can.
 	run(ctx context.Context, env map[string]string, seen *progress) *Error
@@ -93,7 +90,6 @@ func (f function) invocation() (tfcli.Invocation, error) {
 }
 
 func (function) identity() replay.Tool { return replay.Tool{} }
-func (function) inherit(*os.File)      {}
 func (function) abandon()              {}
 
 func (f function) run(ctx context.Context, env map[string]string, seen *progress) *Error {

@@ -13,6 +13,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/testkit"
+	"github.com/procsafe/procsafe/lockfile"
 	"github.com/procsafe/procsafe/statelock"
 )
 
@@ -80,6 +81,25 @@ func TestParallelHoldsBetweenRunners(t *testing.T) {
 	require.NoError(t, <-done)
 	_, err = open(t, dir, Options{Parallel: 1}).Run(t.Context(), "", fake(t, "", "version"))
 	require.NoError(t, err)
+}
+
+func TestADaemonKeepsNoSlot(t *testing.T) {
+	for _, command := range []string{"version", "init", "apply"} {
+		dir, gate := t.TempDir(), testkit.TempGate(t)
+		runner := open(t, dir, Options{Parallel: 1, Exec: execx.Options{Leftovers: execx.Keep}})
+		daemon := "sh -c " + testkit.ShellQuote("ls -l /proc/$$/fd >open; "+gate.Script())
+		newCmd := fake(t, daemon+" >/dev/null 2>&1 & echo 'Error: Invalid value' >&2; exit 1", command)
+		_, err := runner.Run(t.Context(), "", newCmd)
+		require.ErrorAs(t, err, new(*exec.ExitError))
+		require.NoError(t, gate.Await(t.Context()))
+
+		descriptors, err := os.ReadFile(newCmd().Dir + "/open")
+		require.NoError(t, err)
+		require.Contains(t, string(descriptors), "slots/slot-0", "closing ours would not free it")
+		status, err := lockfile.InspectSlots(dir + "/slots")
+		require.NoError(t, err)
+		require.False(t, status.Held, command)
+	}
 }
 
 func TestAnUnknownStateNeedsAName(t *testing.T) {

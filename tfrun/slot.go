@@ -4,23 +4,25 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"slices"
 
-	"github.com/procsafe/procsafe/internal/inherited"
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
 // A slot is a command's share of [Options.Parallel]. The tool inherits it, so a
 // run whose runner was killed still counts. The zero value stands for no cap.
-type slot struct{ lock *lockfile.Lock }
+type slot struct {
+	hold     *alive.Hold
+	restores []func() // one for each command that it was passed to
+}
 
-func (r *Runner) takeSlot(ctx context.Context, inv tfcli.Invocation) (slot, error) {
+func (r *Runner) takeSlot(ctx context.Context, inv tfcli.Invocation) (*slot, error) {
 	if r.opts.Parallel == 0 {
-		return slot{}, nil
+		return &slot{}, nil
 	}
 	lock, err := lockfile.AcquireSlot(ctx, r.slots, r.opts.Parallel, lockfile.Options{
-		Inherit: inherited.Supported,
+		Inherit: alive.Supported,
 		Purpose: "a command in " + inv.Dir,
 		OnWait: func(holder lockfile.Holder) {
 			if r.opts.Logger != nil {
@@ -29,32 +31,31 @@ func (r *Runner) takeSlot(ctx context.Context, inv tfcli.Invocation) (slot, erro
 		},
 	})
 	if err != nil {
-		return slot{}, fmt.Errorf("tfrun: waiting for one of %d slots: %w", r.opts.Parallel, err)
+		return nil, fmt.Errorf("tfrun: waiting for one of %d slots: %w", r.opts.Parallel, err)
 	}
-	return slot{lock}, nil
+	return &slot{hold: alive.New(lock)}, nil
 }
 
 // passTo makes each of newCmd's commands inherit the slot.
-func (s slot) passTo(newCmd func() *exec.Cmd) func() *exec.Cmd {
-	if s.lock == nil || !inherited.Supported {
+func (s *slot) passTo(newCmd func() *exec.Cmd) func() *exec.Cmd {
+	if s.hold == nil {
 		return newCmd
 	}
 	return func() *exec.Cmd {
 		cmd := newCmd()
 		if cmd != nil {
-			cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), s.lock.File())
+			s.restores = append(s.restores, alive.Pass(cmd, s.hold))
 		}
 		return cmd
 	}
 }
 
 // release frees the slot, though a daemon that the run started may still have it.
-func (s slot) release() {
-	if s.lock == nil {
-		return
+// A slot only limits load, and is evidence of nothing, so how the run ended does
+// not matter.
+func (s *slot) release() {
+	for _, restore := range s.restores {
+		restore()
 	}
-	if inherited.Supported {
-		inherited.UnlockForAll(s.lock.File())
-	}
-	_ = s.lock.Release() // the command's outcome is what counts, and the slot is free
+	_ = s.hold.Revoke() // the command's outcome is what counts, and the slot is free
 }
