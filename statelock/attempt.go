@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
@@ -17,7 +18,7 @@ type attempt struct {
 	launch  *launch
 	backend backend.Backend // whose lock it asks for
 	record  journal.Run
-	hold    *journal.Hold
+	hold    *alive.Hold
 	end     ending
 
 	// How things stood when it began.
@@ -44,7 +45,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 	if err := c.begin(ctx, a); err != nil {
 		return false, err
 	}
-	defer a.hold.Release() // for a panic, or a journal that cannot be reached
+	defer a.releaseHold() // for a panic, or a journal that cannot be reached
 	c.starts++
 	c.execute(ctx, a)
 	c.report.Result, c.report.ReleaseFailed = a.end.result, a.end.found.ReleaseFailed
@@ -142,7 +143,7 @@ func (c *call) execute(ctx context.Context, a *attempt) {
 		heartbeat.Wait()
 		a.record.Seen = time.Now().UTC()
 	}()
-	a.end = a.launch.run(ctx, a.hold.Files())
+	a.end = a.launch.run(ctx, a.hold)
 }
 
 func (c *call) beat(ctx context.Context, record journal.Run, interval time.Duration) {
@@ -206,5 +207,15 @@ func (a *attempt) recordEnd(ledger *journal.Ledger, keepRecord bool) {
 			status.Refused = nil
 		}
 	})
-	a.hold.Release()
+	a.releaseHold()
+}
+
+// releaseHold gives up the run's file lock. It may be called again. A file that was
+// replaced meanwhile is found by the next sweep.
+func (a *attempt) releaseHold() {
+	if a.end.leftOnlyDaemons(a.launch, a.record) {
+		_ = a.hold.Revoke()
+	} else {
+		_ = a.hold.Release()
+	}
 }

@@ -20,12 +20,14 @@
 //
 // # Why a release is safe
 //
-// The kernel frees a run's file lock only when its last process has ended. So a
-// state lock whose Who and Created fit a recorded run, whose file lock is free,
-// has no holder. Any sign of life outweighs that, and no policy releases the
-// lock of a holder that is seen to be alive. While a lock is judged and
-// released, no guarded run on the state starts. Evidence that cannot be read
-// releases nothing, and force-unlock goes only to the backend that was judged.
+// The kernel frees a run's file lock only when its last process has ended. The
+// Guard frees it sooner only if the tool has ended by itself and in good order, so
+// that a daemon which it left, such as a tunnel, does not pass for it. So a state
+// lock whose Who and Created fit a recorded run, whose file lock is free, has no
+// holder. Any sign of life outweighs that, and no policy releases the lock of a
+// holder that is seen to be alive. While a lock is judged and released, no guarded
+// run on the state starts. Evidence that cannot be read releases nothing, and
+// force-unlock goes only to the backend that was judged.
 //
 // # What is not promised
 //

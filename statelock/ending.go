@@ -13,11 +13,12 @@ var lockingCommands = []string{"plan", "apply", "destroy", "refresh", "import", 
 
 // An ending is how one start of the tool went. Its methods are pure.
 type ending struct {
-	result  execx.Result
-	err     error
-	found   lockerr.Findings
-	started bool
-	exited  bool // no signal ended it, and all its output was read
+	result   execx.Result
+	err      error
+	found    lockerr.Findings
+	started  bool
+	repeated bool // RunWith started it more than once, and all this is about the last
+	exited   bool // no signal ended it, and all its output was read
 }
 
 func (e ending) byItself() bool {
@@ -41,6 +42,24 @@ func (e ending) succeeded(l *launch) bool {
 func (e ending) gotLock(l *launch, run journal.Run) bool {
 	return slices.Contains(lockingCommands, run.Command) && !run.NoLock && !l.inv.Bool("help", false) &&
 		(e.succeeded(l) || e.found.Applied || e.found.ReleaseFailed)
+}
+
+// leftOnlyDaemons reports whether the tool is known to have ended in good order, so
+// that whatever still runs, such as a provisioner's tunnel, cannot hold the state
+// lock. An exit code alone does not show that: a wrapper exits too when its tool
+// was killed, and the providers then go on working.
+func (e ending) leftOnlyDaemons(l *launch, run journal.Run) bool {
+	switch _, mayHoldLock := e.outcome(l, run); {
+	case !e.started || !e.byItself() || e.result.Survivors:
+		return false
+	case !mayHoldLock:
+		return true
+	case e.repeated || e.found.Abrupt:
+		return false // an earlier start may have been stopped, and have survivors
+	case e.lockFailed():
+		return run.Command != "" // a script may have met the lock of its own background job
+	}
+	return e.found.ReleaseFailed || e.found.SaveFailed || e.result.ExitCode == 1 && e.found.OtherError
 }
 
 // outcome says whether the run may have left its lock, and in what condition.

@@ -297,6 +297,6 @@ func TestForceUnlockKeepsRunsOutEvenIfItsRunnerDies(t *testing.T) {
 	}
 	f := newFake(t)
 	f.killedPlan()
-	f.write("unlock", "[ /proc/$$/fd/3 -ef "+testkit.ShellQuote(f.journalFiles("gate.lock")[0])+" ] || exit 1")
+	f.write("unlock", "ls -l /proc/$$/fd | grep -q '/gate.lock$' || exit 1")
 	f.recovers(Options{Policy: autoPolicy})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/testkit"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
@@ -140,6 +141,66 @@ func TestDaemonOfAnOldRunDoesNotProtectLaterLocks(t *testing.T) {
 	require.NoError(t, err)
 	f.killedPlan()
 	f.recovers(Options{Policy: autoPolicy})
+}
+
+func TestOnlyARunThatEndedInGoodOrderDisownsItsDaemon(t *testing.T) {
+	const releaseFailed = "echo 'Error: Error releasing the state lock' >&2; "
+	for name, c := range map[string]struct {
+		end     string
+		disowns bool
+	}{
+		"success":          {"exit 0", true},
+		"error":            {"echo 'Error: Invalid value' >&2; exit 1", true},
+		"release failed":   {releaseFailed + "exit 1", true},
+		"killed":           {releaseFailed + "kill -KILL $$", false},
+		"tool was killed":  {"exit 137", false},
+		"unexplained exit": {"exit 1", false},
+		"abrupt":           {"echo 'Two interrupts received. Exiting immediately.' >&2; " + releaseFailed + "exit 1", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFake(t)
+			f.leaveDaemon(c.end)
+			_, _ = f.run(Options{Exec: execx.Options{Leftovers: execx.Keep}}, "plan")
+			answer, err := alive.Ask(f.journalFiles("run-0.lock")[0])
+			require.NoError(t, err)
+			require.Equal(t, c.disowns, answer == alive.Gone)
+			f.killedPlan()
+			if c.disowns {
+				f.recovers(Options{Policy: autoPolicy})
+			} else {
+				f.refuses(Options{Policy: solePolicy}, "the holder is alive")
+			}
+		})
+	}
+}
+
+func TestALockThatARunCouldNotReleaseIsRecoveredBesideItsDaemon(t *testing.T) {
+	f := newFake(t)
+	f.leaveDaemon("echo 'Error: Error releasing the state lock' >&2; exit 1")
+	report, _ := f.run(Options{Exec: execx.Options{Leftovers: execx.Keep, OnStart: func(int) {
+		f.write("its own", lockError(Info{ID: "x", Operation: planOperation, Who: (&launch{}).who()[0], Created: time.Now().UTC()}))
+	}}}, "plan")
+	require.True(t, report.ReleaseFailed)
+	require.NoError(t, os.Rename(f.path("its own"), f.path("lock")))
+	f.recovers(Options{Policy: autoPolicy})
+}
+
+func TestWhoMayHoldTheLockIsNotDisowned(t *testing.T) {
+	failed := ending{started: true, exited: true, err: errors.New("exit status 1"), result: execx.Result{ExitCode: 1}}
+	failed.found.LockFailed = true
+	repeated, survived, plan := failed, failed, journal.Run{Command: "plan"}
+	repeated.repeated, survived.result.Survivors = true, true
+	require.True(t, failed.leftOnlyDaemons(&launch{}, plan))
+	require.False(t, failed.leftOnlyDaemons(&launch{}, journal.Run{}), "a script")
+	require.False(t, repeated.leftOnlyDaemons(&launch{}, plan))
+	require.False(t, survived.leftOnlyDaemons(&launch{}, plan))
+}
+
+// leaveDaemon makes the next run start a process that lasts as long as the test,
+// and then end so.
+func (f *fake) leaveDaemon(end string) {
+	daemon := testkit.ShellQuote("echo >ready; " + testkit.TempGate(f.t).Script())
+	f.write("body", "rm body; mkfifo ready; sh -c "+daemon+" >/dev/null 2>&1 & read _ <ready; "+end)
 }
 
 func TestHeartbeatKeepsTheRecordFresh(t *testing.T) {

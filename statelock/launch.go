@@ -6,19 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/internal/tfdiag"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
-	"github.com/procsafe/procsafe/statelock/internal/journal"
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
 )
 
@@ -31,7 +29,7 @@ type launch struct {
 	tool     string // its path, or "" if that is not known
 	attr     *syscall.SysProcAttr
 	inherits bool // its processes hold the run's file lock
-	run      func(ctx context.Context, hold []*os.File) ending
+	run      func(ctx context.Context, hold *alive.Hold) ending
 	first    *exec.Cmd // nil for RunFunc
 	isProbe  bool      // it only shows who holds the lock
 }
@@ -70,12 +68,12 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 		cmdutil.Abandon(cmd)
 		return nil, fmt.Errorf("statelock: %w", err)
 	}
-	l := &launch{inv: inv, attr: cloneAttr(cmd.SysProcAttr), inherits: journal.CanInherit, first: cmd}
+	l := &launch{inv: inv, attr: cloneAttr(cmd.SysProcAttr), inherits: alive.Supported, first: cmd}
 	if inv.Subcommand == l.command() {
 		l.tool = cmd.Path
 	}
-	l.run = func(ctx context.Context, hold []*os.File) ending {
-		w := &watcher{hold: hold}
+	l.run = func(ctx context.Context, hold *alive.Hold) ending {
+		w, repeated := &watcher{hold: hold}, false
 		var interrupted chan struct{}
 		if inv.Subcommand == l.command() { // below a wrapper, the line may be an earlier tool's
 			interrupted = make(chan struct{})
@@ -86,6 +84,7 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 			if w.cmd == nil {
 				return w.watch(cmd)
 			}
+			repeated = true
 			return w.watch(newCmd())
 		}, interrupted)
 		w.finish()
@@ -93,14 +92,17 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 		if w.cutOff || errors.Is(err, execx.ErrOutputBlocked) {
 			return ending{result: result, err: err, started: w.started}
 		}
-		return ending{result: result, err: err, started: w.started, exited: result.ExitCode >= 0, found: w.found}
+		return ending{
+			result: result, err: err, found: w.found,
+			started: w.started, repeated: repeated, exited: result.ExitCode >= 0,
+		}
 	}
 	return l, nil
 }
 
 // A watcher gives each command of an attempt the run's lock, and reads its output.
 type watcher struct {
-	hold  []*os.File
+	hold  *alive.Hold
 	cmd   *exec.Cmd
 	stop  func()
 	heard func() // may be nil
@@ -122,8 +124,9 @@ func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
 		cmd.Err = fmt.Errorf("statelock: %w", err) // so that it cannot start
 		return cmd
 	}
-	cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), w.hold...)
+	restore := alive.Pass(cmd, w.hold)
 	w.stop = func() {
+		restore()
 		untap()
 		if errors.Join(outLines.Close(), errLines.Close()) != nil {
 			w.cutOff = true
@@ -158,7 +161,7 @@ func funcLaunch(ws Workspace, run func(context.Context) error, timeout time.Dura
 	if err != nil {
 		return nil, fmt.Errorf("statelock: %w", err)
 	}
-	return &launch{inv: inv, run: func(ctx context.Context, _ []*os.File) ending { return runFunc(ctx, run, timeout) }}, nil
+	return &launch{inv: inv, run: func(ctx context.Context, _ *alive.Hold) ending { return runFunc(ctx, run, timeout) }}, nil
 }
 
 func runFunc(ctx context.Context, run func(context.Context) error, timeout time.Duration) ending {

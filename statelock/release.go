@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
@@ -106,9 +107,7 @@ func (r recovery) unlock(ctx context.Context) (output string, err error) {
 	captured := execx.NewCapture(0)
 	cmd.Stdout, cmd.Stderr = captured, captured
 	// If this process dies, no run may start while the command can still strike.
-	if gate := r.ledger.Gate(); gate != nil {
-		cmd.ExtraFiles = []*os.File{gate}
-	}
+	defer alive.Pass(cmd, r.ledger.Gate())()
 	opts := r.call.opts.Exec
 	opts.Timeout, opts.Grace, opts.Leftovers = min(cmp.Or(opts.Timeout, releaseTimeout), releaseTimeout), releaseGrace, execx.StopGroup
 	_, err = execx.Run(ctx, cmd, opts)

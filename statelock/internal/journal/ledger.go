@@ -12,14 +12,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/inherited"
 	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
-
-// CanInherit says whether a child can be given a lock.
-const CanInherit = inherited.Supported
 
 // maxEnded bounds the ended runs of a state. They pile up only while no run
 // gets the lock.
@@ -67,6 +64,7 @@ type Ledger struct {
 	contents
 	state *State
 	gate  *lockfile.Lock
+	hold  *alive.Hold // of gate
 }
 
 // Lock opens the ledger.
@@ -75,7 +73,7 @@ func (s *State) Lock(ctx context.Context) (*Ledger, error) { return s.lock(ctx, 
 // LockForRecovery is [State.Lock] for a holder that can take seconds: those who
 // wait say so, and [Ledger.Gate] can be given to a child.
 func (s *State) LockForRecovery(ctx context.Context) (*Ledger, error) {
-	return s.lock(ctx, lockfile.Options{Inherit: CanInherit, Purpose: recoveryPurpose})
+	return s.lock(ctx, lockfile.Options{Inherit: alive.Supported, Purpose: recoveryPurpose})
 }
 
 func (s *State) lock(ctx context.Context, opts lockfile.Options) (*Ledger, error) {
@@ -95,23 +93,21 @@ func (s *State) lock(ctx context.Context, opts lockfile.Options) (*Ledger, error
 	if err != nil {
 		return nil, errors.Join(err, gate.Release())
 	}
-	return &Ledger{contents: stored, state: s, gate: gate}, nil
+	return &Ledger{contents: stored, state: s, gate: gate, hold: alive.New(gate)}, nil
 }
 
 // Close unlocks the ledger without saving it, also if a daemon that a child
 // left behind has inherited [Ledger.Gate].
 func (l *Ledger) Close() {
-	if gate := l.Gate(); gate != nil {
-		inherited.UnlockForAll(gate)
-	}
-	_ = l.gate.Release() // Save reports a gate that was replaced
+	_ = l.hold.Revoke() // Save reports a gate that was replaced
 }
 
 // Check fails if the ledger is no longer locked, as on NFS after a lost connection.
 func (l *Ledger) Check() error { return l.gate.Check() }
 
-// Gate returns the descriptor that keeps the ledger locked, or nil.
-func (l *Ledger) Gate() *os.File { return l.gate.File() }
+// Gate returns what keeps the ledger locked. After [State.LockForRecovery] a child
+// can inherit it.
+func (l *Ledger) Gate() *alive.Hold { return l.hold }
 
 // Save makes the ledger durable.
 func (l *Ledger) Save() error {
@@ -150,14 +146,14 @@ func (l *Ledger) trim() {
 
 // Start gives run an ID, a slot and its start time, and saves the ledger. The
 // caller keeps the Hold until the run has ended. Call [Ledger.Sweep] first.
-func (l *Ledger) Start(ctx context.Context, run *Run) (*Hold, error) {
+func (l *Ledger) Start(ctx context.Context, run *Run) (*alive.Hold, error) {
 	for slot := 0; ; slot++ {
 		if slices.ContainsFunc(l.Runs, func(other Run) bool { return other.Live() && other.Slot == slot }) {
 			continue
 		}
 		held, err := lockfile.Acquire(ctx, l.state.slotPath(slot), lockfile.Options{NoWait: true, Inherit: run.Inherited})
 		if errors.Is(err, lockfile.ErrLocked) {
-			continue // by a daemon that a finished run left
+			continue // by a daemon of a run that was killed and is forgotten
 		}
 		if err != nil {
 			return nil, err
@@ -165,9 +161,10 @@ func (l *Ledger) Start(ctx context.Context, run *Run) (*Hold, error) {
 		run.ID, run.Slot, run.Started = rand.Text(), slot, time.Now().UTC()
 		run.Seen = run.Started
 		l.Runs = append(l.Runs, *run)
-		hold := &Hold{held, l.state.newWitness(*run)}
+		hold := alive.New(held)
+		l.state.addWitness(hold, *run)
 		if err := l.Save(); err != nil {
-			hold.Release()
+			_ = hold.Release() // err is the cause
 			return nil, err
 		}
 		return hold, nil
@@ -227,25 +224,30 @@ func (l *Ledger) NoteRelease() { l.Release = rand.Text() }
 // Sweep ends the runs whose slots are free. It waits up to patience in all for
 // those that started no later than waitFor.
 func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Duration) {
-	waiting, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
+	began := time.Now()
 	for i := range l.Runs {
 		run := &l.Runs[i]
 		if !run.Live() {
 			continue
 		}
 		path := l.state.slotPath(run.Slot)
-		_ = volume.Refresh(path) // Stat meets the same fault
+		var wait time.Duration
+		if !run.Started.After(waitFor) {
+			wait = patience
+		}
+		if run.Outcome != Unrecorded {
+			wait = max(wait, forkTime)
+		}
 		if !run.isOfThisHost() && errors.Is(volume.CheckLocks(l.state.dir), errors.ErrUnsupported) {
 			// Its lock does not reach this host, so a free one proves nothing.
 			if time.Since(run.Seen) < silenceLimit {
 				continue
 			}
 			run.Outcome = Escaped
-		} else if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		} else if answer, err := awaitSlot(ctx, path, began.Add(wait)); errors.Is(err, fs.ErrNotExist) {
 			// The run may hold the file that was deleted.
 			run.Inherited, run.Outcome = false, Unrecorded
-		} else if !isFree(ctx, path) && (run.Started.After(waitFor) || !becomesFree(waiting, path)) {
+		} else if answer != alive.Gone {
 			continue
 		}
 		silence := time.Since(run.Seen)
@@ -258,24 +260,10 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 	l.hearWitnesses()
 }
 
-// becomesFree polls, since a cancelled wait would stay in the kernel for as long as
-// a live run does.
-func becomesFree(ctx context.Context, path string) bool {
-	for tick := time.Tick(slotPoll); ; {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-tick:
-			if isFree(ctx, path) {
-				return true
-			}
-		}
-	}
-}
-
-func isFree(ctx context.Context, path string) bool {
-	probe, err := lockfile.Acquire(ctx, path, lockfile.Options{NoWait: true})
-	return err == nil && probe.Release() == nil
+func awaitSlot(ctx context.Context, path string, deadline time.Time) (alive.Answer, error) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	return alive.Await(ctx, path)
 }
 
 // removeTemporaries deletes what killed writers left. A copy of an unsaved

@@ -39,7 +39,7 @@ func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool
 	}
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasSuffix(name, ".lock") && name != gateName {
-			// A daemon of a finished run, or a Resolve, may hold it.
+			// A daemon of a killed run, or a Resolve, may hold it.
 			if err := lockfile.Remove(ctx, filepath.Join(s.dir, name)); errors.Is(err, lockfile.ErrLocked) {
 				return "", false, nil
 			} else if err != nil {
@@ -51,10 +51,12 @@ func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool
 		return "", false, err
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); strings.HasSuffix(name, ".json") || strings.HasPrefix(name, strayPrefix) || name == witnessesDir || atomicfile.IsTemp(name) {
+		if name := entry.Name(); strings.HasSuffix(name, ".json") || strings.HasPrefix(name, strayPrefix) || atomicfile.IsTemp(name) {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, name)))
 		}
 	}
+	// NFS refuses this while a daemon of a finished run has its witness open.
+	_ = os.RemoveAll(filepath.Join(s.dir, witnessesDir))
 	if err = errors.Join(err, ledger.gate.Remove()); err == nil {
 		_ = os.Remove(s.dir) // it stays if a run has just begun
 	}

@@ -14,8 +14,9 @@ const (
 	// right after it starts, so a lock that is younger than this is another's.
 	orphanWindow = Heartbeat + time.Minute
 
-	// slotPoll is short beside the start of a tool.
-	slotPoll = 5 * time.Millisecond
+	// forkTime is how long a slot can seem held after its runner has given it up:
+	// any child of that runner has a copy between fork and exec.
+	forkTime = 250 * time.Millisecond
 
 	// silenceLimit is how long a run counts as live by its heartbeat alone. It
 	// allows for clocks that differ by minutes.

@@ -1,0 +1,40 @@
+package journal
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/volume"
+)
+
+// witnessesDir has a directory for each run on a network volume, where a free slot
+// does not prove a run dead: see [alive.Hold.AddWitness].
+const witnessesDir = "witnesses"
+
+func (s *State) addWitness(hold *alive.Hold, run Run) {
+	if volume.IsRemote(s.dir) {
+		hold.AddWitness(filepath.Join(s.dir, witnessesDir, run.ID), dirMode, fileMode)
+	}
+}
+
+// hearWitnesses sets [Run.Unconfirmed], and deletes the witnesses of forgotten runs.
+func (l *Ledger) hearWitnesses() {
+	if !volume.IsRemote(l.state.dir) {
+		return
+	}
+	witnesses := filepath.Join(l.state.dir, witnessesDir)
+	for i, run := range l.Runs {
+		answer, err := alive.AskWitness(filepath.Join(witnesses, filepath.Base(run.ID)))
+		if isMissing(err) && run.isOfThisHost() {
+			continue // the process table can speak for it
+		}
+		l.Runs[i].Unconfirmed = answer != alive.Gone
+	}
+	entries, _ := readDir(witnesses) // the next sweep tries again
+	for _, entry := range entries {
+		if l.index(entry.Name()) < 0 && l.Check() == nil {
+			_ = os.RemoveAll(filepath.Join(witnesses, entry.Name()))
+		}
+	}
+}
