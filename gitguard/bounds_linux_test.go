@@ -112,7 +112,7 @@ func TestAReadOnlyRepositoryCanBeRead(t *testing.T) {
 // startCredentialCache leaves a daemon that has inherited the lease.
 func (r *rig) startCredentialCache() (remembers func() bool) {
 	return r.startCredentialCacheBy(func(store *exec.Cmd) error {
-		_, err := r.open(Options{Exec: execx.Options{Leftovers: execx.Keep}}).Run(r.t.Context(), store)
+		_, err := r.open(keeping).Run(r.t.Context(), store)
 		return err
 	})
 }

@@ -6,16 +6,12 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"runtime"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/lockfile"
 )
-
-const inheritable = runtime.GOOS != "windows"
 
 // An effort says how hard to try for the exclusive lease.
 type effort int
@@ -27,7 +23,7 @@ const (
 )
 
 func (r *Repo) share(ctx context.Context, at location, name string) (*lockfile.Lock, error) {
-	return lockfile.Acquire(ctx, at.lease, lockfile.Options{Shared: true, Inherit: inheritable, Purpose: name})
+	return lockfile.Acquire(ctx, at.lease, lockfile.Options{Shared: true, Inherit: alive.Supported, Purpose: name})
 }
 
 // leaseIfIdle takes the exclusive lease for a command, if no git is at work.
@@ -35,7 +31,7 @@ func (r *Repo) leaseIfIdle(ctx context.Context, at location, name string) (*lock
 	if _, busy := r.findGits(at.Layout).MayHold(os.Geteuid()); busy {
 		return nil, errBusy
 	}
-	lease, err := lockfile.Acquire(ctx, at.lease, lockfile.Options{NoWait: true, Inherit: inheritable, Purpose: name})
+	lease, err := lockfile.Acquire(ctx, at.lease, lockfile.Options{NoWait: true, Inherit: alive.Supported, Purpose: name})
 	if errors.Is(err, lockfile.ErrLocked) {
 		return nil, errBusy
 	}
@@ -93,14 +89,16 @@ func (r *Repo) logWait(ctx context.Context, message string, at location) func(lo
 
 // leaseIsHeld does not go through lockfile, which would create files.
 func leaseIsHeld(ctx context.Context, at location) (bool, error) {
-	return whileLingering(ctx, func() (bool, error) {
-		probe := flock.New(at.lease, flock.SetFlag(os.O_RDONLY))
-		free, err := probe.TryLock()
-		if errors.Is(err, fs.ErrNotExist) {
-			return false, nil
-		}
-		return !free, errors.Join(err, probe.Close())
-	})
+	lingering, cancel := context.WithTimeout(ctx, lingerTime)
+	defer cancel()
+	answer, err := alive.Await(lingering, at.lease)
+	switch {
+	case answer == alive.Gone, errors.Is(err, fs.ErrNotExist): // see runlog.Run.Detached
+		return false, nil
+	case answer == alive.Left:
+		return true, ctx.Err()
+	}
+	return true, err
 }
 
 func whileLingering(ctx context.Context, try func() (held bool, err error)) (bool, error) {
@@ -126,7 +124,11 @@ func sleep(ctx context.Context, d time.Duration) error {
 
 // release does not fail the work that the lock covered, which is done.
 func (r *Repo) release(ctx context.Context, lock *lockfile.Lock) {
-	if err := lock.Release(); err != nil {
+	r.logReleaseError(ctx, lock.Release())
+}
+
+func (r *Repo) logReleaseError(ctx context.Context, err error) {
+	if err != nil {
 		r.log.WarnContext(ctx, "could not release a lock in good order", "dir", r.dir, "error", err)
 	}
 }

@@ -332,7 +332,13 @@ func TestALockErrorWaitsForTheOtherCommand(t *testing.T) {
 func TestACredentialCacheDoesNotHoldTheLeaseForGood(t *testing.T) {
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.clone()
-		r.startCredentialCache()
+		r.startCredentialCacheBy(func(store *exec.Cmd) error { // by a command that is then killed
+			cmd := exec.Command("sh", append([]string{"-c", `"$@"; kill -KILL $$`, "sh"}, store.Args...)...)
+			cmd.Env, cmd.Stdin = store.Env, store.Stdin
+			_, err := r.open(keeping).Run(t.Context(), cmd)
+			require.ErrorContains(t, err, "killed")
+			return nil
+		})
 
 		v, _ := r.hold(r.runner(job{Commands: words("checkout -f other")}), r.gateSmudge)
 		v.killAll()
@@ -344,6 +350,43 @@ func TestACredentialCacheDoesNotHoldTheLeaseForGood(t *testing.T) {
 		require.NoError(t, err)
 		require.Contains(t, r.logs.String(), "stopped a credential cache")
 	})
+}
+
+// keeping are the options under which a command's daemons stay.
+var keeping = Options{Exec: execx.Options{Leftovers: execx.Keep}}
+
+func TestTheCredentialCacheOfAGoodCommandHoldsNothing(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		r.clone()
+		remembers := r.startCredentialCache()
+		r.write(r.dir+"/.git/index.lock", "") // no run explains it, so it takes the exclusive lease
+		report, err := r.open(Options{Exclusive: true}).Clean(t.Context())
+		require.NoError(t, err)
+		require.Len(t, report.Removed, 1)
+		require.True(t, remembers(), "with the lease, it would have been stopped")
+	})
+}
+
+func TestABackgroundJobOfAGoodCommandKeepsTheLease(t *testing.T) {
+	r := oneGit(t)
+	r.clone()
+	gate, lock := testkit.TempGate(t), r.dir+"/.git/refs/heads/job.lock"
+	r.startCredentialCacheBy(func(store *exec.Cmd) error {
+		script := `"$@"; (: >` + lock + "; " + gate.Script() + ") >/dev/null 2>&1 &"
+		cmd := exec.Command("sh", append([]string{"-c", script, "sh"}, store.Args...)...)
+		cmd.Env, cmd.Stdin = store.Env, store.Stdin
+		_, err := r.open(keeping).Run(t.Context(), cmd)
+		return err
+	})
+	require.NoError(t, gate.Await(t.Context()))
+	r.requireKept(blindfold(r.open(reckless)), lock, "lease")
+
+	// Yet it is no evidence that a later command is alive.
+	v, _ := r.hold(r.runner(job{Commands: words("checkout -f other")}), r.gateSmudge)
+	v.killAll()
+	_, err := r.open(Options{}).Git(t.Context(), "checkout", "-f", "other")
+	require.NoError(t, err)
+	require.FileExists(t, lock)
 }
 
 func TestGitsThatComeAndGoElsewhereBlockNothing(t *testing.T) {

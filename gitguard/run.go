@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/procsafe/procsafe/execx"
@@ -17,6 +16,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/filestamp"
 	"github.com/procsafe/procsafe/internal/gitfail"
@@ -41,10 +41,12 @@ var notStarted = execx.Result{ExitCode: -1}
 // stale locks are removed after a command that was stopped or killed, and
 // after a lock error, for which Run waits up to 5 s for other commands to end.
 //
-// Run adds descriptors to cmd.ExtraFiles and changes cmd.Env, so that git
-// asks no questions, detaches no maintenance, speaks English and does not look
-// above the directory. GIT_DIR, GIT_INDEX_FILE and the other variables that
-// redirect git are dropped; config and credentials are kept.
+// The command inherits descriptors beyond cmd.ExtraFiles, and so does what it
+// leaves running: but for a credential cache, that keeps the repository's locks live.
+//
+// Run changes cmd.Env, so that git asks no questions, detaches no maintenance,
+// speaks English and does not look above the directory. GIT_DIR, GIT_INDEX_FILE and
+// the other variables that redirect git are dropped; config and credentials are kept.
 func (r *Repo) Run(ctx context.Context, cmd *exec.Cmd) (execx.Result, error) {
 	return r.run(ctx, cmd, checkout.Call{})
 }
@@ -136,57 +138,77 @@ func (r *Repo) runLeased(ctx context.Context, at location, cmd *exec.Cmd, c comm
 	if exclusive {
 		acquire = r.leaseIfIdle
 	}
-	lease, err := acquire(ctx, at, commandName(c.name))
+	lock, err := acquire(ctx, at, commandName(c.name))
 	if isUnwritable(err) && r.opts.LeasePath == "" && !gitdir.Exists(at.lease) {
 		return r.execute(ctx, cmd, c) // git can read there, and cannot write either
 	} else if err != nil {
 		return ending{}, err
 	}
-	defer r.release(ctx, lease)
-	if inheritable {
-		cmd.ExtraFiles = append(slices.Clip(cmd.ExtraFiles), lease.File())
-	}
+	lease := alive.New(lock)
+	defer func() { r.logReleaseError(ctx, lease.Release()) }()
 	if c.queries() { // a record could only explain another git's lock
 		cmd.Env = append(cmd.Env, gitproc.RunVariable+"="+queryRun)
-		return r.execute(ctx, cmd, c)
+		end, err := r.execute(ctx, cmd, c, lease)
+		// It may have started a credential cache, and has run no hook that could start a git.
+		if c.name == "ls-remote" && !end.unclean && !end.Survivors {
+			r.logReleaseError(ctx, lease.Revoke())
+		}
+		return end, err
 	}
 	record, err := at.records().Begin(cmp.Or(at.Common, at.dir), c.name, time.Time{})
 	if err != nil {
 		r.logRecordError(ctx, err)
-		return r.executeUnrecorded(ctx, at, cmd, c)
+		return r.executeUnrecorded(ctx, at, cmd, c, lease)
 	}
-	defer record.Close()
-	cmd.Env = append(cmd.Env, gitproc.RunVariable+"="+filepath.Base(record.Name()))
-	if inheritable {
-		cmd.ExtraFiles = append(cmd.ExtraFiles, record)
-	}
-	end, err := r.execute(ctx, cmd, c)
+	defer func() { _ = record.Release() }() // what was written is on the disk
+	cmd.Env = append(cmd.Env, gitproc.RunVariable+"="+filepath.Base(record.Path))
+	end, err := r.execute(ctx, cmd, c, lease, record.Hold)
 	switch {
 	case !end.unclean:
-		_ = record.Close() // first, since NFS and Windows keep a file that is open
-		r.logRecordError(ctx, os.Remove(record.Name()))
+		r.forget(ctx, record, lease, end)
 	case !end.Survivors: // a survivor can still make locks
-		_, err := runlog.End(record.Name(), end.outcome)
+		_, err := runlog.End(record.Path, end.outcome)
 		r.logRecordError(ctx, err)
 	}
 	return end, err
 }
 
+// forget removes the record of a command that ended by itself. If all that it has
+// left is a credential cache, that loses the lease. Anything else keeps it: a hook's
+// background job may be a git, or start one, that only the lease shows to a cleaner
+// in another container.
+func (r *Repo) forget(ctx context.Context, record runlog.Record, lease *alive.Hold, end ending) {
+	var probe *os.File
+	// Under any other Leftovers, execx has stopped the cache.
+	if alive.Supported && r.opts.Exec.Leftovers == execx.Keep && !end.Survivors {
+		probe, _ = os.Open(record.Path) // without it, the lease stays
+	}
+	_ = record.Release() // first, since NFS and Windows keep a file that is open
+	r.logRecordError(ctx, os.Remove(record.Path))
+	if probe == nil {
+		return
+	}
+	answer, _ := alive.AskFile(probe) // it spares most commands the search
+	_ = probe.Close()
+	if answer == alive.Left && gitproc.OnlyDaemonsHave(filepath.Base(record.Path)) {
+		r.logReleaseError(ctx, lease.Revoke())
+	}
+}
+
 // executeUnrecorded is for a full disk, which must not stop the command that
 // would free it. Nobody could tell this command's locks from a dead one's.
-func (r *Repo) executeUnrecorded(ctx context.Context, at location, cmd *exec.Cmd, c command) (ending, error) {
+func (r *Repo) executeUnrecorded(ctx context.Context, at location, cmd *exec.Cmd, c command, lease *alive.Hold) (ending, error) {
 	cmd.Env = append(cmd.Env, gitproc.RunVariable+"=")
-	noSweep, err := lockfile.Acquire(ctx, at.sweepLock(), lockfile.Options{Shared: true, Inherit: inheritable, Purpose: commandName(c.name)})
+	noSweep, err := lockfile.Acquire(ctx, at.sweepLock(), lockfile.Options{Shared: true, Inherit: alive.Supported, Purpose: commandName(c.name)})
 	if err != nil && gitdir.Exists(at.sweepLock()) {
 		return ending{}, err
 	}
-	if err == nil {
-		defer r.release(ctx, noSweep)
-		if inheritable {
-			cmd.ExtraFiles = append(cmd.ExtraFiles, noSweep.File())
-		}
+	if err != nil {
+		return r.execute(ctx, cmd, c, lease)
 	}
-	return r.execute(ctx, cmd, c)
+	hold := alive.New(noSweep)
+	defer func() { r.logReleaseError(ctx, hold.Release()) }()
+	return r.execute(ctx, cmd, c, lease, hold)
 }
 
 // recordLate records a run that made the repository, and so had no lease.
@@ -202,8 +224,8 @@ func (r *Repo) recordLate(ctx context.Context, at location, c command, began tim
 	}
 	record, err := at.records().Begin(at.Common, c.name, began.Add(-filestamp.Tick))
 	if err == nil {
-		defer record.Close()
-		_, err = runlog.End(record.Name(), outcome)
+		_, err = runlog.End(record.Path, outcome)
+		_ = record.Release() // what was written is on the disk
 	}
 	r.logRecordError(ctx, err)
 }
@@ -218,12 +240,14 @@ func (r *Repo) logRecordError(ctx context.Context, err error) {
 	}
 }
 
-func (r *Repo) execute(ctx context.Context, cmd *exec.Cmd, c command) (ending, error) {
+// execute runs cmd, whose processes inherit holds.
+func (r *Repo) execute(ctx context.Context, cmd *exec.Cmd, c command, holds ...*alive.Hold) (ending, error) {
 	stderr := execx.NewCapture(stderrLimit)
 	untap, err := cmdutil.Tap(cmd, nil, stderr)
 	if err != nil {
 		return ending{}, err
 	}
+	defer alive.Pass(cmd, holds...)()
 	result, err := execx.Run(ctx, cmd, r.opts.Exec)
 	untap()
 	end := ending{Result: result}

@@ -172,6 +172,37 @@ func StopCredentialDaemons(lease string) []int {
 	return stopped
 }
 
+// OnlyDaemonsHave reports whether the lease record of that name is open in one of
+// git's daemons that take no lock, and in no other process that can be seen. It looks
+// twice, since a job that detaches moves to a new pid, which one look can miss.
+func OnlyDaemonsHave(record string) bool {
+	daemons, others := 0, 0
+	look := func(p proctable.Process) {
+		has, err := hasOpenByName(p.PID, record)
+		if !has && (!errors.Is(err, fs.ErrPermission) || p.Dead() || !isGit(p, "git")) {
+			return
+		}
+		argv, _ := proctable.Argv(p.PID) // unreadable: not known to be a daemon
+		switch {
+		case has && (view{argv: argv}).isDaemon():
+			daemons++
+		case has && p.Forked && p.PPID == os.Getpid(): // another goroutine's child, before its exec
+		default:
+			others++
+		}
+	}
+	return errors.Join(proctable.Walk(look), proctable.Walk(look)) == nil && daemons > 0 && others == 0
+}
+
+// hasOpenByName is for a file whose name is random, and which may have been deleted.
+func hasOpenByName(pid int, name string) (bool, error) {
+	descriptors, err := os.ReadDir(proctable.Path(pid, "fd"))
+	return slices.ContainsFunc(descriptors, func(descriptor fs.DirEntry) bool {
+		target, _ := os.Readlink(proctable.Path(pid, "fd/"+descriptor.Name())) // it was just closed
+		return filepath.Base(strings.TrimSuffix(target, deleted)) == name
+	}), err
+}
+
 // hasOpen compares the files too: in another container, the same path can
 // name another's lease.
 func hasOpen(pid int, path string) bool {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/filestamp"
@@ -56,7 +57,7 @@ type Run struct {
 	Host    string    `json:"host,omitempty"`
 
 	// Locked means that the command inherited a lock on this record, and Held that
-	// someone has it. That tells one run's end while others hold the lease.
+	// someone has it, or may. That tells one run's end while others hold the lease.
 	Locked bool `json:"locked,omitempty"`
 	Held   bool `json:"-"`
 
@@ -95,19 +96,26 @@ func (l Log) isLink() bool {
 	return err == nil && info.Mode()&fs.ModeSymlink != 0
 }
 
+// A Record is that of a run which this process has begun. Its Hold is a lock on the
+// record itself, for the command to inherit.
+type Record struct {
+	*alive.Hold
+	Path string
+}
+
 // Begin records the start of a run, on disk: after a power cut, a lock file must
-// not be there without it. The caller holds the lease, and lets the command
-// inherit the file that is returned. A zero started means now.
-func (l Log) Begin(repo, command string, started time.Time) (*os.File, error) {
+// not be there without it. The caller holds the lease, and releases the
+// Record. A zero started means now.
+func (l Log) Begin(repo, command string, started time.Time) (Record, error) {
 	lease, err := os.Stat(l.Lease)
 	if err != nil {
-		return nil, err
+		return Record{}, err
 	}
 	file, err := l.create()
 	if err != nil {
-		return nil, err
+		return Record{}, err
 	}
-	locked := hold(file)
+	hold, locked := alive.LockFile(file)
 	info, err := touch(file)
 	if err == nil {
 		if started.IsZero() {
@@ -126,9 +134,9 @@ func (l Log) Begin(repo, command string, started time.Time) (*os.File, error) {
 		err = errors.Join(file.Sync(), atomicfile.SyncDir(l.Dir()))
 	}
 	if err != nil {
-		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
+		return Record{}, errors.Join(err, hold.Release(), os.Remove(file.Name()))
 	}
-	return file, nil
+	return Record{hold, file.Name()}, nil
 }
 
 func (l Log) create() (*os.File, error) {
@@ -220,7 +228,8 @@ func (l Log) read(path string) (Run, error) {
 		return Run{}, err
 	}
 	run := parse(content)
-	run.Path, run.Held = path, isHeld(file) // after the content, which is written under the lock
+	answer, _ := alive.AskFile(file) // after the content, which is written under the lock
+	run.Path, run.Held = path, alive.Supported && answer != alive.Gone
 	if run.Repo = filepath.FromSlash(run.Repo); !filepath.IsAbs(run.Repo) {
 		run.Repo = filepath.Join(filepath.Dir(l.Lease), run.Repo)
 	}
