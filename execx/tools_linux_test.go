@@ -5,7 +5,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -39,13 +41,16 @@ var toolStops = map[string]toolStop{
 // eachShell runs test for scripts that are given to -c, and in a file.
 func eachShell(t *testing.T, script string, test func(s *stage, argv []string, start toolStop)) {
 	for stopper, start := range toolStops {
-		for _, shell := range []string{"sh", "bash", "bash file"} {
+		for _, shell := range []string{"sh", "bash", "sh file", "bash file"} {
+			if stopper == "watchdog" && shell != "bash" {
+				continue // it runs the same code
+			}
 			t.Run(stopper+"/"+shell, func(t *testing.T) {
 				t.Parallel()
 				s := newStage(t)
 				argv := []string{shell, "-c", s.expand(script)}
-				if shell == "bash file" {
-					argv = []string{"bash", filepath.Join(t.TempDir(), "script")}
+				if program, inFile := strings.CutSuffix(shell, " file"); inFile {
+					argv = []string{program, filepath.Join(t.TempDir(), "script")}
 					require.NoError(t, os.WriteFile(argv[1], []byte(s.expand(script)+"\n"), 0o600))
 				}
 				test(s, argv, start)
@@ -120,8 +125,8 @@ func TestAScriptWithATrapFinishes(t *testing.T) {
 				for len(s.heard) == 0 {
 					s.listen()
 				}
-				for range 5 { // past a late forward
-					letWatchdogAct()
+				if letWatchdogAct(); strings.Contains(name, "late") {
+					time.Sleep(500 * time.Millisecond) // past its forward
 				}
 				require.Len(s, s.events(), 1, "one signal for the tool, and nothing else before its end")
 				s.dismiss("a")

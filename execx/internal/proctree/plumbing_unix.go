@@ -24,6 +24,11 @@ type descriptor struct {
 func (d descriptor) isPipe() bool   { return strings.HasPrefix(d.target, "pipe:") }
 func (d descriptor) isOutput() bool { return d.isPipe() && (d.number == 1 || d.number == 2) }
 
+func (d descriptor) isRegular() bool {
+	info, err := os.Stat(d.path)
+	return err == nil && info.Mode().IsRegular()
+}
+
 // A plumbing is how pipes join the members.
 type plumbing struct {
 	open       map[*actor][]descriptor // no entry if they cannot be read

@@ -19,8 +19,8 @@ import (
 // maxScript is far more than a script that people write.
 const maxScript = 1 << 20
 
-// scriptDescriptors are where bash, and the other shells, keep their script open.
-var scriptDescriptors = []string{"fd/255", "fd/10"}
+// firstShellDescriptor is the lowest that a shell takes for itself, as for its script.
+const firstShellDescriptor = 10
 
 // trapCommand captures the action and the signals of a trap, or matches a comment.
 var trapCommand = sync.OnceValue(func() *regexp.Regexp {
@@ -41,9 +41,12 @@ func (a *actor) traps(sig syscall.Signal) bool {
 		return false
 	}
 	texts, _ := proctable.Argv(a.PID) // with the script of -c
-	for _, descriptor := range scriptDescriptors {
-		text, _ := bounded.ReadFile(proctable.Path(a.PID, descriptor), maxScript)
-		texts = append(texts, string(text))
+	descriptors, _ := descriptorsOf(a.PID)
+	for _, d := range descriptors {
+		if d.number >= firstShellDescriptor && d.reads && d.isRegular() {
+			text, _ := bounded.ReadFile(d.path, maxScript)
+			texts = append(texts, string(text))
+		}
 	}
 	return slices.ContainsFunc(texts, func(text string) bool { return hasTrap(text, sig) })
 }
