@@ -41,6 +41,7 @@ func (p *Process) supervise() {
 	if held && (stop != nil || p.opts.Leftovers == StopAll) {
 		p.result.Survivors = true // we could not find it, but it has our pipe
 	}
+	p.result.Interrupted = p.saidInterrupted() != 0
 	if p.result.Survivors {
 		p.log(slog.LevelWarn, "a process may have outlived the stop")
 	}
@@ -74,13 +75,15 @@ func (p *Process) noteInterrupt() {
 	p.watchdog.Said(now)
 }
 
+func (p *Process) saidInterrupted() proctable.Ticks {
+	if p.interrupted.Load() == 0 && cmdutil.IsClosed(p.opts.Interrupted) {
+		p.noteInterrupt()
+	}
+	return p.interrupted.Load()
+}
+
 func (p *Process) engine() proctree.Stop {
-	signs := proctree.Signs{Relayed: p.opts.Interrupted != nil, Said: func() proctable.Ticks {
-		if p.interrupted.Load() == 0 && cmdutil.IsClosed(p.opts.Interrupted) {
-			p.noteInterrupt()
-		}
-		return p.interrupted.Load()
-	}}
+	signs := proctree.Signs{Said: p.saidInterrupted, Relayed: p.opts.Interrupted != nil, Deaf: p.pipes.Stalled}
 	if p.watchdog != nil {
 		signs.Witnessed = p.watchdog.Witnessed
 	}

@@ -248,6 +248,42 @@ func TestASignalThatMissedTheToolIsPassedOn(t *testing.T) {
 	s.hear("a interrupt")
 }
 
+func TestSilenceBehindAStalledReaderProvesNothing(t *testing.T) {
+	t.Parallel()
+	s := newStage(t)
+	resume := make(chan struct{})
+	cmd := s.sh("echo; exec TOOL a announces")
+	cmd.Stdout = writerFunc(func(p []byte) (int, error) { <-resume; return len(p), nil })
+	p := s.start(cmd, Options{Target: Tool, Signal: os.Interrupt, Grace: 8 * time.Second, Watchdog: true}, "a")
+	require.NoError(t, unix.Kill(p.watchdog.Pid(), unix.SIGTERM))
+	s.send("a", unix.SIGTERM)
+	p.Stop()
+	time.Sleep(2500 * time.Millisecond) // a quarter of the grace is the longest wait for a sign
+	close(resume)
+	s.dismiss("a")
+	stopped(t, p)
+	require.Equal(t, []string{"a terminated"}, s.events())
+}
+
+func TestADaemonThatRestartsDoesNotHoldUpTheStop(t *testing.T) {
+	const loop = `for i in 1 2 3 4 5 6 7 8 9; do sleep 30; done`
+	for _, daemon := range []string{"sh -c '" + loop + "' &", "setsid -f bash -c '" + loop + "'", "setsid -f ACTOR b stays"} {
+		s := newStage(t)
+		cmd := s.sh("(" + daemon + ") QUIET; exec TOOL a obeys")
+		p := s.start(cmd, toolOptions(), "a")
+		if strings.Contains(daemon, "ACTOR") {
+			s.ready("b")
+		}
+		p.Stop()
+		if strings.Contains(daemon, "ACTOR") {
+			s.hear("b terminated")
+			s.dismiss("b")
+		}
+		result, _ := p.Wait()
+		require.Less(t, result.Duration, 30*time.Second)
+	}
+}
+
 func TestAToolOutlivesTheReaderOfItsOutput(t *testing.T) {
 	s := newStage(t)
 	p := s.start(s.sh("TOOL a announces | ACTOR reader stays"), toolOptions(), "a", "reader")

@@ -90,6 +90,16 @@ func (s *Set) Ended() bool {
 	return !slices.ContainsFunc(s.outputs, func(o *output) bool { return !cmdutil.IsClosed(o.done) })
 }
 
+// Stalled reports whether an output goes unread because its writer does not return.
+func (s *Set) Stalled() bool {
+	const usualWrite = 100 * time.Millisecond
+	return slices.ContainsFunc(s.outputs, func(o *output) bool {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		return o.inFlight.size > 0 && time.Since(o.inFlight.began) > usualWrite
+	})
+}
+
 // Files returns the outputs that the caller gave as files.
 func (s *Set) Files() []fs.FileInfo { return s.infos }
 

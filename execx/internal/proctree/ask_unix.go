@@ -40,7 +40,7 @@ func (s Stop) ask(cause Cause) {
 func (s Stop) keepAsking() {
 	t, sig := s.Tree, s.Policy.Signal
 	if t.progress.ByTools {
-		t.followTools(sig)
+		s.followTools()
 		return
 	}
 	if t.progress.AskedRuns == nil && cmdutil.IsClosed(t.Exited()) {

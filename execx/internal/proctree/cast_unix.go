@@ -29,6 +29,7 @@ type actor struct {
 	*standing
 	parent *actor // nil if that is no living member
 
+	program         string // the base name of its executable
 	isShell, isTool bool
 	isSupervisor    bool // the runner of a nested run
 }
@@ -78,6 +79,7 @@ func (t *Tree) cast() cast {
 func (a *actor) identify() {
 	path, _ := proctable.Exe(a.PID) // another user's process has only its name
 	program := strings.TrimSuffix(filepath.Base(path), " (deleted)")
+	a.program = program
 	a.isShell = slices.Contains(shellNames, program) || slices.Contains(shellNames, a.Comm)
 	if program == "busybox" { // a script goes by its own name
 		argv, _ := proctable.Argv(a.PID)
@@ -106,13 +108,44 @@ func (c cast) where(match func(*actor) bool) []*actor {
 	return slices.DeleteFunc(slices.Clone(c.all), func(a *actor) bool { return !match(a) })
 }
 
-// tools returns the tools that run no other. One that does may be a wrapper under
-// the tool's name, and nobody can know whether that forwards a signal.
+// tools leaves out the wrappers that go by the tool's name, such as a version
+// manager's, since nobody can know whether they forward a signal.
 func (c cast) tools() []*actor {
 	tools := c.where(func(a *actor) bool { return a.isTool })
-	var outer []*actor
-	for _, tool := range tools {
-		outer = append(outer, tool.ancestors()...)
+	var wrappers []*actor
+	for _, inner := range tools {
+		for _, outer := range inner.ancestors() {
+			if outer.isTool && outer.standsInFor(inner) {
+				wrappers = append(wrappers, outer)
+			}
+		}
 	}
-	return slices.DeleteFunc(tools, func(a *actor) bool { return slices.Contains(outer, a) })
+	return slices.DeleteFunc(tools, func(a *actor) bool { return slices.Contains(wrappers, a) })
+}
+
+// standsInFor tells a wrapper, which passes its own command on, from a real tool
+// whose provisioner runs another.
+func (a *actor) standsInFor(inner *actor) bool {
+	if a.isSupervisor || !toolName().MatchString(a.program) {
+		return true
+	}
+	outerDir, _ := proctable.Cwd(a.PID)
+	innerDir, _ := proctable.Cwd(inner.PID)
+	innerArgs, outerArgs := inner.args(), a.args()
+	sameChdir := slices.ContainsFunc(innerArgs, func(arg string) bool {
+		return strings.HasPrefix(arg, "-chdir") && slices.Contains(outerArgs, arg)
+	})
+	return subcommand(innerArgs) == subcommand(outerArgs) && (innerDir == outerDir || sameChdir)
+}
+
+func (a *actor) args() []string {
+	argv, _ := proctable.Argv(a.PID)
+	return argv[min(1, len(argv)):]
+}
+
+func subcommand(args []string) string {
+	if at := slices.IndexFunc(args, func(arg string) bool { return !strings.HasPrefix(arg, "-") }); at >= 0 {
+		return args[at]
+	}
+	return ""
 }

@@ -69,12 +69,9 @@ func (s Stop) leaderHadSignal(cause Cause) (had bool) {
 // weighSigns reports whether the tool has had a signal, or else how long a sign of
 // one is worth waiting for.
 func (s Stop) weighSigns(cause Cause, tool proctable.Process) (had bool, wait time.Duration) {
-	since := func(sign func() proctable.Ticks) bool {
-		return sign != nil && sign() != 0 && sign() >= tool.Start
-	}
-	audible := !s.Signs.Missed && (s.Signs.Relayed || s.Tree.writesToOurPipe(tool.PID))
-	switch witnessed := since(s.Signs.Witnessed); {
-	case since(s.Signs.Said), witnessed && !audible:
+	audible := !s.Signs.Deaf() && s.Tree.writesToOurPipe(tool.PID)
+	switch witnessed := isSince(s.Signs.Witnessed, tool.Start); {
+	case isSince(s.Signs.Said, tool.Start), witnessed && !audible:
 		return true, 0
 	case witnessed:
 		wait = witnessedSignWait
@@ -95,6 +92,10 @@ func (s Stop) weighForStep(cause Cause, _ proctable.Process) (had bool, wait tim
 		return false, 0
 	}
 	return s.Signs.Witnessed() != 0, s.withinGrace(signWait)
+}
+
+func isSince(sign func() proctable.Ticks, start proctable.Ticks) bool {
+	return sign != nil && sign() != 0 && sign() >= start
 }
 
 func (s Stop) withinGrace(wait time.Duration) time.Duration {

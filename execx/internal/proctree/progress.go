@@ -9,6 +9,7 @@ type Progress struct {
 	Began       bool // a stop has
 	ByTools     bool // it goes tool by tool, and signals no group
 	Blind       bool // /proc could not be read at a signal, so who has had it is not known
+	SawTool     bool
 	AskedLeader bool
 	AskedRest   bool // the tools have ended, and what was left is Due
 	Killing     bool
@@ -35,6 +36,7 @@ type standing struct {
 	// A shell that has had the signal can still exec a tool, which then has had none.
 	Asked       bool `json:",omitempty"`
 	AskedAsTool bool `json:",omitempty"`
+	Insisted    bool `json:",omitempty"` // it was Due, and has had SIGTERM
 }
 
 // A reporter keeps a tree's Progress.

@@ -42,8 +42,11 @@ type Signs struct {
 	// every process reaches. It is nil without a watchdog.
 	Witnessed func() proctable.Ticks
 
-	Relayed bool // Said hears the output even if it is not in our pipes
-	Missed  bool // the line may have gone to a runner that has died since
+	// Relayed means that Said may hear output that is not in our pipes.
+	Relayed bool
+	// Deaf reports that Said may miss a line that is in them: it is stuck behind a
+	// stalled reader, or went to a runner that has died since.
+	Deaf func() bool
 }
 
 // A Cause is why a run is stopped.

@@ -3,8 +3,8 @@
 package proctree
 
 import (
+	"maps"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -12,6 +12,10 @@ import (
 
 	"github.com/procsafe/procsafe/internal/proctable"
 )
+
+// restPatience is how long a daemon gets to end at the first signal, once the tools
+// have. It may have taken SIGINT for a lost connection, and would then never end.
+const restPatience = 2 * time.Second
 
 // cleanUpCommands are what a script runs to keep the state after an interrupt.
 var cleanUpCommands = []string{"state", "output", "show", "force-unlock", "workspace", "version"}
@@ -35,7 +39,8 @@ func (s Stop) askTools(cause Cause) {
 }
 
 // followTools asks the tools that start later, and the rest once all have ended.
-func (t *Tree) followTools(sig syscall.Signal) {
+func (s Stop) followTools() {
+	t, sig := s.Tree, s.Policy.Signal
 	if time.Since(t.scanned) > lateScanInterval {
 		t.Scan()
 	}
@@ -46,6 +51,12 @@ func (t *Tree) followTools(sig syscall.Signal) {
 	if !running() && !t.progress.AskedRest {
 		t.Scan() // a wrapper may have just started another
 		everyone = t.pauseScripts(wrappersAlone)
+	}
+	for _, late := range everyone.where((*actor).isOwed) {
+		// It has been running unnoticed, as one that was taken for a wrapper.
+		if isSince(s.Signs.Witnessed, late.Start+1) && !late.Ignores(sig) {
+			late.noteAsked()
+		}
 	}
 	if t.askTargets(everyone, sig); !running() && !t.unread {
 		t.releaseScripts(everyone, sig)
@@ -59,7 +70,7 @@ func (t *Tree) aimAtTools(everyone cast) (added bool) {
 		if tool.Target || tool.isBelow(func(a *actor) bool { return a.Finishing }) && tool.isCleanUp() {
 			continue
 		}
-		tool.Target, added = true, true
+		tool.Target, added, t.progress.SawTool = true, true, true
 		for _, wrapper := range tool.ancestors() {
 			wrapper.Wrapper = true
 		}
@@ -76,12 +87,7 @@ func (t *Tree) aimAtSteps(everyone cast) {
 	}
 }
 
-func (a *actor) isCleanUp() bool {
-	argv, _ := proctable.Argv(a.PID)
-	argv = argv[min(1, len(argv)):]
-	at := slices.IndexFunc(argv, func(arg string) bool { return !strings.HasPrefix(arg, "-") })
-	return at >= 0 && slices.Contains(cleanUpCommands, argv[at])
-}
+func (a *actor) isCleanUp() bool { return slices.Contains(cleanUpCommands, subcommand(a.args())) }
 
 // isOwed reports whether a target has yet to get its signal.
 func (a *actor) isOwed() bool { return a.Target && (!a.Asked || a.isTool && !a.AskedAsTool) }
@@ -124,28 +130,37 @@ func (t *Tree) askLateTools(everyone cast, sig syscall.Signal) {
 	}
 }
 
-// askRest signals what was left when the tools had ended. What starts later is the
-// clean-up.
+// askRest signals what was left when the tools had ended, and what that starts, as
+// a loop around a tunnel does. What else starts later is a script's clean-up.
 func (t *Tree) askRest(everyone cast, sig syscall.Signal) {
-	if !t.progress.AskedRest {
-		for _, a := range everyone.all {
-			spared := a.Spared || a.isBelow(func(above *actor) bool { return above.Spared })
-			a.Due = !spared && !a.Released
-		}
-		t.progress.AskedRest = true
-		t.report()
-	}
+	first := !t.progress.AskedRest
+	hadTraps := slices.ContainsFunc(slices.Collect(maps.Values(t.progress.Members)), func(s *standing) bool { return s.Finishing })
 	finishing := slices.ContainsFunc(everyone.all, func(a *actor) bool { return a.Finishing })
-	for _, a := range everyone.all {
+	if t.progress.AskedRest = true; t.restAsked.IsZero() || finishing {
+		t.restAsked = time.Now()
+	}
+	impatient := t.progress.SawTool && time.Since(t.restAsked) > restPatience
+	for _, a := range slices.Backward(everyone.all) { // a loop before its child
 		switch {
-		case !a.Due || a.Asked || len(t.supervisors(a.member)) > 0:
-		case !a.Ignores(sig) && !a.isProvider():
+		case a.Due || a.Spared || a.Released:
+		case a.isBelow(func(above *actor) bool { return above.Spared || above.Released && !first }):
+			a.Spared = true
+		default:
+			a.Due = first || !hadTraps || a.isBelow(func(above *actor) bool { return above.Due })
+		}
+		deaf := a.Ignores(sig) || a.isProvider() || a.outlives(sig)
+		switch {
+		case !a.Due || a.Insisted || len(t.supervisors(a.member)) > 0:
+		case !a.Asked && !deaf:
 			t.send(a, sig)
-		case !finishing:
-			// A shell's background job, or a provider, would sit out the grace. While a
-			// script is finishing, it may be the tunnel that its upload needs.
+		case !a.Asked && !finishing, impatient:
+			// While a script is finishing, this may be the tunnel that its upload needs.
+			a.Insisted = true
 			t.send(a, unix.SIGTERM)
 		}
+	}
+	if first {
+		t.report()
 	}
 }
 

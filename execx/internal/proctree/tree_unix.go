@@ -49,6 +49,7 @@ type Tree struct {
 	groupZombie bool     // it saw a dead member of the group
 	scanned     time.Time
 	inspected   time.Time // when the last cast was made
+	restAsked   time.Time // see restPatience
 	unread      bool      // the last scan has failed, though there is a /proc
 }
 

@@ -126,7 +126,7 @@ func (s *server) finish(tree *proctree.Tree, policy proctree.Policy, exited bool
 	}
 	stop := proctree.Stop{
 		Tree: tree, Policy: policy,
-		Signs:  proctree.Signs{Said: s.said.Load, Witnessed: s.witnessed.Load, Missed: true},
+		Signs:  proctree.Signs{Said: s.said.Load, Witnessed: s.witnessed.Load, Deaf: func() bool { return true }},
 		Forced: func() bool { return false },
 		Log:    func(string) {},
 	}
