@@ -102,11 +102,14 @@ func (r *relay) started(pid int) {
 }
 
 // finish takes the terminal back, and returns the signal that cancelled the
-// run, or nil.
-func (r *relay) finish() os.Signal {
+// run, or nil. interrupted is the tool's word that it has had one.
+func (r *relay) finish(interrupted bool) os.Signal {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reclaimTerminal()
+	if r.terminal != nil && interrupted && r.first == nil {
+		r.terminal.shareInterrupt()
+	}
 	r.tool = nil
 	return r.first
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/signal"
@@ -30,6 +31,9 @@ const (
 // and would go on to its next step, so it is kept waiting for GitHub's kill.
 func onStepEnd(cancel func()) (beforeExit func()) {
 	if os.Getenv("GITHUB_ACTIONS") != "true" || signal.Ignored(os.Interrupt) || signal.Ignored(syscall.SIGHUP) {
+		return func() {}
+	}
+	if self, found := readProcess(os.Getpid()); found && self.isShellJob() {
 		return func() {}
 	}
 	parent := os.Getppid()
@@ -76,15 +80,21 @@ func stepWrappers() (wrappers []process, orphaned bool) {
 }
 
 // A process is what Linux's /proc says of one.
-type process struct{ pid, parent, session int }
+type process struct {
+	pid, parent, group, session int
+
+	ignored uint64 // a bit for each signal
+}
 
 func readProcess(pid int) (p process, found bool) {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // then nothing is scanned
-	afterName := string(stat[strings.LastIndexByte(string(stat), ')')+1:])
-	var state string
-	var group int
-	_, err := fmt.Sscan(afterName, &state, &p.parent, &group, &p.session)
+	const ignoredField = 30 // counted from the one after the name
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= ignoredField {
+		return p, false
+	}
 	p.pid = pid
+	_, err := fmt.Sscan(strings.Join(append(fields[1:4:4], fields[ignoredField]), " "), &p.parent, &p.group, &p.session, &p.ignored)
 	return p, err == nil
 }
 
@@ -99,12 +109,28 @@ func (p process) isOfTheJob() bool {
 	return slices.Contains(strings.Split(string(environ), "\x00"), "GITHUB_ACTIONS=true")
 }
 
-// mayBeInBackground reports whether p may have been started with &. A shell passes
-// the ignored SIGINT on to us. Another program may not, and shows it only by the
-// input that & gives it.
+func (p process) link(name string) string {
+	target, _ := os.Readlink(fmt.Sprintf("/proc/%d/%s", p.pid, name))
+	return target
+}
+
+func (p process) isShell() bool {
+	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "busybox"}, filepath.Base(p.link("exe")))
+}
+
+// mayBeInBackground reports whether p may have been started with &. A shell then
+// ignores SIGINT, though bash does not pass that on from "cd dir && terraform &".
+// Another program can have its own handler, and shows it only by its input.
 func (p process) mayBeInBackground() bool {
-	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.pid))
-	input, err := os.Readlink(fmt.Sprintf("/proc/%d/fd/0", p.pid))
-	isShell := slices.Contains([]string{"sh", "bash", "dash", "zsh", "busybox"}, filepath.Base(program))
-	return !isShell && (err != nil || input == os.DevNull)
+	if p.isShell() {
+		return p.ignored>>(syscall.SIGINT-1)&1 == 1 || p.isShellJob()
+	}
+	input := p.link("fd/0")
+	return input == "" || input == os.DevNull || input != (process{pid: p.parent}).link("fd/0")
+}
+
+// isShellJob reports a job of a shell with "set -m", where & leaves no other trace.
+func (p process) isShellJob() bool {
+	parent, found := readProcess(p.parent)
+	return found && parent.isShell() && parent.session == p.session && parent.group != p.group
 }

@@ -18,6 +18,7 @@ import (
 type terminal struct {
 	tty      *os.File
 	signals  chan<- os.Signal
+	wasLent  bool
 	stopping bool // Ctrl-Z was passed on, and the tool has not been seen to stop
 }
 
@@ -103,7 +104,16 @@ func (t *terminal) reclaim(tool int) bool {
 		return false
 	}
 	t.setForeground(syscall.Getpgrp())
+	t.wasLent = true
 	return true
+}
+
+// shareInterrupt gives the rest of this job a Ctrl-C that has reached the tool alone,
+// as after a prompt. A script or make around us would go on to its next step.
+func (t *terminal) shareInterrupt() {
+	if t.wasLent {
+		_ = syscall.Kill(0, syscall.SIGINT)
+	}
 }
 
 func (t *terminal) foreground() int {

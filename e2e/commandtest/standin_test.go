@@ -197,14 +197,53 @@ func TestAnInterruptThatTheToolHadAlreadyIsNotRepeated(t *testing.T) {
 	})
 }
 
+func TestCtrlCAfterAPromptStopsTheScript(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.blockingRoot()
+	script, keyboard := console.OnTerminal(t, s.sh(dir, "TF apply; touch next"))
+	script.Await("Only 'yes'")
+	fmt.Fprintln(keyboard, "yes")
+	require.NoError(t, gate.Await(t.Context()))
+	fmt.Fprint(keyboard, "\x03")
+	script.Await("Interrupt received")
+	gate.Open()
+	script.Ends()
+	s.requireSaved()
+	require.NoFileExists(t, dir+"/next")
+}
+
+func TestAToolWhoseProvisionerRunsAnotherIsInterruptedAtOnce(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	inner, gate := s.blockingRoot()
+	outer := t.TempDir()
+	command := "cd " + testkit.ShellQuote(inner) + " && " + s.rig.Tool + " apply -auto-approve; true"
+	provisioner := "resource \"terraform_data\" \"a\" {\n provisioner \"local-exec\" {\n command = " + tfrig.Quote(command) + "\n }\n}"
+	require.NoError(t, tfrig.WriteRoot(outer, provisioner, s.backend.HCL("outer")))
+	s.run(outer, "TF init", 0)
+	apply := console.Start(t, s.sh(outer, "exec TF apply -auto-approve"))
+	require.NoError(t, gate.Await(t.Context()))
+	apply.Signal(syscall.SIGTERM)
+	require.Eventually(t, func() bool {
+		_, locked := s.backend.Holder("outer")
+		return !locked
+	}, testkit.Patience, 10*time.Millisecond)
+	gate.Open()
+	require.NotContains(t, apply.Ends(), "Two interrupts")
+	s.requireSaved()
+}
+
 func TestABackgroundApplyOutlivesItsStep(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"nohup TF apply -auto-approve &", "TF apply -auto-approve &", "timeout 1h TF apply -auto-approve &"} {
+	for _, line := range []string{
+		"nohup TF apply -auto-approve &", "TF apply -auto-approve &", "cd . && TF apply -auto-approve &",
+		"set -m; TF apply -auto-approve &", "echo yes | timeout 1h TF apply &",
+	} {
 		t.Run(line, func(t *testing.T) {
 			s := newSite(t, testkit.Terraform)
 			dir, gate := s.blockingRoot()
 			endOfStep := testkit.TempGate(t)
 			cmd := s.sh(dir, line+endOfStep.Script())
+			cmd.Path, cmd.Args[0] = "/bin/bash", "bash"
 			cmd.Env = append(cmd.Env, "GITHUB_ACTIONS=true")
 			step := console.Start(t, cmd)
 			require.NoError(t, gate.Await(t.Context()))
