@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 // A buffer holds as much as a pipe does by default.
@@ -121,6 +123,9 @@ func (o *output) endAfter(linger time.Duration) {
 
 // closedWithin reports whether c is closed before limit has passed.
 func closedWithin(c <-chan struct{}, limit time.Duration) bool {
+	if cmdutil.IsClosed(c) {
+		return true
+	}
 	select {
 	case <-c:
 		return true

@@ -68,7 +68,7 @@ func (s *Set) connectOutput(to io.Writer) (io.Writer, error) {
 	if isFile || to == nil {
 		return to, nil
 	}
-	r, w, err := os.Pipe()
+	r, w, err := outputPipe()
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +140,9 @@ func (s *Set) Close() {
 func (s *Set) Finish(limit time.Duration, stopped func() bool) (held bool, errs []error) {
 	d := drain{limit: limit, began: time.Now()}
 	for _, o := range s.outputs {
-		o.endAfter(d.linger())
+		if !cmdutil.IsClosed(o.done) { // a deadline arms a timer, which wakes a thread
+			o.endAfter(d.linger())
+		}
 	}
 	blocked := false
 	for _, o := range s.outputs {

@@ -60,16 +60,18 @@ func (m *meter) start(e evidence, cgroup *cgroup, limit int64) {
 func (m *meter) stop() {
 	sampler.mu.Lock()
 	defer sampler.mu.Unlock()
-	delete(sampler.meters, m)
-	if len(sampler.meters) == 0 && sampler.timer != nil && sampler.timer.Stop() {
-		sampler.timer = nil
-	}
+	delete(sampler.meters, m) // the timer stays: arming one anew wakes a thread
 }
 
 // sample reads the environment only of processes that the last one did not see.
 func sample(last *snapshot) {
 	sampler.mu.Lock()
 	meters := slices.Collect(maps.Keys(sampler.meters))
+	if len(meters) == 0 {
+		sampler.timer = nil
+		sampler.mu.Unlock()
+		return
+	}
 	sampler.mu.Unlock()
 	table := newSnapshot()
 	_ = proctable.Walk(func(p proctable.Process) { // a part of the table gives a lower bound

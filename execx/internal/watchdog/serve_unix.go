@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -24,7 +25,9 @@ const processName = "run-watchdog"
 // A library has no main function of its own. So any program that links this package
 // becomes the watchdog here, but only as the very child that Start has made.
 func init() {
-	if runner := os.Getenv(proctree.WatchdogVariable); runner != "" && runner == strconv.Itoa(os.Getppid()) {
+	// A runner that did not wait for its answer may have died, and is then no parent.
+	runner := os.Getenv(proctree.WatchdogVariable)
+	if runner != "" && (runner == strconv.Itoa(os.Getppid()) || slices.Equal(os.Args, []string{processName})) {
 		serve()
 		syscall.Exit(0) // not os.Exit, which would write a coverage profile
 	}
@@ -57,7 +60,8 @@ func serve() {
 		outputs[i] = os.NewFile(uintptr(firstOutputDescriptor+i), "output")
 	}
 	tree := proctree.Adopt(config.Run, config.Policy.Leftovers, outputs[:config.OwnOutputs])
-	if s.answers.Encode(answer{Protocol: protocol}) != nil || config.Protocol != protocol {
+	_ = s.answers.Encode(answer{Protocol: protocol}) // the runner may have died already
+	if config.Protocol != protocol {
 		return
 	}
 	go s.witness(signals)

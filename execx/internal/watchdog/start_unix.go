@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 	"time"
@@ -29,8 +30,8 @@ const (
 	firstOutputDescriptor
 )
 
-// Start runs program, or else this one again, and returns once that is ready and
-// holds a read end of the outputs.
+// Start runs program, or else this one again, and which gets a read end of the outputs.
+// From then on, the death of this process is noticed.
 func Start(ctx context.Context, program string, config Config, outputs *pipes.Set) (*Watchdog, error) {
 	cmd, err := command(program)
 	if err != nil {
@@ -55,11 +56,27 @@ func Start(ctx context.Context, program string, config Config, outputs *pipes.Se
 		return nil, err
 	}
 	w := &Watchdog{cmd: cmd, updates: updates, answers: answers}
-	if err := w.greet(ctx, config); err != nil {
-		w.Dismiss()
-		return nil, err
+	_ = json.NewEncoder(updates).Encode(config) // then no answer comes either
+	decoder := json.NewDecoder(answers)
+	if program != "" || !hostIsOurCommand() {
+		if err := w.awaitReady(ctx, decoder); err != nil {
+			w.Dismiss()
+			return nil, err
+		}
 	}
+	go func() {
+		for next := new(answer); decoder.Decode(next) == nil; {
+			w.witnessed.Store(next.Witnessed)
+		}
+	}()
 	return w, nil
+}
+
+// hostIsOurCommand reports the one host that is sure to answer. Its watchdog can get
+// ready while the tool starts, which halves what the stand-in adds to a command.
+func hostIsOurCommand() bool {
+	build, ok := debug.ReadBuildInfo()
+	return ok && build.Path == "github.com/procsafe/procsafe/cmd/procsafe"
 }
 
 func command(program string) (*exec.Cmd, error) {
@@ -88,13 +105,10 @@ func host() (string, error) {
 	return exec.LookPath(os.Args[0])
 }
 
-// greet waits for the first answer, and leaves a goroutine to read the rest.
-func (w *Watchdog) greet(ctx context.Context, config Config) error {
+func (w *Watchdog) awaitReady(ctx context.Context, answers *json.Decoder) error {
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = w.answers.Close() })()
-	_ = json.NewEncoder(w.updates).Encode(config) // then no answer comes either
-	answers := json.NewDecoder(w.answers)
 	var first answer
 	if answers.Decode(&first) != nil {
 		return errors.New("the program did not answer as a watchdog: set Options.WatchdogProgram to a procsafe binary of this release")
@@ -102,10 +116,5 @@ func (w *Watchdog) greet(ctx context.Context, config Config) error {
 	if first.Protocol != protocol {
 		return fmt.Errorf("the program speaks version %d and not %d: set Options.WatchdogProgram to a procsafe binary of this release", first.Protocol, protocol)
 	}
-	go func() {
-		for next := new(answer); answers.Decode(next) == nil; {
-			w.witnessed.Store(next.Witnessed)
-		}
-	}()
 	return nil
 }
