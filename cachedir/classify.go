@@ -42,6 +42,7 @@ var lastingCauses = []rule{
 	{cause{"the tool's version is not supported", permanent}, `Unsupported (?:Terraform|OpenTofu) Core version`},
 	{cause{"the backend configuration changed", permanent}, `Backend configuration changed`},
 	{cause{"a module was not found", permanent}, `Module not found|(?:bad response code|returned error): 404`},
+	{cause{"it was interrupted", permanent}, `canceled by an interrupt signal|confirmation: interrupted`},
 	{causeFullDisk, `no space left on device|disk quota exceeded`},
 	{cause{"the state is locked", permanent}, `Error acquiring the state lock`},
 

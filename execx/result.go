@@ -40,10 +40,6 @@ type Result struct {
 	// Options.WaitOutput.
 	StoppedLeftovers bool
 
-	// Interrupted reports that a [Tool] was heard to say that it had a signal, from
-	// this package or from elsewhere. See Options.Interrupted.
-	Interrupted bool
-
 	// OutOfMemory reports a stop by Options.MaxMemory. TimedOut and Canceled are
 	// then not set.
 	OutOfMemory bool

@@ -41,7 +41,6 @@ func (p *Process) supervise() {
 	if held && (stop != nil || p.opts.Leftovers == StopAll) {
 		p.result.Survivors = true // we could not find it, but it has our pipe
 	}
-	p.result.Interrupted = p.saidInterrupted() != 0
 	if p.result.Survivors {
 		p.log(slog.LevelWarn, "a process may have outlived the stop")
 	}

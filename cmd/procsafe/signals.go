@@ -46,7 +46,7 @@ type relay struct {
 func startRelay() (context.Context, *relay) {
 	r := &relay{terminal: openTerminal()}
 	ctx, cancel := context.WithCancel(context.Background())
-	r.beforeExit = onStepEnd(func() { r.pass(syscall.SIGHUP, cancel) })
+	r.beforeExit = onStepCancel(func() { r.pass(syscall.SIGHUP, cancel) })
 	signals := make(chan os.Signal, signalBacklog)
 	signal.Notify(signals, append(stopSignals(), syscall.SIGQUIT)...)
 	// A reader that has gone away must not end the run with the state locked.
@@ -102,14 +102,11 @@ func (r *relay) started(pid int) {
 }
 
 // finish takes the terminal back, and returns the signal that cancelled the
-// run, or nil. interrupted is the tool's word that it has had one.
-func (r *relay) finish(interrupted bool) os.Signal {
+// run, or nil.
+func (r *relay) finish() os.Signal {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reclaimTerminal()
-	if r.terminal != nil && interrupted && r.first == nil {
-		r.terminal.shareInterrupt()
-	}
 	r.tool = nil
 	return r.first
 }

@@ -66,7 +66,7 @@ func protect(tool string, args []string, stderr screen) int {
 		return cmd
 	})
 	notices.endWait()
-	stoppedBy := relay.finish(report.Result.Interrupted)
+	stoppedBy := relay.finish()
 	relay.beforeExit()
 
 	var last *os.ProcessState

@@ -4,22 +4,28 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"syscall"
+	"time"
 	"unsafe"
 )
+
+// promptTime lets a tool that was stopped for the terminal get back into its read.
+const promptTime = 50 * time.Millisecond
 
 // A terminal lends this process's controlling terminal to the tool.
 //
 // The tool needs a process group of its own, so that a SIGTERM to ours does not
 // kill its providers. That makes it a background job, which the kernel stops
-// when it reads the terminal. It gets the terminal at that moment and no
-// sooner, so that a pager further down the pipeline keeps working.
+// when it reads the terminal. It gets the terminal for that moment alone, so
+// that Ctrl-C reaches the whole job, and a pager further down keeps working.
 type terminal struct {
-	tty      *os.File
-	signals  chan<- os.Signal
-	wasLent  bool
-	stopping bool // Ctrl-Z was passed on, and the tool has not been seen to stop
+	tty       *os.File
+	signals   chan<- os.Signal
+	insisting bool // the tool keeps the terminal, for a second Ctrl-C
+	stopping  bool // Ctrl-Z was passed on, and the tool has not been seen to stop
 }
 
 // openTerminal returns nil if this process has no controlling terminal.
@@ -40,6 +46,7 @@ func (t *terminal) notify(signals chan<- os.Signal) {
 // lend lets the next Ctrl-C reach the tool, if this job is in the foreground.
 func (t *terminal) lend(tool int) {
 	if signalChildGroup(tool, 0) && t.foreground() == syscall.Getpgrp() {
+		t.insisting = true
 		signal.Notify(t.signals, syscall.SIGTTIN, syscall.SIGTTOU)
 		t.setForeground(tool)
 	}
@@ -68,6 +75,8 @@ func (t *terminal) handle(sig os.Signal, tool int) {
 		} else if t.foreground() != syscall.Getpgrp() {
 			suspend(sig.(syscall.Signal))
 		}
+	case promptOver{}:
+		t.endPrompt(tool)
 	case syscall.SIGCHLD:
 		t.followStop(tool)
 	}
@@ -86,6 +95,7 @@ func (t *terminal) followStop(tool int) {
 	case wantsTerminal && t.foreground() == syscall.Getpgrp():
 		t.setForeground(tool)
 		signalChildGroup(tool, syscall.SIGCONT)
+		t.endPromptSoon()
 	case wantsTerminal: // the SIGCONT of the shell's "fg" resumes both
 		stopOwnGroup(sig)
 	case sig == syscall.SIGTSTP:
@@ -104,16 +114,39 @@ func (t *terminal) reclaim(tool int) bool {
 		return false
 	}
 	t.setForeground(syscall.Getpgrp())
-	t.wasLent = true
 	return true
 }
 
-// shareInterrupt gives the rest of this job a Ctrl-C that has reached the tool alone,
-// as after a prompt. A script or make around us would go on to its next step.
-func (t *terminal) shareInterrupt() {
-	if t.wasLent {
-		_ = syscall.Kill(0, syscall.SIGINT)
+// endPrompt takes the terminal back from a tool that has had the time to begin its
+// read, which goes on in the background. ssh reads a byte at a time and starts over
+// if it loses the terminal, so it keeps that until it is done.
+func (t *terminal) endPrompt(tool int) {
+	switch {
+	case t.insisting || t.foreground() != tool:
+	case slices.ContainsFunc(process(tool).children(), process.isPrompting):
+		t.endPromptSoon()
+	default:
+		t.reclaim(tool)
 	}
+}
+
+func (t *terminal) endPromptSoon() {
+	time.AfterFunc(promptTime, func() { t.signals <- promptOver{} })
+}
+
+// promptOver reaches handle as a signal does.
+type promptOver struct{}
+
+func (promptOver) Signal()        {}
+func (promptOver) String() string { return "prompt over" }
+
+// isPrompting reports whether p or a descendant has opened the terminal.
+func (p process) isPrompting() bool {
+	descriptors, _ := filepath.Glob(p.path("fd/*"))
+	return slices.ContainsFunc(descriptors, func(descriptor string) bool {
+		target, _ := os.Readlink(descriptor)
+		return target == "/dev/tty"
+	}) || slices.ContainsFunc(p.children(), process.isPrompting)
 }
 
 func (t *terminal) foreground() int {

@@ -17,7 +17,6 @@ func openTerminal() *terminal { return nil }
 
 func (*terminal) notify(chan<- os.Signal) {}
 func (*terminal) lend(int)                {}
-func (*terminal) shareInterrupt()         {}
 func (*terminal) share(*exec.Cmd)         {}
 func (*terminal) handle(os.Signal, int)   {}
 func (*terminal) followStop(int)          {}

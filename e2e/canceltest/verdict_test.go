@@ -64,6 +64,10 @@ var limits = []limit{{
 	allows: unheard,
 	reason: "The shell is PID 1 and forwards nothing. Use `exec`, or a trap.",
 }, {
+	platforms: []*platform{github}, wrappers: []*wrapper{sequence},
+	moment: beforeExec, allows: unheard,
+	reason: "The step's shell died before the stand-in started, which looks just like `&`.",
+}, {
 	platforms: []*platform{tfexec, tfexecClosing}, wrappers: []*wrapper{sequence, teed},
 	allows: notInterrupted | furtherStep,
 	reason: "Only the shell is signalled, and it forwards nothing. Use `exec`, or a trap.",

@@ -61,12 +61,7 @@ func TestPromptsCtrlZAndCtrlCOnATerminal(t *testing.T) {
 		fmt.Fprintln(keyboard, s.tool, "apply")
 		require.Contains(s, shell.Await("Do you want to perform"), "\x1b[", "colours")
 		shell.Await("Only 'yes'")
-		toolHasTerminal := func() bool {
-			stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", cmd.Process.Pid))
-			program, _ := os.Readlink("/proc/" + strings.Fields(string(stat))[7] + "/exe")
-			return filepath.Base(program) == s.tool && !anyStopped(cmd.Process.Pid)
-		}
-		require.Eventually(s, toolHasTerminal, testkit.Patience, 10*time.Millisecond)
+		awaitPromptsEnd(s.T, cmd.Process.Pid)
 		fmt.Fprint(keyboard, "\x1a")
 		shell.Await("Stopped")
 		fmt.Fprintln(keyboard, "fg")
@@ -85,6 +80,15 @@ func TestPromptsCtrlZAndCtrlCOnATerminal(t *testing.T) {
 		require.NotContains(s, shell.Ends(), "Two interrupts")
 		s.requireSaved()
 	})
+}
+
+// awaitPromptsEnd waits until the tool is reading, and its job has the terminal back.
+func awaitPromptsEnd(t *testing.T, shell int) {
+	require.Eventually(t, func() bool {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", shell))
+		program, _ := os.Readlink("/proc/" + strings.Fields(string(stat))[7] + "/exe")
+		return !slices.Contains([]string{"terraform", "tofu"}, filepath.Base(program)) && !anyStopped(shell)
+	}, testkit.Patience, 10*time.Millisecond)
 }
 
 func anyStopped(pid int) bool {
@@ -200,10 +204,12 @@ func TestAnInterruptThatTheToolHadAlreadyIsNotRepeated(t *testing.T) {
 func TestCtrlCAfterAPromptStopsTheScript(t *testing.T) {
 	s := newSite(t, testkit.Terraform)
 	dir, gate := s.blockingRoot()
-	script, keyboard := console.OnTerminal(t, s.sh(dir, "TF apply; touch next"))
+	cmd := s.sh(dir, "TF apply; touch next")
+	script, keyboard := console.OnTerminal(t, cmd)
 	script.Await("Only 'yes'")
 	fmt.Fprintln(keyboard, "yes")
 	require.NoError(t, gate.Await(t.Context()))
+	awaitPromptsEnd(t, cmd.Process.Pid)
 	fmt.Fprint(keyboard, "\x03")
 	script.Await("Interrupt received")
 	gate.Open()
@@ -236,7 +242,7 @@ func TestABackgroundApplyOutlivesItsStep(t *testing.T) {
 	t.Parallel()
 	for _, line := range []string{
 		"nohup TF apply -auto-approve &", "TF apply -auto-approve &", "cd . && TF apply -auto-approve &",
-		"set -m; TF apply -auto-approve &", "echo yes | timeout 1h TF apply &",
+		"set -m; TF apply -auto-approve &", "(cd . && TF apply -auto-approve) &", "echo yes | timeout 1h TF apply &",
 	} {
 		t.Run(line, func(t *testing.T) {
 			s := newSite(t, testkit.Terraform)

@@ -153,7 +153,12 @@ func (t *Tree) releaseScripts(everyone cast, sig syscall.Signal) {
 	for _, script := range scripts {
 		t.resume(script)
 	}
-	t.held.letEnd()
+	// One that could not be paused must get to see its signal before the tool's end.
+	if len(scripts) > 0 {
+		t.lastRelease = time.Now()
+	} else if time.Since(t.lastRelease) > forwardWait {
+		t.held.letEnd()
+	}
 }
 
 // endDeafLeader is for a shell that alone was signalled, and has no trap. It waits

@@ -50,6 +50,7 @@ type Tree struct {
 	scanned     time.Time
 	inspected   time.Time // when the last cast was made
 	restAsked   time.Time // see restPatience
+	lastRelease time.Time // of a script
 	unread      bool      // the last scan has failed, though there is a /proc
 }
 
