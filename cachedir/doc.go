@@ -24,7 +24,7 @@
 // and other inits that need the same wait for that. The tool still chooses every
 // version and checks every hash. Since it records fewer hashes for a cached
 // package, those of the real download are replayed, and .terraform.lock.hcl ends
-// up as a plain init would leave it. The steps are in attempt.go.
+// up as a plain init would leave it. The steps are in steps.go.
 //
 // # Why it is safe
 //
