@@ -20,6 +20,7 @@ const (
 var toolName = regexp.MustCompile(`^(terraform|tofu)([-_]?v?[0-9][0-9A-Za-z.+-]*)?$`)
 
 func main() {
+	serveAsEar()
 	name, args := strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe"), os.Args[1:]
 	switch {
 	case toolName.MatchString(name):

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,18 +20,22 @@ func (p process) read(name string) string {
 	return string(data)
 }
 
-func (p process) stat() (state string, parent process) {
-	stat, _ := os.ReadFile(p.path("stat"))
-	_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent)
-	return state, parent
+type processStat struct {
+	state                  string
+	parent, group, session process
+}
+
+func (p process) stat() (s processStat) {
+	stat := p.read("stat")
+	_, _ = fmt.Sscan(stat[strings.LastIndexByte(stat, ')')+1:], &s.state, &s.parent, &s.group, &s.session)
+	return s
 }
 
 func (p process) parent() process {
 	if int(p) == os.Getpid() {
 		return process(os.Getppid())
 	}
-	_, parent := p.stat()
-	return parent
+	return p.stat().parent
 }
 
 func (p process) children() (children []process) {
@@ -48,19 +51,21 @@ func (p process) children() (children []process) {
 }
 
 func (p process) hasEnded() bool {
-	state, _ := p.stat()
+	state := p.stat().state
 	return state == "" || state == "Z"
 }
 
-func (p process) isAsleep() bool {
-	state, _ := p.stat()
-	return state == "S"
-}
+func (p process) isAsleep() bool { return p.stat().state == "S" }
 
-// awaitsChild is also true where the kernel does not say what a process waits for.
+func (p process) leadsSession() bool { return p.stat().session == p }
+
+// awaitsChild counts a read from a pipe, as in out=$(terraform apply). It is
+// also true where the kernel does not say what a process waits for.
 func (p process) awaitsChild() bool {
 	place := p.read("wchan")
-	return place == "" || place == "0" || strings.Contains(place, "do_wait") || strings.Contains(place, "sigsuspend")
+	return place == "" || place == "0" || slices.ContainsFunc([]string{"do_wait", "sigsuspend", "pipe_"}, func(name string) bool {
+		return strings.Contains(place, name)
+	})
 }
 
 func (p process) isShell() bool {

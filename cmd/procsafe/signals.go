@@ -80,6 +80,7 @@ func (r *relay) pass(sig os.Signal, cancel context.CancelFunc) {
 	}
 	if r.first == nil {
 		r.first = sig
+		r.terminal.expectInterrupts()
 		cancel()
 	}
 }

@@ -62,7 +62,11 @@ type ancestor struct {
 // GitHub's own runner does not have the variable.
 func stepAncestors() []*ancestor {
 	parent := process(os.Getppid())
-	line := []*ancestor{{pid: parent, child: process(os.Getpid()), isShell: parent.isShell()}}
+	var line []*ancestor
+	// A program that gives us a session of our own means us to outlive it.
+	if self := process(os.Getpid()); parent.isShell() || !self.leadsSession() {
+		line = append(line, &ancestor{pid: parent, child: self, isShell: parent.isShell()})
+	}
 	for child := parent; child.parent() > 1 && child.parent().hasVariable("GITHUB_ACTIONS=true"); child = child.parent() {
 		if above := child.parent(); above.isShell() {
 			line = append(line, &ancestor{pid: above, child: child, isShell: true})

@@ -26,6 +26,8 @@ type terminal struct {
 	signals   chan<- os.Signal
 	insisting bool // the tool keeps the terminal, for a second Ctrl-C
 	stopping  bool // Ctrl-Z was passed on, and the tool has not been seen to stop
+	ear       *ear // set while the tool has the terminal for a prompt
+	cancelled bool // the stop itself may signal the ear
 }
 
 // openTerminal returns nil if this process has no controlling terminal.
@@ -75,8 +77,12 @@ func (t *terminal) handle(sig os.Signal, tool int) {
 		} else if t.foreground() != syscall.Getpgrp() {
 			suspend(sig.(syscall.Signal))
 		}
-	case promptOver{}:
+	case promptOver:
 		t.endPrompt(tool)
+	case earEnded:
+		if t.ear != nil && t.ear.hasEnded() {
+			t.withdrawEar()
+		}
 	case syscall.SIGCHLD:
 		t.followStop(tool)
 	}
@@ -93,6 +99,9 @@ func (t *terminal) followStop(tool int) {
 	case !running:
 		t.reclaim(tool)
 	case wantsTerminal && t.foreground() == syscall.Getpgrp():
+		if t.ear == nil && !t.cancelled {
+			t.ear = startEar(tool, func() { t.signals <- earEnded })
+		}
 		t.setForeground(tool)
 		signalChildGroup(tool, syscall.SIGCONT)
 		t.endPromptSoon()
@@ -110,11 +119,28 @@ func (t *terminal) followStop(tool int) {
 
 // reclaim takes the terminal back, and reports whether the tool had it.
 func (t *terminal) reclaim(tool int) bool {
+	defer t.withdrawEar()
 	if tool == 0 || t.foreground() != tool {
 		return false
 	}
 	t.setForeground(syscall.Getpgrp())
 	return true
+}
+
+// withdrawEar passes a Ctrl-C that only the tool's group has had to the rest of the job.
+func (t *terminal) withdrawEar() {
+	if t.ear != nil && t.ear.withdraw() && !t.cancelled {
+		_ = syscall.Kill(0, syscall.SIGINT) // the group has at least this member
+	}
+	t.ear = nil
+}
+
+// expectInterrupts says that those in the tool's group may now be our own.
+func (t *terminal) expectInterrupts() {
+	if t != nil {
+		t.cancelled = true
+		t.withdrawEar()
+	}
 }
 
 // endPrompt takes the terminal back from a tool that has had the time to begin its
@@ -131,14 +157,19 @@ func (t *terminal) endPrompt(tool int) {
 }
 
 func (t *terminal) endPromptSoon() {
-	time.AfterFunc(promptTime, func() { t.signals <- promptOver{} })
+	time.AfterFunc(promptTime, func() { t.signals <- promptOver })
 }
 
-// promptOver reaches handle as a signal does.
-type promptOver struct{}
+// An event reaches handle as a signal does.
+type event string
 
-func (promptOver) Signal()        {}
-func (promptOver) String() string { return "prompt over" }
+const (
+	promptOver event = "prompt over"
+	earEnded   event = "ear ended"
+)
+
+func (event) Signal()          {}
+func (e event) String() string { return string(e) }
 
 // isPrompting reports whether p or a descendant has opened the terminal.
 func (p process) isPrompting() bool {

@@ -22,4 +22,8 @@ func (*terminal) handle(os.Signal, int)   {}
 func (*terminal) followStop(int)          {}
 func (*terminal) reclaim(int) bool        { return false }
 
+func (*terminal) expectInterrupts() {}
+
+func serveAsEar() {}
+
 func dieOf(syscall.Signal) {}

@@ -218,13 +218,48 @@ func TestCtrlCAfterAPromptStopsTheScript(t *testing.T) {
 	require.NoFileExists(t, dir+"/next")
 }
 
+func provisioning(command string) string {
+	return "resource \"terraform_data\" \"blocking\" {\n provisioner \"local-exec\" {\n command = " + tfrig.Quote(command) + "\n }\n}"
+}
+
+func TestCtrlCAtAProvisionersPromptStopsTheScript(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	const ask = `exec 3<>/dev/tty; read -r name <&3; echo "asked $name" >&3; read -r secret <&3`
+	dir := s.root(provisioning(ask))
+	script, keyboard := console.OnTerminal(t, s.sh(dir, "TF apply -auto-approve; touch next"))
+	fmt.Fprintln(keyboard, "ada")
+	script.Await("asked ada")
+	fmt.Fprint(keyboard, "\x03")
+	require.NotContains(t, script.Ends(), "Two interrupts")
+	s.requireSaved()
+	require.NoFileExists(t, dir+"/next")
+}
+
+func TestAStepThatReadsTheOutputIsCancelledToo(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{"out=$(TF apply -auto-approve)", "while read -r line; do :; done < <(TF apply -auto-approve)"} {
+		t.Run(line, func(t *testing.T) {
+			s := newSite(t, testkit.Terraform)
+			gate := testkit.TempGate(t)
+			cmd := s.sh(s.root(provisioning(gate.Script())), line+"; touch next")
+			cmd.Path, cmd.Args[0] = "/bin/bash", "bash"
+			cmd.Env = append(cmd.Env, "GITHUB_ACTIONS=true")
+			step := console.Start(t, cmd)
+			require.NoError(t, gate.Await(t.Context()))
+			step.Signal(syscall.SIGTERM)
+			require.Eventually(t, func() bool { return s.holder() == "" }, testkit.Patience, 10*time.Millisecond)
+			step.Ends()
+			s.requireSaved()
+		})
+	}
+}
+
 func TestAToolWhoseProvisionerRunsAnotherIsInterruptedAtOnce(t *testing.T) {
 	s := newSite(t, testkit.Terraform)
 	inner, gate := s.blockingRoot()
 	outer := t.TempDir()
 	command := "cd " + testkit.ShellQuote(inner) + " && " + s.rig.Tool + " apply -auto-approve; true"
-	provisioner := "resource \"terraform_data\" \"a\" {\n provisioner \"local-exec\" {\n command = " + tfrig.Quote(command) + "\n }\n}"
-	require.NoError(t, tfrig.WriteRoot(outer, provisioner, s.backend.HCL("outer")))
+	require.NoError(t, tfrig.WriteRoot(outer, provisioning(command), s.backend.HCL("outer")))
 	s.run(outer, "TF init", 0)
 	apply := console.Start(t, s.sh(outer, "exec TF apply -auto-approve"))
 	require.NoError(t, gate.Await(t.Context()))
@@ -243,6 +278,7 @@ func TestABackgroundApplyOutlivesItsStep(t *testing.T) {
 	for _, line := range []string{
 		"nohup TF apply -auto-approve &", "TF apply -auto-approve &", "cd . && TF apply -auto-approve &",
 		"set -m; TF apply -auto-approve &", "(cd . && TF apply -auto-approve) &", "echo yes | timeout 1h TF apply &",
+		"timeout 1h setsid -f TF apply -auto-approve;",
 	} {
 		t.Run(line, func(t *testing.T) {
 			s := newSite(t, testkit.Terraform)

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+// earName is the argv[0] that makes this program an ear.
+const earName = "procsafe-ear"
+
+// An ear is a process that sits in the tool's group while the tool has the terminal.
+// A Ctrl-C then reaches that group alone, and a script around us would go on to its
+// next step. The ear dies of it, which a signal to the tool's pid does not bring about.
+type ear struct {
+	process *os.Process
+	ended   chan struct{}
+	heard   bool // may be read once ended is closed
+}
+
+// startEar returns nil if it cannot. onEnd is called after the ear has ended.
+func startEar(group int, onEnd func()) *ear {
+	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{earName}, SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Pgid: group}}
+	// The pipe closes if we are killed, and that ends the ear.
+	if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil {
+		return nil
+	}
+	e := &ear{process: cmd.Process, ended: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait() // how it ended is in the state
+		status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
+		e.heard = status.Signal() == syscall.SIGINT
+		close(e.ended)
+		onEnd()
+	}()
+	return e
+}
+
+// withdraw ends the ear, and reports whether it has heard a Ctrl-C.
+func (e *ear) withdraw() (heard bool) {
+	_ = e.process.Kill() // it may have ended
+	<-e.ended
+	return e.heard
+}
+
+func (e *ear) hasEnded() bool {
+	select {
+	case <-e.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// serveAsEar does not return if this process is one.
+func serveAsEar() {
+	if os.Args[0] == earName {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(exitOK)
+	}
+}
