@@ -33,7 +33,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 		return false, c.notStarted(ctx, err)
 	}
 	// Before prepare, which may clean the directory.
-	if err := c.checkUnsaved(ctx, "", c.state.Rescue(ctx), nil); err != nil {
+	if err := c.checkUnsaved(ctx, c.state.Rescue(ctx), nil); err != nil {
 		return false, err
 	}
 	a := &attempt{}
@@ -47,6 +47,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 	}
 	defer a.releaseHold() // for a panic, or a journal that cannot be reached
 	c.starts++
+	c.readsOnce = !a.launch.isProbe && a.launch.inv.ReadsOnce()
 	c.execute(ctx, a)
 	c.report.Result, c.report.ReleaseFailed = a.end.result, a.end.found.ReleaseFailed
 	if a.end.found.ReleaseFailed {
@@ -71,7 +72,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again 
 	if a.end.succeeded(a.launch) && rescueErr == nil && !a.end.found.SaveFailed {
 		return false, a.end.err
 	}
-	return false, cmp.Or(c.checkUnsaved(ctx, a.record.Dir, rescueErr, a.end.err), a.end.err)
+	return false, cmp.Or(c.checkUnsaved(ctx, rescueErr, a.end.err), a.end.err)
 }
 
 // notStarted explains why the tool was not started: ctx ended, or the journal failed.
@@ -86,7 +87,7 @@ func (c *call) notStarted(ctx context.Context, err error) error {
 
 // begin makes the run's record durable.
 func (c *call) begin(ctx context.Context, a *attempt) (err error) {
-	if a.backend, err = backend.Target(a.launch.inv); err != nil {
+	if a.backend, err = backend.Target(a.launch.inv); err != nil && !IsUnknownState(c.key) {
 		return fmt.Errorf("statelock: finding the command's backend: %w", err)
 	}
 	a.record = journal.Run{
@@ -102,8 +103,11 @@ func (c *call) begin(ctx context.Context, a *attempt) (err error) {
 	defer ledger.Close()
 	ledger.Sweep(ctx, time.Time{}, 0)
 	ledger.Introduce()
-	if err := c.checkUnsaved(ctx, a.record.Dir, cmp.Or(ledger.Rescue(ctx), c.state.RescueStray(ctx, a.record.Dir)), nil); err != nil {
+	if err := c.checkUnsaved(ctx, ledger.Rescue(ctx), nil); err != nil {
 		return err
+	}
+	if err := c.state.RescueStray(ctx, a.record.Dir); err != nil {
+		return journalError(err)
 	}
 	a.noteRunning(ledger)
 	if a.hold, err = ledger.Start(ctx, &a.record); err != nil {

@@ -124,7 +124,7 @@ func Open(journalDir string, opts Options) (*Guard, error) {
 // policy allows, it releases that lock, at most once per call, and runs a new
 // command from newCmd. Only if the lock may have changed hands during this very
 // call, or has just been freed, does Run first start the command again to look. A
-// command that got the lock is never repeated.
+// command that got the lock is never repeated, nor one that names a pipe as an input.
 //
 // A lock that stays and an unsaved state give an [*Error]. Any other failure of
 // the command is returned as execx gives it, such as the *exec.ExitError of
@@ -181,6 +181,7 @@ type call struct {
 	report  Report
 	starts  int // of the tool, so far
 
+	readsOnce  bool   // see [tfcli.Invocation.ReadsOnce]
 	foundFreed bool   // it has started again because the lock had just been freed
 	released   string // the ID of the lock that it has released, or may have
 	only       string // for Unlock: the ID of the one lock that it is about
@@ -190,6 +191,9 @@ func (g *Guard) newCall(ctx context.Context, key string) (c *call, err error) {
 	c = &call{opts: g.opts, journal: g.journal, key: key, report: Report{Result: notStarted}}
 	if key == "" {
 		return c, errors.New("statelock: the state's key is empty; give each state a name of its own")
+	}
+	if IsUnknownState(key) {
+		c.opts.Policy = Policy{}
 	}
 	if c.state, err = g.journal.State(ctx, key); err != nil {
 		return c, journalError(err)
@@ -208,10 +212,16 @@ func (g *Guard) guard(ctx context.Context, key string, prepare func() (*launch, 
 func (c *call) run(ctx context.Context, prepare func() (*launch, error)) (err error) {
 	ctx, cancel := cmdutil.UntilClosed(ctx, c.opts.Exec.Kill)
 	defer cancel()
-	for again := true; again; {
-		again, err = c.try(ctx, prepare)
+	for {
+		again, err := c.try(ctx, prepare)
+		if !again {
+			return err
+		}
+		if c.readsOnce {
+			reason := "the lock may be free now, but the command has an input that can be read only once; run it again"
+			return &Error{Lock: c.report.Lock, Err: err, kind: ErrLocked, reason: reason}
+		}
 	}
-	return err
 }
 
 func journalError(err error) error {

@@ -51,7 +51,7 @@ func (r recovery) settle(ctx context.Context) (again bool, err error) {
 	if err := r.ledger.Save(); err != nil {
 		return false, r.locked("the journal cannot be written: "+err.Error(), err)
 	}
-	if err := c.checkUnsaved(ctx, "", rescueErr, a.end.err); err != nil {
+	if err := c.checkUnsaved(ctx, rescueErr, a.end.err); err != nil {
 		return false, err
 	}
 

@@ -136,7 +136,7 @@ func TestAnUnsavedStateBlocksOnlyItsOwn(t *testing.T) {
 	other := &fake{t: t, dir: t.TempDir()}
 	other.write("tool", fakeScript)
 	other.write("errored.tfstate", "committed in a pull request")
-	require.ErrorIs(t, run("state", other), ErrUnsavedState)
+	require.NoError(t, run("state", other), "no guarded run wrote it")
 	require.NoError(t, run("state", f))
 
 	f.write("body", "rm body; mkdir -p .terragrunt-cache/a/b/root; echo precious >.terragrunt-cache/a/b/root/errored.tfstate; exit 1")
@@ -151,7 +151,7 @@ func TestAnUnsavedStateBlocksOnlyItsOwn(t *testing.T) {
 	for _, entry := range entries {
 		events = append(events, entry.Event)
 	}
-	require.Equal(t, []Event{EventBlocked, EventBlocked, EventResolved, EventResolved}, events)
+	require.Equal(t, []Event{EventBlocked, EventResolved, EventResolved}, events)
 }
 
 func TestStatesAndPrune(t *testing.T) {

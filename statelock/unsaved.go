@@ -68,9 +68,9 @@ func (c *call) resolve(ctx context.Context, unsaved journal.Unsaved, resolve fun
 	return nil
 }
 
-// checkUnsaved returns the error that blocks runs in dir ("": in any), if there is
-// one. rescueErr is the result of the latest search for errored.tfstate.
-func (c *call) checkUnsaved(ctx context.Context, dir string, rescueErr, runErr error) error {
+// checkUnsaved returns the error that blocks runs, if there is one.
+// rescueErr is the result of the latest search for errored.tfstate.
+func (c *call) checkUnsaved(ctx context.Context, rescueErr, runErr error) error {
 	const remedy = "; no run starts until Guard.Resolve has dealt with it"
 	blocked := func(reason string) error {
 		c.report.StateMayBeIncomplete = true
@@ -82,7 +82,8 @@ func (c *call) checkUnsaved(ctx context.Context, dir string, rescueErr, runErr e
 		return blocked(failed.Error())
 	}
 	pending, err := c.state.Unsaved()
-	pending = slices.DeleteFunc(pending, func(unsaved journal.Unsaved) bool { return !unsaved.Blocks(dir) })
+	// One that no guarded run wrote may be years old, and the plain tool runs beside it.
+	pending = slices.DeleteFunc(pending, journal.Unsaved.IsStray)
 	switch err = errors.Join(rescueErr, err); {
 	case err != nil:
 		return errors.Join(runErr, journalError(err))
@@ -92,9 +93,6 @@ func (c *call) checkUnsaved(ctx context.Context, dir string, rescueErr, runErr e
 		return blocked("it left no errored.tfstate, and may have printed the state in its output" + remedy)
 	}
 	c.report.UnsavedState = pending[0].Path
-	if pending[0].IsStray() {
-		return blocked(fmt.Sprintf("%s had an errored.tfstate that no guarded run wrote, which is kept as %s; no run starts there until Guard.Resolve has dealt with it", dir, pending[0].Path))
-	}
 	return blocked(fmt.Sprintf("its errored.tfstate is kept as %s%s", pending[0].Path, remedy))
 }
 

@@ -2,6 +2,7 @@ package statelock
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
@@ -40,7 +41,23 @@ func (ws Workspace) StateKey() (string, error) {
 	}
 	key, err := backend.Key(inv)
 	if err != nil {
-		return "", fmt.Errorf("statelock: %w: %w; pass a name for the state instead", ErrNoStateKey, err)
+		return "", fmt.Errorf("statelock: %w: %w", ErrNoStateKey, err)
 	}
 	return key, nil
 }
+
+// unknownKeyPrefix starts the keys of [Workspace.UnknownStateKey].
+const unknownKeyPrefix = "unknown-state:"
+
+// UnknownStateKey returns the key under which to run a command for which
+// [Workspace.StateKey] has none. It stands for the directory, and may cover several
+// states. So a [Guard] releases no lock under it, and takes no such run for proof
+// that a lock is dead. A state that one could not save is kept, and blocks the next.
+func (ws Workspace) UnknownStateKey() string {
+	inv, _ := tfcli.Parse(ws.Dir, ws.Args, ws.Env) // the Guard reports it
+	return unknownKeyPrefix + backend.DirectoryKey(inv)
+}
+
+// IsUnknownState reports whether key comes from [Workspace.UnknownStateKey]. Nobody
+// knows then to which backend an unsaved state belongs.
+func IsUnknownState(key string) bool { return strings.HasPrefix(key, unknownKeyPrefix) }

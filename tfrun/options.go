@@ -46,6 +46,12 @@ func (o Options) forLayers() Options {
 	return o
 }
 
+func (o Options) warn(ctx context.Context, message string, cause error) {
+	if o.Logger != nil {
+		o.Logger.WarnContext(ctx, message, "cause", cause)
+	}
+}
+
 // bound returns the context of one call, which Exec's Timeout and Kill end.
 func (o Options) bound(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := cmdutil.UntilClosed(ctx, o.Exec.Kill)

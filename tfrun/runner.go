@@ -12,7 +12,6 @@ import (
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/groupdir"
-	"github.com/procsafe/procsafe/internal/layers"
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/statelock"
 )
@@ -38,6 +37,13 @@ type Report struct {
 
 	// State is zero unless the command can take the state lock.
 	State statelock.Report
+
+	// StateKey is the one that the command ran under, as for [statelock.Guard.Resolve].
+	StateKey string
+
+	// Unprotected reports that the journal or the cache could not be used, and that the
+	// command ran without it. The Logger is warned, with the cause.
+	Unprotected bool
 }
 
 // Open returns a Runner that keeps its journal in dir/journal, and its cache by
@@ -75,6 +81,10 @@ func Open(dir string, opts Options) (*Runner, error) {
 	return r, nil
 }
 
+// Bare returns a Runner for when [Open] has failed. It has no directory, so its Cache
+// and Guard are nil and Parallel has no effect. It still stops the tool safely.
+func Bare(opts Options) *Runner { return &Runner{opts: opts.forLayers()} }
+
 // Cache returns the Runner's cache, as for [cachedir.Cache.Prune].
 func (r *Runner) Cache() *cachedir.Cache { return r.cache }
 
@@ -88,8 +98,11 @@ func (r *Runner) Guard() *statelock.Guard { return r.guard }
 //
 // state is any text that names the Terraform state, the same for all who use it.
 // "" means the key that [statelock.Workspace.StateKey] derives from the backend
-// and the workspace. Where there is none, nothing is started, and the error
-// matches [statelock.ErrNoStateKey].
+// and the workspace. Where there is none, as for an encrypted plan, the command runs
+// under [statelock.Workspace.UnknownStateKey], and the Logger is warned.
+//
+// What the plain tool would run, runs. If the journal or the cache cannot be used, the
+// command goes without it: see [Report.Unprotected].
 //
 // The errors are those of the layers. The tool's own failure matches
 // [*exec.ExitError], also the 2 of -detailed-exitcode; a lock that stays matches
@@ -107,46 +120,21 @@ func (r *Runner) Run(ctx context.Context, state string, newCmd func() *exec.Cmd)
 		return report, errors.New("tfrun: newCmd returned nil")
 	}
 	defer cmdutil.Abandon(first) // unless it has been started
-	inv, err := tfcli.FromCmd(first)
-	if err != nil {
-		return report, fmt.Errorf("tfrun: %w", err)
+	c := &call{Runner: r, report: &report}
+	var err error
+	if c.inv, err = tfcli.FromCmd(first); err != nil {
+		c.Runner, c.missing = &Runner{opts: r.opts}, []error{err} // the tool says what is wrong
 	}
-
-	slot, err := r.takeSlot(ctx, inv)
+	slot, err := c.takeSlot(ctx, c.inv)
 	if err == nil {
 		defer slot.release()
-		err = r.runLayers(ctx, state, inv, workspaceOf(first), slot.passTo(startingWith(first, newCmd)), &report)
+		err = c.run(ctx, state, workspaceOf(first), slot.passTo(startingWith(first, newCmd)))
 	}
 	if result := &report.Result; ctx.Err() != nil && errors.Is(err, ctx.Err()) && !result.TimedOut && !result.Canceled {
 		result.TimedOut = errors.Is(ctx.Err(), context.DeadlineExceeded)
 		result.Canceled = !result.TimedOut
 	}
 	return report, err
-}
-
-// runLayers nests the guard, the cache and execx, as far as the command needs them.
-func (r *Runner) runLayers(ctx context.Context, state string, inv tfcli.Invocation, ws statelock.Workspace, newCmd func() *exec.Cmd, report *Report) (err error) {
-	if !ws.CanLock() {
-		report.Result, err = execx.Run(ctx, newCmd(), r.opts.layerExec(execx.Options{}))
-		return err
-	}
-	if state == "" {
-		if state, err = ws.StateKey(); err != nil {
-			return err
-		}
-	}
-	if inv.Subcommand != "init" {
-		report.State, err = r.guard.Run(ctx, state, newCmd)
-	} else {
-		report.State, err = r.guard.RunWith(ctx, state, newCmd, func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error) {
-			result := execx.Result{ExitCode: -1}
-			latest, err := r.cache.Init(layers.WithResult(ctx, &result), newCmd)
-			report.Init = combine(report.Init, latest)
-			return result, err
-		})
-	}
-	report.Result = report.State.Result
-	return err
 }
 
 func workspaceOf(cmd *exec.Cmd) statelock.Workspace {

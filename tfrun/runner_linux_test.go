@@ -2,6 +2,7 @@ package tfrun
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"os/exec"
 	"strings"
@@ -102,13 +103,36 @@ func TestADaemonKeepsNoSlot(t *testing.T) {
 	}
 }
 
-func TestAnUnknownStateNeedsAName(t *testing.T) {
-	runner, apply := open(t, t.TempDir(), Options{}), fake(t, "touch ran", "apply", "terraform")
-	_, err := runner.Run(t.Context(), "", apply)
-	require.ErrorIs(t, err, statelock.ErrNoStateKey)
-	require.NoFileExists(t, apply().Dir+"/ran")
-	_, err = runner.Run(t.Context(), "prod", apply)
-	require.NoError(t, err)
+func TestAnUnknownStateRunsAndKeepsWhatItCannotSave(t *testing.T) {
+	runner := open(t, t.TempDir(), Options{})
+	apply := fake(t, "echo {} >errored.tfstate; exit 1", "apply", "terraform")
+	report, err := runner.Run(t.Context(), "", apply)
+	require.ErrorIs(t, err, statelock.ErrUnsavedState)
+	require.True(t, statelock.IsUnknownState(report.StateKey))
+	require.FileExists(t, report.State.UnsavedState)
+
+	report, err = runner.Run(t.Context(), "", apply)
+	require.ErrorIs(t, err, statelock.ErrUnsavedState)
+	require.Equal(t, -1, report.Result.ExitCode, "the next is not started")
+}
+
+func TestWhatCannotBeProtectedStillRuns(t *testing.T) {
+	for _, test := range [][2]string{{"journal", "plan"}, {"journal", "init"}, {"cache", "init"}, {"", "-chdir= plan"}} {
+		var log strings.Builder
+		dir := t.TempDir()
+		runner := open(t, dir, Options{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))})
+		if broken := test[0]; broken != "" {
+			require.NoError(t, os.RemoveAll(dir+"/"+broken))
+			require.NoError(t, os.WriteFile(dir+"/"+broken, nil, 0o600))
+		}
+		newCmd := fake(t, "echo >>ran", strings.Fields(test[1])...)
+		report, err := runner.Run(t.Context(), "", newCmd)
+		require.NoError(t, err, test)
+		require.True(t, report.Unprotected)
+		ran, _ := os.ReadFile(newCmd().Dir + "/ran")
+		require.Equal(t, "\n", string(ran))
+		require.Equal(t, 1, strings.Count(log.String(), "\n"), log.String())
+	}
 }
 
 func TestBadInput(t *testing.T) {

@@ -18,7 +18,7 @@ type slot struct {
 }
 
 func (r *Runner) takeSlot(ctx context.Context, inv tfcli.Invocation) (*slot, error) {
-	if r.opts.Parallel == 0 {
+	if r.opts.Parallel == 0 || r.slots == "" {
 		return &slot{}, nil
 	}
 	lock, err := lockfile.AcquireSlot(ctx, r.slots, r.opts.Parallel, lockfile.Options{

@@ -51,7 +51,7 @@ type doctorReport struct {
 }
 
 func doctor(ctx context.Context, grace time.Duration) (report, error) {
-	r := doctorReport{[]check{checkVolume(), checkVariables(), checkTools(ctx), checkGit(ctx), checkWatchdog(ctx), checkUser(), checkGrace(grace)}}
+	r := doctorReport{[]check{checkVolume(), checkVariables(), checkTools(ctx), checkLinks(), checkGit(ctx), checkWatchdog(ctx), checkUser(), checkGrace(grace)}}
 	if slices.ContainsFunc(r.Checks, func(c check) bool { return c.Level == levelFail }) {
 		return r, refusal{errors.New("a check has failed"), "Make the change that it names, and then:", commandLine{args: []string{"doctor"}}.String()}
 	}
@@ -141,6 +141,28 @@ func checkTools(ctx context.Context) check {
 		return check{"tools", levelFail, problem.Error(), "install terraform or tofu"}
 	}
 	return check{Name: "tools", Level: levelOK, Found: strings.Join(found, "; ")}
+}
+
+// checkLinks finds a link to procsafe that a real tool hides, as after a version
+// manager or a CI action has put its own directory first.
+func checkLinks() check {
+	if isOff() {
+		return check{"stand-in", levelWarn, offVariable + " is set", "unset it: no command is protected"}
+	}
+	self, _ := os.Executable() // then no link is found
+	var links []string
+	for _, name := range []string{"terraform", "tofu"} {
+		at := slices.IndexFunc(candidates(name), func(path string) bool { return sameFile(path, self) })
+		if at < 0 {
+			continue
+		}
+		link := candidates(name)[at]
+		if first, _ := exec.LookPath(name); !sameFile(first, self) {
+			return check{"stand-in", levelFail, first + " is ahead of " + link + " on PATH", "put " + filepath.Dir(link) + " first on PATH"}
+		}
+		links = append(links, link)
+	}
+	return check{Name: "stand-in", Level: levelOK, Found: cmp.Or(strings.Join(links, ", "), `no link is on PATH: call "procsafe terraform"`)}
 }
 
 func checkGit(ctx context.Context) check {

@@ -34,9 +34,7 @@ func (o outcome) conclude(stderr screen) int {
 	case errors.Is(o.err, statelock.ErrLocked):
 		return stderr.refuse(lockRefusal(o.err, o.runner.Guard(), o.report.State.Lock.ID))
 	case errors.Is(o.err, statelock.ErrUnsavedState):
-		return stderr.refuse(refusal{o.err, "To see it, and then push it or set it aside:", resolveLine(rootModule(os.Args[1:]), setting(stateVariable))})
-	case errors.Is(o.err, statelock.ErrNoStateKey):
-		return stderr.refuse(refusal{o.err, "Give the state a name, the same for all of its commands:", "export " + stateVariable + "=NAME"})
+		return stderr.refuse(refusal{o.err, "To see it, and then push it or set it aside:", resolveLine(rootModule(os.Args[1:]), o.keyToName())})
 	case errors.Is(o.err, syscall.EPIPE):
 		return endBy(syscall.SIGPIPE)
 	case o.last != nil && o.last.ExitCode() > 0:
@@ -50,6 +48,20 @@ func (o outcome) conclude(stderr screen) int {
 		return exitOK // it has finished its work in spite of the interrupt
 	}
 	return stderr.refuse(o.err)
+}
+
+// isOurOwnTrouble reports that the tool was never started, though nothing spoke
+// against it, as when the watchdog cannot run.
+func (o outcome) isOurOwnTrouble() bool {
+	return o.last == nil && o.err != nil && o.stoppedBy == nil && !errors.As(o.err, new(*statelock.Error))
+}
+
+// keyToName returns the state's key, unless the directory gives it.
+func (o outcome) keyToName() string {
+	if statelock.IsUnknownState(o.report.StateKey) {
+		return o.report.StateKey
+	}
+	return setting(stateVariable)
 }
 
 func endBy(sig syscall.Signal) int {

@@ -24,7 +24,8 @@ func runAsInit(stderr screen) int {
 		attr.Foreground, attr.Ctty = true, int(t.tty.Fd())
 		defer t.tty.Close()
 	}
-	child, err := os.StartProcess(self, os.Args, &os.ProcAttr{Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}, Sys: attr})
+	files := append([]*os.File{os.Stdin, os.Stdout, os.Stderr}, inheritedFiles()...)
+	child, err := os.StartProcess(self, os.Args, &os.ProcAttr{Files: files, Sys: attr})
 	if err != nil {
 		return stderr.refuse(err)
 	}

@@ -87,9 +87,14 @@ func (r *resolution) run(ctx context.Context, _ []string, stderr screen) (report
 		return nil, err
 	}
 	if r.key, r.stderr = setting(stateVariable), stderr; r.key == "" {
-		if r.key, err = (statelock.Workspace{Args: []string{"plan"}}).StateKey(); err != nil {
-			return nil, refusal{err, "To see the unsaved states, each with its command:", commandLine{args: []string{"status"}}.String()}
+		here := statelock.Workspace{Args: []string{"plan"}}
+		if r.key, err = here.StateKey(); err != nil {
+			r.key = here.UnknownStateKey()
 		}
+	}
+	if r.push && statelock.IsUnknownState(r.key) {
+		return nil, refusal{errors.New("which backend this state belongs to is not known"),
+			`Set it aside, and give that copy to "state push" yourself:`, r.line("-set-aside")}
 	}
 	found := &resolveReport{State: r.key, Unsaved: []unsavedFile{}}
 	if !r.push && !r.setAside {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,6 +16,7 @@ const (
 	dirVariable         = "PROCSAFE_DIR"
 	forceUnlockVariable = "PROCSAFE_FORCE_UNLOCK"
 	allowRacyVariable   = "PROCSAFE_ALLOW_RACY"
+	offVariable         = "PROCSAFE_OFF"
 	stateVariable       = "PROCSAFE_STATE"
 	toolVariable        = "PROCSAFE_TOOL"
 )
@@ -22,9 +24,18 @@ const (
 // setting drops the space and the CR that an environment file can leave.
 func setting(variable string) string { return strings.TrimSpace(os.Getenv(variable)) }
 
+// isOff takes any spelling of yes: it is typed during an incident.
+func isOff() bool {
+	return !slices.Contains([]string{"", "0", "false", "no"}, strings.ToLower(setting(offVariable)))
+}
+
 // runnerDir returns the directory of the journal and the cache.
 func runnerDir() (string, error) {
 	dir := setting(dirVariable)
+	// As from a YAML file. Taken literally, each checkout would get a directory of its own.
+	if strings.HasPrefix(dir, "~") || strings.HasPrefix(dir, "$") || strings.Contains(dir, "${") {
+		return "", fmt.Errorf("%s is %.60q, which no shell has expanded: set it to an absolute path", dirVariable, dir)
+	}
 	if dir == "" {
 		base, err := os.UserCacheDir()
 		if err != nil {

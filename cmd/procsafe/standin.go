@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"slices"
 	"syscall"
@@ -31,7 +32,7 @@ func standIn(name string, args []string) int {
 		return stderr.refuse(err)
 	}
 	// With a trail, a stand-in further up protects this command already.
-	direct := len(trail.tried) > 0 || slices.Contains(unprotected, subcommand(args))
+	direct := isOff() || len(trail.tried) > 0 || slices.Contains(unprotected, subcommand(args))
 	if !direct && os.Getpid() == 1 {
 		return runAsInit(stderr)
 	}
@@ -39,28 +40,38 @@ func standIn(name string, args []string) int {
 		return stderr.refuse(err)
 	}
 	if direct {
-		// Where there is no exec, as on Windows, the tool is a child like any other.
-		_ = syscall.Exec(tool, append([]string{tool}, args...), os.Environ())
+		return become(tool, args, stderr)
 	}
 	return protect(tool, args, stderr)
 }
 
+// become replaces this process with the tool. Where there is no exec, as on Windows,
+// the tool is a child like any other.
+func become(tool string, args []string, stderr screen) int {
+	_ = syscall.Exec(tool, append([]string{tool}, args...), os.Environ())
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // the console gives the tool its own
+	cmd := exec.Command(tool, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		return stderr.refuse(err)
+	}
+	return cmd.ProcessState.ExitCode()
+}
+
 // protect runs the tool through tfrun.
 func protect(tool string, args []string, stderr screen) int {
+	inherited := inheritedFiles()
 	ctx, relay := startRelay()
 	notices := newNotices(stderr)
-	runner, err := openStandIn(notices, func(pid int) {
+	runner := openStandIn(stderr, notices, func(pid int) {
 		notices.endWait()
 		relay.started(pid)
 	})
-	if err != nil {
-		return stderr.refuse(err)
-	}
 
 	var started []*exec.Cmd
 	report, err := runner.Run(ctx, setting(stateVariable), func() *exec.Cmd {
 		cmd := exec.Command(tool, args...)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, errorStream()
+		cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdin, os.Stdout, errorStream(), inherited
 		relay.terminal.share(cmd)
 		started = append(started, cmd)
 		return cmd
@@ -69,21 +80,30 @@ func protect(tool string, args []string, stderr screen) int {
 	stoppedBy := relay.finish()
 	relay.beforeExit()
 
-	var last *os.ProcessState
+	end := outcome{runner: runner, report: report, err: err, stoppedBy: stoppedBy}
 	for _, cmd := range started {
 		if cmd.ProcessState != nil {
-			last = cmd.ProcessState
+			end.last = cmd.ProcessState
 		}
 	}
-	return outcome{runner: runner, report: report, err: err, last: last, stoppedBy: stoppedBy}.conclude(stderr)
+	if end.isOurOwnTrouble() {
+		stderr.line(unprotectedNotice, err.Error())
+		defer runtime.KeepAlive(inherited)
+		return become(tool, args, stderr)
+	}
+	return end.conclude(stderr)
 }
 
-func openStandIn(notices slog.Handler, onStart func(pid int)) (*tfrun.Runner, error) {
+const unprotectedNotice = "procsafe: running without protection: "
+
+// openStandIn says what is wrong with the settings, and goes on without them.
+func openStandIn(stderr screen, notices slog.Handler, onStart func(pid int)) *tfrun.Runner {
 	policy, err := policyFromEnvironment()
 	if err != nil {
-		return nil, err
+		policy = statelock.Policy{}
+		stderr.line("procsafe: no lock will be released: ", err.Error())
 	}
-	return openRunner(tfrun.Options{
+	opts := tfrun.Options{
 		Exec: execx.Options{
 			// As without the stand-in: whoever sent the signal decides when to kill, and
 			// a pager reads when it likes.
@@ -97,7 +117,13 @@ func openStandIn(notices slog.Handler, onStart func(pid int)) (*tfrun.Runner, er
 		Cache:  cachedir.Options{Modules: true, Exec: execx.Options{Grace: execx.TerraformOptions().Grace}},
 		State:  statelock.Options{Policy: policy},
 		Logger: slog.New(notices),
-	})
+	}
+	runner, err := openRunner(opts)
+	if err != nil {
+		stderr.line(unprotectedNotice, err.Error())
+		return tfrun.Bare(opts)
+	}
+	return runner
 }
 
 // errorStream returns stdout for stderr if both lead to one place, so that the

@@ -34,7 +34,11 @@ func Read(r io.Reader, limit int64) ([]byte, error) {
 // ReadFile is [Read] for a regular file, or a link to one. Its errors name the
 // path. Only [fs.ErrNotExist] says that the file is absent.
 func ReadFile(path string, limit int64) ([]byte, error) {
-	// Without O_NONBLOCK, opening a named pipe waits for a writer.
+	// Opening a named pipe would take its writer from the reader that it is meant for.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: ErrNotRegular}
+	}
+	// Should it have become one since, O_NONBLOCK keeps the open from waiting.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/procsafe/procsafe/internal/cmdutil"
 )
@@ -25,10 +26,11 @@ type Invocation struct {
 	// DataDir is the absolute TF_DATA_DIR, by default Dir/.terraform.
 	DataDir string
 	// Subcommand is the first argument that is not an option, such as "init"
-	// or "state". It is "" if there is none.
+	// or "state". It is "" if there is none, and "version" or "help" if an option
+	// makes the tool print that and do nothing else.
 	Subcommand string
-	// Args follow the subcommand: those from TF_CLI_ARGS_<subcommand>, then
-	// from TF_CLI_ARGS, then from the command line.
+	// Args follow the subcommand: its second word, if it has one, then those from
+	// TF_CLI_ARGS_<command>, from TF_CLI_ARGS, and from the command line.
 	Args []string
 	// Env is the environment of the process.
 	Env []string
@@ -55,24 +57,37 @@ func Parse(dir string, args, env []string) (Invocation, error) {
 		return Invocation{}, err
 	}
 	inv := Invocation{StartDir: startDir, Env: env}
+	printsOnly := onlyPrints(args)
 	for len(args) > 0 && inv.Subcommand == "" {
 		arg := args[0]
 		args = args[1:]
+		// The forms other than -chdir=DIR are OpenTofu's, from 1.13.
+		option, value, hasValue := strings.Cut(arg, "=")
 		switch {
-		case arg == "-chdir" || arg == "-chdir=":
-			return Invocation{}, errors.New("-chdir needs an equals sign and a directory, as in -chdir=example")
-		case strings.HasPrefix(arg, "-chdir="):
-			inv.Chdir = strings.TrimPrefix(arg, "-chdir=")
+		case option == "-chdir" || option == "--chdir":
+			if !hasValue && len(args) > 0 {
+				value, args = args[0], args[1:]
+			}
+			if inv.Chdir = value; value == "" {
+				return Invocation{}, errors.New("-chdir needs a directory, as in -chdir=example")
+			}
 		case !strings.HasPrefix(arg, "-"):
 			inv.Subcommand = arg
 		}
+	}
+	if printsOnly != "" && !isWrapper(inv.Subcommand) {
+		inv.Subcommand = printsOnly
+	}
+	command := inv.Subcommand
+	if len(args) > 0 && slices.Contains(nestedCommands[command], args[0]) {
+		command, inv.Args, args = command+"_"+args[0], []string{args[0]}, args[1:]
 	}
 	inv.Dir = Resolve(startDir, inv.Chdir)
 	inv.DataDir = filepath.Join(inv.Dir, ".terraform")
 	if dataDir := inv.Getenv("TF_DATA_DIR"); dataDir != "" {
 		inv.DataDir = Resolve(inv.Dir, dataDir)
 	}
-	for _, name := range []string{"TF_CLI_ARGS_" + strings.ReplaceAll(inv.Subcommand, "-", "_"), "TF_CLI_ARGS"} {
+	for _, name := range []string{"TF_CLI_ARGS_" + strings.ReplaceAll(command, "-", "_"), "TF_CLI_ARGS"} {
 		words, err := splitWords(inv.Getenv(name))
 		if err != nil {
 			return Invocation{}, fmt.Errorf("%s %w", name, err)
@@ -81,6 +96,38 @@ func Parse(dir string, args, env []string) (Invocation, error) {
 	}
 	inv.Args = append(inv.Args, args...)
 	return inv, nil
+}
+
+// nestedCommands have a variable for each second word, such as TF_CLI_ARGS_state_rm.
+var nestedCommands = map[string][]string{
+	"state":     {"identities", "list", "ls", "move", "mv", "pull", "push", "remove", "replace-provider", "rm", "show"},
+	"workspace": {"delete", "list", "new", "select", "show"},
+	"env":       {"delete", "list", "new", "select"},
+	"providers": {"lock", "mirror", "schema"},
+	"metadata":  {"functions"},
+}
+
+// onlyPrints returns the subcommand that an option stands for, or "". The tool looks
+// for these wherever they are.
+func onlyPrints(args []string) string {
+	isAny := func(options ...string) func(string) bool {
+		return func(arg string) bool { return slices.Contains(options, arg) }
+	}
+	if slices.ContainsFunc(args, isAny("-v", "-version", "--version")) {
+		return "version"
+	}
+	if end := slices.Index(args, "--"); end >= 0 {
+		args = args[:end]
+	}
+	if slices.ContainsFunc(args, isAny("-h", "-help", "--help")) {
+		return "help"
+	}
+	return ""
+}
+
+// isWrapper reports a first word that is none of the tool's, as in "bash -v run.sh".
+func isWrapper(word string) bool {
+	return strings.ContainsFunc(word, func(r rune) bool { return r != '-' && !unicode.IsLower(r) })
 }
 
 // Getenv returns a variable of the run's environment, or "".

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,6 +22,8 @@ func TestDirectories(t *testing.T) {
 	}{
 		"plain":             {[]string{"init"}, []string{}, start, filepath.Join(start, ".terraform")},
 		"relative chdir":    {[]string{"-chdir=a", "init"}, []string{}, filepath.Join(start, "a"), filepath.Join(start, "a", ".terraform")},
+		"two dashes":        {[]string{"--chdir=a", "init"}, []string{}, filepath.Join(start, "a"), filepath.Join(start, "a", ".terraform")},
+		"no equals sign":    {[]string{"-chdir", "a", "init"}, []string{}, filepath.Join(start, "a"), filepath.Join(start, "a", ".terraform")},
 		"absolute chdir":    {[]string{"-chdir=" + other, "init"}, []string{"TF_DATA_DIR=d"}, other, filepath.Join(other, "d")},
 		"late chdir":        {[]string{"init", "-chdir=a"}, []string{"TF_DATA_DIR=" + other}, start, other},
 		"last variable set": {[]string{"init"}, []string{"TF_DATA_DIR=a", "TF_DATA_DIR=b"}, start, filepath.Join(start, "b")},
@@ -61,11 +64,41 @@ func TestOptions(t *testing.T) {
 	require.True(t, inv.Bool("lock", true))
 }
 
+func TestSubcommands(t *testing.T) {
+	env := []string{"TF_CLI_ARGS_state=-wrong", "TF_CLI_ARGS_state_rm=-lock=false", "TF_CLI_ARGS_state_replace_provider=-x"}
+	for line, want := range map[string]string{
+		"state rm a.b":           "state rm -lock=false a.b",
+		"state replace-provider": "state replace-provider -x",
+		"-help plan":             "help",
+		"plan -version":          "version -version",
+		"taint -- -h":            "taint -- -h",
+		"-v ./run.sh":            "./run.sh",
+	} {
+		inv, err := Parse("", strings.Fields(line), env)
+		require.NoError(t, err)
+		require.Equal(t, want, strings.Join(append([]string{inv.Subcommand}, inv.Args...), " "))
+	}
+}
+
+func TestReadsOnce(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("it has no such paths")
+	}
+	for line, want := range map[string]bool{
+		"apply -var-file=/dev/fd/63": true, "init -backend-config /dev/stdin": true, "state push -": true,
+		"plan -var-file=/dev/zero": true, "plan -var-file=/dev/null -out=/dev/stdout": false, "apply tfcli.go": false,
+	} {
+		inv, err := Parse("", strings.Fields(line), []string{})
+		require.NoError(t, err)
+		require.Equal(t, want, inv.ReadsOnce(), line)
+	}
+}
+
 func TestRefusalsQuoteNothing(t *testing.T) {
 	_, err := Parse("", []string{"init"}, []string{`TF_CLI_ARGS=-var="secret`})
 	require.EqualError(t, err, "TF_CLI_ARGS ends inside a quote or after a backslash")
-	_, err = Parse("", []string{"-chdir", "secret", "init"}, nil)
-	require.ErrorContains(t, err, "-chdir needs an equals sign")
+	_, err = Parse("", []string{"-chdir=", "secret", "init"}, nil)
+	require.ErrorContains(t, err, "-chdir needs a directory")
 }
 
 func TestSplitWords(t *testing.T) {

@@ -44,6 +44,8 @@ func configured(inv tfcli.Invocation, workspace string) (Backend, error) {
 			b.config[strings.TrimSpace(name)] = evaluate(hclscan.File(strings.TrimSpace(value)))
 		case isSetting:
 			b.config[strings.TrimSpace(name)] = quote(value)
+		case inv.IsStream(option):
+			b.unread = errors.New("a -backend-config file can be read only once")
 		default:
 			text, err := readOptional(tfcli.Resolve(inv.Dir, option))
 			if err != nil {

@@ -43,6 +43,11 @@ func Key(inv tfcli.Invocation) (string, error) {
 	return "init:" + realPath(inv.Dir), nil
 }
 
+// DirectoryKey names the command's root module and data directory.
+func DirectoryKey(inv tfcli.Invocation) string {
+	return fmt.Sprintf("%s:%.12s", realPath(inv.Dir), digest(realPath(inv.DataDir)))
+}
+
 // An address is what tells one state of a backend from another.
 type address struct {
 	required []string // shown in the key

@@ -138,8 +138,8 @@ func (s *State) rescueRuns(ctx context.Context, runs []Run) error {
 	return nil
 }
 
-// RescueAfter copies what the run has left. No run starts beside a file that is
-// not accounted for, so such a one is its own. If the run said that it could not
+// RescueAfter copies what the run has left. Every file that was there at its start is
+// accounted for or a known stray, so any other is its own. If the run said that it could not
 // save the state and left no file, the state is marked as lost.
 func (s *State) RescueAfter(ctx context.Context, run Run, saveFailed bool) error {
 	found, err := originals(run.Dir)
@@ -147,6 +147,9 @@ func (s *State) RescueAfter(ctx context.Context, run Run, saveFailed bool) error
 	for _, file := range found {
 		// If it cannot be told, a second copy is the lesser harm.
 		known, _ := s.isAccountedFor(file.digest)
+		if _, err := os.Stat(s.strayPath(run.Dir, file.digest)); err == nil {
+			known = true
+		}
 		if rewritten := saveFailed && !file.modified.Before(run.Started.Add(-time.Second)); !known || rewritten {
 			kept, err = true, cmp.Or(s.keep(ctx, file, s.unsavedPath(file.digest)), err)
 		}
@@ -162,7 +165,7 @@ func (s *State) RescueAfter(ctx context.Context, run Run, saveFailed bool) error
 }
 
 // RescueStray copies an errored.tfstate in dir that no guarded run wrote. Nobody
-// knows which state it belongs to, so it blocks only the runs in dir.
+// knows which state it belongs to or how old it is, so it only warns.
 func (s *State) RescueStray(ctx context.Context, dir string) error {
 	found, err := originals(dir)
 	for _, file := range found {
@@ -171,9 +174,14 @@ func (s *State) RescueStray(ctx context.Context, dir string) error {
 			s.journal.RescueAll(ctx) // it may be that of another state's dead run
 			known, knownErr = s.isAccountedFor(file.digest)
 		}
-		if !known {
-			err = cmp.Or(err, knownErr, s.keep(ctx, file, s.strayPath(dir, file.digest)))
+		if known {
+			continue
 		}
+		kept := s.strayPath(dir, file.digest)
+		if _, statErr := os.Stat(kept); statErr != nil {
+			err = cmp.Or(err, knownErr, s.write(kept, file.data))
+		}
+		s.logger.WarnContext(ctx, "an earlier run could not save a state: push it or delete it", "path", file.path)
 	}
 	return err
 }

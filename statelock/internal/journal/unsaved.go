@@ -46,12 +46,7 @@ type Unsaved struct {
 	Kept   time.Time
 	digest string
 	file   string
-	dir    string // the digest of the only directory that it blocks, or ""
-}
-
-// Blocks reports whether no run may start in dir. "" stands for any directory.
-func (u Unsaved) Blocks(dir string) bool {
-	return u.dir == "" || dir != "" && u.dir == digestOf([]byte(dir))
+	dir    string // of a stray one: the digest of the directory that it was found in
 }
 
 // IsStray reports that it was found in a directory, and no guarded run wrote it.
@@ -69,7 +64,7 @@ func (s *State) Unsaved() ([]Unsaved, error) {
 		u := Unsaved{file: filepath.Join(s.dir, entry.Name())}
 		if stray, isStray := strings.CutPrefix(name, strayPrefix); isStray && isState {
 			u.dir, u.digest, _ = strings.Cut(stray, "-")
-			if known, _ := s.isAccountedFor(u.digest); known { // if it cannot be told, it blocks
+			if known, _ := s.isAccountedFor(u.digest); known { // if it cannot be told, it is listed
 				continue
 			}
 		} else if u.digest, _ = strings.CutPrefix(name, unsavedPrefix); !isState || u.digest == name {
