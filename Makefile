@@ -11,13 +11,17 @@ SOAK_FLAGS ?= -duration 10m -baseline
 .PHONY: test demo tools check lint vet tidy cross api bench $(BENCHMARKS)
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
 .PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-cancel
-.PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows
+.PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec
 .NOTPARALLEL:
 
 test:
 	scripts/install-tools.sh $(OPTIONAL) demo test
 	go test -race -count=1 ./...
 	cd e2e && go test -race -count=1 -timeout 20m ./...
+
+test-terraform-exec:
+	scripts/install-tools.sh demo suite
+	cd e2e && go test ./tfexectest -v -count=1 -timeout 1h -suite
 
 # Emulated platforms. Each installs what it needs from Debian.
 NFS_TEST = cd e2e && go test ./nfstest -v -count=1 -timeout 3h -guest "$(CURDIR)/.tools/guest-nfs"

@@ -20,6 +20,13 @@ type Workspace struct {
 	Env []string
 }
 
+// Command returns the subcommand, and the absolute directory of its root module. The
+// subcommand is "version" or "help" also where an option makes the tool print only that.
+func (ws Workspace) Command() (subcommand, rootModule string, err error) {
+	inv, err := tfcli.Parse(ws.Dir, ws.Args, ws.Env)
+	return inv.Subcommand, inv.Dir, err
+}
+
 // CanLock reports whether the command may take the state lock. One that is not
 // known, such as a wrapper's, may.
 func (ws Workspace) CanLock() bool {

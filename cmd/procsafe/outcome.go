@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/procsafe/procsafe/statelock"
@@ -71,12 +69,6 @@ func endBy(sig syscall.Signal) int {
 
 // rootModule returns the directory that the tool works in.
 func rootModule(args []string) string {
-	for _, arg := range args {
-		if dir, found := strings.CutPrefix(arg, "-chdir="); found {
-			if dir, err := filepath.Abs(dir); err == nil {
-				return dir
-			}
-		}
-	}
-	return workingDir()
+	_, dir, _ := statelock.Workspace{Args: args}.Command() // it has been read before
+	return dir
 }

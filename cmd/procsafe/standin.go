@@ -31,8 +31,9 @@ func standIn(name string, args []string) int {
 	if err != nil {
 		return stderr.refuse(err)
 	}
+	subcommand, _, err := statelock.Workspace{Args: args}.Command()
 	// With a trail, a stand-in further up protects this command already.
-	direct := isOff() || len(trail.tried) > 0 || slices.Contains(unprotected, subcommand(args))
+	direct := isOff() || len(trail.tried) > 0 || err == nil && slices.Contains(unprotected, subcommand)
 	if !direct && os.Getpid() == 1 {
 		return runAsInit(stderr)
 	}

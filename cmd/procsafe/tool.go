@@ -30,12 +30,9 @@ type trail struct {
 
 // inheritedTrail returns the trail of the command with these arguments.
 func inheritedTrail(args []string) trail {
-	dir, _ := filepath.EvalSymlinks(workingDir()) // "" only makes commands look more alike
-	identity := []string{dir, subcommand(args)}
-	if i := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-chdir=") }); i >= 0 {
-		identity = append(identity, args[i])
-	}
-	t := trail{command: fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(identity, "\x00"))))}
+	subcommand, dir, _ := statelock.Workspace{Args: args}.Command() // "" only makes commands look more alike
+	dir, _ = filepath.EvalSymlinks(dir)
+	t := trail{command: fmt.Sprintf("%.8x", sha256.Sum256([]byte(dir+"\x00"+subcommand)))}
 	if inherited := strings.Split(os.Getenv(triedVariable), "\n"); inherited[0] == t.command {
 		t.tried = inherited[1:]
 	}
@@ -110,14 +107,6 @@ func toolForDirectory(ctx context.Context, name string) (string, error) {
 		}
 	}
 	return findTool(names[0], nil)
-}
-
-// subcommand returns the tool's first argument that is not an option, or "".
-func subcommand(args []string) string {
-	if i := slices.IndexFunc(args, func(arg string) bool { return !strings.HasPrefix(arg, "-") }); i >= 0 {
-		return args[i]
-	}
-	return ""
 }
 
 func sameFile(a, b string) bool {

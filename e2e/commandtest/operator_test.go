@@ -3,6 +3,7 @@ package commandtest
 import (
 	"encoding/json"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -109,7 +110,9 @@ func TestPruneAndDoctor(t *testing.T) {
 	require.Contains(t, s.run(dir, "procsafe doctor -grace 330s", 0), "Terraform v1.")
 	require.Contains(t, s.run(dir, "procsafe doctor -grace 30s", 1), "terminationGracePeriodSeconds")
 	require.Contains(t, s.run(dir, "PROCSAFE_DIR=main.tf procsafe doctor", 1), "writable directory")
-	require.Contains(t, s.run(dir, "PROCSAFE_FORCE_UNLOCK=always TF plan", 1), `"auto"`)
+	require.Contains(t, s.run(dir, "PROCSAFE_FORCE_UNLOCK=always procsafe doctor", 1), `"auto"`)
+	require.Contains(t, s.run(dir, "PROCSAFE_DIR='~/x' procsafe doctor", 1), "PROCSAFE_DIR")
+	require.Contains(t, s.run(dir, "PATH="+filepath.Dir(s.rig.Tool)+":$PATH procsafe doctor", 1), "put "+s.bin+" first on PATH")
 }
 
 func TestGitScanAndClean(t *testing.T) {

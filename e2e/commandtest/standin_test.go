@@ -20,20 +20,22 @@ import (
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
+// slowLock is what the tool says on a busy machine.
+var slowLock = regexp.MustCompile(`.*ing state lock. This may take.*\n`)
+
 func TestTheStandInLooksLikeTheTool(t *testing.T) {
 	eachTool(t, func(s *site) {
 		dir := s.root(`resource "terraform_data" "a" {}`)
 		for _, args := range []string{
 			"version", "", "-help", "validate", "plan -detailed-exitcode", "plan -nonsense", "nonsense", "apply missing.plan",
-			"state list", "workspace list", "-chdir=. output -json", "console",
+			"state list", "workspace list", "-chdir=. output -json", "console", "plan -version", "-help apply",
 		} {
 			outcome := func(program string) [3]any {
 				var stdout, stderr strings.Builder
 				cmd := s.sh(dir, program+" "+args)
 				cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader("1 + 1\n"), &stdout, &stderr
 				_ = cmd.Run()
-				slow := regexp.MustCompile(`.*ing state lock. This may take.*\n`)
-				return [3]any{slow.ReplaceAllString(stdout.String(), ""), stderr.String(), cmd.ProcessState.ExitCode()}
+				return [3]any{slowLock.ReplaceAllString(stdout.String(), ""), stderr.String(), cmd.ProcessState.ExitCode()}
 			}
 			require.Equal(s, outcome(s.rig.Tool), outcome("TF"), args)
 			require.Equal(s, outcome(s.rig.Tool), outcome("procsafe TF"), args)

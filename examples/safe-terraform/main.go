@@ -24,7 +24,6 @@ import (
 	"syscall"
 
 	"github.com/procsafe/procsafe/execx"
-	"github.com/procsafe/procsafe/statelock"
 	"github.com/procsafe/procsafe/tfrun"
 )
 
@@ -75,10 +74,6 @@ func run(ctx context.Context, args []string) (*os.ProcessState, error) {
 		report.Result, err = execx.Run(ctx, newCmd(), opts.Exec)
 	default:
 		return nil, fmt.Errorf("set SAFE_TERRAFORM_CACHE to a directory that can be used: %w", err)
-	}
-	if errors.Is(err, statelock.ErrNoStateKey) { // as for an encrypted plan
-		dir, _ := os.Getwd() // the key only has to be the same next time
-		report, err = runner.Run(ctx, "directory "+dir, newCmd)
 	}
 	if report.Result.ExitCode == 0 && report.Init.Attempts == 0 && errors.Is(err, context.Canceled) {
 		err = nil // it finished its work in spite of the interrupt
