@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"syscall"
 )
 
@@ -16,7 +17,7 @@ const earName = "procsafe-ear"
 type ear struct {
 	process *os.Process
 	ended   chan struct{}
-	heard   bool // may be read once ended is closed
+	heard   syscall.Signal // may be read once ended is closed
 }
 
 // startEar returns nil if it cannot. onEnd is called after the ear has ended.
@@ -30,15 +31,17 @@ func startEar(group int, onEnd func()) *ear {
 	go func() {
 		_ = cmd.Wait() // how it ended is in the state
 		status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
-		e.heard = status.Signal() == syscall.SIGINT
+		if code := shellExitCode(status); code == signalExitCode(syscall.SIGINT) || code == signalExitCode(syscall.SIGQUIT) {
+			e.heard = syscall.Signal(code - signalExitCode(0))
+		}
 		close(e.ended)
 		onEnd()
 	}()
 	return e
 }
 
-// withdraw ends the ear, and reports whether it has heard a Ctrl-C.
-func (e *ear) withdraw() (heard bool) {
+// withdraw ends the ear, and returns the signal of the key that it has heard, or 0.
+func (e *ear) withdraw() syscall.Signal {
 	_ = e.process.Kill() // it may have ended
 	<-e.ended
 	return e.heard
@@ -56,7 +59,13 @@ func (e *ear) hasEnded() bool {
 // serveAsEar does not return if this process is one.
 func serveAsEar() {
 	if os.Args[0] == earName {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		os.Exit(exitOK)
+		quit := make(chan os.Signal, 1)
+		signal.Notify(quit, syscall.SIGQUIT) // of which a Go program would exit 2
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin)
+			os.Exit(exitOK)
+		}()
+		<-quit
+		os.Exit(signalExitCode(syscall.SIGQUIT))
 	}
 }

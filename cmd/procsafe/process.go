@@ -59,12 +59,21 @@ func (p process) isAsleep() bool { return p.stat().state == "S" }
 
 func (p process) leadsSession() bool { return p.stat().session == p }
 
-// awaitsChild counts a read from a pipe, as in out=$(terraform apply). It is
-// also true where the kernel does not say what a process waits for.
+// awaitsChild is also true where the kernel does not say what a process waits for.
 func (p process) awaitsChild() bool {
 	place := p.read("wchan")
-	return place == "" || place == "0" || slices.ContainsFunc([]string{"do_wait", "sigsuspend", "pipe_"}, func(name string) bool {
-		return strings.Contains(place, name)
+	return place == "" || place == "0" || strings.Contains(place, "do_wait") || strings.Contains(place, "sigsuspend")
+}
+
+// readsOutputOf reports a pipe between the two, as in out=$(terraform apply).
+func (p process) readsOutputOf(child process) bool {
+	output, _ := os.Readlink(child.path("fd/1"))
+	descriptors, _ := filepath.Glob(p.path("fd/*"))
+	return strings.HasPrefix(output, "pipe:") && slices.ContainsFunc(descriptors, func(descriptor string) bool {
+		const readable = 0o400 // the link's mode is that of the open file
+		target, _ := os.Readlink(descriptor)
+		link, err := os.Lstat(descriptor)
+		return target == output && err == nil && link.Mode()&readable != 0
 	})
 }
 

@@ -51,9 +51,10 @@ func onStepCancel(cancel func()) (beforeExit func()) {
 // An ancestor is our parent, or a shell further up.
 type ancestor struct {
 	pid, child process
-	isShell    bool
+	// It may mean us to outlive it: it is a shell, or has given us a session of our own.
+	mayDetach bool
 
-	// The shell was waiting when it was last seen asleep, and had these children.
+	// It was waiting when it was last seen asleep, and had these children.
 	waited   bool
 	children []process
 }
@@ -62,14 +63,11 @@ type ancestor struct {
 // GitHub's own runner does not have the variable.
 func stepAncestors() []*ancestor {
 	parent := process(os.Getppid())
-	var line []*ancestor
-	// A program that gives us a session of our own means us to outlive it.
-	if self := process(os.Getpid()); parent.isShell() || !self.leadsSession() {
-		line = append(line, &ancestor{pid: parent, child: self, isShell: parent.isShell()})
-	}
+	self := process(os.Getpid())
+	line := []*ancestor{{pid: parent, child: self, mayDetach: parent.isShell() || self.leadsSession()}}
 	for child := parent; child.parent() > 1 && child.parent().hasVariable("GITHUB_ACTIONS=true"); child = child.parent() {
 		if above := child.parent(); above.isShell() {
-			line = append(line, &ancestor{pid: above, child: child, isShell: true})
+			line = append(line, &ancestor{pid: above, child: child, mayDetach: true})
 		}
 	}
 	return line
@@ -83,13 +81,15 @@ func (a *ancestor) wasKilled() bool {
 	case parent == 0:
 		return false // the child has gone too, or cannot be read
 	case parent != a.pid:
-		return !a.isShell || a.waited && !slices.ContainsFunc(a.children, process.hasEnded)
+		return !a.mayDetach || a.waited && !slices.ContainsFunc(a.children, process.hasEnded)
 	}
-	if !a.isShell {
+	if !a.mayDetach {
 		return false
 	}
 	// Asleep before and after, or it may be on its way out and have no children left.
-	if asleep, waited, children := a.pid.isAsleep(), a.pid.awaitsChild(), a.pid.children(); asleep && a.pid.isAsleep() {
+	asleep := a.pid.isAsleep()
+	waited, children := a.pid.awaitsChild() || a.pid.readsOutputOf(a.child), a.pid.children()
+	if asleep && a.pid.isAsleep() {
 		a.waited, a.children = waited, children
 	}
 	return false

@@ -129,8 +129,11 @@ func (t *terminal) reclaim(tool int) bool {
 
 // withdrawEar passes a Ctrl-C that only the tool's group has had to the rest of the job.
 func (t *terminal) withdrawEar() {
-	if t.ear != nil && t.ear.withdraw() && !t.cancelled {
-		_ = syscall.Kill(0, syscall.SIGINT) // the group has at least this member
+	if t.ear == nil {
+		return
+	}
+	if sig := t.ear.withdraw(); sig != 0 && !t.cancelled {
+		_ = syscall.Kill(0, sig) // the group has at least this member
 	}
 	t.ear = nil
 }

@@ -239,7 +239,7 @@ func TestCtrlCAtAProvisionersPromptStopsTheScript(t *testing.T) {
 
 func TestAStepThatReadsTheOutputIsCancelledToo(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"out=$(TF apply -auto-approve)", "while read -r line; do :; done < <(TF apply -auto-approve)"} {
+	for _, line := range []string{"out=$(TF apply -auto-approve)", "while read -r -t 600 line; do :; done < <(TF apply -auto-approve)"} {
 		t.Run(line, func(t *testing.T) {
 			s := newSite(t, testkit.Terraform)
 			gate := testkit.TempGate(t)
@@ -280,13 +280,18 @@ func TestABackgroundApplyOutlivesItsStep(t *testing.T) {
 	for _, line := range []string{
 		"nohup TF apply -auto-approve &", "TF apply -auto-approve &", "cd . && TF apply -auto-approve &",
 		"set -m; TF apply -auto-approve &", "(cd . && TF apply -auto-approve) &", "echo yes | timeout 1h TF apply &",
-		"timeout 1h setsid -f TF apply -auto-approve;",
+		"timeout 1h setsid -f TF apply -auto-approve;", "(cd . && TF apply -auto-approve) & read -r line <",
 	} {
 		t.Run(line, func(t *testing.T) {
 			s := newSite(t, testkit.Terraform)
 			dir, gate := s.blockingRoot()
 			endOfStep := testkit.TempGate(t)
-			cmd := s.sh(dir, line+endOfStep.Script())
+			if strings.HasSuffix(line, "<") {
+				line += " <(" + endOfStep.Script() + "; echo; sleep 2)"
+			} else {
+				line += endOfStep.Script()
+			}
+			cmd := s.sh(dir, line)
 			cmd.Path, cmd.Args[0] = "/bin/bash", "bash"
 			cmd.Env = append(cmd.Env, "GITHUB_ACTIONS=true")
 			step := console.Start(t, cmd)
