@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
-	"slices"
 
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
@@ -54,7 +53,7 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 		if err := volume.RefreshTree(ctx, tree.RealPath(inv.DataDir)); err != nil {
 			return err
 		}
-		req := request{Invocation: inv, tool: tool.identity(), offline: history.offline, surprised: slices.Contains(history.repaired, causeSurprise)}
+		req := request{Invocation: inv, tool: tool.identity(), offline: history.offline, cautious: history.cautious(inv)}
 		req.tool.Name = history.toolName
 		failed, err = c.steps(ctx, req, tool, toolHold, turn, history)
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/store"
@@ -73,6 +74,8 @@ type Cache struct {
 	store *store.Store
 	opts  Options
 	log   *slog.Logger
+
+	network http.RoundTripper // nil, except in tests
 }
 
 // Open opens the cache in dir, and creates it if need be. It keeps everything

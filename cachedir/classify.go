@@ -26,6 +26,19 @@ const (
 // gitWords finds what git has printed in the tool's error about a module.
 const gitWords = `git(?:\.exe)? exited with -?\d+: (.*)`
 
+// sourceLocation marks an error about the configuration, which it quotes.
+const sourceLocation = ` on \S+ line \d+[,:]`
+
+// unreachable matches a server that gave no answer, or one that says it cannot.
+const unreachable = statusPattern + `|(?:try again later|discovery document|response code|request to \S+|returned from \S+): 5\d\d\b` +
+	`|connection refused|actively refused|no such host|(?:network|host) is unreachable|no route to host|server misbehaving` +
+	`|failure in name resolution|: EOF\b|broken pipe|connection timed out|: (?:Bad Gateway|Service Unavailable|Gateway Time-?out)`
+
+func isOutage(diagnostic string) bool {
+	found := firstMatch(passingCauses, diagnostic)
+	return found.name != "" && found != causeBusy || matches(unreachable, diagnostic)
+}
+
 type rule struct {
 	cause
 	pattern string
@@ -35,7 +48,8 @@ type rule struct {
 var lastingCauses = []rule{
 	{cause{"a package does not match its checksums", permanent}, `checksums previously recorded|archive has incorrect checksum`},
 	{cause{"no provider release fits", permanent},
-		`no available releases match|does not have a provider named|is not available for|does not have a package available|does not match configured version constraint`},
+		`no available releases match|does not have a provider named|is not available for|does not have a package available|does not match configured version constraint` +
+			`|is no longer available|no available provider releases`},
 	{cause{"authentication failed", permanent},
 		`requires authentication credentials|rejected the given authentication credentials|Authentication failed|could not read Username`},
 	{cause{"a server's identity was not verified", permanent}, `x509:|Host key verification failed|certificate verification failed`},
@@ -43,6 +57,7 @@ var lastingCauses = []rule{
 	{cause{"the backend configuration changed", permanent}, `Backend configuration changed`},
 	{cause{"a module was not found", permanent}, `Module not found|(?:bad response code|returned error): 404`},
 	{cause{"it was interrupted", permanent}, `canceled by an interrupt signal|confirmation: interrupted`},
+	{cause{"an input is missing", permanent}, `asking for (?:input|\w+ (?:\w+ )?(?:action|confirmation))|Failed to request input|Failed to select workspace|input is disabled`},
 	{causeFullDisk, `no space left on device|disk quota exceeded`},
 	{cause{"the state is locked", permanent}, `Error acquiring the state lock`},
 
@@ -68,8 +83,8 @@ var passingCauses = []rule{
 	{cause{"a server is unavailable", transient}, statusPattern},
 	{cause{"a request timed out", transient}, `Client\.Timeout exceeded|context deadline exceeded|TLS handshake timeout|i/o timeout`},
 	{cause{"a connection was lost", transient},
-		`connection reset by peer|(?:: |unexpected |early )EOF\b|kex_exchange_identification|incorrect response size|stream error: |http2: `},
-	{cause{"a file is busy", transient}, `text file busy|unable to acquire file lock`},
+		`connection reset by peer|(?:": |unexpected |early )EOF\b|kex_exchange_identification|incorrect response size|stream error: |http2: `},
+	{causeBusy, `text file busy|unable to acquire file lock`},
 }
 
 // classify judges the flattened text of the tool's errors. The ways in which a
@@ -83,7 +98,7 @@ func classify(text string, err error) cause {
 	}
 	var passing cause
 	for diagnostic := range strings.Lines(text) {
-		found := firstMatch(passingCauses, diagnostic)
+		var found cause
 		if words := regexp.MustCompile(gitWords).FindStringSubmatch(diagnostic); words != nil {
 			// A new clone has no damage to mend and no lock to remove.
 			said := gitfail.ExplainTransfer(words[1])
@@ -91,7 +106,10 @@ func classify(text string, err error) cause {
 				found.verdict = permanent
 			}
 		} else if matches(providerTransfer+"|"+moduleTransfer, diagnostic) {
-			found = cmp.Or(firstMatch(lastingTransferCauses, diagnostic), found, cause{"a download failed", transient})
+			found = cmp.Or(firstMatch(lastingTransferCauses, diagnostic), firstMatch(passingCauses, diagnostic),
+				cause{"a download failed", transient})
+		} else if !matches(sourceLocation, diagnostic) {
+			found = firstMatch(passingCauses, diagnostic)
 		}
 		if found.name != "" && found.verdict == permanent {
 			return found

@@ -25,8 +25,9 @@ const progressLineLimit = 2 << 10
 
 // A command is the tool of Init.
 type command struct {
-	cmd  *exec.Cmd
-	opts execx.Options
+	cmd     *exec.Cmd
+	opts    execx.Options
+	history *history
 }
 
 func (c *command) invocation() (tfcli.Invocation, error) {
@@ -48,9 +49,14 @@ func (c *command) identity() replay.Tool {
 	return tool
 }
 
-func (c *command) run(ctx context.Context, env map[string]string, seen *progress) *Error {
+func (c *command) run(ctx context.Context, given seeded, seen *progress) *Error {
+	inv, _ := c.invocation() // the attempt has checked it
+	if c.history.copied {
+		// The tool would refuse to copy the module over its own copy. The last value counts.
+		c.cmd.Args = append(slices.Clip(c.cmd.Args), "-from-module=")
+	}
 	c.cmd.Env = c.cmd.Environ()
-	for name, value := range env {
+	for name, value := range given.env {
 		if value == "" {
 			c.cmd.Env = cmdutil.Unsetenv(c.cmd.Env, name)
 		} else {
@@ -62,13 +68,24 @@ func (c *command) run(ctx context.Context, env map[string]string, seen *progress
 	observe := func(errs io.Writer) io.Writer {
 		return io.MultiWriter(output, errs, execx.Lines(progressLineLimit, seen.readLine))
 	}
-	untap, err := cmdutil.Tap(c.cmd, observe(&stdout), observe(&stderr))
+	var edit func(io.Writer) io.Writer
+	shown := c.history.stdout.Begin(inv.Bool("json", false), given.completed())
+	if shown != nil {
+		edit = shown.To
+		c.history.stdout.SendTo(c.cmd.Stdout)
+	}
+	untap, err := cmdutil.TapEdited(c.cmd, observe(&stdout), observe(&stderr), edit)
 	var result execx.Result
 	if err == nil {
 		result, err = c.runToEnd(ctx, seen)
 		untap()
 		layers.NoteResult(ctx, result)
 	}
+	// If the store cannot stand in for the registry, the outage is the init's error.
+	c.history.stdout.End(shown, err == nil || !c.history.offline)
+	begun, prompted := seen.past()
+	c.history.copied = c.history.copied || begun && inv.Value("from-module") != ""
+	c.history.once = inv.ReadsOnce() || prompted && runsOut(c.cmd.Stdin)
 	if err == nil {
 		return nil
 	}
@@ -77,8 +94,18 @@ func (c *command) run(ctx context.Context, env map[string]string, seen *progress
 	if result.TimedOut || result.Canceled || result.OutOfMemory {
 		failed.stoppedBy(err)
 	}
-	failed.fetching = seen.isFetching()
+	failed.phase = seen.currentPhase()
 	return failed
+}
+
+// runsOut reports whether what the tool has read from stdin is gone. A person at a
+// terminal can answer again.
+func runsOut(stdin io.Reader) bool {
+	if file, ok := stdin.(*os.File); ok {
+		info, err := file.Stat()
+		return err != nil || info.Mode()&os.ModeCharDevice == 0
+	}
+	return stdin != nil
 }
 
 // runToEnd is [execx.Run], except that a stop does not wait out the
@@ -106,14 +133,19 @@ func (c *command) runToEnd(ctx context.Context, seen *progress) (execx.Result, e
 		case <-process.Done():
 			return process.Wait()
 		case <-time.After(downloadGrace):
-			if seen.isFetching() {
+			if seen.currentPhase() != otherPhase {
 				process.Kill()
 			}
 		}
 	}
 }
 
-func (c *command) abandon() { cmdutil.Abandon(c.cmd) }
+func (c *command) abandon() {
+	if c.cmd != nil && c.cmd.Process == nil {
+		c.history.stdout.SendTo(c.cmd.Stdout) // for the ending of the attempt before
+	}
+	cmdutil.Abandon(c.cmd)
+}
 
 // A lockedCollector can be read while a blocked writer still has it.
 type lockedCollector struct {

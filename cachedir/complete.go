@@ -16,7 +16,7 @@ import (
 func (c *Cache) completeLock(ctx context.Context, p plan, s seeded, failed *Error) (providerlock.File, *Error, error) {
 	lock, _ := p.Workspace.ReadLock()
 	err := p.Complete(ctx, s.seeds, s.lockText, lock, failed == nil)
-	undone := errors.Is(err, replay.ErrDamaged) || errors.Is(err, replay.ErrOtherTool)
+	undone := errors.Is(err, replay.ErrDamaged) || errors.Is(err, replay.ErrOtherTool) || errors.Is(err, replay.ErrUnconfirmed)
 	switch {
 	case failed != nil:
 		// The tool's words for a damaged package differ by version, so the content decides.
@@ -27,6 +27,8 @@ func (c *Cache) completeLock(ctx context.Context, p plan, s seeded, failed *Erro
 		}
 	case errors.Is(err, replay.ErrOtherTool):
 		failed = undoneBy(causeNewTool)
+	case errors.Is(err, replay.ErrUnconfirmed):
+		failed = undoneBy(causeUnconfirmed)
 	case undone || c.lostSeed(ctx, p, s):
 		failed = undoneBy(causeDamaged)
 	case len(s.early) > 0 && len(p.forecast.RemoteModules) > 0 && lock.Text != p.Workspace.Lock.Text:

@@ -20,8 +20,9 @@ type Error struct {
 	Err error
 
 	cause    cause
-	undone   bool // the tool succeeded, and the cache could not keep the result
-	fetching bool // it ended while it was getting modules or providers
+	undone   bool  // the tool succeeded, and the cache could not keep the result
+	phase    phase // what the tool was doing when it ended
+	final    bool  // a second start would not be the same command, as when its input is used up
 	attempts int
 	detail   string // about Err, if that holds no output
 	text     string // the tool's errors, one to a line
@@ -50,7 +51,7 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Transient reports whether the built-in rules would retry this failure. A
 // Retry.If that adds rules of its own can fall back on it.
-func (e *Error) Transient() bool { return e.cause.verdict != permanent }
+func (e *Error) Transient() bool { return e.cause.verdict != permanent && !e.final }
 
 func newFailure(ctx context.Context, err error, output, text string) *Error {
 	failed := &Error{Output: output, Err: err, cause: classify(text, err), text: text}
@@ -99,15 +100,17 @@ type cause struct {
 }
 
 var (
-	causeDamaged  = cause{"a cached provider is damaged or missing", repairable}
-	causeReplaced = cause{"the cache directory was emptied or replaced", repairable}
-	causeNewTool  = cause{"the remembered hashes are another tool's", repairable}
-	causeSurprise = cause{"a module requires other providers than last time", repairable}
-	causeFullDisk = cause{"the disk is full", permanent}
-	causeTimeout  = cause{"timed out", permanent}
-	causeStalled  = cause{"timed out in a download", transient}
-	causeMemory   = cause{"stopped for its memory", permanent}
-	causeCanceled = cause{"canceled", permanent}
+	causeDamaged     = cause{"a cached provider is damaged or missing", repairable}
+	causeReplaced    = cause{"the cache directory was emptied or replaced", repairable}
+	causeNewTool     = cause{"the remembered hashes are another tool's", repairable}
+	causeSurprise    = cause{"a module requires other providers than last time", repairable}
+	causeUnconfirmed = cause{"the registry does not confirm a stored provider", repairable}
+	causeFullDisk    = cause{"the disk is full", permanent}
+	causeTimeout     = cause{"timed out", permanent}
+	causeStalled     = cause{"timed out in a download", transient}
+	causeBusy        = cause{"a file is busy", transient}
+	causeMemory      = cause{"stopped for its memory", permanent}
+	causeCanceled    = cause{"canceled", permanent}
 )
 
 // mentions reports whether the text of an error is about the provider.

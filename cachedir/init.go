@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os/exec"
 	"slices"
 	"time"
 
+	"github.com/procsafe/procsafe/cachedir/internal/transcript"
 	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -45,14 +48,15 @@ type Report struct {
 
 	// Offline means that the registry stayed down through the retries, and one
 	// more run of the tool succeeded with stored providers alone. That is tried only
-	// if the lock file or an exact constraint decides every version, and never for
-	// -upgrade, a refusal of credentials or a checksum mismatch.
+	// if the lock file pins every provider, and never for -upgrade. Down means out of
+	// reach, or answering 429 or 5xx.
 	Offline bool
 }
 
 // Init runs a terraform or tofu init on the cache. newCmd returns a fresh Cmd
 // for each attempt, which runs the tool itself: for a shell or another
-// wrapper, use [Cache.InitFunc]. Its writers get the output of every attempt.
+// wrapper, use [Cache.InitFunc]. Its writers get the output of every attempt,
+// but with -json they get the records of one: each step once, and the last ending.
 //
 // Init sets TF_PLUGIN_CACHE_DIR and TMPDIR for the tool. Afterwards the
 // workspace's providers are links into the cache, so plans and applies need no
@@ -64,13 +68,14 @@ type Report struct {
 //
 // Transient failures are retried as [Options.Retry] says, with no lock held in
 // between. Only a success that the cache has to undo, as when it was emptied
-// meanwhile, is repeated without asking Retry. If the tool failed or was
+// meanwhile, is repeated without asking Retry. An init that has read a pipe
+// or the answer to a prompt is never repeated. If the tool failed or was
 // stopped, the error is an [*Error].
 func (c *Cache) Init(ctx context.Context, newCmd func() *exec.Cmd) (Report, error) {
 	if newCmd == nil {
 		return Report{}, errors.New("cachedir: Init needs a function that returns the command, and got nil")
 	}
-	return c.init(ctx, func() tool { return &command{cmd: newCmd(), opts: c.opts.Exec} })
+	return c.init(ctx, func(h *history) tool { return &command{cmd: newCmd(), opts: c.opts.Exec, history: h} })
 }
 
 // InitFunc is [Cache.Init] for an init that run starts, as through
@@ -81,7 +86,9 @@ func (c *Cache) Init(ctx context.Context, newCmd func() *exec.Cmd) (Report, erro
 // If this process is killed, the workspace's next init waits for the tool only if
 // package execx started it with run's context.
 func (c *Cache) InitFunc(ctx context.Context, ws Workspace, run func(ctx context.Context, extraEnv map[string]string) error) (Report, error) {
-	return c.init(ctx, func() tool { return function{ws: ws, call: run, timeout: c.opts.Exec.Timeout} })
+	return c.init(ctx, func(h *history) tool {
+		return function{ws: ws, call: run, timeout: c.opts.Exec.Timeout, history: h}
+	})
 }
 
 // A history is what the attempts of one call have done so far.
@@ -90,20 +97,37 @@ type history struct {
 	repaired []cause
 	offline  bool   // the next attempt is
 	toolName string // as the lock file's header has it, once that has mattered
+	copied   bool   // the module of -from-module is in place
+	once     bool   // the tool has run, and cannot be started the same way again
+	stdout   transcript.Transcript
+}
+
+// cautious reports that the next attempt must not rest on a guess that only a
+// further run could correct.
+func (h *history) cautious(inv tfcli.Invocation) bool {
+	return inv.ReadsOnce() || slices.Contains(h.repaired, causeSurprise) || slices.Contains(h.repaired, causeUnconfirmed)
 }
 
 // init makes attempts until one succeeds or the retries are spent.
-func (c *Cache) init(ctx context.Context, newTool func() tool) (Report, error) {
+func (c *Cache) init(ctx context.Context, newTool func(*history) tool) (Report, error) {
 	ctx, cancel := cmdutil.UntilClosed(ctx, c.opts.Exec.Kill)
 	defer cancel()
 	var history history
 	logRetry := func(failure *Error) {
 		c.log.InfoContext(ctx, "retrying", "cause", cmp.Or(failure.cause.name, "Retry.If asked for it"), "attempt", history.report.Attempts+1)
 	}
+	attempt := func(ctx context.Context) error {
+		history.stdout.SendTo(nil)
+		err := c.attempt(ctx, newTool(&history), &history)
+		if failure := new(Error); errors.As(err, &failure) {
+			failure.final = history.once
+		}
+		return err
+	}
 	retry := c.opts.Retry
 	retry.If = func(err error) bool {
 		var failure *Error
-		if !errors.As(err, &failure) || !c.wantsRetry(failure) {
+		if !errors.As(err, &failure) || failure.final || !c.wantsRetry(failure) {
 			return false
 		}
 		logRetry(failure)
@@ -111,23 +135,26 @@ func (c *Cache) init(ctx context.Context, newTool func() tool) (Report, error) {
 	}
 	err := retry.Do(ctx, func(ctx context.Context) error {
 		for {
-			err := c.attempt(ctx, newTool(), &history)
+			err := attempt(ctx)
 			// A success that the cache had to undo is repeated without asking Retry.
 			var failure *Error
-			if !errors.As(err, &failure) || !history.firstRepair(failure) || !failure.undone || ctx.Err() != nil {
+			if !errors.As(err, &failure) || !history.firstRepair(failure) || !failure.undone || failure.final || ctx.Err() != nil {
 				return err
 			}
 			logRetry(failure)
 		}
 	})
-	if failure := new(Error); errors.As(err, &failure) && failure.isRegistryOutage() && !c.opts.NoOffline && ctx.Err() == nil {
+	if failure := new(Error); errors.As(err, &failure) && c.mayGoOffline(failure) && ctx.Err() == nil {
 		history.offline = true
-		if offlineErr := c.attempt(ctx, newTool(), &history); offlineErr == nil {
+		if offlineErr := attempt(ctx); offlineErr == nil {
 			c.log.WarnContext(ctx, "the registry is down, and init has used stored providers", "cause", failure.cause.name)
 			history.report.Offline, err = true, nil
 		} else if ctx.Err() != nil {
 			err = errors.Join(offlineErr, err)
 		}
+	}
+	if outputErr := history.stdout.Finish(ctx); err == nil && outputErr != nil {
+		err = annotate(fmt.Errorf("writing the init's output: %w", outputErr))
 	}
 	slices.Sort(history.report.Reused)
 	slices.Sort(history.report.Downloaded)

@@ -24,6 +24,9 @@ func TestClassify(t *testing.T) {
 		},
 		permanent: {
 			"", "on main.tf line 503: Unsupported argument", "dial tcp 127.0.0.1:503: connection refused", "description = <<EOF",
+			`Error asking for input to configure backend "http": address: EOF`, "Error asking for state migration action: EOF",
+			`Unsupported argument on main.tf line 2, in locals: 2: text = "503 Service Unavailable"`,
+			"Failed to query available provider packages: the previously-selected version 1.0.0 is no longer available",
 			"giving up after 3 attempt(s): dial tcp: connection refused", "404 Not Found", "501 Not Implemented",
 			"Failed to install provider: 403 Forbidden", "Failed to download module: git exited with 128: git@host: Permission denied (publickey).",
 			"Failed to download module: git exited with 1: error: pathspec 'v9' did not match any file(s) known to git",
@@ -43,4 +46,21 @@ func TestClassify(t *testing.T) {
 	} {
 		require.Equal(t, permanent, classify("503 Service Unavailable\n"+text, nil).verdict, text)
 	}
+}
+
+func TestOnlyAnOutageLeadsOffline(t *testing.T) {
+	const query = "Failed to query available provider packages: "
+	for text, want := range map[string]bool{
+		query + "please try again later: 503 Service Unavailable":   true,
+		query + "please try again later: 522":                       true,
+		query + "dial tcp: lookup example.invalid: no such host":    true,
+		query + "dial tcp 127.0.0.1:1: connect: connection refused": true,
+		query + "in words that nobody has seen":                     false,
+		query + "i/o timeout\n" + query + "an unknown answer":       false,
+		"Failed to install provider: text file busy":                false,
+		"Failed to download module: bad response code: 503":         false,
+	} {
+		require.Equal(t, want, newFailure(t.Context(), nil, "", text).isRegistryOutage(), text)
+	}
+	require.False(t, (&Error{cause: causeStalled, phase: fetchingModules}).isRegistryOutage())
 }

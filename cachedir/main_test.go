@@ -7,6 +7,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -47,7 +49,26 @@ func openAt(t *testing.T, dir string, opts Options) *testCache {
 	var err error
 	c.Cache, err = Open(dir, opts)
 	require.NoError(t, err)
+	c.network = fakeRegistry{}
 	return c
+}
+
+// A fakeRegistry confirms the hashes that [install] records, with no network.
+type fakeRegistry struct{}
+
+func (fakeRegistry) RoundTrip(req *http.Request) (*http.Response, error) {
+	reply := httptest.NewRecorder()
+	if release, ok := strings.CutPrefix(req.URL.Path, "/providers/test/"); ok {
+		name, _, _ := strings.Cut(release, "/")
+		fmt.Fprintf(reply, `{"shasum":"%x","shasums_url":"/sums/%[1]x"}`, sha256.Sum256([]byte(name)))
+	} else if sum, ok := strings.CutPrefix(req.URL.Path, "/sums/"); ok {
+		fmt.Fprintln(reply, sum, "provider.zip")
+	} else {
+		fmt.Fprint(reply, `{"providers.v1":"/providers/"}`)
+	}
+	response := reply.Result()
+	response.Request = req
+	return response, nil
 }
 
 type syncBuffer struct {

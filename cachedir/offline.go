@@ -4,40 +4,42 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/procsafe/procsafe/cachedir/internal/replay"
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
-	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
 )
 
 // errNotStored ends an offline attempt before its tool has started.
 var errNotStored = errors.New("the store cannot stand in for the registry")
 
-// isRegistryOutage reports whether the store might serve an init that failed so.
-// A refusal of credentials and a checksum mismatch are never transient.
-func (e *Error) isRegistryOutage() bool {
-	return e.cause == causeStalled || e.cause.verdict == transient && matches(providerTransfer, e.text) && !matches(moduleTransfer, e.text)
+func (c *Cache) mayGoOffline(failure *Error) bool {
+	return !c.opts.NoOffline && !failure.final && failure.isRegistryOutage()
 }
 
-// forOffline returns the plan with only the seeds that no registry could improve
-// on: those whose version the lock file or an exact constraint decides.
+// isRegistryOutage reports whether every error of the init shows that a registry
+// could not be reached, or was out of order. Any other answer of a registry stands.
+func (e *Error) isRegistryOutage() bool {
+	if e.cause == causeStalled {
+		return e.phase == fetchingProviders
+	}
+	for diagnostic := range strings.Lines(e.text) {
+		if !matches(providerTransfer, diagnostic) || matches(moduleTransfer, diagnostic) || !isOutage(diagnostic) {
+			return false
+		}
+	}
+	return e.cause.verdict == transient && e.text != ""
+}
+
+// forOffline refuses unless the store has every provider. With no registry to
+// ask, the seeds are only those that the lock file pins.
 func (p plan) forOffline() (plan, error) {
-	if p.upgrades() || len(p.forecast.Providers) == 0 {
+	if p.upgrades() || len(p.seeds) == 0 {
 		return p, errNotStored
 	}
-	var pinned []replay.Seed
 	for _, provider := range p.forecast.Providers {
-		found := len(pinned)
-		for _, seed := range p.seeds {
-			if tfconfig.Name(seed.Address) == provider.Name && seed.Version == provider.Version {
-				pinned = append(pinned, seed)
-			}
-		}
-		if len(pinned) == found && (p.forecast.Requires(provider.Name) || p.forecast.Incomplete) {
+		if !p.hasSeed(provider) && (p.forecast.Requires(provider.Name) || p.forecast.Incomplete) {
 			return p, errNotStored
 		}
 	}
-	p.seeds = pinned
 	return p, nil
 }
 

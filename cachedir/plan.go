@@ -7,6 +7,7 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
+	"github.com/procsafe/procsafe/cachedir/internal/registry"
 	"github.com/procsafe/procsafe/cachedir/internal/replay"
 	"github.com/procsafe/procsafe/cachedir/internal/schedule"
 	"github.com/procsafe/procsafe/cachedir/internal/settings"
@@ -19,9 +20,9 @@ import (
 // A request is the init that an attempt is asked to run.
 type request struct {
 	tfcli.Invocation
-	tool      replay.Tool
-	surprised bool // an earlier attempt ended with causeSurprise
-	offline   bool // with the store in place of the registry
+	tool     replay.Tool
+	cautious bool // see [history.cautious]
+	offline  bool // with the store in place of the registry
 }
 
 // A plan is what is known before the tool runs.
@@ -31,20 +32,19 @@ type plan struct {
 	settings settings.Settings
 	forecast forecast.Forecast
 	seeds    []replay.Seed // what the store can serve
-
-	surprised bool
 }
 
 func (c *Cache) plan(ctx context.Context, req request) plan {
 	ws := workspace.Open(req.Invocation)
-	p := plan{inv: req.Invocation, surprised: req.surprised, settings: settings.Read(req.Invocation)}
+	p := plan{inv: req.Invocation, settings: settings.Read(req.Invocation)}
 	p.forecast = forecast.Make(c.store, tfconfig.Scan(ctx, req.Dir), ws.Lock, p.upgrades())
 	p.Init = replay.Init{
-		Store: c.store, Workspace: ws, Settings: p.settings.Key, Tool: req.tool,
+		Store: c.store, Workspace: ws, Settings: p.settings.Key, Tool: req.tool, Cautious: req.cautious,
 		Enabled: p.shares() && !c.opts.NoReplay && req.Value("lockfile") == "" && ws.LockRestorable(),
 	}
 	if !req.offline {
 		p.Now, _ = c.store.Now() // without it, records do not expire
+		p.Registry = registry.New(func() settings.Routes { return settings.ReadRoutes(req.Invocation) }, c.network)
 	}
 	if ws.LockKnown && p.settings.Key != "" {
 		p.seeds = p.Seeds(ctx, p.forecast)
@@ -59,6 +59,17 @@ func (p plan) shares() bool { return p.settings.Private == "" }
 
 func (p plan) hasSeed(provider forecast.Provider) bool {
 	return slices.ContainsFunc(p.seeds, func(s replay.Seed) bool { return tfconfig.Name(s.Address) == provider.Name })
+}
+
+// completed names the providers that the tool will find no signed hashes for,
+// and whose entries the cache completes.
+func (s seeded) completed() (names []string) {
+	for _, seed := range s.seeds {
+		if seed.AddsSigned() {
+			names = append(names, tfconfig.Name(seed.Address), seed.Address)
+		}
+	}
+	return names
 }
 
 // downloads lists what the tool will have to fetch and other inits could share.
@@ -80,6 +91,7 @@ func (p plan) downloads() (downloads []schedule.Download) {
 		shareable := p.Enabled || !stored && slices.ContainsFunc(hashes, func(hash string) bool { return strings.HasPrefix(hash, "h1:") })
 		switch {
 		case installed || !shareable || p.hasSeed(provider):
+		case len(hashes) == 0 && !slices.ContainsFunc(tfconfig.Addresses(provider.Name), p.CanConfirm):
 		case provider.Version != "":
 			downloads = append(downloads, schedule.Release(p.Settings, provider.Name, provider.Version, hashes))
 		default:

@@ -3,6 +3,7 @@ package cachedir
 import (
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
@@ -12,14 +13,26 @@ import (
 var progressPattern = regexp.MustCompile(`\b(Installing|Installed|Using)(?: provider version:| previously-installed)? (\S+/\S+) v\d`)
 
 // phasePattern matches the line with which the tool begins a phase, also in JSON.
-var phasePattern = regexp.MustCompile(`(?:^|"@message":")(?:(Initializing (?:modules|provider plugins)|Upgrading modules|Downloading )|Initializing |\w+ has been successfully)`)
+var phasePattern = regexp.MustCompile(`(?:^|"@message":")(?:\\n)?` +
+	`(?:(Initializing modules|Upgrading modules|Downloading )|(Initializing provider plugins)|Initializing |\w+ has been successfully)`)
+
+// A phase is a part of an init. While it fetches, the tool holds no state lock.
+type phase int
+
+const (
+	otherPhase phase = iota
+	fetchingModules
+	fetchingProviders
+)
 
 // A progress is what the tool has said so far about its downloads.
 type progress struct {
 	mu         sync.Mutex
 	lines      int64
 	installing []string // by name
-	fetching   bool     // modules or providers; the tool holds no state lock meanwhile
+	phase      phase
+	begun      bool // it is past the copy that -from-module makes
+	prompted   bool // it has read from its stdin
 
 	// downloading is evidence where the tool's output cannot be seen.
 	downloading func() bool
@@ -30,8 +43,14 @@ func (p *progress) readLine(line string, _ bool) {
 	defer p.mu.Unlock()
 	p.lines++
 	if match := phasePattern.FindStringSubmatch(tfdiag.StripColor(line)); match != nil {
-		p.fetching = match[1] != ""
+		p.begun = p.begun || match[1] != "Downloading "
+		if p.phase = otherPhase; match[1] != "" {
+			p.phase = fetchingModules
+		} else if match[2] != "" {
+			p.phase = fetchingProviders
+		}
 	}
+	p.prompted = p.prompted || strings.Contains(line, "Enter a value:")
 	if match := progressPattern.FindStringSubmatch(tfdiag.StripColor(line)); match != nil {
 		name := tfconfig.Name(match[2])
 		p.installing = slices.DeleteFunc(p.installing, func(other string) bool { return other == name })
@@ -47,8 +66,17 @@ func (p *progress) snapshot() (lines int64, installing []string) {
 	return p.lines, slices.Clone(p.installing)
 }
 
-func (p *progress) isFetching() bool {
+func (p *progress) currentPhase() phase {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.fetching || len(p.installing) > 0
+	if len(p.installing) > 0 {
+		return fetchingProviders
+	}
+	return p.phase
+}
+
+func (p *progress) past() (begun, prompted bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.begun, p.prompted
 }

@@ -58,7 +58,7 @@ func (c *Cache) seed(ctx context.Context, p plan, staged *stage.Stage) (s seeded
 // is. When Terraform rewrites it, an installed provider keeps its old constraints.
 func keepsLockFile(p plan, seeds []replay.Seed) bool {
 	entries := p.Workspace.Lock.Entries
-	if p.upgrades() || len(p.forecast.RemoteModules) > 0 && !p.Workspace.LockRestorable() || p.forecast.Incomplete || p.surprised || len(seeds) != len(entries) {
+	if p.upgrades() || len(p.forecast.RemoteModules) > 0 && !p.Workspace.LockRestorable() || p.forecast.Incomplete || p.Cautious || len(seeds) != len(entries) {
 		return false
 	}
 	differs := func(provider forecast.Provider) bool {

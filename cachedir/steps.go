@@ -67,7 +67,7 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, toolHold *ali
 	stopServing := c.serveModules(ctx, plan, staged, seeded.env, &history.report)
 	defer stopServing()
 	history.report.Attempts++
-	failed := run(alive.With(ctx, toolHold), tool, seeded.env, plan.Workspace, staged, claims)
+	failed := run(alive.With(ctx, toolHold), tool, seeded, plan.Workspace, staged, claims)
 	stopServing()
 	_ = plan.Workspace.Unread() // until now, that cost only a download
 	plan.Workspace.Locate()

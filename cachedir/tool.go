@@ -30,13 +30,13 @@ type tool interface {
 	identity() replay.Tool
 	// run returns nil if the init succeeded. It shows the tool's output to seen,
 	// if it can.
-	run(ctx context.Context, env map[string]string, seen *progress) *Error
+	run(ctx context.Context, given seeded, seen *progress) *Error
 	// abandon frees what run would have.
 	abandon()
 }
 
 // run runs the tool, and watches it if other inits may be waiting.
-func run(ctx context.Context, tool tool, env map[string]string, ws *workspace.Workspace, staged *stage.Stage, claims *schedule.Claims) *Error {
+func run(ctx context.Context, tool tool, given seeded, ws *workspace.Workspace, staged *stage.Stage, claims *schedule.Claims) *Error {
 	output := &progress{downloading: staged.Downloading}
 	stop := claims.Watch(func() schedule.Activity {
 		// The tool links a download once it is whole. Hashing it while the tool
@@ -50,8 +50,8 @@ func run(ctx context.Context, tool tool, env map[string]string, ws *workspace.Wo
 		return schedule.Activity{Work: lines + staged.Size(), Installing: installing, Downloading: staged.Downloading()}
 	})
 	defer stop()
-	failed := tool.run(ctx, env, output)
-	if failed != nil && failed.cause == causeTimeout && failed.fetching && ctx.Err() == nil {
+	failed := tool.run(ctx, given, output)
+	if failed != nil && failed.cause == causeTimeout && failed.phase != otherPhase && ctx.Err() == nil {
 		failed.cause = causeStalled
 	}
 	return failed
@@ -75,6 +75,7 @@ type function struct {
 	ws      Workspace
 	call    func(context.Context, map[string]string) error
 	timeout time.Duration
+	history *history
 }
 
 func (f function) invocation() (tfcli.Invocation, error) {
@@ -92,7 +93,7 @@ func (f function) invocation() (tfcli.Invocation, error) {
 func (function) identity() replay.Tool { return replay.Tool{} }
 func (function) abandon()              {}
 
-func (f function) run(ctx context.Context, env map[string]string, seen *progress) *Error {
+func (f function) run(ctx context.Context, given seeded, seen *progress) *Error {
 	if f.call == nil {
 		err := errors.New("InitFunc needs a function that runs the tool, and got nil")
 		return &Error{Err: err, detail: err.Error()}
@@ -102,10 +103,12 @@ func (f function) run(ctx context.Context, env map[string]string, seen *progress
 		ctx, cancel = context.WithTimeout(ctx, f.timeout)
 		defer cancel()
 	}
+	inv, _ := f.invocation() // the attempt has checked it
+	f.history.once = inv.ReadsOnce()
 	// The tool deletes its partial download when it is stopped.
 	var wasDownloading atomic.Bool
 	defer context.AfterFunc(ctx, func() { wasDownloading.Store(seen.downloading()) })()
-	err := f.call(ctx, env)
+	err := f.call(ctx, given.env)
 	if err == nil {
 		return nil
 	}
@@ -125,10 +128,14 @@ func (f function) run(ctx context.Context, env map[string]string, seen *progress
 	for line := range strings.Lines(output.String()) {
 		seen.readLine(line, false)
 	}
-	failed.fetching = wasDownloading.Load() || seen.downloading() || seen.isFetching()
+	if failed.phase = seen.currentPhase(); wasDownloading.Load() || seen.downloading() {
+		failed.phase = fetchingProviders
+	}
+	// The tool refuses to copy a module over its own copy, and the arguments are the caller's.
+	f.history.once = f.history.once || inv.Value("from-module") != "" && !matches(moduleTransfer, failed.text)
 	// What an inner layer has decided is neither lost nor tried again.
 	if reason := layers.ReasonOf("statelock", err); reason != "" {
-		failed.detail, failed.fetching = reason, false
+		failed.detail, failed.phase = reason, otherPhase
 		if !failed.stopped() {
 			failed.cause = cause{}
 		}

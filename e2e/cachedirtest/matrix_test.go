@@ -47,8 +47,14 @@ func TestEveryLockFileGivesAPlainResultFromOneDownload(t *testing.T) {
 					dirs := []string{w.root(lock, config), w.root(lock, config)}
 					w.initAll(dirs, kind.args...)
 
-					require.Equal(t, 1, w.reg.Downloads(alpha2), w.log)
-					require.Equal(t, 2, w.reg.Downloads(), w.log)
+					// Nobody can ask a mirror about a release that the lock file has no hash for.
+					for _, pkg := range []registry.Package{alpha2, beta} {
+						downloads := 1
+						if source == "mirror" && !strings.Contains(lock, pkg.Version) {
+							downloads = len(dirs)
+						}
+						require.Equal(t, downloads, w.reg.Downloads(pkg), w.log)
+					}
 					for _, dir := range dirs {
 						require.Equal(t, want, lockOf(t, dir))
 						require.FileExists(t, installed(dir, alpha2))

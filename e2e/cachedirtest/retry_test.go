@@ -188,10 +188,11 @@ func TestInitOutlivesTheRegistry(t *testing.T) {
 	forEachTool(t, []registry.Package{alpha, alpha2, beta}, func(t *testing.T, w *world) {
 		config := tfrig.Uses(alpha)
 		want := map[string]string{}
-		for _, lock := range []string{"", w.fullEntry(alpha), w.macEntry(alpha)} {
+		for _, lock := range []string{w.fullEntry(alpha), w.macEntry(alpha)} {
 			want[lock] = w.plain(lock, config)
 			w.init(w.root(lock, config))
 		}
+		w.init(w.root("", config))
 		answer := func(status int) {
 			w.reg.SetFaults(func(registry.Request) registry.Fault { return registry.Fault{Status: status} })
 		}
@@ -211,7 +212,7 @@ func TestInitOutlivesTheRegistry(t *testing.T) {
 			require.False(t, report.Offline)
 		}
 		refuses(w.fullEntry(alpha), config, "-upgrade")
-		refuses("", tfrig.Uses(anyVersion(alpha)))
+		refuses("", config)
 		refuses(w.fullEntry(alpha), tfrig.Uses(alpha, beta))
 		refuses(entry(alpha, w.zipHashes(beta)...), config)
 		answer(401)

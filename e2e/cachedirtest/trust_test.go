@@ -99,6 +99,7 @@ func TestReplayKeepsToItsSettingsAndItsTool(t *testing.T) {
 	require.NotContains(t, want, "zh:")
 
 	// InitFunc learns which tool it runs only from the lock file.
+	require.NoError(t, w.rig.Configure(""))
 	w.rig.Tool = testkit.Tofu.Path(t)
 	want = w.plain("", config)
 	for _, attempts := range []int{2, 1} {

@@ -18,16 +18,27 @@ import (
 // Call untap once the command has ended, or has failed to start, and before
 // reading the observers.
 func Tap(cmd *exec.Cmd, stdout, stderr io.Writer) (untap func(), err error) {
-	return tap(cmd, stdout, stderr, true)
+	return tap(cmd, stdout, stderr, nil, true)
+}
+
+// TapEdited is [Tap] with a filter, unless edit is nil, between the command and
+// its stdout. edit is given the writer to pass output on to. The observers see
+// what the command wrote.
+func TapEdited(cmd *exec.Cmd, stdout, stderr io.Writer, edit func(io.Writer) io.Writer) (untap func(), err error) {
+	return tap(cmd, stdout, stderr, edit, true)
 }
 
 // TapStderr is [Tap] for stderr alone, which becomes a pipe even if it was a
 // terminal: there git would mix progress meters into its errors.
 func TapStderr(cmd *exec.Cmd, stderr io.Writer) (untap func(), err error) {
-	return tap(cmd, nil, stderr, false)
+	return tap(cmd, nil, stderr, nil, false)
 }
 
-func tap(cmd *exec.Cmd, stdout, stderr io.Writer, keepTerminal bool) (untap func(), err error) {
+func tap(cmd *exec.Cmd, stdout, stderr io.Writer, edit func(io.Writer) io.Writer, keepTerminal bool) (untap func(), err error) {
+	unedited := func(to io.Writer) io.Writer { return to }
+	if edit == nil {
+		edit = unedited
+	}
 	savedOut, savedErr := cmd.Stdout, cmd.Stderr
 	var opened []io.Closer
 	untap = func() {
@@ -36,7 +47,7 @@ func tap(cmd *exec.Cmd, stdout, stderr io.Writer, keepTerminal bool) (untap func
 			_ = closer.Close() // the command's own result says more
 		}
 	}
-	tee := func(target *io.Writer, observer io.Writer) error {
+	tee := func(target *io.Writer, observer io.Writer, edit func(io.Writer) io.Writer) error {
 		if observer == nil {
 			return nil
 		}
@@ -46,7 +57,7 @@ func tap(cmd *exec.Cmd, stdout, stderr io.Writer, keepTerminal bool) (untap func
 		}
 		if file, ok := (*target).(*os.File); ok {
 			if keepTerminal {
-				if tty, relay, ok := watchTerminal(file, observer); ok {
+				if tty, relay, ok := watchTerminal(file, observer, edit(file)); ok {
 					*target, opened = tty, append(opened, relay)
 					return nil
 				}
@@ -58,7 +69,7 @@ func tap(cmd *exec.Cmd, stdout, stderr io.Writer, keepTerminal bool) (untap func
 			}
 			*target, opened = duplicated, append(opened, duplicated)
 		}
-		*target = io.MultiWriter(observer, *target)
+		*target = io.MultiWriter(observer, edit(*target))
 		return nil
 	}
 
@@ -67,10 +78,10 @@ func tap(cmd *exec.Cmd, stdout, stderr io.Writer, keepTerminal bool) (untap func
 		if stderr == nil {
 			stderr = stdout
 		}
-		err = tee(&cmd.Stderr, stderr)
+		err = tee(&cmd.Stderr, stderr, edit)
 		cmd.Stdout = cmd.Stderr
-	} else if err = tee(&cmd.Stdout, stdout); err == nil {
-		err = tee(&cmd.Stderr, stderr)
+	} else if err = tee(&cmd.Stdout, stdout, edit); err == nil {
+		err = tee(&cmd.Stderr, stderr, unedited)
 	}
 	if err != nil {
 		untap()

@@ -22,14 +22,14 @@ const (
 // real terminal.
 type terminalRelay struct {
 	master, tty, terminal *os.File
-	observer              io.Writer
+	observer, screen      io.Writer // screen leads to terminal
 	done                  chan struct{}
 }
 
 // watchTerminal returns a pseudo-terminal to use in place of terminal, and the
 // relay to close after its use. It reports false if the file is no terminal, or
 // if the system has none to spare: a pipe then costs only the line width.
-func watchTerminal(terminal *os.File, observer io.Writer) (tty *os.File, relay io.Closer, ok bool) {
+func watchTerminal(terminal *os.File, observer, screen io.Writer) (tty *os.File, relay io.Closer, ok bool) {
 	var settings *unix.Termios
 	err := control(terminal, func(fd int) (err error) {
 		settings, err = unix.IoctlGetTermios(fd, unix.TCGETS)
@@ -38,7 +38,7 @@ func watchTerminal(terminal *os.File, observer io.Writer) (tty *os.File, relay i
 	if err != nil {
 		return nil, nil, false
 	}
-	r := &terminalRelay{terminal: terminal, observer: observer, done: make(chan struct{})}
+	r := &terminalRelay{terminal: terminal, observer: observer, screen: screen, done: make(chan struct{})}
 	if r.master, r.tty, err = OpenPTY(); err != nil {
 		return nil, nil, false
 	}
@@ -102,7 +102,7 @@ func (r *terminalRelay) copyOutput() {
 // while it saves its state.
 func (r *terminalRelay) show(output []byte) {
 	_, _ = r.observer.Write(output)
-	_, _ = r.terminal.Write(output)
+	_, _ = r.screen.Write(output)
 }
 
 func (r *terminalRelay) copySize() {

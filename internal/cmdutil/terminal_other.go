@@ -8,6 +8,6 @@ import (
 )
 
 // watchTerminal reports false: here a tapped stream is always a pipe.
-func watchTerminal(*os.File, io.Writer) (tty *os.File, relay io.Closer, ok bool) {
+func watchTerminal(*os.File, io.Writer, io.Writer) (tty *os.File, relay io.Closer, ok bool) {
 	return nil, nil, false
 }

@@ -12,8 +12,9 @@ import (
 
 // The reasons for which [Init.Complete] undoes an init.
 var (
-	ErrDamaged   = errors.New("the tool found another hash for a stored package")
-	ErrOtherTool = errors.New("the recorded hashes are another tool's")
+	ErrDamaged     = errors.New("the tool found another hash for a stored package")
+	ErrOtherTool   = errors.New("the recorded hashes are another tool's")
+	ErrUnconfirmed = errors.New("the registry does not confirm the recorded hashes")
 )
 
 // NeedsH1 reports that the tool accepts the seed only after [Init.AddH1].
@@ -44,7 +45,7 @@ func (in Init) AddH1(seeds []Seed) (string, error) {
 
 // Complete adds to the lock file, which the tool has left as after, what
 // downloads of the seeds would have added. given is the result of [Init.AddH1].
-// With [ErrDamaged] or [ErrOtherTool] it has put the old lock file back instead.
+// With one of the errors above it has put the old lock file back instead.
 func (in Init) Complete(ctx context.Context, seeds []Seed, given string, after providerlock.File, succeeded bool) error {
 	if given == "" && after.Text == in.Workspace.Lock.Text {
 		return nil
@@ -56,6 +57,10 @@ func (in Init) Complete(ctx context.Context, seeds []Seed, given string, after p
 	}
 	lists := map[string][]string{}
 	var undo error
+	isTaken := func(s Seed) bool { return after.HashesOf(s.Address, s.Version) != nil }
+	if len(in.confirm(ctx, seeds, isTaken)) < len(seeds) {
+		undo = ErrUnconfirmed
+	}
 	for _, seed := range seeds {
 		hashes := after.HashesOf(seed.Address, seed.Version)
 		_, installed := links[seed.Slot]

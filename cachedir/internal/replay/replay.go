@@ -4,7 +4,8 @@
 // The tools take a package from a plugin cache only if the lock file has its h1
 // hash, and then record nothing more. So the hashes that each real install adds
 // to a lock file are kept with the package, and are replayed for an init with
-// the same tool, the same installation settings and the same hashes to start from.
+// the same tool, the same installation settings and the same hashes to start from,
+// if the registry still lists those hashes.
 package replay
 
 import (
@@ -15,6 +16,7 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
+	"github.com/procsafe/procsafe/cachedir/internal/registry"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
 	"github.com/procsafe/procsafe/cachedir/internal/versions"
@@ -36,6 +38,12 @@ type Init struct {
 	Settings  string // the same for inits that get providers from the same places
 	Tool      Tool
 	Enabled   bool // hashes may be added to the lock file
+
+	// Registry is nil in an outage, when only a lock file can vouch for a package.
+	Registry *registry.Client
+
+	// Cautious offers no package that could turn out wrong once the tool has run.
+	Cautious bool
 
 	// Now is by the store's clock. With the zero time, no record is too old.
 	Now time.Time
@@ -70,8 +78,9 @@ func (t Tool) rulesOut(install store.Install) bool {
 // through the link.
 type Seed struct {
 	store.Package
-	locked   []string        // its hashes in the lock file
-	installs []store.Install // what a download would add to them, if anything
+	locked    []string        // its hashes in the lock file
+	installs  []store.Install // what a download would add to them, if anything
+	confirmed bool            // the registry has been asked about those
 }
 
 // Unlocked reports that the lock file has no hash for the seed. The tool then
@@ -81,11 +90,16 @@ func (s Seed) Unlocked() bool { return len(s.locked) == 0 }
 // Replays reports whether the lock file will gain hashes for the seed.
 func (s Seed) Replays() bool { return len(s.installs) > 0 }
 
+// AddsSigned reports whether the registry's zh: hashes are among those.
+func (s Seed) AddsSigned() bool { return s.Replays() && len(zipHashes(s.installs[0].Added)) > 0 }
+
 // Seeds returns those for the providers of the forecast. If that is incomplete,
-// every other stored provider is offered too.
+// every other stored provider is offered too, and [Init.Complete] asks the
+// registry about those that the tool has taken.
 func (in Init) Seeds(ctx context.Context, expected forecast.Forecast) (seeds []Seed) {
 	providers := map[string]forecast.Provider{}
-	if expected.Incomplete && in.Enabled {
+	guesses := expected.Incomplete && in.Enabled && !in.Cautious
+	if guesses {
 		for _, address := range in.Store.Addresses() {
 			providers[address] = forecast.Provider{}
 		}
@@ -101,7 +115,7 @@ func (in Init) Seeds(ctx context.Context, expected forecast.Forecast) (seeds []S
 			candidates = versions.Parse(provider.Constraints).Select(in.Store.Versions(address))
 		}
 		for _, version := range candidates {
-			if found == spareVersions && !expected.Incomplete {
+			if found == spareVersions && !guesses {
 				break
 			}
 			if seed, ok := in.seedFor(ctx, store.Slot{Address: address, Version: version, Platform: store.Platform}); ok {
@@ -109,24 +123,35 @@ func (in Init) Seeds(ctx context.Context, expected forecast.Forecast) (seeds []S
 			}
 		}
 	}
-	return seeds
+	return in.confirm(ctx, seeds, func(s Seed) bool { return !guesses || !s.Unlocked() || providers[s.Address].Version != "" })
+}
+
+// CanConfirm reports whether a stored package of the provider could serve with
+// no hash in the lock file.
+func (in Init) CanConfirm(address string) bool {
+	return in.Registry != nil && in.Registry.CanAsk(address)
 }
 
 // seedFor prefers the package that the lock file names, and then the one that
 // was installed last.
 func (in Init) seedFor(ctx context.Context, slot store.Slot) (best Seed, ok bool) {
 	locked := in.Workspace.Lock.HashesOf(slot.Address, slot.Version)
+	if len(locked) == 0 && !in.CanConfirm(slot.Address) {
+		return Seed{}, false
+	}
 	var latest time.Time
 	for _, pkg := range in.Store.Packages(slot) {
 		installs, installed := in.installsLike(pkg, locked)
 		if slices.Contains(locked, pkg.Digest.H1()) {
 			if in.Workspace.Has(slot) {
 				installs = nil // a plain init installs nothing, and so adds nothing
+			} else if len(installs) == 0 && len(zipHashes(locked)) == 0 && in.Enabled && in.CanConfirm(slot.Address) {
+				return Seed{}, false // only a download adds the registry's hashes
 			}
-			return Seed{pkg, locked, installs}, in.Store.Sound(ctx, pkg)
+			return Seed{Package: pkg, locked: locked, installs: installs}, in.Store.Sound(ctx, pkg)
 		}
 		if len(installs) > 0 && installed.After(latest) {
-			best, latest = Seed{pkg, locked, installs}, installed
+			best, latest = Seed{Package: pkg, locked: locked, installs: installs}, installed
 		}
 	}
 	return best, !latest.IsZero() && in.Store.Sound(ctx, best.Package)
@@ -143,7 +168,8 @@ func (in Init) installsLike(pkg store.Package, locked []string) ([]store.Install
 		installs, installed := in.Store.Installs(pkg, in.Settings, start)
 		installs = slices.DeleteFunc(installs, func(install store.Install) bool {
 			admitted := len(start) > 0 || len(locked) == 0 || admits(locked, install.Added, pkg.Digest.H1())
-			return !admitted || len(providerlock.Without(install.Added, locked)) == 0 || in.Tool.rulesOut(install) || in.Now.Sub(install.At) > lifetime
+			mayBeAnothers := in.Tool.rulesOut(install) || in.Cautious && in.Tool.Name == "" && in.Tool.Build == 0
+			return !admitted || len(providerlock.Without(install.Added, locked)) == 0 || mayBeAnothers || in.Now.Sub(install.At) > lifetime
 		})
 		if len(installs) > 0 {
 			return installs, installed

@@ -22,7 +22,10 @@ import (
 	"github.com/procsafe/procsafe/internal/tfcli"
 )
 
-const maxConfigSize = 1 << 20
+const (
+	maxConfigSize   = 1 << 20
+	credentialsFile = "credentials.tfrc.json"
+)
 
 var (
 	// variables change who answers a request, or how the answer is checked.
@@ -93,6 +96,14 @@ func (r *reader) homeDir() string {
 	return r.home
 }
 
+func (r *reader) configDirs() []string {
+	dirs := []string{r.userDir()}
+	if xdg := r.inv.Getenv("XDG_CONFIG_HOME"); xdg != "" {
+		dirs = append(dirs, filepath.Join(xdg, "opentofu"))
+	}
+	return dirs
+}
+
 func (r *reader) configFiles() []string {
 	if file := cmp.Or(r.inv.Getenv("TF_CLI_CONFIG_FILE"), r.inv.Getenv("TERRAFORM_CONFIG")); file != "" {
 		return []string{file}
@@ -101,14 +112,10 @@ func (r *reader) configFiles() []string {
 	if appData := r.inv.Getenv("APPDATA"); appData != "" {
 		files = append(files, filepath.Join(appData, "terraform.rc"), filepath.Join(appData, "tofu.rc"))
 	}
-	dirs := []string{r.userDir()}
-	if xdg := r.inv.Getenv("XDG_CONFIG_HOME"); xdg != "" {
-		dirs = append(dirs, filepath.Join(xdg, "opentofu"))
-	}
-	for _, dir := range dirs {
+	for _, dir := range r.configDirs() {
 		for _, name := range tree.Names(tfcli.Resolve(r.inv.StartDir, dir)) {
 			isConfig := name == "tofurc" || filepath.Ext(strings.TrimSuffix(name, ".json")) == ".tfrc"
-			if isConfig && name != "credentials.tfrc.json" {
+			if isConfig && name != credentialsFile {
 				files = append(files, filepath.Join(dir, name))
 			}
 		}
