@@ -111,7 +111,7 @@ campaign-faults campaign-power:
 campaign-damage:
 	scripts/install-tools.sh demo test
 	go test ./gitguard -run TestDamageCampaign -v -count=1 -timeout 2h -campaign.whole
-	cd e2e && go test ./cachedirtest -run 'TestDamageCampaign|TestModulesCross' -v -count=1 -timeout 2h -campaign.whole
+	cd e2e && go test ./cachedirtest -run 'TestModulesCross' -v -count=1 -timeout 2h -campaign.whole
 
 campaign-network:
 	scripts/install-tools.sh test

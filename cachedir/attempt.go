@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"sync"
 
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/moduledir"
+	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
@@ -50,12 +53,17 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 		}
 		// A credential cache may stay. The turn's own release reports a lost cache.
 		defer func() { _ = toolHold.Revoke() }()
+		install, err := c.lockModules(ctx, inv, &history.report)
+		if err != nil {
+			return err
+		}
+		defer install.Unlock()
 		if err := volume.RefreshTree(ctx, tree.RealPath(inv.DataDir)); err != nil {
 			return err
 		}
 		req := request{Invocation: inv, tool: tool.identity(), offline: history.offline, cautious: history.cautious(inv)}
 		req.tool.Name = history.toolName
-		failed, err = c.steps(ctx, req, tool, toolHold, turn, history)
+		failed, err = c.steps(ctx, req, tool, toolHold, install, turn, history)
 		return err
 	}
 	err = c.store.Do(ctx, turn, opts, func(ctx context.Context) error {
@@ -99,4 +107,12 @@ func (c *Cache) outlastOrphans(ctx context.Context, dir string, report *Report) 
 		return nil, err
 	}
 	return alive.New(lock), nil
+}
+
+// lockModules also waits for those whom the cache's locks do not show: a get, an init on
+// another cache or on none, and the orphans of a tool that inherited nothing.
+func (c *Cache) lockModules(ctx context.Context, inv tfcli.Invocation, report *Report) (*moduledir.Install, error) {
+	opts, waited := c.waitOptions(ctx, report, "waiting for an earlier init or get of the workspace to end", slog.String("path", inv.Dir))
+	defer waited()
+	return moduledir.Lock(ctx, inv, sync.OnceFunc(func() { opts.OnWait(lockfile.Holder{}) }))
 }

@@ -62,9 +62,9 @@ type Report struct {
 // workspace's providers are links into the cache, so plans and applies need no
 // variable and no lock. Inits of one directory take turns.
 //
-// When it returns nil, every module and provider is whole and on the disk, whatever
-// an earlier run left. A module that no Init is known to have installed whole, or
-// whose files have been changed, is installed again.
+// When it returns nil, what it has installed is whole and on the disk, whatever
+// a stopped init left. A module that a stopped init was writing is installed again,
+// and any other is left as the plain tool leaves it.
 //
 // Transient failures are retried as [Options.Retry] says, with no lock held in
 // between. Only a success that the cache has to undo, as when it was emptied
@@ -83,8 +83,8 @@ func (c *Cache) Init(ctx context.Context, newCmd func() *exec.Cmd) (Report, erro
 // tool's environment for that call and no later one, return only once the tool
 // has ended, and put the tool's error output into the text of its error.
 //
-// If this process is killed, the workspace's next init waits for the tool only if
-// package execx started it with run's context.
+// If this process is killed, the workspace's next init waits for the tool if Linux's
+// /proc shows it, or if package execx started it with run's context.
 func (c *Cache) InitFunc(ctx context.Context, ws Workspace, run func(ctx context.Context, extraEnv map[string]string) error) (Report, error) {
 	return c.init(ctx, func(h *history) tool {
 		return function{ws: ws, call: run, timeout: c.opts.Exec.Timeout, history: h}

@@ -3,41 +3,25 @@ package cachedir
 import (
 	"context"
 	"errors"
+	"os/exec"
 	"sync"
 
 	"github.com/procsafe/procsafe/cachedir/internal/modules"
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
-	"github.com/procsafe/procsafe/cachedir/internal/receipt"
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
-	"github.com/procsafe/procsafe/cachedir/internal/workspace"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/moduledir"
 )
 
-// distrustDamage readies the workspace, so that the tool replaces whatever an
-// earlier run may have left incomplete.
-func (c *Cache) distrustDamage(ctx context.Context, inv tfcli.Invocation) (*receipt.Receipt, error) {
-	if aside, err := workspace.SetAsideTornBackend(inv.DataDir); err != nil {
-		return nil, err
-	} else if aside != "" {
-		c.log.WarnContext(ctx, "set aside a damaged record of the backend", "path", aside)
+// outcomeOf counts a tool that someone else has killed as stopped.
+func outcomeOf(failed *Error) moduledir.Outcome {
+	var exit *exec.ExitError
+	switch {
+	case failed == nil:
+		return moduledir.Succeeded
+	case failed.stopped() || errors.As(failed.Err, &exit) && exit.ExitCode() < 0:
+		return moduledir.Stopped
 	}
-	installed, dropped, err := receipt.Prepare(ctx, inv.DataDir, !installsModules(inv))
-	if len(dropped) > 0 {
-		c.log.InfoContext(ctx, "installing modules again, since no init is known to have left them whole", "modules", dropped)
-	}
-	return installed, err
-}
-
-func installsModules(inv tfcli.Invocation) bool { return inv.Bool("get", true) }
-
-// verify is Init's postcondition: what the tool has installed is whole, and on the disk.
-func verify(ctx context.Context, p plan, installed *receipt.Receipt) error {
-	if installsModules(p.inv) {
-		if err := installed.Sign(ctx, receipt.Git(modules.LocalGit(p.inv.Env))); err != nil {
-			return err
-		}
-	}
-	return p.Workspace.Flush(ctx)
+	return moduledir.Failed
 }
 
 // serveModules adds to env what makes the tool's clones draw on the store. Call

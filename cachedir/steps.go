@@ -5,17 +5,21 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 
 	"github.com/procsafe/procsafe/cachedir/internal/schedule"
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/moduledir"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
 // steps is an init from start to end. The caller holds the lock turn.
-func (c *Cache) steps(ctx context.Context, req request, tool tool, toolHold *alive.Hold, turn store.Key, history *history) (*Error, error) {
+func (c *Cache) steps(ctx context.Context, req request, tool tool, toolHold *alive.Hold, install *moduledir.Install,
+	turn store.Key, history *history,
+) (*Error, error) {
 	// Stage. The tool gets a plugin cache of its own, so whatever it rewrites
 	// there, no other workspace's plan is running it.
 	staged, err := stage.New(ctx, c.store, turn)
@@ -44,12 +48,6 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, toolHold *ali
 		}
 	}
 
-	// Distrust. A module counts as installed only if a receipt vouches for it.
-	installed, err := c.distrustDamage(ctx, req.Invocation)
-	if err != nil {
-		return nil, err
-	}
-
 	// Seed. Link into the stage only the packages that the tool will accept: it
 	// would download over any other, through the link.
 	seeded, err := c.seed(ctx, plan, staged)
@@ -66,9 +64,15 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, toolHold *ali
 	// Run.
 	stopServing := c.serveModules(ctx, plan, staged, seeded.env, &history.report)
 	defer stopServing()
+	toolCtx, markerEnv, err := install.Begin(alive.With(ctx, toolHold))
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(seeded.env, markerEnv)
 	history.report.Attempts++
-	failed := run(alive.With(ctx, toolHold), tool, seeded, plan.Workspace, staged, claims)
+	failed := run(toolCtx, tool, seeded, plan.Workspace, staged, claims)
 	stopServing()
+	modulesErr := install.End(ctx, outcomeOf(failed))
 	_ = plan.Workspace.Unread() // until now, that cost only a download
 	plan.Workspace.Locate()
 
@@ -92,12 +96,12 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, toolHold *ali
 	// has, and point the workspace's links past the stage.
 	kept, err := c.keep(ctx, plan, staged, lock, failed)
 	history.note(ctx, c.log, kept)
-	if err = errors.Join(lockErr, err, plan.Workspace.Unread()); failed != nil || err != nil {
+	if err = errors.Join(modulesErr, lockErr, err, plan.Workspace.Unread()); failed != nil || err != nil {
 		return failed, err
 	}
 
 	// Verify. Only what is whole and on the disk is a success.
-	if err := verify(ctx, plan, installed); err != nil {
+	if err := plan.Workspace.Flush(ctx); err != nil {
 		return nil, err
 	}
 	c.correctForecast(ctx, plan, lock)

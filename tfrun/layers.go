@@ -30,6 +30,9 @@ type call struct {
 type starter = func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error)
 
 func (c *call) run(ctx context.Context, state string, ws statelock.Workspace, newCmd func() *exec.Cmd) (err error) {
+	if err := c.refuseUnfinished(ctx); err != nil {
+		return err
+	}
 	remembering := func() *exec.Cmd {
 		c.made = append(c.made, newCmd())
 		return c.made[len(c.made)-1]
@@ -71,7 +74,7 @@ func (c *call) deriveKey(ctx context.Context, ws statelock.Workspace) string {
 func (c *call) leavesOut(ctx context.Context, err error) bool {
 	started := slices.ContainsFunc(c.made, func(cmd *exec.Cmd) bool { return cmd != nil && cmd.Process != nil })
 	refused := errors.As(err, new(*statelock.Error)) || errors.As(err, new(*cachedir.Error)) ||
-		c.opts.Cache.MustExist && errors.Is(err, fs.ErrNotExist)
+		errors.Is(err, ErrUnfinished) || c.opts.Cache.MustExist && errors.Is(err, fs.ErrNotExist)
 	stopped := ctx.Err() != nil || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 	if err == nil || started || refused || stopped {
 		return false
@@ -99,7 +102,7 @@ func (c *call) startBare(ctx context.Context, newCmd func() *exec.Cmd) (execx.Re
 			onStart(pid)
 		}
 	}
-	return execx.Run(ctx, newCmd(), opts)
+	return c.runMarked(ctx, newCmd(), opts)
 }
 
 func (c *call) warnOfMissing(ctx context.Context) {

@@ -33,6 +33,9 @@ func (o outcome) conclude(stderr screen) int {
 		return stderr.refuse(lockRefusal(o.err, o.runner.Guard(), o.report.State.Lock.ID))
 	case errors.Is(o.err, statelock.ErrUnsavedState):
 		return stderr.refuse(refusal{o.err, "To see it, and then push it or set it aside:", resolveLine(rootModule(os.Args[1:]), o.keyToName())})
+	case errors.Is(o.err, tfrun.ErrUnfinished):
+		stderr.line("procsafe: ", o.err.Error())
+		return exitRefused
 	case errors.Is(o.err, syscall.EPIPE):
 		return endBy(syscall.SIGPIPE)
 	case o.last != nil && o.last.ExitCode() > 0:
@@ -51,7 +54,8 @@ func (o outcome) conclude(stderr screen) int {
 // isOurOwnTrouble reports that the tool was never started, though nothing spoke
 // against it, as when the watchdog cannot run.
 func (o outcome) isOurOwnTrouble() bool {
-	return o.last == nil && o.err != nil && o.stoppedBy == nil && !errors.As(o.err, new(*statelock.Error))
+	return o.last == nil && o.err != nil && o.stoppedBy == nil && !errors.As(o.err, new(*statelock.Error)) &&
+		!errors.Is(o.err, tfrun.ErrUnfinished)
 }
 
 // keyToName returns the state's key, unless the directory gives it.

@@ -26,7 +26,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testkit.Main(m, testkit.Helpers{"runner": playRunner})
+	testkit.Main(m, testkit.Helpers{"runner": playRunner, "route": playRoute})
 }
 
 // playRunner inits its directory on a cache: runner CACHE TOOL.

@@ -1,12 +1,10 @@
 package cachedirtest
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"maps"
 	mathrand "math/rand/v2"
 	"net/http"
@@ -17,13 +15,11 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/cachedir"
-	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/execx"
@@ -111,107 +107,6 @@ func (f *forge) stallClone(name string) <-chan struct{} {
 	return arrived
 }
 
-func TestAStoppedCloneIsNotTrusted(t *testing.T) {
-	forEachTool(t, nil, func(t *testing.T, w *world) {
-		f := w.forge()
-		w.rig.Env = append(w.rig.Env, "TF_DATA_DIR=data")
-		dir := f.applied()
-		kill := func(cmd *exec.Cmd, stalled string) {
-			require.NoError(t, tfrig.WriteRoot(dir, f.call("vpc", "?ref=v2")))
-			arrived := f.stallClone(stalled)
-			require.NoError(t, cmd.Start())
-			receive(t, arrived)
-			testkit.KillTree(cmd.Process.Pid)
-			_ = cmd.Wait()
-			require.NoError(t, tfrig.WriteRoot(dir, f.call("vpc", "?ref=v1")))
-		}
-		kill(w.rig.Command(dir, "init"), "vpc")
-		_, err := w.rig.Run(dir, "init")
-		require.NoError(t, err)
-		require.Contains(t, f.planned(dir), "2 to destroy", "a plain init trusts the empty directory")
-		w.init(dir)
-		require.Contains(t, f.planned(dir), "No changes")
-
-		for _, stalled := range []string{"vpc", "subnet"} {
-			kill(w.runner(dir), stalled)
-			w.init(dir)
-			require.Contains(t, f.planned(dir), "No changes", stalled)
-		}
-
-		arrived := f.stallClone("subnet")
-		ctx, cancel := context.WithCancel(t.Context())
-		go func() { <-arrived; cancel() }()
-		_, err = w.tryInit(ctx, dir, "-upgrade")
-		require.ErrorIs(t, err, context.Canceled)
-		w.init(dir)
-		require.Contains(t, f.planned(dir), "No changes")
-	})
-}
-
-func TestAnOrphanedCloneDoesNotRemoveTheNextInitsModule(t *testing.T) {
-	forEachTool(t, nil, func(t *testing.T, w *world) {
-		f := w.forge()
-		// orphan kills cmd alone, in the middle of a clone, which fail then ends.
-		orphan := func(cmd *exec.Cmd) (fail func()) {
-			arrived, failing := make(chan struct{}), make(chan struct{})
-			f.server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-				f.server.Intercept(nil)
-				close(arrived)
-				<-failing
-				w.WriteHeader(http.StatusBadGateway)
-			})
-			ended, alive, err := os.Pipe()
-			require.NoError(t, err)
-			cmd.ExtraFiles = append(cmd.ExtraFiles, alive)
-			require.NoError(t, cmd.Start())
-			require.NoError(t, alive.Close())
-			fail = sync.OnceFunc(func() {
-				close(failing)
-				_, _ = io.Copy(io.Discard, ended)
-				_ = ended.Close()
-			})
-			t.Cleanup(fail)
-			receive(t, arrived)
-			require.NoError(t, cmd.Process.Kill())
-			_ = cmd.Wait()
-			return fail
-		}
-		dir := w.root("", f.call("subnet", "?ref=v1"))
-		fail := orphan(w.rig.Command(dir, "init"))
-		_, err := w.rig.Run(dir, "init")
-		require.NoError(t, err)
-		fail()
-		require.NoFileExists(t, dir+"/.terraform/modules/subnet/main.tf", "after a plain init")
-
-		dir = w.root("", f.call("subnet", "?ref=v1"))
-		fail = orphan(w.runner(dir))
-		next := make(chan error, 1)
-		go func() {
-			_, err := w.tryInit(t.Context(), dir)
-			next <- err
-		}()
-		w.log.await(t, "waiting for the tool of a killed init", 1)
-		fail()
-		require.NoError(t, <-next)
-		require.Contains(t, f.planned(dir), "1 to add")
-	})
-}
-
-func TestAWholeModuleIsKeptWithWhatAPlanWroteThere(t *testing.T) {
-	f := newWorld(t, testkit.Terraform).forge()
-	dir := f.applied()
-	write(t, dir+"/.terraform/modules/vpc/lambda.zip", "for the apply")
-	restored := t.TempDir()
-	require.NoError(t, exec.Command("cp", "-r", dir+"/.", restored).Run())
-	f.server.Proxy.Inject()
-	for _, dir := range []string{dir, restored} {
-		f.init(dir)
-		f.init(dir, "-get=false")
-		require.FileExists(t, dir+"/.terraform/modules/vpc/lambda.zip")
-	}
-	require.Zero(t, f.server.Proxy.Counts().Connections)
-}
-
 func TestAStalledCloneIsRetried(t *testing.T) {
 	f := newWorld(t, testkit.Terraform).forge()
 	f.open(cachedir.Options{Exec: execx.Options{Timeout: stallTimeout}, Modules: true})
@@ -236,8 +131,11 @@ func TestAModuleThatGitCouldNotWriteIsNoSuccess(t *testing.T) {
 	if _, err := f.rig.Run(dir, "init"); err == nil {
 		require.Contains(t, f.planned(dir), "No changes", "a plain init has lost the resource")
 	}
-	_, err := f.tryInit(t.Context(), dir)
-	require.Error(t, err)
+	require.NoError(t, os.RemoveAll(dir+"/.terraform"))
+	for range 2 {
+		_, err := f.tryInit(t.Context(), dir)
+		require.Error(t, err)
+	}
 }
 
 var damages = map[string]func(path string, size int64) error{
@@ -276,23 +174,6 @@ func eachDamage(t *testing.T, root string, sample int, check func(what string)) 
 	t.Logf("recovered from %d of %d damages", tried, tried)
 }
 
-func TestDamageCampaignForTheDataDirectory(t *testing.T) {
-	runnable := registry.Package{Name: "alpha", Version: "1.0.0"}
-	forEachTool(t, []registry.Package{runnable}, func(t *testing.T, w *world) {
-		f := w.forge()
-		dir := f.applied(httpbackend.ForTest(t).HCL("prod"), tfrig.Uses(runnable))
-		check := func(what string) {
-			_, err := w.tryInit(t.Context(), dir)
-			require.NoError(t, err, "%s\n%s", what, outputOf(err))
-			require.Contains(t, f.planned(dir), "No changes", what)
-		}
-		manifest := dir + "/.terraform/modules/modules.json"
-		write(t, manifest, strings.Replace(read(t, manifest), "vpc.subnet", "vpc", 1))
-		check("two records for one key")
-		eachDamage(t, dir+"/.terraform", 6, check)
-	})
-}
-
 func TestModulesCrossTheNetworkOnce(t *testing.T) {
 	forEachTool(t, nil, func(t *testing.T, w *world) {
 		f := w.forge()
@@ -311,7 +192,7 @@ func TestModulesCrossTheNetworkOnce(t *testing.T) {
 			}
 			_, err := w.rig.Run(plain, "init")
 			require.NoError(t, err)
-			out, err := exec.Command("diff", "-r", "-x", ".git", "-x", ".procsafe-*", "-x", "modules.json", cached+"/.terraform", plain+"/.terraform").CombinedOutput()
+			out, err := exec.Command("diff", "-r", "-x", ".git", "-x", "modules.json", cached+"/.terraform", plain+"/.terraform").CombinedOutput()
 			require.NoError(t, err, "%s", out)
 		}
 

@@ -41,6 +41,9 @@ func LockFile(file *os.File) (hold *Hold, locked bool) {
 	return New(plainFile{file}), lockExclusively(file) == nil
 }
 
+// OfFile takes over a file that [TryLockFile] has locked.
+func OfFile(file *os.File) *Hold { return New(plainFile{file}) }
+
 type plainFile struct{ file *os.File }
 
 func (f plainFile) File() *os.File { return f.file }

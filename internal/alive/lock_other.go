@@ -16,6 +16,9 @@ const Supported = false
 // AskFile cannot tell, since [LockFile] locks nothing here.
 func AskFile(*os.File) (Answer, error) { return Unknown, errors.ErrUnsupported }
 
+// TryLockFile locks nothing here.
+func TryLockFile(*os.File) Answer { return Unknown }
+
 func tryPath(path string) (Answer, error) {
 	probe := flock.New(path, flock.SetFlag(os.O_RDONLY))
 	free, err := probe.TryLock()

@@ -45,6 +45,16 @@ func try(file *os.File, how int) (Answer, error) {
 	return Gone, nil
 }
 
+// TryLockFile locks file, which may be a directory, if the answer is Gone.
+func TryLockFile(file *os.File) Answer {
+	if err := flock(file, unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		return Left
+	} else if err != nil {
+		return Unknown
+	}
+	return Gone
+}
+
 func lockExclusively(file *os.File) error { return flock(file, unix.LOCK_EX) }
 
 // unlock acts on every copy of the descriptor. If it fails, the lock lasts as long

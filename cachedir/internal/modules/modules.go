@@ -19,6 +19,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/gitmirror"
+	"github.com/procsafe/procsafe/internal/moduledir"
 )
 
 // A Report says what became of an init's clones. Each is named by its source's
@@ -46,7 +47,7 @@ type Server struct {
 // [errors.ErrUnsupported] where there is no git, or no way to stand in for it.
 func Serve(ctx context.Context, store gitmirror.Store, dir string, env []string) (*Server, error) {
 	s := &Server{store: store, dir: dir, path: cmdutil.Getenv(env, "PATH")}
-	if s.git = LocalGit(env); s.git == nil || strings.ContainsRune(dir, os.PathListSeparator) {
+	if s.git = moduledir.LocalGit(env); s.git == nil || strings.ContainsRune(dir, os.PathListSeparator) {
 		return nil, errors.ErrUnsupported
 	}
 	var err error

@@ -1,0 +1,106 @@
+package moduledir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/gitfail"
+	"github.com/procsafe/procsafe/internal/gitmirror"
+)
+
+var (
+	errUnwritten = errors.New("git could not write all of its files: make room on the disk, and run init again")
+	errUnproven  = errors.New("the checkout is not known to be whole")
+)
+
+// compareWithIndex returns errUnwritten if git could not write a file of the checkouts, as on
+// a full disk. git checkout then exits 0, and only the index tells: it has no time for that
+// file. With sizes, each file must also have the size that git wrote. Comparing content
+// instead would run the user's filters.
+func (in *Install) compareWithIndex(ctx context.Context, checkouts []string, sizes bool) (unproven error) {
+	git := LocalGit(in.inv.Env)
+	if git == nil {
+		return errUnproven
+	}
+	for _, dir := range checkouts {
+		out, err := git(ctx, "", "--git-dir", filepath.Join(dir, ".git"), "-c", "core.fsmonitor=false",
+			"ls-files", "-t", "--stage", "--debug")
+		if err != nil || out == "" {
+			unproven = errUnproven // an archive can hold anything by that name
+		}
+		var name string // of the entry, if it is a file or a link
+		for line := range strings.Lines(out) {
+			var size uint32
+			if !strings.HasPrefix(line, " ") {
+				name = fileName(line)
+			} else if name != "" && strings.TrimSpace(line) == "mtime: 0:0" {
+				return errUnwritten
+			} else if _, err := fmt.Sscanf(line, " size: %d", &size); sizes && name != "" && err == nil {
+				if info, err := os.Lstat(filepath.Join(dir, name)); err != nil || uint32(info.Size()) != size {
+					unproven = errUnproven
+				}
+			}
+		}
+	}
+	return unproven
+}
+
+// fileName reads "H 100644 HASH 0\tNAME", where git quotes an unusual name much as Go does.
+func fileName(entry string) string {
+	if !strings.HasPrefix(entry, "H 100") && !strings.HasPrefix(entry, "H 120") {
+		return ""
+	}
+	_, name, _ := strings.Cut(strings.TrimSuffix(entry, "\n"), "\t")
+	if unquoted, err := strconv.Unquote(name); err == nil && name[0] == '"' {
+		return unquoted
+	}
+	return name
+}
+
+// findGit is [exec.LookPath] for another PATH than this process's.
+func findGit(path string) (program string, found bool) {
+	for _, dir := range filepath.SplitList(path) {
+		if program, err := exec.LookPath(filepath.Join(dir, "git")); err == nil && filepath.IsAbs(dir) {
+			return program, true
+		}
+	}
+	return "", false
+}
+
+// LocalGit returns the git on the PATH of env, or nil, for commands that need no
+// network. The user's settings have no say in those.
+func LocalGit(env []string) gitmirror.Git {
+	program, found := findGit(cmdutil.Getenv(env, "PATH"))
+	if !found {
+		return nil
+	}
+	env = slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		return strings.HasPrefix(entry, "GIT_") && !strings.HasPrefix(entry, "GIT_EXEC_PATH=")
+	})
+	env = append(env, "LC_ALL=C", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL="+os.DevNull)
+	return func(ctx context.Context, stdin string, args ...string) (string, error) {
+		var stdout strings.Builder
+		cmd := exec.Command(program, args...)
+		stderr := execx.NewCapture(16 << 10)
+		cmd.Env, cmd.Stdout, cmd.Stderr = env, &stdout, stderr
+		if stdin != "" {
+			cmd.Stdin = strings.NewReader(stdin)
+		}
+		if _, err := execx.Run(ctx, cmd, execx.Options{}); err != nil {
+			if cause := gitfail.Explain(stderr.String()); cause.Text != "" {
+				err = fmt.Errorf("%w: %w", cause, err)
+			}
+			return "", fmt.Errorf("git failed in the clone: %w", err)
+		}
+		return stdout.String(), nil
+	}
+}

@@ -1,0 +1,168 @@
+package moduledir
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/formatversion"
+)
+
+const (
+	formatVersion = 1
+	markerFile    = ".procsafe-unfinished"
+	manifestFile  = "modules.json"
+	sizeLimit     = 128 << 20
+)
+
+// A marker says how the modules were before a run.
+type marker struct {
+	Version int      `json:"version"`
+	ID      string   `json:"id,omitempty"`      // the value of Variable
+	Upgrade bool     `json:"upgrade,omitempty"` // the modules were then set aside
+	Mended  bool     `json:"mended,omitempty"`  // the run's damage is gone, and only its work is left to do
+	Modules []module `json:"modules,omitempty"`
+
+	torn bool // nothing is known of them
+}
+
+type module struct {
+	record
+	Files files `json:"files,omitzero"`
+}
+
+// A record is one module in modules.json. The root's Key is "".
+type record struct {
+	Key     string
+	Source  string
+	Version string `json:",omitempty"`
+	Dir     string
+}
+
+// hasDirectory is false for a key that could name the wrong one.
+func (r record) hasDirectory() bool {
+	return r.Key != "" && r.Key != manifestFile && r.Key[0] != '.' && !strings.ContainsAny(r.Key, "/\\\x00")
+}
+
+type manifest struct{ Modules []record }
+
+var errTorn = errors.New("modules.json is damaged")
+
+func (in *Install) readManifest() ([]record, error) {
+	text, err := bounded.ReadFile(in.path(manifestFile), sizeLimit)
+	if isAbsent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var found manifest
+	if json.Unmarshal(text, &found) != nil {
+		return nil, errTorn
+	}
+	return found.Modules, nil
+}
+
+func (in *Install) writeManifest(records []record) error {
+	text, err := json.Marshal(manifest{records})
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(in.path(manifestFile), text, in.recordMode())
+}
+
+// recordMode keeps a source's password from those who cannot read it in modules.json or,
+// while that is set aside, in the marker.
+func (in *Install) recordMode() fs.FileMode {
+	for _, path := range []string{in.path(manifestFile), in.markerPath()} {
+		if info, err := os.Stat(path); err == nil {
+			return info.Mode().Perm() | 0o600
+		}
+	}
+	return 0o644
+}
+
+// describe leaves a damaged modules.json for the tool to report.
+func (in *Install) describe() (marker, error) {
+	records, err := in.readManifest()
+	if err != nil && !errors.Is(err, errTorn) {
+		return marker{}, err
+	}
+	now := marker{Version: formatVersion}
+	for _, rec := range records {
+		found := module{record: rec}
+		if rec.hasDirectory() {
+			found.Files = filesOf(in.path(rec.Key))
+		}
+		now.Modules = append(now.Modules, found)
+	}
+	return now, nil
+}
+
+func (in *Install) markerPath() string { return filepath.Join(in.inv.DataDir, markerFile) }
+
+func (in *Install) readMarker() (marker, error) {
+	text, err := bounded.ReadFile(in.markerPath(), sizeLimit)
+	if err != nil {
+		return marker{}, err
+	}
+	var found marker
+	torn := json.Unmarshal(text, &found) != nil
+	if err := formatversion.Check(in.markerPath(), found.Version, formatVersion); err != nil || torn {
+		return marker{torn: true}, err
+	}
+	found.Modules = slices.DeleteFunc(found.Modules, func(m module) bool { return m.Key != "" && !m.hasDirectory() })
+	return found, nil
+}
+
+// writeMarker locks the file before it gets its name, so that a run at work never looks stopped.
+func (in *Install) writeMarker(m marker) (*alive.Hold, error) {
+	text, err := json.Marshal(m)
+	if err != nil {
+		return nil, err
+	}
+	temp := in.markerPath() + ".new"
+	_ = os.Remove(temp) // a killed run's
+	file, err := os.OpenFile(temp, os.O_RDWR|os.O_CREATE|os.O_EXCL, in.recordMode())
+	if err != nil {
+		return nil, err
+	}
+	hold, _ := alive.LockFile(file) // without locks it does look stopped, which is the safe side
+	if _, err = file.Write(text); err == nil && (m.Mended || len(m.Modules) > 0) {
+		err = file.Sync()
+	}
+	if !alive.Supported {
+		err = errors.Join(err, hold.Release()) // Windows renames no open file
+	}
+	if err == nil {
+		err = os.Rename(temp, in.markerPath())
+	}
+	if err == nil {
+		err = atomicfile.SyncDir(in.inv.DataDir)
+	}
+	if err != nil {
+		_ = errors.Join(hold.Revoke(), os.Remove(temp)) // the first error is the cause
+		return nil, err
+	}
+	return hold, nil
+}
+
+// isRunning reports that the process which wrote the marker still waits for its tool.
+func (in *Install) isRunning() bool {
+	if info, err := os.Stat(in.markerPath()); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(in.markerPath())
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	answer, _ := alive.AskFile(file)
+	return answer == alive.Left
+}

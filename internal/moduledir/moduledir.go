@@ -1,0 +1,271 @@
+// Package moduledir keeps .terraform/modules whole across an init or get that is stopped.
+//
+// The tools take a module for installed if modules.json has its record and its directory
+// exists. They empty the directory before they fetch, and write modules.json last. So a
+// stopped run leaves an empty or partial directory under the old record, and a plan then
+// destroys the module's resources.
+//
+// Hence a marker lies in the data directory from before the tool starts until it has ended
+// in order. It says how the modules were, so that the next run can tell which of them the
+// stopped one was writing. With no marker, nothing is checked and nothing is changed.
+package moduledir
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/volume"
+)
+
+// ErrUnfinished means that a stopped run has left its marker.
+var ErrUnfinished = errors.New("an init or get was stopped in this workspace, and its modules may be incomplete: run init")
+
+// Variable names the run in the environment of the tool, and so of all that it starts.
+const Variable = "PROCSAFE_INSTALL"
+
+// An Outcome is how the tool ended.
+type Outcome int
+
+// Stopped is by a signal, a cancel or a limit. Failed includes a tool that never started.
+const (
+	Succeeded Outcome = iota
+	Failed
+	Stopped
+)
+
+// An Install is one run of init or get: [Lock], Begin, the tool, End, Unlock. Its methods do
+// nothing on nil, which stands for a run that needs no marker or can have none.
+type Install struct {
+	inv     tfcli.Invocation
+	id      string
+	turn    *alive.Hold // on the data directory; the tool inherits it
+	created []string    // directories that Lock made, the innermost first
+	orphans bool        // the tool may have left some
+
+	running       *alive.Hold // on the marker; this process's alone
+	before        marker
+	dir, manifest filestamp.Stamp // as the tool found them
+}
+
+// Lock waits for other runs in the workspace and for the orphans of a stopped one, and
+// mends what that has left. It calls onWait before each wait. If the mending fails, the
+// error matches [ErrUnfinished].
+func Lock(ctx context.Context, inv tfcli.Invocation, onWait func()) (*Install, error) {
+	in := &Install{inv: inv, id: rand.Text()}
+	if in.isNested() || in.needsEmptyRoot() {
+		return nil, nil
+	}
+	if err := in.takeTurn(ctx, onWait); err != nil {
+		in.Unlock()
+		if isUnwritable(err) {
+			return nil, nil // the tool can change nothing either, and says so if it has to
+		}
+		return nil, err
+	}
+	if err := in.recover(ctx, onWait); err != nil {
+		in.Unlock()
+		if ctx.Err() == nil {
+			err = fmt.Errorf("%w: %w", ErrUnfinished, err)
+		}
+		return nil, err
+	}
+	return in, nil
+}
+
+// isNested reports that the caller is itself the tool of a run in this workspace, as a
+// stand-in for terraform can be. It would wait for its own parent.
+func (in *Install) isNested() bool {
+	id := in.inv.Getenv(Variable)
+	if id == "" {
+		return false
+	}
+	found, err := in.readMarker()
+	return err == nil && found.ID == id && in.isRunning()
+}
+
+// needsEmptyRoot reports an init that would refuse a root in which we made its data directory.
+func (in *Install) needsEmptyRoot() bool {
+	inside, err := filepath.Rel(in.inv.Dir, in.inv.DataDir)
+	return in.inv.Value("from-module") != "" && err == nil && filepath.IsLocal(inside) && inside != ".terraform"
+}
+
+// recover leaves the modules fit for any tool. A marker stays until a run has ended in order.
+func (in *Install) recover(ctx context.Context, onWait func()) error {
+	if err := volume.Refresh(in.markerPath()); err != nil {
+		return err
+	}
+	// The lock on a directory does not reach another host.
+	if err := await(ctx, onWait, in.isRunning); err != nil {
+		return err
+	}
+	left, err := in.readMarker()
+	if isAbsent(err) {
+		left, err = in.readReceipt()
+	}
+	if isAbsent(err) || left.Mended {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := await(ctx, onWait, func() bool { return hasProcesses(left.ID) }); err != nil {
+		return err
+	}
+	if err := volume.RefreshTree(ctx, in.path("")); err != nil {
+		return err
+	}
+	return in.mend(ctx, left)
+}
+
+// mend settles a stopped run, of which no process is left.
+func (in *Install) mend(ctx context.Context, left marker) error {
+	if _, err := in.settle(ctx, left, Stopped); err != nil {
+		return err
+	}
+	hold, err := in.writeMarker(marker{Version: formatVersion, Mended: true})
+	return errors.Join(err, hold.Revoke(), in.removeReceipt())
+}
+
+// Begin comes just before the tool, which needs the context and the variables that it returns.
+func (in *Install) Begin(ctx context.Context) (context.Context, map[string]string, error) {
+	if in == nil {
+		return ctx, nil, nil
+	}
+	before, err := in.describe()
+	if err == nil {
+		before.ID, before.Upgrade = in.id, upgrades(in.inv) && len(before.Modules) > 0
+		in.running, err = in.writeMarker(before)
+	}
+	if isUnwritable(err) {
+		return ctx, nil, nil
+	} else if err != nil {
+		return ctx, nil, err
+	}
+	if in.before = before; before.Upgrade {
+		in.setAside(before)
+	}
+	in.dir, in.manifest = stampOf(in.path("")), stampOf(in.path(manifestFile))
+	return alive.With(ctx, in.turn), map[string]string{Variable: in.id}, nil
+}
+
+func upgrades(inv tfcli.Invocation) bool {
+	return inv.Bool("get", true) && inv.Bool("upgrade", false) || inv.Subcommand == "get" && inv.Bool("update", false)
+}
+
+// End comes after the tool, and ignores a cancel. After a run that ended in order, nil means
+// that what it has installed is whole and on the disk.
+func (in *Install) End(ctx context.Context, outcome Outcome) error {
+	if in == nil || in.running == nil {
+		return nil
+	}
+	ctx = context.WithoutCancel(ctx)
+	running := in.running
+	defer running.Revoke() //nolint:errcheck // it only closes a file that is flushed
+	in.running = nil
+	if outcome == Stopped || outcome == Failed && in.brokeOff() {
+		if in.orphans = !canSeeProcesses() || hasProcesses(in.id); in.orphans {
+			return nil
+		}
+		return in.mend(ctx, in.before)
+	}
+	changed, err := in.settle(ctx, in.before, outcome)
+	if err != nil && !errors.Is(err, errUnwritten) {
+		return err
+	}
+	if removeErr := os.Remove(in.markerPath()); !isAbsent(removeErr) {
+		err = errors.Join(err, removeErr)
+	}
+	if changed {
+		err = errors.Join(err, atomicfile.SyncDir(in.inv.DataDir))
+	}
+	return err
+}
+
+// brokeOff sees a stop that the exit code hides, as behind a wrapper or after a second
+// interrupt: a tool that fails in order has written modules.json.
+func (in *Install) brokeOff() bool {
+	if !stampOf(in.path(manifestFile)).Same(in.manifest) {
+		_, err := in.readManifest()
+		return errors.Is(err, errTorn)
+	}
+	if !stampOf(in.path("")).Same(in.dir) {
+		return true
+	}
+	for _, old := range in.before.Modules {
+		if !in.before.Upgrade && !old.Files.untouched(in.path(old.Key)) {
+			return true
+		}
+	}
+	return false
+}
+
+// Unlock ends the turn, except for orphans that have inherited it.
+func (in *Install) Unlock() {
+	if in == nil {
+		return
+	}
+	_ = in.End(context.Background(), Failed) // if the tool was never started; else the marker stays
+	for _, dir := range in.created {
+		_ = os.Remove(dir) // only if it is empty: the plain tool would not have made it
+	}
+	if in.orphans {
+		_ = in.turn.Release() // nothing was written through it
+	}
+	_ = in.turn.Revoke() // a credential cache may stay
+}
+
+// Check returns [ErrUnfinished] if a stopped run has left its marker, and no other is at work.
+func Check(inv tfcli.Invocation) error {
+	in := &Install{inv: inv}
+	_ = volume.Refresh(in.markerPath()) // at worst the answer is as old as the tool's own view
+	for {
+		seen, err := os.Lstat(in.markerPath())
+		if err != nil {
+			return in.checkReceipt()
+		} else if in.isRunning() {
+			return nil
+		}
+		// A run that has just ended in order has let go of the marker too.
+		if now, err := os.Lstat(in.markerPath()); err == nil && os.SameFile(seen, now) {
+			return ErrUnfinished
+		}
+	}
+}
+
+// TryMend mends an unfinished workspace if that takes no wait. It stays unfinished.
+func TryMend(ctx context.Context, inv tfcli.Invocation) {
+	if Check(inv) == nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	in, _ := Lock(ctx, inv, cancel) // the next init reports what stands in the way
+	in.Unlock()
+}
+
+func (in *Install) path(name ...string) string {
+	return filepath.Join(in.inv.DataDir, "modules", filepath.Join(name...))
+}
+
+// stampOf is zero for what is not there.
+func stampOf(path string) filestamp.Stamp {
+	stamp, _ := filestamp.Of(path)
+	return stamp
+}
+
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func isUnwritable(err error) bool {
+	return isAbsent(err) || errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
+}

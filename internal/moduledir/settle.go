@@ -1,0 +1,174 @@
+package moduledir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/durable"
+)
+
+// No module's key starts with a dot.
+const (
+	asideDir   = ".procsafe-aside"   // whole modules, during an upgrade
+	suspectDir = ".procsafe-suspect" // what a stopped run may have written, until it is replaced
+)
+
+// setAside takes the modules out of an upgrade's way, which would delete each before it has
+// the new one. The records go first: any that is there afterwards is of a finished install.
+// What cannot be moved is left to the tool.
+func (in *Install) setAside(before marker) {
+	_ = os.RemoveAll(in.path(asideDir))
+	if os.Mkdir(in.path(asideDir), 0o777) != nil || os.Remove(in.path(manifestFile)) != nil {
+		in.before.Upgrade = false
+		return
+	}
+	for _, old := range before.Modules {
+		if old.hasDirectory() {
+			_ = os.Rename(in.path(old.Key), in.path(asideDir, old.Key))
+		}
+	}
+	_ = errors.Join(atomicfile.SyncDir(in.path(asideDir)), atomicfile.SyncDir(in.path("")))
+}
+
+// settle leaves in place only modules that are whole and on the disk, and puts back
+// those that an upgrade has not replaced. It can be killed at any point, and repeated.
+func (in *Install) settle(ctx context.Context, before marker, outcome Outcome) (changed bool, err error) {
+	records, err := in.readManifest()
+	torn := errors.Is(err, errTorn)
+	if torn && outcome != Stopped {
+		return false, nil // it was so before, and the tool has said what it thinks of that
+	} else if err != nil && !torn {
+		return false, err
+	}
+	kept, written, unwritten, err := in.sift(ctx, records, before, outcome)
+	if err != nil {
+		return false, err
+	}
+	if before.Upgrade || torn {
+		if kept, err = in.putBack(before, kept, outcome); err != nil {
+			return false, err
+		}
+	}
+	rewrite := torn || !slices.Equal(kept, records)
+	if changed = rewrite || len(written) > 0; len(records) > 0 || changed {
+		// The tool rewrites modules.json in place, even if nothing has changed.
+		if err := durable.Flush(ctx, append(written, in.path(""), in.path(manifestFile))); err != nil {
+			return false, err
+		}
+	}
+	if rewrite {
+		if err := in.writeManifest(kept); err != nil && !isAbsent(err) {
+			return false, err
+		}
+	}
+	if before.Upgrade {
+		_ = os.RemoveAll(in.path(asideDir)) // what stays costs only room
+	}
+	if outcome == Succeeded && unwritten == nil && in.inv.Bool("get", true) {
+		_ = os.RemoveAll(in.path(suspectDir))
+	}
+	return changed, unwritten
+}
+
+// sift moves away each module that may not be whole, so that the tool fetches it again. It
+// returns the records that can stay, and the paths that are not yet known to be on the disk.
+func (in *Install) sift(ctx context.Context, records []record, before marker, outcome Outcome) (
+	kept []record, written []string, unwritten, err error,
+) {
+	was := map[record]files{}
+	for _, old := range before.Modules {
+		was[old.record] = old.Files
+	}
+	for _, rec := range records {
+		dir := in.path(rec.Key)
+		old, wasRecorded := was[rec]
+		// Only a stop leaves a directory half deleted, so a warm init need not read the files twice.
+		untouched := wasRecorded && (outcome != Stopped && old.sameDirectory(dir) || old.untouched(dir))
+		if _, missing := os.Lstat(dir); !rec.hasDirectory() || missing != nil || untouched {
+			kept = append(kept, rec) // the tool notices a missing directory by itself
+			continue
+		}
+		var paths []string
+		checkouts := walk(dir, func(path string, _ fs.DirEntry) { paths = append(paths, path) })
+		var whole bool
+		if outcome == Stopped {
+			// A new record says that a tool got to the end of this module. But a power cut may
+			// have taken its files since, and only git has a list of them.
+			isNew := before.Upgrade || !wasRecorded && !before.torn
+			whole = isNew && slices.Contains(checkouts, dir) && in.compareWithIndex(ctx, checkouts, true) == nil
+		} else if err := in.compareWithIndex(ctx, checkouts, false); errors.Is(err, errUnwritten) {
+			unwritten = fmt.Errorf("module %s: %w", rec.Key, err)
+		} else {
+			// If the tool fails to fetch a missing module, its record stays, with any remains.
+			_, noSuspect := os.Lstat(in.path(suspectDir, rec.Key))
+			whole = outcome == Succeeded || !wasRecorded || noSuspect != nil
+		}
+		if ctx.Err() != nil {
+			return nil, nil, nil, ctx.Err()
+		}
+		if whole {
+			kept, written = append(kept, rec), append(written, paths...)
+		} else if in.moveSuspect(rec.Key) == nil {
+			// Without the record, the tool would also replace the modules that this one calls.
+			kept, written = append(kept, rec), append(written, in.path(suspectDir))
+		}
+	}
+	return kept, written, unwritten, nil
+}
+
+// moveSuspect keeps the first copy, which may hold someone's work.
+func (in *Install) moveSuspect(key string) error {
+	if _, err := os.Lstat(in.path(suspectDir, key)); err == nil {
+		return os.RemoveAll(in.path(key))
+	}
+	if err := os.MkdirAll(in.path(suspectDir), 0o777); err != nil {
+		return err
+	}
+	return os.Rename(in.path(key), in.path(suspectDir, key))
+}
+
+// putBack adds to kept the modules from before that have no successor.
+func (in *Install) putBack(before marker, kept []record, outcome Outcome) ([]record, error) {
+	replaced := map[string]bool{}
+	for _, rec := range kept {
+		_, err := os.Lstat(in.path(rec.Key))
+		isLocal := strings.HasPrefix(rec.Source, ".") || rec.Key == ""
+		replaced[rec.Key] = err == nil || isLocal || outcome != Stopped
+	}
+	kept = slices.DeleteFunc(kept, func(rec record) bool { return !replaced[rec.Key] })
+	for _, old := range before.Modules {
+		if replaced[old.Key] {
+			continue
+		}
+		if old.hasDirectory() {
+			dir, aside := in.path(old.Key), in.path(asideDir, old.Key)
+			if _, err := os.Lstat(aside); err == nil && before.Upgrade {
+				if err := errors.Join(os.RemoveAll(dir), os.Rename(aside, dir)); err != nil {
+					return nil, err
+				}
+			} else if !old.Files.untouched(dir) {
+				continue
+			}
+		}
+		// The tool forgets the modules that a replaced one no longer calls.
+		if outcome != Succeeded || !hasAncestorIn(replaced, old.Key) {
+			kept = append(kept, old.record)
+		}
+	}
+	return kept, nil
+}
+
+func hasAncestorIn(keys map[string]bool, key string) bool {
+	for i, char := range key {
+		if char == '.' && keys[key[:i]] {
+			return true
+		}
+	}
+	return false
+}
