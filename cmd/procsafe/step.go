@@ -51,8 +51,7 @@ func onStepCancel(cancel func()) (beforeExit func()) {
 // An ancestor is our parent, or a shell further up.
 type ancestor struct {
 	pid, child process
-	// It may mean us to outlive it: it is a shell, or has given us a session of our own.
-	mayDetach bool
+	isShell    bool
 
 	// It was waiting when it was last seen asleep, and had these children.
 	waited   bool
@@ -63,11 +62,15 @@ type ancestor struct {
 // GitHub's own runner does not have the variable.
 func stepAncestors() []*ancestor {
 	parent := process(os.Getppid())
-	self := process(os.Getpid())
-	line := []*ancestor{{pid: parent, child: self, mayDetach: parent.isShell() || self.leadsSession()}}
+	var line []*ancestor
+	// A program that gives us a session of our own may mean us to outlive it, and
+	// one that waits a while and then exits looks just like one that was killed.
+	if self := process(os.Getpid()); parent.isShell() || !self.leadsSession() {
+		line = append(line, &ancestor{pid: parent, child: self, isShell: parent.isShell()})
+	}
 	for child := parent; child.parent() > 1 && child.parent().hasVariable("GITHUB_ACTIONS=true"); child = child.parent() {
 		if above := child.parent(); above.isShell() {
-			line = append(line, &ancestor{pid: above, child: child, mayDetach: true})
+			line = append(line, &ancestor{pid: above, child: child, isShell: true})
 		}
 	}
 	return line
@@ -81,9 +84,9 @@ func (a *ancestor) wasKilled() bool {
 	case parent == 0:
 		return false // the child has gone too, or cannot be read
 	case parent != a.pid:
-		return !a.mayDetach || a.waited && !slices.ContainsFunc(a.children, process.hasEnded)
+		return !a.isShell || a.waited && !slices.ContainsFunc(a.children, process.hasEnded)
 	}
-	if !a.mayDetach {
+	if !a.isShell {
 		return false
 	}
 	// Asleep before and after, or it may be on its way out and have no children left.
