@@ -18,7 +18,7 @@ func outcomeOf(failed *Error) moduledir.Outcome {
 	switch {
 	case failed == nil:
 		return moduledir.Succeeded
-	case failed.stopped() || errors.As(failed.Err, &exit) && exit.ExitCode() < 0:
+	case failed.stopped() || errors.As(failed.Err, &exit) && moduledir.IsStop(exit.ExitCode()):
 		return moduledir.Stopped
 	}
 	return moduledir.Failed

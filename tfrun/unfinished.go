@@ -72,7 +72,7 @@ func (c *call) runMarked(ctx context.Context, cmd *exec.Cmd, opts execx.Options)
 	outcome := moduledir.Failed
 	if err == nil {
 		outcome = moduledir.Succeeded
-	} else if cmd.Process != nil && (result.ExitCode < 0 || result.Canceled || result.TimedOut || result.OutOfMemory) {
+	} else if cmd.Process != nil && (moduledir.IsStop(result.ExitCode) || result.Canceled || result.TimedOut || result.OutOfMemory) {
 		outcome = moduledir.Stopped
 	}
 	if endErr := install.End(ctx, outcome); endErr != nil {

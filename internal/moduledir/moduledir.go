@@ -43,6 +43,9 @@ const (
 	Stopped
 )
 
+// IsStop reports the exit code of a process that a signal has ended, or of a shell whose child it was.
+func IsStop(exitCode int) bool { return exitCode < 0 || exitCode > 128 }
+
 // An Install is one run of init or get: [Lock], Begin, the tool, End, Unlock. Its methods do
 // nothing on nil, which stands for a run that needs no marker or can have none.
 type Install struct {
@@ -171,11 +174,17 @@ func (in *Install) End(ctx context.Context, outcome Outcome) error {
 	running := in.running
 	defer running.Revoke() //nolint:errcheck // it only closes a file that is flushed
 	in.running = nil
-	if outcome == Stopped || outcome == Failed && in.brokeOff() {
+	if outcome == Stopped {
 		if in.orphans = !canSeeProcesses() || hasProcesses(in.id); in.orphans {
 			return nil
 		}
 		return in.mend(ctx, in.before)
+	}
+	if outcome == Failed && in.brokeOff() {
+		if in.orphans = hasProcesses(in.id); in.orphans {
+			return nil
+		}
+		outcome = Stopped // for the modules; the workspace is as finished as the plain tool leaves it
 	}
 	changed, err := in.settle(ctx, in.before, outcome)
 	if err != nil && !errors.Is(err, errUnwritten) {
@@ -190,8 +199,8 @@ func (in *Install) End(ctx context.Context, outcome Outcome) error {
 	return err
 }
 
-// brokeOff sees a stop that the exit code hides, as behind a wrapper or after a second
-// interrupt: a tool that fails in order has written modules.json.
+// brokeOff reports that the tool has changed modules and not their records. Newer versions
+// fail in that way, and a wrapper or a second interrupt makes a stop look like a failure.
 func (in *Install) brokeOff() bool {
 	if !stampOf(in.path(manifestFile)).Same(in.manifest) {
 		_, err := in.readManifest()
