@@ -80,7 +80,8 @@ type Cache struct {
 
 // Open opens the cache in dir, and creates it if need be. It keeps everything
 // in one subdirectory and leaves the rest alone, so dir can be a plain plugin
-// cache as well. A cache of a newer format is refused.
+// cache as well. Only its owner can enter that subdirectory, unless dir is setgid
+// and writable by its group. A cache of a newer format is refused.
 func Open(dir string, opts Options) (*Cache, error) {
 	opts.Exec.Logger = cmp.Or(opts.Exec.Logger, opts.Logger)
 	opts.Retry.Initial = cmp.Or(opts.Retry.Initial, firstWait)
@@ -124,8 +125,8 @@ type PruneOptions struct {
 	// Zero means no limit.
 	UnusedFor time.Duration
 
-	// OtherHostsFor is how long a package stays for a workspace that was
-	// initialised on another host, where Prune cannot see whether it still exists.
+	// OtherHostsFor is how long a package stays for the symbolic links that an
+	// earlier release made on another host, where Prune cannot see them.
 	// Zero means 14 days. Make it longer than a plan may wait for its apply.
 	OtherHostsFor time.Duration
 
@@ -146,8 +147,8 @@ type PruneReport struct {
 
 // Prune removes what opts says, and is safe beside running inits. Even above
 // MaxBytes it keeps each [Entry] that is held, and each package that a running
-// init or an initialised workspace links to: an apply can come days after its
-// plan. Delete a workspace, or its .terraform, to let its packages go. It works
+// init or a workspace links to: removing that would free nothing.
+// Delete a workspace, or its .terraform, to let its packages go. It works
 // on a volume that is full.
 func (c *Cache) Prune(ctx context.Context, opts PruneOptions) (PruneReport, error) {
 	if opts.MaxBytes < 0 || opts.UnusedFor < 0 || opts.OtherHostsFor < 0 {

@@ -34,7 +34,7 @@ func (c *Cache) completeLock(ctx context.Context, p plan, s seeded, failed *Erro
 	case len(s.early) > 0 && len(p.forecast.RemoteModules) > 0 && lock.Text != p.Workspace.Lock.Text:
 		// A module has changed its providers, so keepsLockFile was wrong.
 		for _, seed := range s.early {
-			err = errors.Join(err, os.Remove(seed.In(p.Workspace.Providers)))
+			err = errors.Join(err, os.RemoveAll(seed.In(p.Workspace.Providers)))
 		}
 		failed, err = undoneBy(causeSurprise), errors.Join(err, p.Workspace.RestoreLock())
 	}
@@ -47,5 +47,8 @@ func (c *Cache) completeLock(ctx context.Context, p plan, s seeded, failed *Erro
 // lostSeed reports one that was damaged or removed after the tool had checked it.
 func (c *Cache) lostSeed(ctx context.Context, p plan, s seeded) bool {
 	links := p.Workspace.Links()
-	return slices.ContainsFunc(s.seeds, func(seed replay.Seed) bool { return links[seed.Slot] != "" && !c.store.Sound(ctx, seed.Package) })
+	return slices.ContainsFunc(s.seeds, func(seed replay.Seed) bool {
+		_, installed := links[seed.Slot]
+		return installed && !c.store.Sound(ctx, seed.Package)
+	})
 }

@@ -23,8 +23,8 @@ func (e *Entry) Release() error {
 	return e.release()
 }
 
-// Ensure returns the directory for key, which is any text. If there is none,
-// one caller among all processes runs fill while the others wait.
+// Ensure returns the directory for key, which is any text. If there is none, or it
+// has lost a file, one caller among all processes runs fill while the others wait.
 //
 // fill gets an empty directory that is renamed once it has returned nil, so it
 // must not store that path. Nobody sees a directory half-filled, and on Linux

@@ -59,8 +59,8 @@ type Report struct {
 // but with -json they get the records of one: each step once, and the last ending.
 //
 // Init sets TF_PLUGIN_CACHE_DIR and TMPDIR for the tool. Afterwards the
-// workspace's providers are links into the cache, so plans and applies need no
-// variable and no lock. Inits of one directory take turns.
+// workspace's providers are hard links or copies, so plans and applies need no
+// variable, no lock and no cache. Inits of one directory take turns.
 //
 // When it returns nil, what it has installed is whole and on the disk, whatever
 // a stopped init left. A module that a stopped init was writing is installed again,

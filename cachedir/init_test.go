@@ -161,7 +161,7 @@ func TestAPanicLeavesNoLockAndNoLink(t *testing.T) {
 func TestTouchedPackagesAreReadAndDamagedOnesReplaced(t *testing.T) {
 	c := newCache(t, Options{})
 	first, _ := c.initRoot("a")
-	path := executable(first, "a")
+	path, stored := executable(first, "a"), c.glob("packages/*/*/*/*/*/*/files/*")[0]
 	content, lock := read(t, path), read(t, filepath.Join(first.Dir, providerlock.Name))
 	for _, test := range []struct {
 		change  func() error
@@ -171,14 +171,16 @@ func TestTouchedPackagesAreReadAndDamagedOnesReplaced(t *testing.T) {
 		{func() error { return os.WriteFile(c.glob("packages/*/*/*/*/*/*/stamp.json")[0], []byte("{"), 0o644) }, false},
 		{func() error { return errors.Join(os.Chmod(path, 0o755), os.Truncate(path, 10)) }, true},
 		{func() error { return os.Chmod(path, 0o444) }, true},
-		{func() error { return os.WriteFile(path+".extra", nil, 0o644) }, true},
-		{func() error { return os.Remove(path) }, true},
+		{func() error { return os.WriteFile(stored+".extra", nil, 0o644) }, true},
+		{func() error { return os.Remove(stored) }, true},
 	} {
 		require.NoError(t, test.change())
 		ws, report := c.initRoot("a")
 		require.Equal(t, test.damaged, len(report.Downloaded) == 1)
-		require.Equal(t, content, read(t, path))
+		require.Equal(t, content, read(t, path), "the older workspace is mended")
+		require.Equal(t, fs.FileMode(0o755), modeOf(t, path))
 		require.Equal(t, lock, read(t, filepath.Join(ws.Dir, providerlock.Name)))
+		path = executable(ws, "a")
 	}
 }
 

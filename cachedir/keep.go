@@ -34,60 +34,107 @@ func ranElsewhere(p plan, s seeded, staged *stage.Stage, lock providerlock.File)
 // kept names the providers that an attempt has left in the workspace.
 type kept struct {
 	downloaded []store.Slot
-	linked     []store.Slot // to the store, whoever downloaded them; none after a failure
+	linked     []store.Slot // from the store, whoever downloaded them; none after a failure
 }
 
-// keep leaves the workspace with no link into the stage. A failed init's finished
+// keep leaves the workspace with no symbolic link into the cache. A failed init's finished
 // downloads are stored too, so that a retry need not repeat them.
-func (c *Cache) keep(ctx context.Context, p plan, staged *stage.Stage, lock providerlock.File, failed *Error) (k kept, err error) {
+func (c *Cache) keep(ctx context.Context, p plan, s seeded, staged *stage.Stage, lock providerlock.File, failed *Error) (k kept, err error) {
 	var downloads []store.Package
 	if failed == nil || !failed.stopped() {
 		downloads = c.shareable(ctx, p, staged, lock)
 	}
-	err = c.store.WithoutPrune(ctx, func(ctx context.Context) (err error) {
-		sources, err := store.Links(staged.Plugins)
-		if err != nil {
-			return err
+	if err := groupdir.ShareTree(staged.Plugins); err != nil { // the tool has written with its umask
+		return k, err
+	}
+	if k.downloaded, err = c.publish(ctx, p, staged, lock, downloads); err != nil {
+		return k, err
+	}
+	sources, err := store.Links(staged.Plugins)
+	if err != nil {
+		return k, err
+	}
+	var installed []store.Slot // by this attempt
+	for slot, target := range p.Workspace.Links() {
+		path := slot.In(p.Workspace.Providers)
+		if !store.IsInWork(target) {
+			if _, stored := store.PackageAt(target); stored {
+				_ = tree.Place(target, path) // an earlier release's link, which serves on in a read-only workspace
+			}
+			continue
 		}
-		if err := groupdir.ShareTree(staged.Plugins); err != nil { // the tool has written with its umask
-			return err
+		source, inStage := sources[slot]
+		if store.IsInWork(source) {
+			source = tree.RealPath(source) // offline, the tool links to the stage's other link
 		}
+		switch _, stored := store.PackageAt(source); {
+		case stored:
+			err = errors.Join(err, tree.Place(source, path))
+		case source != "": // in a mirror or the user's plugin cache, which the plain tool links to as well
+			err = errors.Join(err, tree.Link(source, path))
+		case inStage && failed == nil:
+			c.log.InfoContext(ctx, "kept a provider out of the cache", "provider", slot.String(), "reason", whyNotShared(p))
+			k.downloaded = append(k.downloaded, slot)
+			err = errors.Join(err, tree.Place(slot.In(staged.Plugins), path))
+		default:
+			continue
+		}
+		installed = append(installed, slot)
+	}
+	if err != nil || failed != nil && failed.stopped() {
+		return k, err
+	}
+	for _, seed := range s.early {
+		installed = append(installed, seed.Slot)
+	}
+	c.fillUsersCache(ctx, p, installed)
+	if failed == nil {
+		k.linked = c.use(p, lock)
+	}
+	return k, nil
+}
+
+// publish moves downloads into the store, and leaves links to them in the stage,
+// where Prune respects them.
+func (c *Cache) publish(ctx context.Context, p plan, staged *stage.Stage, lock providerlock.File, downloads []store.Package) (stored []store.Slot, err error) {
+	if len(downloads) == 0 {
+		return nil, nil
+	}
+	err = c.store.WithoutPrune(ctx, func(ctx context.Context) error {
 		for _, pkg := range downloads {
-			err := c.store.Publish(ctx, pkg, pkg.In(staged.Plugins))
+			path := pkg.In(staged.Plugins)
+			err := c.store.Publish(ctx, pkg, path)
 			if err == nil {
-				sources[pkg.Slot], k.downloaded = c.store.Files(pkg), append(k.downloaded, pkg.Slot)
+				stored = append(stored, pkg.Slot)
+				// The download is still there if another init was first.
+				if err := errors.Join(tree.Remove(path), tree.Link(c.store.Files(pkg), path)); err != nil {
+					return err
+				}
 				err = p.Record(ctx, pkg, lock)
 			}
 			if err != nil {
 				c.log.WarnContext(ctx, "could not store a provider", "provider", pkg.String(), "error", err)
 			}
 		}
-		links := p.Workspace.Links()
-		for slot, source := range sources {
-			if store.IsInWork(source) {
-				source = tree.RealPath(source) // offline, the tool links to the stage's other link
-			}
-			switch {
-			case !store.IsInWork(links[slot]):
-			case source != "": // in the store, or in a mirror's directory
-				err = errors.Join(err, tree.Link(source, slot.In(p.Workspace.Providers)))
-			case failed == nil:
-				c.log.InfoContext(ctx, "kept a provider out of the cache", "provider", slot.String(), "reason", whyNotShared(p))
-				k.downloaded = append(k.downloaded, slot)
-				err = errors.Join(err, p.Workspace.Adopt(slot, slot.In(staged.Plugins)))
-			}
-		}
-		packages, listErr := p.Workspace.Packages()
-		for _, pkg := range packages {
-			// Another version is left from before an upgrade.
-			if failed == nil && lock.Entries[pkg.Address].Version == pkg.Version {
-				c.store.Use(pkg)
-				k.linked = append(k.linked, pkg.Slot)
-			}
-		}
-		return errors.Join(err, listErr, c.store.Register(tree.RealPath(p.Workspace.Providers), packages))
+		return nil
 	})
-	return k, err
+	return stored, err
+}
+
+// use returns the locked providers that the workspace has from the store, and notes their use.
+func (c *Cache) use(p plan, lock providerlock.File) (slots []store.Slot) {
+	for slot, target := range p.Workspace.Links() {
+		if lock.Entries[slot.Address].Version != slot.Version {
+			continue // left from before an upgrade
+		}
+		for _, pkg := range c.store.Packages(slot) {
+			if linked, _ := store.PackageAt(target); linked == pkg || p.Workspace.Holds(slot, c.store.Files(pkg)) {
+				c.store.Use(pkg)
+				slots = append(slots, slot)
+			}
+		}
+	}
+	return slots
 }
 
 // shareable returns the downloads that other workspaces may be given: this one

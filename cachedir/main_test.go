@@ -147,6 +147,9 @@ func install(ctx context.Context, ws Workspace, env map[string]string, names ...
 		if err != nil {
 			return err
 		}
+		if err := os.RemoveAll(filepath.Dir(executable(ws, name))); err != nil {
+			return err
+		}
 		if err := tree.Link(cached, filepath.Dir(executable(ws, name))); err != nil {
 			return err
 		}

@@ -5,10 +5,10 @@ package cachedir
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -23,6 +23,18 @@ import (
 func (c *testCache) useOnce(name string) {
 	ws, _ := c.initRoot(name)
 	require.NoError(c.t, os.RemoveAll(ws.Dir))
+}
+
+// initAsBefore leaves a workspace as earlier releases did: registered, with a symbolic link.
+func (c *testCache) initAsBefore(name, host string) Workspace {
+	ws, _ := c.initRoot(name)
+	slot, files := filepath.Dir(executable(ws, name)), c.glob("packages/*/*/" + name + "/*/*/*/files")[0]
+	require.NoError(c.t, errors.Join(os.RemoveAll(slot), os.Symlink(files, slot)))
+	require.NoError(c.t, os.Chmod(executable(ws, name), 0o555))
+	pkg, _ := store.PackageAt(files)
+	write(c.t, filepath.Join(c.dir, "_procsafe/workspaces", name+".json"),
+		fmt.Sprintf(`{"host":%q,"providers":%q,"packages":[%q]}`, host, filepath.Join(ws.Dir, ".terraform/providers"), pkg.ID()))
+	return ws
 }
 
 func (c *testCache) age(pattern string, by time.Duration) {
@@ -71,12 +83,11 @@ func TestPruneKeepsWhatIsInUse(t *testing.T) {
 
 	require.NoError(t, errors.Join(held.Release(), os.RemoveAll(planned.Dir), os.RemoveAll(filepath.Join(ws.Dir, ".terraform"))))
 	require.Len(t, c.prune(everything).Removed, 4)
-	require.Empty(t, c.glob("workspaces/*"))
 }
 
 func TestPruneThroughAnotherSpellingOfTheCache(t *testing.T) {
 	c := newCache(t, Options{})
-	c.initRoot("a")
+	c.initAsBefore("a", store.Hostname())
 	alias := filepath.Join(t.TempDir(), "alias")
 	require.NoError(t, os.Symlink(c.dir, alias))
 	require.Empty(t, openAt(t, alias, Options{}).prune(PruneOptions{MaxBytes: 1}).Removed)
@@ -84,9 +95,7 @@ func TestPruneThroughAnotherSpellingOfTheCache(t *testing.T) {
 
 func TestAnotherHostsWorkspaceIsBelievedForAWhile(t *testing.T) {
 	c := newCache(t, Options{})
-	c.useOnce("a")
-	path := c.glob("workspaces/*")[0]
-	write(t, path, strings.Replace(read(t, path), `"host":"`+store.Hostname(), `"host":"another-pod`, 1))
+	require.NoError(t, os.RemoveAll(c.initAsBefore("a", "another-pod").Dir))
 	require.Empty(t, c.prune(PruneOptions{MaxBytes: 1}).Removed)
 	c.age("workspaces/*", 15*24*time.Hour)
 	require.Len(t, c.prune(PruneOptions{MaxBytes: 1}).Removed, 1)
@@ -132,13 +141,11 @@ func TestACacheCanBeDeletedByItsOwner(t *testing.T) {
 	})
 	require.NoError(t, err)
 	require.NoError(t, entry.Release())
-	info, err := os.Stat(executable(ws, "a"))
-	require.NoError(t, err)
-	require.Zero(t, info.Mode()&0o222)
 	// The bits are checked too, because root does not need them.
 	require.NoError(t, filepath.Walk(c.dir, func(path string, info fs.FileInfo, err error) error {
 		require.True(t, !info.IsDir() || info.Mode()&0o700 == 0o700, path)
 		return err
 	}))
 	require.NoError(t, os.RemoveAll(c.dir))
+	require.FileExists(t, executable(ws, "a"))
 }

@@ -15,7 +15,7 @@ import (
 type seeded struct {
 	seeds    []replay.Seed // linked into the stage, where Prune respects them
 	lockText string        // the lock file with their h1 hashes, or "" if it is unchanged
-	early    []replay.Seed // linked into the workspace too, ahead of the tool
+	early    []replay.Seed // placed in the workspace too, ahead of the tool
 	env      map[string]string
 }
 
@@ -45,11 +45,12 @@ func (c *Cache) seed(ctx context.Context, p plan, staged *stage.Stage) (s seeded
 	if keepsLockFile(p, s.seeds) {
 		// The tool hashes an installed provider once, and a cached one three times.
 		for _, seed := range s.seeds {
-			if !p.Workspace.Has(seed.Slot) && tree.Link(c.store.Files(seed.Package), seed.In(p.Workspace.Providers)) == nil {
+			if !p.Workspace.Has(seed.Slot) && tree.Place(c.store.Files(seed.Package), seed.In(p.Workspace.Providers)) == nil {
 				s.early = append(s.early, seed)
 			}
 		}
 	}
+	offerUsersCache(ctx, p, staged)
 	s.env = staged.Env(slices.ContainsFunc(s.seeds, replay.Seed.Unlocked))
 	return s, nil
 }

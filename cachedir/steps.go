@@ -93,8 +93,8 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, toolHold *ali
 	}
 
 	// Keep. Move into the store, by rename, each download whose hash the lock file
-	// has, and point the workspace's links past the stage.
-	kept, err := c.keep(ctx, plan, staged, lock, failed)
+	// has, and give the workspace hard links in place of its links into the stage.
+	kept, err := c.keep(ctx, plan, seeded, staged, lock, failed)
 	history.note(ctx, c.log, kept)
 	if err = errors.Join(modulesErr, lockErr, err, plan.Workspace.Unread()); failed != nil || err != nil {
 		return failed, err

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
+	"github.com/procsafe/procsafe/cachedir/internal/store"
 )
 
 func lockPath(ws Workspace) string { return filepath.Join(ws.Dir, providerlock.Name) }
@@ -100,19 +101,14 @@ func TestALockedProviderIsInstalledAheadOfTheTool(t *testing.T) {
 }
 
 func TestPruneKeepsWhatItCannotRuleOut(t *testing.T) {
-	c, ws := newCache(t, Options{}), newRoot(t, "a")
-	current := Workspace{Dir: filepath.Join(t.TempDir(), "current"), Env: isolated}
-	require.NoError(t, os.Symlink(ws.Dir, current.Dir))
-	_, err := c.InitFunc(t.Context(), current, func(ctx context.Context, env map[string]string) error { return install(ctx, current, env, "a") })
-	require.NoError(t, err)
-	require.NoError(t, os.Remove(current.Dir))
-	require.Empty(t, c.prune(PruneOptions{MaxBytes: 1}).Removed, "the name that it was initialised under is gone")
+	c := newCache(t, Options{})
+	ws := c.initAsBefore("a", store.Hostname())
 
 	// A loop of links cannot be opened even by root.
 	record := c.glob("workspaces/*")[0]
 	require.NoError(t, os.Remove(record))
 	require.NoError(t, os.Symlink(record, record))
-	_, err = c.Prune(t.Context(), PruneOptions{MaxBytes: 1})
+	_, err := c.Prune(t.Context(), PruneOptions{MaxBytes: 1})
 	require.ErrorContains(t, err, record)
 	require.FileExists(t, executable(ws, "a"))
 }

@@ -48,6 +48,18 @@ func TestDocumentedSetupAndCIJob(t *testing.T) {
 	require.Contains(t, string(s.backend.State("prod")), "example")
 }
 
+func TestDocumentedWayBack(t *testing.T) {
+	eachTool(t, func(s *site) {
+		current, earlier := s.root(tfrig.Uses(provider)), s.root(tfrig.Uses(provider))
+		s.run(earlier, `slot=$(echo .terraform/providers/*/*/*/*/*[0-9]) && rm -r $slot && ln -s "$PROCSAFE_DIR"/cache/_procsafe/packages/*/*/*/*/*/*/files $slot`, 0)
+		s.run(current, strings.ReplaceAll(documented(s.T, "rm -rf", s), "/terraform", "/"+s.tool), 0)
+		s.run(current, "TF plan && rm .terraform.lock.hcl && TF init", 0)
+		s.run(earlier, "TF plan", 1)
+		s.run(earlier, strings.ReplaceAll(documented(s.T, "-type l", s), "terraform init", "TF init")+"TF plan", 0)
+		require.NoDirExists(s, s.data)
+	})
+}
+
 func TestDocumentedAtlantisWorkflow(t *testing.T) {
 	s := newSite(t, testkit.Terraform)
 	dir, tools := t.TempDir(), t.TempDir()

@@ -68,8 +68,8 @@ func storeUnused(l *lab) {
 	tree{"unused-entry": must(ensure("unused").call(ctx, l.site))}.write(l.safe())
 	mustDo(tfrig.WriteRoot(l.volume(goneDir), tfrig.Requires(unusedProvider)))
 	mustDo(runInit(ctx, l.site, cachedir.Options{}, goneDir))
-	links := must(filepath.Glob(l.volume(goneDir, ".terraform/providers", unusedProvider.Source(), "*/*")))
-	tree{"unused-package": must(filepath.EvalSymlinks(links[0]))}.write(l.safe())
+	stored := must(filepath.Glob(l.volume(cacheDir, "_procsafe/packages", unusedProvider.Source(), "*/*/*/files")))
+	tree{"unused-package": stored[0]}.write(l.safe())
 	mustDo(os.RemoveAll(l.volume(goneDir)))
 }
 

@@ -215,12 +215,12 @@ func (c Clone) publish(ctx context.Context, l *loan) error {
 	}
 	for _, path := range paths {
 		if f := (file{Path: path}); path != refsFile {
-			if err := copyFile(f.in(c.gitDir()), f.in(l.repo()), 0o666); err != nil {
+			if err := copyFile(f.in(c.gitDir()), f.in(l.repo()), fileMode); err != nil {
 				return err
 			}
 		}
 	}
-	if err := atomicfile.WriteNoSync(filepath.Join(l.repo(), refsFile), []byte(refs), 0o666); err != nil {
+	if err := atomicfile.WriteNoSync(filepath.Join(l.repo(), refsFile), []byte(refs), fileMode); err != nil {
 		return err
 	}
 	return l.publish(ctx, nil)

@@ -40,7 +40,7 @@ func (s Store) borrow(ctx context.Context, k key, request string, audit func(*lo
 	}
 	l := &loan{store: s, key: k, turn: turn, dir: s.path(loansDir, k.dirName()+"."+rand.Text()[:8])}
 	_, _ = s.sweepFamily(ctx, k.family, false) // Sweep reports what cannot be removed
-	if err = groupdir.MkdirAll(l.dir, 0o777); err == nil {
+	if err = groupdir.MkdirAll(l.dir, dirMode); err == nil {
 		l.lock, err = lockfile.Acquire(ctx, filepath.Join(l.dir, loanLock), lockfile.Options{Purpose: "using the mirror of " + k.name})
 	}
 	if err == nil {
@@ -204,10 +204,10 @@ func makeRepository(repo, hash string) error {
 		config += "\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n"
 	}
 	return errors.Join(
-		groupdir.MkdirAll(filepath.Join(repo, "refs"), 0o777),
-		groupdir.MkdirAll(filepath.Join(repo, "objects"), 0o777),
-		atomicfile.WriteNoSync(filepath.Join(repo, "config"), []byte(config), 0o666),
-		atomicfile.WriteNoSync(filepath.Join(repo, "HEAD"), []byte("ref: refs/heads/main\n"), 0o666))
+		groupdir.MkdirAll(filepath.Join(repo, "refs"), dirMode),
+		groupdir.MkdirAll(filepath.Join(repo, "objects"), dirMode),
+		atomicfile.WriteNoSync(filepath.Join(repo, "config"), []byte(config), fileMode),
+		atomicfile.WriteNoSync(filepath.Join(repo, "HEAD"), []byte("ref: refs/heads/main\n"), fileMode))
 }
 
 // hashOf tells a repository's hash function by the names of its packs.

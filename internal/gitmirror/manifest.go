@@ -71,7 +71,7 @@ func readManifest(mirror string) (manifest, error) {
 // tell, and the price is a download.
 func writeManifest(mirror, name string, files []file) error {
 	data, _ := json.Marshal(manifest{formatVersion, name, files}) // only strings and numbers
-	return atomicfile.WriteNoSync(filepath.Join(mirror, manifestFile), append(data, '\n'), 0o666)
+	return atomicfile.WriteNoSync(filepath.Join(mirror, manifestFile), append(data, '\n'), fileMode)
 }
 
 // asDamage marks the errors which show that a file is not there as a file.
@@ -169,13 +169,13 @@ func isObject(path string) bool { return filepath.Dir(path) != "." }
 
 // linkFile copies where the volume has no hard links.
 func linkFile(from, to string) error {
-	if err := groupdir.MkdirAll(filepath.Dir(to), 0o777); err != nil {
+	if err := groupdir.MkdirAll(filepath.Dir(to), dirMode); err != nil {
 		return err
 	}
 	if os.Link(from, to) == nil {
 		return nil
 	}
-	return copyFile(from, to, 0o666)
+	return copyFile(from, to, fileMode)
 }
 
 // copyFile shares the blocks on a file system that can, such as XFS.

@@ -43,9 +43,10 @@ func (s Store) awaitTurn(ctx context.Context, k key, request string) (*turn, err
 		path: s.path(turnsDir, k.family), mirror: s.path(k.dirName()),
 		request: digest(request), patience: cmp.Or(s.patience, defaultPatience),
 	}
-	if err := groupdir.MkdirAll(s.path(turnsDir), 0o777); err != nil {
+	if err := groupdir.MkdirAll(s.path(turnsDir), dirMode); err != nil {
 		return nil, err
 	}
+	s.makePrivate()
 	t.onEntry = t.lastServed()
 	var since time.Time
 	var err error
@@ -79,7 +80,7 @@ func (t *turn) finish() error {
 	if t.lock.Check() != nil {
 		return nil // the turn is another's
 	}
-	return atomicfile.WriteNoSync(filepath.Join(t.mirror, servedFile), []byte(t.request+" "+rand.Text()+"\n"), 0o666)
+	return atomicfile.WriteNoSync(filepath.Join(t.mirror, servedFile), []byte(t.request+" "+rand.Text()+"\n"), fileMode)
 }
 
 func (t *turn) release() { _ = t.lock.Release() } // what needed the lock has checked it

@@ -12,7 +12,6 @@ import (
 const noFollow = syscall.O_NOFOLLOW | syscall.O_NONBLOCK
 
 // isMine is always true for root, whose files NFS may give to "nobody".
-func isMine(info fs.FileInfo) bool {
-	user := os.Geteuid()
-	return user == 0 || int(info.Sys().(*syscall.Stat_t).Uid) == user
-}
+func isMine(info fs.FileInfo) bool { return os.Geteuid() == 0 || isOwner(info) }
+
+func isOwner(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() }

@@ -32,8 +32,8 @@ func (in Init) AddH1(seeds []Seed) (string, error) {
 		// Given twice, the hash makes the tool rewrite the entry, with the current
 		// constraints, as it would have after a download.
 		lists[seed.Address] = append(slices.Clone(seed.locked), seed.Digest.H1(), seed.Digest.H1())
-		if !in.Workspace.HasCopy(seed.Slot) {
-			_ = os.Remove(seed.In(in.Workspace.Providers)) // an installed provider's constraints are not updated
+		if !in.Workspace.HasCopy(seed.Slot) || in.Workspace.Holds(seed.Slot, in.Store.Files(seed.Package)) {
+			_ = os.RemoveAll(seed.In(in.Workspace.Providers)) // an installed provider's constraints are not updated
 		}
 	}
 	if len(lists) == 0 {

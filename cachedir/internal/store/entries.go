@@ -10,15 +10,20 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"sync"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/durable"
 	"github.com/procsafe/procsafe/internal/groupdir"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
-const keyFile = "key"
+const (
+	keyFile   = "key"
+	namesFile = "names" // of the files that the fill left, each ended by a NUL
+)
 
 // An Entry is the place of a directory that a caller fills.
 type Entry struct {
@@ -80,12 +85,28 @@ func (e Entry) holdKey() Key { return NewKey("entry", e.id) }
 // Files returns the directory, which may not exist.
 func (e Entry) Files() string { return filepath.Join(e.dir(), filesDir) }
 
-// Exists reports whether the entry has been filled.
+// Exists reports whether the entry has been filled, and still has its files: a
+// clean-up by age deletes them one by one, and leaves the directories.
 func (e Entry) Exists() (bool, error) {
-	if filled, err := tree.Exists(e.dir()); !filled {
+	for _, dir := range []string{e.dir(), e.Files()} {
+		if filled, err := tree.Exists(dir); !filled {
+			return false, err
+		}
+	}
+	record, err := readFile(filepath.Join(e.dir(), namesFile))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, bounded.ErrTooLarge) {
+		names, err := tree.Files(e.Files())
+		return len(names) > 0, err
+	} else if err != nil {
 		return false, err
 	}
-	return tree.Exists(e.Files())
+	names := strings.Split(string(record), "\x00")
+	for _, name := range names[:len(names)-1] {
+		if _, err := os.Lstat(filepath.Join(e.Files(), name)); errors.Is(err, fs.ErrNotExist) {
+			return false, nil
+		}
+	}
+	return true, nil
 }
 
 // Use notes that the entry was used now.
@@ -132,11 +153,19 @@ func (e Entry) publish(ctx context.Context, files string) error {
 	if err := errors.Join(tree.MakeRemovable(files), groupdir.ShareTree(files), durable.FlushTree(ctx, files), tree.AwaitWriters(files)); err != nil {
 		return err
 	}
-	// This clears an entry whose files somebody deleted, and fails on any other.
-	if filled, err := e.Exists(); !filled && err == nil {
-		_, _ = os.Remove(filepath.Join(e.dir(), keyFile)), os.Remove(e.dir())
+	names, err := tree.Files(files)
+	if err != nil {
+		return err
 	}
-	err := e.store.publish(ctx, files, e.dir(), keyFile, []byte(e.name), 0o600)
+	if filled, err := e.Exists(); !filled && err == nil && lockfile.Check(ctx) == nil && !tree.Modified(e.dir()).IsZero() {
+		trash, err := e.store.discard(e.dir()) // what a clean-up has left of it
+		if err != nil {
+			return err
+		}
+		defer func() { _ = tree.Remove(trash) }() // a later sweep tries again
+	}
+	records := map[string][]byte{keyFile: []byte(e.name), namesFile: []byte(strings.Join(append(names, ""), "\x00"))}
+	err = e.store.publish(ctx, files, e.dir(), records)
 	if filled, _ := e.Exists(); filled && errors.Is(err, fs.ErrExist) {
 		return nil // another host has filled it, on a volume whose locks do not reach it
 	}

@@ -40,12 +40,12 @@ func (e Entry) item() Item {
 	return Item{Kind: KindEntry, Name: e.name, dir: e.dir(), id: e.id}
 }
 
-// items leaves InUse unset but for modules. After an error there may be more.
+// items sets InUse only for modules, and for packages with hard links. After an error there may be more.
 func (s *Store) items() (items []Item, err error) {
 	ids, packagesErr := tree.Leaves(s.path(packagesDir), SlotDepth+1)
 	for _, id := range ids {
 		if pkg, ok := parsePackage(id); ok {
-			items = append(items, Item{Kind: KindProvider, Name: pkg.String(), dir: s.dirOf(pkg), id: id})
+			items = append(items, Item{Kind: KindProvider, Name: pkg.String(), dir: s.dirOf(pkg), id: id, InUse: tree.IsLinked(s.Files(pkg))})
 		}
 	}
 	ids, entriesErr := tree.List(s.path(entriesDir))
@@ -81,7 +81,7 @@ func (s *Store) List() ([]Item, error) {
 	for i, item := range items {
 		switch item.Kind {
 		case KindProvider:
-			items[i].InUse = linked[item.id]
+			items[i].InUse = item.InUse || linked[item.id]
 		case KindEntry:
 			status, inspectErr := lockfile.Inspect(s.path(locksDir, string(Entry{id: item.id}.holdKey())))
 			items[i].InUse, err = status.Held, errors.Join(err, inspectErr)

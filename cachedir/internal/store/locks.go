@@ -55,7 +55,7 @@ func (s *Store) ifIdle(ctx context.Context, key Key, fn func(*lockfile.Lock) err
 // Touch sets the time of the key's file to now. If it fails, someone waits longer.
 func (s *Store) Touch(key Key) {
 	path := s.path(locksDir, string(key))
-	if atomicfile.WriteNoSync(path, nil, 0o666) == nil {
+	if atomicfile.WriteNoSync(path, nil, fileMode) == nil {
 		touch(path)
 	}
 }

@@ -73,7 +73,7 @@ func PackageAt(path string) (Package, bool) {
 
 func (s *Store) dirOf(pkg Package) string { return s.path(packagesDir, pkg.ID()) }
 
-// Files returns the directory that links to the package point at.
+// Files returns the directory of the package's files.
 func (s *Store) Files(pkg Package) string { return filepath.Join(s.dirOf(pkg), filesDir) }
 
 // Addresses lists the providers that have a stored package.
@@ -136,7 +136,7 @@ func (s *Store) Damaged(ctx context.Context, pkg Package) bool {
 
 func (s *Store) untouched(pkg Package) bool {
 	recorded, found := readRecord[tree.Stamp](filepath.Join(s.dirOf(pkg), stampFile))
-	current, err := tree.StampOf(s.Files(pkg))
+	current, err := tree.SharedStampOf(s.Files(pkg))
 	return found && err == nil && current == recorded
 }
 
@@ -147,7 +147,7 @@ func (s *Store) verify(ctx context.Context, pkg Package) (sound bool, err error)
 		return false, nil
 	}
 	recorded, _ := readRecord[tree.Stamp](filepath.Join(dir, stampFile))
-	stamp, err := tree.StampOf(s.Files(pkg))
+	stamp, err := tree.SharedStampOf(s.Files(pkg))
 	var found providerlock.Digest
 	if err == nil {
 		found, err = providerlock.HashDir(ctx, s.Files(pkg))
@@ -164,6 +164,7 @@ func (s *Store) verify(ctx context.Context, pkg Package) (sound bool, err error)
 	if err := lockfile.Check(ctx); err != nil {
 		return false, err
 	}
+	s.keepForMending(pkg)
 	trash, err := s.discard(dir)
 	if err != nil {
 		return false, err
@@ -182,13 +183,11 @@ func (s *Store) Publish(ctx context.Context, pkg Package, files string) error {
 		if sound, err := s.verify(ctx, pkg); sound || err != nil {
 			return err
 		}
-		if err := tree.Seal(files); err != nil {
-			return err
-		}
-		stamp, err := tree.StampOf(files)
+		s.mend(ctx, pkg, files)
+		stamp, err := tree.SharedStampOf(files)
 		if err != nil {
 			return err
 		}
-		return s.publish(ctx, files, s.dirOf(pkg), stampFile, encode(stamp), 0o666)
+		return s.publish(ctx, files, s.dirOf(pkg), map[string][]byte{stampFile: encode(stamp)})
 	})
 }

@@ -21,11 +21,11 @@ const reserveFiles = 8
 // keepReserve sets aside a few inodes and blocks, as far as there is room.
 func (s *Store) keepReserve() {
 	dir := s.path(reserveDir)
-	if len(tree.Names(dir)) >= reserveFiles || groupdir.MkdirAll(dir, 0o777) != nil {
+	if len(tree.Names(dir)) >= reserveFiles || groupdir.MkdirAll(dir, dirMode) != nil {
 		return
 	}
 	for i := range reserveFiles {
-		if atomicfile.WriteNoSync(filepath.Join(dir, strconv.Itoa(i)), []byte("kept for pruning a full volume\n"), 0o666) != nil {
+		if atomicfile.WriteNoSync(filepath.Join(dir, strconv.Itoa(i)), []byte("kept for pruning a full volume\n"), fileMode) != nil {
 			return
 		}
 	}

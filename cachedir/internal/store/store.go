@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/formatversion"
@@ -46,6 +47,12 @@ const (
 	modulesDir     = "modules"
 	generationsDir = "generations"
 	reserveDir     = "reserve"
+	damagedDir     = "damaged"
+
+	// Modules and providers can be private. In a group's directory, package groupdir
+	// gives the group the same.
+	dirMode  = 0o700
+	fileMode = 0o600
 
 	maxRecordSize = 4 << 20
 )
@@ -94,8 +101,27 @@ func Open(dir string, mustExist bool, log *slog.Logger) (*Store, error) {
 	if _, err := s.Attach(context.Background()); err != nil {
 		return nil, err
 	}
+	s.makePrivate()
 	s.keepReserve()
 	return s, nil
+}
+
+// makePrivate closes a cache that an earlier release has left open to all, as far as
+// no other user depends on it.
+func (s *Store) makePrivate() {
+	if !groupdir.IsExposed(s.root) || groupdir.HasOthersFiles(s.path(locksDir)) {
+		return
+	}
+	if len(tree.Names(s.path(workspacesDir))) == 0 {
+		groupdir.MakePrivate(s.root)
+		return
+	}
+	// Another user may run plans in a workspace whose providers are symbolic links.
+	for _, name := range tree.Names(s.root) {
+		if name != packagesDir {
+			groupdir.MakePrivate(s.path(name))
+		}
+	}
 }
 
 func (s *Store) path(elements ...string) string {
@@ -149,6 +175,13 @@ func (s *Store) readID() (string, error) {
 }
 
 func (s *Store) create(ctx context.Context) (id string, err error) {
+	if err := groupdir.MkdirAll(groupdir.Parent(s.root), 0o777); err != nil {
+		return "", err
+	}
+	if err := groupdir.MkdirAll(s.path(locksDir), dirMode); err != nil {
+		return "", err
+	}
+	s.makePrivate() // a lock that was taken just after a deletion has made the directory
 	err = s.Do(ctx, Key("format"), lockfile.Options{Purpose: "starting the cache"}, func(ctx context.Context) error {
 		if id, err = s.readID(); !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -157,7 +190,7 @@ func (s *Store) create(ctx context.Context) (id string, err error) {
 			return err
 		}
 		id = rand.Text()
-		return atomicfile.Write(s.path(formatFile), encode(format{formatVersion, id}), 0o666)
+		return atomicfile.Write(s.path(formatFile), encode(format{formatVersion, id}), fileMode)
 	})
 	return id, err
 }
@@ -183,10 +216,10 @@ func readFile(path string) ([]byte, error) {
 
 // writeDurably is for a record whose loss would cost more than a download.
 func writeDurably(path string, data []byte) error {
-	if err := groupdir.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := groupdir.MkdirAll(filepath.Dir(path), dirMode); err != nil {
 		return err
 	}
-	return atomicfile.Write(path, data, 0o666)
+	return atomicfile.Write(path, data, fileMode)
 }
 
 // Now returns the time by the clock that dates the cache's files.
@@ -209,10 +242,10 @@ func readRecord[T any](path string) (T, bool) {
 
 // writeRecord does not wait for the disk: a lost record costs a download.
 func writeRecord[T any](path string, record T) error {
-	if err := groupdir.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := groupdir.MkdirAll(filepath.Dir(path), dirMode); err != nil {
 		return err
 	}
-	return atomicfile.WriteNoSync(path, encode(record), 0o666)
+	return atomicfile.WriteNoSync(path, encode(record), fileMode)
 }
 
 // below returns what follows a directory of any cache in path. The same cache

@@ -21,7 +21,7 @@ import (
 const trashOwner Key = "trash"
 
 func (s *Store) newWorkPath(owner Key) (string, error) {
-	return s.path(workDir, string(owner)+"."+rand.Text()[:8]), groupdir.MkdirAll(s.path(workDir), 0o777)
+	return s.path(workDir, string(owner)+"."+rand.Text()[:8]), groupdir.MkdirAll(s.path(workDir), dirMode)
 }
 
 // NewWork makes a private directory that lives for as long as the caller holds
@@ -32,7 +32,7 @@ func (s *Store) NewWork(ctx context.Context, owner Key) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return dir, groupdir.Mkdir(dir, 0o777)
+	return dir, groupdir.Mkdir(dir, dirMode)
 }
 
 // IsInWork reports whether path lies in a work directory.
@@ -91,15 +91,17 @@ func (s *Store) sweep(ctx context.Context, held Key, dryRun bool) (report PruneR
 }
 
 // publish makes dir appear in one step, with the files, which are on the disk
-// already, and one record. It fails if dir exists or a lock of ctx is lost, and
+// already, and the records. It fails if dir exists or a lock of ctx is lost, and
 // returns once dir would survive a power cut.
-func (s *Store) publish(ctx context.Context, files, dir, recordName string, record []byte, perm fs.FileMode) error {
+func (s *Store) publish(ctx context.Context, files, dir string, records map[string][]byte) error {
 	wrapper := atomicfile.TempPath(filepath.Dir(files))
-	if err := errors.Join(groupdir.Mkdir(wrapper, 0o777), groupdir.MkdirAll(filepath.Dir(dir), 0o777)); err != nil {
+	if err := errors.Join(groupdir.Mkdir(wrapper, dirMode), groupdir.MkdirAll(filepath.Dir(dir), dirMode)); err != nil {
 		return err
 	}
-	if err := atomicfile.WriteNoSync(filepath.Join(wrapper, recordName), record, perm); err != nil {
-		return err
+	for name, record := range records {
+		if err := atomicfile.WriteNoSync(filepath.Join(wrapper, name), record, fileMode); err != nil {
+			return err
+		}
 	}
 	wrapped := filepath.Join(wrapper, filesDir)
 	if err := os.Rename(files, wrapped); err != nil {

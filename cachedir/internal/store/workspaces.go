@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
@@ -18,7 +17,8 @@ import (
 // StageDir is the private plugin cache in an init's work directory.
 const StageDir = "plugins"
 
-// A registration says where to look for links to stored packages.
+// A registration says where an earlier release has left symbolic links to stored
+// packages. Unlike a hard link, those break if the package goes.
 type registration struct {
 	Host      string   `json:"host"`
 	Providers string   `json:"providers"`
@@ -29,25 +29,6 @@ type registration struct {
 func Hostname() string {
 	name, _ := os.Hostname() // hosts without a name pass for one
 	return name
-}
-
-// Register notes that the providers directory of a workspace links to the
-// packages. Call it in [Store.WithoutPrune].
-func (s *Store) Register(providers string, packages []Package) error {
-	if len(packages) == 0 {
-		return nil
-	}
-	current := registration{Host: Hostname(), Providers: providers}
-	for _, pkg := range packages {
-		current.Packages = append(current.Packages, pkg.ID())
-	}
-	slices.Sort(current.Packages)
-	path := s.path(workspacesDir, digest(current.Host, providers)+".json")
-	if old, found := readRecord[registration](path); found && slices.Equal(old.Packages, current.Packages) {
-		touch(path)
-		return nil
-	}
-	return writeDurably(path, encode(current))
 }
 
 // Links returns the target of every slot in dir, or "" for a slot that is no
@@ -79,7 +60,7 @@ func linkedIDs(dir string) ([]string, error) {
 }
 
 // inUse returns the IDs of the packages that a workspace or a running init
-// links to. It needs the prune lock. With forget, it drops the registrations
+// has a symbolic link to. It needs the prune lock. With forget, it drops the registrations
 // that protect nothing. With a map and an error, some workspace could not be read,
 // and counts as using all that it once did.
 func (s *Store) inUse(foreignSince time.Time, forget bool) (map[string]bool, error) {

@@ -19,15 +19,25 @@ import (
 	"github.com/procsafe/procsafe/internal/volume"
 )
 
-// A Stamp summarises the metadata of a directory's files. Any write changes
-// it, even one that restores the size and the modification time.
+// A Stamp summarises the metadata of a directory's files.
 type Stamp struct {
 	Files       string `json:"files"`
 	Executables int    `json:"executables"`
 }
 
-// StampOf returns the stamp of dir, reading no file's content.
+// StampOf returns the stamp of dir, reading no file's content. Any write changes
+// it, even one that restores the size and the modification time.
 func StampOf(dir string) (Stamp, error) {
+	return stampOf(dir, func(file filestamp.Stamp) int64 { return file.Changed.UnixNano() })
+}
+
+// SharedStampOf is [StampOf] without the change times, which every new or deleted
+// hard link moves.
+func SharedStampOf(dir string) (Stamp, error) {
+	return stampOf(dir, func(filestamp.Stamp) int64 { return 0 })
+}
+
+func stampOf(dir string, changed func(filestamp.Stamp) int64) (Stamp, error) {
 	var stamp Stamp
 	hash := sha256.New()
 	err := walkFiles(dir, func(path string, info fs.FileInfo) error {
@@ -36,7 +46,7 @@ func StampOf(dir string) (Stamp, error) {
 		}
 		file, err := filestamp.Of(path)
 		if err == nil {
-			_, err = fmt.Fprintf(hash, "%q %d %d %d\n", path[len(dir):], file.Size, file.Modified.UnixNano(), file.Changed.UnixNano())
+			_, err = fmt.Fprintf(hash, "%q %d %d %d\n", path[len(dir):], file.Size, file.Modified.UnixNano(), changed(file))
 		}
 		return err
 	})
@@ -73,12 +83,14 @@ func Measure(dir string) (size int64, failed error) {
 	return size, failed
 }
 
-// Seal takes the write bits from the files of dir. Directories keep theirs,
-// so that the tree can be deleted.
-func Seal(dir string) error {
-	return walkFiles(dir, func(path string, info fs.FileInfo) error {
-		return os.Chmod(path, info.Mode().Perm()&^0o222)
+// Files returns the relative paths of all below dir that is not a directory.
+func Files(dir string) (names []string, err error) {
+	err = walkFiles(dir, func(path string, _ fs.FileInfo) error {
+		name, err := filepath.Rel(dir, path)
+		names = append(names, name)
+		return err
 	})
+	return names, err
 }
 
 // MakeRemovable lets the owner change dir and every directory below it.
@@ -102,18 +114,6 @@ func Remove(dir string) error {
 	}
 	_ = MakeRemovable(dir) // RemoveAll says what is still in the way
 	return os.RemoveAll(dir)
-}
-
-// Move renames a directory, or copies it if to is on another file system. A
-// copy can be seen before it is whole, and leaves from in place.
-func Move(from, to string) error {
-	if err := os.Rename(from, to); !errors.Is(err, syscall.EXDEV) {
-		return err
-	}
-	if err := os.CopyFS(to, os.DirFS(from)); err != nil {
-		return err
-	}
-	return AwaitWriters(to)
 }
 
 // Modified returns the zero time for a file that is missing or cannot be read.
@@ -187,7 +187,7 @@ func Leaves(dir string, depth int) ([]string, error) {
 
 // Link makes path a link to target in one step, replacing any other link.
 func Link(target, path string) error {
-	if err := groupdir.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := groupdir.MkdirAll(filepath.Dir(path), dirMode); err != nil {
 		return err
 	}
 	if err := os.Symlink(target, path); !errors.Is(err, fs.ErrExist) {

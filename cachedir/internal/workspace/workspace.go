@@ -193,22 +193,11 @@ func (w *Workspace) RestoreLock() error {
 	return w.WriteLock(w.Lock.Text)
 }
 
-// Links returns the target of each installed provider, or "" for a copy.
+// Links returns the target of each installed provider, or "" for a directory.
 func (w *Workspace) Links() map[store.Slot]string {
 	links, err := store.Links(w.Providers)
 	w.unread = cmp.Or(w.unread, err)
 	return links
-}
-
-// Packages returns the stored packages that the workspace links to.
-func (w *Workspace) Packages() (packages []store.Package, err error) {
-	links, err := store.Links(w.Providers)
-	for _, target := range links {
-		if pkg, stored := store.PackageAt(target); stored {
-			packages = append(packages, pkg)
-		}
-	}
-	return packages, err
 }
 
 // Has reports whether something is installed in the slot.
@@ -217,7 +206,7 @@ func (w *Workspace) Has(slot store.Slot) bool {
 	return err == nil
 }
 
-// HasCopy reports whether the slot holds a copy rather than a link.
+// HasCopy reports whether the slot is a directory rather than a symbolic link.
 func (w *Workspace) HasCopy(slot store.Slot) bool {
 	info, err := os.Lstat(slot.In(w.Providers))
 	return err == nil && info.IsDir()
@@ -234,20 +223,7 @@ func (w *Workspace) DropBrokenLinks() {
 	}
 }
 
-// Adopt replaces the slot's link with the directory files, as an init with no
-// cache would have left it.
-func (w *Workspace) Adopt(slot store.Slot, files string) error {
-	path := slot.In(w.Providers)
-	temp := atomicfile.TempPath(filepath.Dir(path))
-	err := tree.Move(files, temp)
-	if err == nil {
-		err = os.Remove(path)
-	}
-	if err == nil {
-		err = os.Rename(temp, path)
-	}
-	if err != nil {
-		_ = os.RemoveAll(temp) // the next init tries again
-	}
-	return err
+// Holds reports whether the slot has the files of a stored package, which are at files.
+func (w *Workspace) Holds(slot store.Slot, files string) bool {
+	return tree.IsPlaced(files, slot.In(w.Providers))
 }

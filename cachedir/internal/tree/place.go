@@ -1,0 +1,125 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/durable"
+	"github.com/procsafe/procsafe/internal/groupdir"
+)
+
+// dirMode is what the tools give to the directories of providers.
+const dirMode = 0o755
+
+// Place makes to a directory of hard links to the files of from, or of copies where
+// there can be no link. It appears whole, and replaces only a symbolic link or an
+// empty directory.
+func Place(from, to string) error {
+	return build(from, to, func(source, target string, info fs.FileInfo) error {
+		// Earlier releases stored files read-only, and a plain init fails to unpack over those.
+		if info.Mode()&0o200 == 0 {
+			_ = os.Chmod(source, info.Mode()|0o200) // another user's file is copied
+		}
+		if os.Link(source, target) == nil {
+			return nil
+		}
+		return copyFile(source, target, info)
+	}, AwaitWriters)
+}
+
+// Copy is [Place] with files of its own, which are on the disk before they appear.
+func Copy(ctx context.Context, from, to string) error {
+	return build(from, to, copyFile, func(dir string) error {
+		return errors.Join(durable.FlushTree(ctx, dir), AwaitWriters(dir))
+	})
+}
+
+func build(from, to string, add func(source, target string, info fs.FileInfo) error, finish func(dir string) error) error {
+	from, temp := RealPath(from), atomicfile.TempPath(filepath.Dir(to))
+	defer func() { _ = os.RemoveAll(temp) }() // the tools pass over its name
+	err := filepath.Walk(from, func(source string, info fs.FileInfo, err error) error {
+		switch target := temp + source[len(from):]; {
+		case err != nil:
+			return err
+		case info.IsDir():
+			return groupdir.MkdirAll(target, dirMode)
+		case info.Mode().IsRegular():
+			return add(source, target, info)
+		default:
+			link, err := os.Readlink(source)
+			if err != nil {
+				return err
+			}
+			return os.Symlink(link, target)
+		}
+	})
+	if err == nil {
+		err = finish(temp)
+	}
+	if err != nil {
+		return err
+	}
+	if err := os.Remove(to); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.Rename(temp, to)
+}
+
+// copyFile shares the blocks on a file system that can, such as XFS.
+func copyFile(source, target string, info fs.FileInfo) error {
+	return write(source, target, os.O_CREATE|os.O_EXCL, info)
+}
+
+// Overwrite gives target the content, mode and time of source in place, and so
+// under each of its names.
+func Overwrite(source, target string) error {
+	info, err := os.Stat(source)
+	if err != nil {
+		return err
+	}
+	_ = os.Chmod(target, info.Mode()|0o200) // the write reports whether that was needed
+	return write(source, target, os.O_TRUNC, info)
+}
+
+func write(source, target string, flag int, info fs.FileInfo) error {
+	in, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	mode := info.Mode().Perm() | 0o200
+	out, err := os.OpenFile(target, os.O_WRONLY|flag, mode)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, in)
+	if err = errors.Join(err, out.Close()); err != nil {
+		return err
+	}
+	// The tools too ignore the umask. Some volumes fix modes and times when they are mounted.
+	_, _ = os.Chmod(target, mode), os.Chtimes(target, time.Time{}, info.ModTime())
+	return nil
+}
+
+// IsPlaced reports whether to is still what [Place] made of from.
+func IsPlaced(from, to string) bool {
+	want, fromErr := SharedStampOf(from)
+	found, toErr := SharedStampOf(to)
+	return fromErr == nil && toErr == nil && found == want
+}
+
+// IsLinked reports whether a file of dir has another name, so that deleting it
+// would free nothing. Windows does not tell.
+func IsLinked(dir string) (linked bool) {
+	_ = walkFiles(dir, func(_ string, info fs.FileInfo) error { // no workspace loses by a wrong "no"
+		linked = linked || hasOtherNames(info)
+		return nil
+	})
+	return linked
+}
