@@ -44,3 +44,24 @@ func TestTwoUsersShareAGroupsVolume(t *testing.T) {
 	as(second, "procsafe prune -unused-for 1ns", 0)
 	require.Contains(t, as(first, "procsafe status", 0), "providers: 0, modules: 0")
 }
+
+// As in an image that is built as root and run as another user.
+func TestAnotherUserRunsAReadOnlyWorkspaceButCannotReadTheCache(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("needs root, to act as two users")
+	}
+	s := newSite(t, testkit.Terraform)
+	dir := s.rig.Dir + "/work"
+	s.run(s.rig.Dir, "mkdir bin work volume own && cp "+s.bin+"/procsafe "+s.rig.Tool+" bin && chmod -R a+rX . && chmod 1777 own tmp", 0)
+	require.NoError(t, tfrig.WriteRoot(dir, tfrig.Uses(provider)))
+	s.run(dir, "umask 022; PROCSAFE_DIR=$PWD/../volume TF init", 0)
+	other := func(line string, code int) {
+		t.Helper()
+		cmd := s.sh(dir, line)
+		cmd.Env = append(cmd.Env, "PATH="+s.rig.Dir+"/bin:"+os.Getenv("PATH"), "PROCSAFE_DIR="+s.rig.Dir+"/own/data", "SSL_CERT_FILE=", "USER=ci")
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 4001, Gid: 4001}}
+		console.Start(t, cmd).Exits(code)
+	}
+	other("test -d ../volume/cache/_procsafe && ! test -x ../volume/cache/_procsafe", 0)
+	other("terraform init && procsafe terraform init && procsafe terraform validate", 0)
+}
