@@ -119,12 +119,11 @@ func (c *cluster) oneDownload(t *testing.T, dir string) {
 	second.succeeds()
 	require.Equal(t, 1, c.registry.Downloads())
 
-	c.b.sh(t, "rm -r "+shared)
-	c.a.prune(t, dir, "-max-size 1 -other-hosts-for 3m")
-	c.b.terraform(t, dir, local, "plan").succeeds()
+	c.a.sh(t, "rm -r "+shared)
+	require.Contains(t, c.a.prune(t, dir, "-max-size 1"), provider.Source())
+	c.b.terraform(t, dir, local, "plan").succeeds() // it has a copy
 
 	c.b.sh(t, "rm -r "+local+"/.terraform")
-	require.Contains(t, c.a.prune(t, dir, "-max-size 1 -other-hosts-for 1ms"), provider.Source())
 	c.b.terraform(t, dir, local, "init").succeeds()
 	c.b.terraform(t, dir, local, "plan").succeeds()
 	require.Equal(t, 2, c.registry.Downloads())

@@ -102,8 +102,11 @@ func (e Entry) Exists() (bool, error) {
 	}
 	names := strings.Split(string(record), "\x00")
 	for _, name := range names[:len(names)-1] {
-		if _, err := os.Lstat(filepath.Join(e.Files(), name)); errors.Is(err, fs.ErrNotExist) {
-			return false, nil
+		path := filepath.Join(e.Files(), name)
+		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+			if found, err := tree.Exists(path); !found { // which asks a network volume again
+				return false, err
+			}
 		}
 	}
 	return true, nil
