@@ -10,7 +10,7 @@ SOAK_FLAGS ?= -duration 10m -baseline
 
 .PHONY: test demo tools check lint vet tidy cross api bench $(BENCHMARKS)
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
-.PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-cancel
+.PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-cancel campaign-twins
 .PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec
 .NOTPARALLEL:
 
@@ -126,6 +126,13 @@ campaign-cancel: MOMENTS ?= 6
 campaign-cancel:
 	scripts/install-tools.sh demo
 	cd e2e/canceltest && go test -run 'TestCampaign/$(CELLS)' -timeout 2h -moments $(MOMENTS) -seed $(SEED)
+
+# Stories FROM to FROM+STORIES-1 of a seed are the same in every run, so a campaign can be run in pieces.
+campaign-twins: FROM ?= 0
+campaign-twins: STORIES ?= 2000
+campaign-twins:
+	scripts/install-tools.sh demo
+	cd e2e/twins && go test -v -run TestStories -timeout 6h -parallel 8 -seed $(SEED) -from $(FROM) -stories $(STORIES) $(TWINS_FLAGS)
 
 bench: $(BENCHMARKS)
 

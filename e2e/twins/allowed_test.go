@@ -1,0 +1,140 @@
+package twins
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/e2e/internal/registry"
+	"github.com/procsafe/procsafe/internal/testkit"
+)
+
+// allowed has, for each row of docs/differences.md that stories meet, the differences that the row covers.
+var allowed = map[string]func(*scene, difference) bool{
+	"Progress lines": func(s *scene, d difference) bool {
+		return s.is("init") && d.what == output && providerProgress.MatchString(d.plain+d.ours)
+	},
+	"Provider files": func(_ *scene, d difference) bool {
+		return strings.HasSuffix(d.what, "/"+registry.Native+".lock")
+	},
+	"Retry": func(s *scene, d difference) bool {
+		// The plain world's user has tried again too, so only the text of a failed attempt is left to differ.
+		return s.is("init") && (s.retried || s.ours.code != 0) && d.what == output && !slices.Contains(s.args, "-json")
+	},
+	"Offline init": func(s *scene, d difference) bool {
+		return s.is("init") && s.registryDown && s.plain.code == 1 && s.ours.code == 0 && s.choseNoVersion() &&
+			!strings.HasPrefix(d.kind(), "modules/")
+	},
+	"Kept module": func(s *scene, d difference) bool {
+		return s.is("init", "get") && s.plain.code != 0 && s.ours.code != 0 &&
+			strings.HasPrefix(d.kind(), "modules/") && s.untouched(d.kind())
+	},
+	"Killed init": func(s *scene, d difference) bool {
+		// The tool had not finished writing it.
+		return s.plain.code == killed && s.ours.code == killed &&
+			(d.kind() == "providers" || strings.HasPrefix(d.what, "plugins/") || s.isPartial(s.plain.files, d.kind()))
+	},
+	"Unfinished workspace": func(s *scene, d difference) bool {
+		return s.refusedAsUnfinished() && (d.what == exitCode || d.what == output)
+	},
+	"Mended module": func(s *scene, d difference) bool {
+		if !s.is("init", "get") || !slices.ContainsFunc(s.workspace.written, isModule) {
+			return false
+		}
+		if isModule(d.kind()) && d.kind() != manifest && d.plain != absent && !slices.Contains(s.workspace.written, d.kind()) {
+			return false
+		}
+		// The rest follows from what a module holds: the plain tool took the remains for all of it.
+		return s.ours.code != 0 || !s.isPartial(s.ours.files, d.kind())
+	},
+}
+
+const manifest = "modules/modules.json"
+
+func isModule(part string) bool { return strings.HasPrefix(part, "modules/") }
+
+// providerProgress matches the lines that say where a provider came from.
+var providerProgress = regexp.MustCompile(`^(\{"@level":"info","@message":")?(- )?(` + strings.Join([]string{
+	`Install(ing|ed) (provider version: )?registry\.`, `Using (previously-installed )?registry\.`,
+	`registry\.\S+ ?v?[\d.]*: Using `, `Detected previously-installed `,
+	`(Partner and community p|P)roviders are signed by`, `If you'd like to know more about provider signing`,
+	`https://\S+/signing/?$`,
+}, "|") + `)`)
+
+// excuse returns the differences that no row allows, and the rows that allowed the others.
+func excuse(s *scene, differences []difference) (left []difference, rows []string) {
+	names := slices.Sorted(maps.Keys(allowed))
+	for _, d := range differences {
+		if i := slices.IndexFunc(names, func(name string) bool { return allowed[name](s, d) }); i >= 0 {
+			rows = append(rows, names[i])
+		} else {
+			left = append(left, d)
+		}
+	}
+	if s.retried {
+		rows = append(rows, "Retry")
+	}
+	return left, slices.Compact(slices.Sorted(slices.Values(rows)))
+}
+
+var asksForInit = regexp.MustCompile(`(?i)(stopped|unfinished|not finish).*\binit\b`)
+
+func (s *scene) refusedAsUnfinished() bool {
+	return s.workspace.unfinished && len(s.args) > 0 && !s.is("init") && s.ours.code == 1 && asksForInit.MatchString(s.ours.stderr)
+}
+
+// of returns the files of one part of the step's workspace.
+func (s *scene) of(all files, part string) files {
+	found := files{}
+	for name, text := range all {
+		if strings.HasPrefix(name, s.workspace.name+"/") && partOf(name) == part {
+			found[name] = text
+		}
+	}
+	return found
+}
+
+// untouched reports whether our world still has the part as it was before the step.
+func (s *scene) untouched(part string) bool {
+	before := s.of(s.before, part)
+	return len(before) > 0 && maps.Equal(before, s.of(s.ours.files, part))
+}
+
+// isPartial reports whether the part is a module that lacks its configuration.
+func (s *scene) isPartial(all files, part string) bool {
+	return isModule(part) && part != manifest && !slices.ContainsFunc(slices.Collect(maps.Keys(s.of(all, part))),
+		func(name string) bool { return strings.HasSuffix(name, part+"/main.tf") })
+}
+
+var lockedVersion = regexp.MustCompile(`provider "([^"]+)" \{\s+version += "([^"]+)"(?:\s+constraints = "([^"]+)")?`)
+
+// choseNoVersion reports whether the lock file or an exact constraint had decided every version that we installed.
+func (s *scene) choseNoVersion() bool {
+	name, decided := s.workspace.name+"/"+lockFile, map[string]string{}
+	for _, entry := range lockedVersion.FindAllStringSubmatch(s.before[name], -1) {
+		decided[entry[1]] = entry[2]
+	}
+	for _, entry := range lockedVersion.FindAllStringSubmatch(s.ours.files[name], -1) {
+		if decided[entry[1]] != entry[2] && !slices.Contains(strings.Split(entry[3], ", "), entry[2]) {
+			return false
+		}
+	}
+	return !slices.Contains(s.args, "-upgrade")
+}
+
+func TestTheManualHasTheSameRows(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(testkit.RepoRoot(), "docs", "differences.md"))
+	require.NoError(t, err)
+	var marked []string
+	for _, row := range regexp.MustCompile(`(?m)^\| ([^|]+) \|.*\| yes \|$`).FindAllSubmatch(page, -1) {
+		marked = append(marked, string(row[1]))
+	}
+	assert.ElementsMatch(t, slices.Collect(maps.Keys(allowed)), marked)
+}
