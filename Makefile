@@ -131,7 +131,7 @@ campaign-cancel:
 campaign-twins: FROM ?= 0
 campaign-twins: STORIES ?= 2000
 campaign-twins:
-	scripts/install-tools.sh demo
+	scripts/install-tools.sh demo test
 	cd e2e/twins && go test -v -run TestStories -timeout 6h -parallel 8 -seed $(SEED) -from $(FROM) -stories $(STORIES) $(TWINS_FLAGS)
 
 bench: $(BENCHMARKS)

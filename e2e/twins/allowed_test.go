@@ -48,17 +48,22 @@ var allowed = map[string]func(*scene, difference) bool{
 		if !s.is("init", "get") || !slices.ContainsFunc(s.workspace.written, isModule) {
 			return false
 		}
-		if isModule(d.kind()) && d.kind() != manifest && d.plain != absent && !slices.Contains(s.workspace.written, d.kind()) {
-			return false
+		if d.what == output && moduleProgress.MatchString(d.plain+d.ours) {
+			return true
 		}
-		// The rest follows from what a module holds: the plain tool took the remains for all of it.
-		return s.ours.code != 0 || !s.isPartial(s.ours.files, d.kind())
+		if isModule(d.kind()) && d.kind() != manifest && d.plain != absent {
+			return slices.Contains(s.workspace.written, d.kind()) && (s.ours.code != 0 || !s.isPartial(s.ours.files, d.kind()))
+		}
+		// Anything else may follow from what a module holds, but only if the worlds do hold different ones.
+		return slices.ContainsFunc(compareFiles(s.plain.files, s.ours.files), func(d difference) bool { return isModule(d.kind()) })
 	},
 }
 
 const manifest = "modules/modules.json"
 
 func isModule(part string) bool { return strings.HasPrefix(part, "modules/") }
+
+var moduleProgress = regexp.MustCompile(`^(\{"@level":"info","@message":")?(Downloading git::|- [\w.]+ in )`)
 
 // providerProgress matches the lines that say where a provider came from.
 var providerProgress = regexp.MustCompile(`^(\{"@level":"info","@message":")?(- )?(` + strings.Join([]string{

@@ -39,7 +39,12 @@ func generate(seed, number uint64) story {
 	if a.backend = a.chance(15); a.backend {
 		a.add("backend")
 	}
-	a.install()
+	// Most stories begin with a workspace that works, whoever made it.
+	if a.chance(60) && !a.backend {
+		a.add(a.pick("run", "run", "plain"), "init", a.maybe(80, "-json"))
+	} else {
+		a.install()
+	}
 	for range 1 + a.IntN(3) {
 		if a.outage && a.chance(60) {
 			a.add("up")
