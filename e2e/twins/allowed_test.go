@@ -14,6 +14,7 @@ import (
 
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/internal/testkit"
+	"github.com/procsafe/procsafe/tfrun"
 )
 
 // allowed has, for each row of docs/differences.md that stories meet, the differences that the row covers.
@@ -25,16 +26,21 @@ var allowed = map[string]func(*scene, difference) bool{
 		return strings.HasSuffix(d.what, "/"+registry.Native+".lock")
 	},
 	"Retry": func(s *scene, d difference) bool {
-		// The plain world's user has tried again too, so only the text of a failed attempt is left to differ.
-		return s.is("init") && (s.retried || s.ours.code != 0) && d.what == output && !slices.Contains(s.args, "-json")
+		// The plain world's user has tried again too, so only what the failed attempt printed is left to differ.
+		return s.is("init") && (s.retried || s.ours.code != 0) && d.what == output && d.plain == "" &&
+			(!slices.Contains(s.args, "-json") || s.retried && moduleProgress.MatchString(d.ours))
 	},
 	"Offline init": func(s *scene, d difference) bool {
-		return s.is("init") && s.registryDown && s.plain.code == 1 && s.ours.code == 0 && s.choseNoVersion() &&
-			!strings.HasPrefix(d.kind(), "modules/")
+		return s.is("init") && s.registryDown && s.plain.code == 1 && s.ours.code == 0 && s.keptLocked(lockedVersion) &&
+			!slices.Contains(s.args, "-upgrade") && !isModule(d.kind())
+	},
+	"Republished release": func(s *scene, d difference) bool {
+		return s.is("init") && refusesChecksum.MatchString(s.plain.stdout+s.plain.stderr) && s.ours.code == 0 &&
+			s.keptLocked(lockedHash) && !isModule(d.kind())
 	},
 	"Kept module": func(s *scene, d difference) bool {
 		return s.is("init", "get") && s.plain.code != 0 && s.ours.code != 0 &&
-			strings.HasPrefix(d.kind(), "modules/") && s.untouched(d.kind())
+			isModule(d.kind()) && s.untouched(d.kind())
 	},
 	"Killed init": func(s *scene, d difference) bool {
 		// The tool had not finished writing it.
@@ -69,7 +75,7 @@ var moduleProgress = regexp.MustCompile(`^(\{"@level":"info","@message":")?(Down
 var providerProgress = regexp.MustCompile(`^(\{"@level":"info","@message":")?(- )?(` + strings.Join([]string{
 	`Install(ing|ed) (provider version: )?registry\.`, `Using (previously-installed )?registry\.`,
 	`registry\.\S+ ?v?[\d.]*: Using `, `Detected previously-installed `,
-	`(Partner and community p|P)roviders are signed by`, `If you'd like to know more about provider signing`,
+	`(\\n)?(Partner and community p|P)roviders are signed by`, `If you'd like to know more about provider signing`,
 	`https://\S+/signing/?$`,
 }, "|") + `)`)
 
@@ -89,10 +95,9 @@ func excuse(s *scene, differences []difference) (left []difference, rows []strin
 	return left, slices.Compact(slices.Sorted(slices.Values(rows)))
 }
 
-var asksForInit = regexp.MustCompile(`(?i)(stopped|unfinished|not finish).*\binit\b`)
-
 func (s *scene) refusedAsUnfinished() bool {
-	return s.workspace.unfinished && len(s.args) > 0 && !s.is("init") && s.ours.code == 1 && asksForInit.MatchString(s.ours.stderr)
+	return s.workspace.unfinished && len(s.args) > 0 && !s.is("init", "get") && s.ours.code == 1 &&
+		strings.Contains(s.ours.stderr, tfrun.ErrUnfinished.Error())
 }
 
 // of returns the files of one part of the step's workspace.
@@ -118,20 +123,19 @@ func (s *scene) isPartial(all files, part string) bool {
 		func(name string) bool { return strings.HasSuffix(name, part+"/main.tf") })
 }
 
-var lockedVersion = regexp.MustCompile(`provider "([^"]+)" \{\s+version += "([^"]+)"(?:\s+constraints = "([^"]+)")?`)
+var (
+	refusesChecksum = regexp.MustCompile(`checksums\s+previously\s+recorded`)
+	lockedVersion   = regexp.MustCompile(`provider "[^"]+" \{\s+version += "[^"]+"`)
+	lockedHash      = regexp.MustCompile(`"h1:[^"]+"`)
+)
 
-// choseNoVersion reports whether the lock file or an exact constraint had decided every version that we installed.
-func (s *scene) choseNoVersion() bool {
-	name, decided := s.workspace.name+"/"+lockFile, map[string]string{}
-	for _, entry := range lockedVersion.FindAllStringSubmatch(s.before[name], -1) {
-		decided[entry[1]] = entry[2]
-	}
-	for _, entry := range lockedVersion.FindAllStringSubmatch(s.ours.files[name], -1) {
-		if decided[entry[1]] != entry[2] && !slices.Contains(strings.Split(entry[3], ", "), entry[2]) {
-			return false
-		}
-	}
-	return !slices.Contains(s.args, "-upgrade")
+// keptLocked reports whether all that matches in our lock file was there before the step.
+func (s *scene) keptLocked(pattern *regexp.Regexp) bool {
+	name := s.workspace.name + "/" + lockFile
+	before := pattern.FindAllString(s.before[name], -1)
+	return !slices.ContainsFunc(pattern.FindAllString(s.ours.files[name], -1), func(entry string) bool {
+		return !slices.Contains(before, entry)
+	})
 }
 
 func TestTheManualHasTheSameRows(t *testing.T) {

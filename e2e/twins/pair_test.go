@@ -26,7 +26,7 @@ type pair struct {
 // A workspace has the same name in both worlds.
 type workspace struct {
 	name       string
-	unfinished bool     // a command that installs was killed here, and no init through procsafe has succeeded since
+	unfinished bool     // a command that installs was killed here, and none through procsafe has succeeded since
 	written    []string // the modules that such commands changed, as [partOf] names them
 }
 
@@ -60,7 +60,11 @@ func (f *failure) kind() string { return f.differences[0].kind() }
 func (f *failure) String() string {
 	var text strings.Builder
 	for _, d := range f.differences {
-		fmt.Fprintf(&text, "%s\n  plain: %.700q\n  ours:  %.700q\n", d.what, d.plain, d.ours)
+		plain, ours := strings.SplitAfter(d.plain, "\n"), strings.SplitAfter(d.ours, "\n")
+		for len(plain) > 1 && len(ours) > 1 && plain[0] == ours[0] {
+			plain, ours = plain[1:], ours[1:]
+		}
+		fmt.Fprintf(&text, "%s\n  plain: %.700q\n  ours:  %.700q\n", d.what, strings.Join(plain, ""), strings.Join(ours, ""))
 	}
 	fmt.Fprintf(&text, "plain stderr: %.900q\nour stderr: %.900q\n", f.scene.plain.stderr, f.scene.ours.stderr)
 	return text.String()
@@ -162,7 +166,7 @@ func (p *pair) command(front, args []string, source string, kill bool) *scene {
 		for _, d := range slices.Concat(compareFiles(s.before, s.plain.files), compareFiles(s.before, s.ours.files)) {
 			here.written = append(slices.Clip(here.written), partOf(d.what))
 		}
-	case s.ours.code == 0 && s.is("init") && !slices.Contains(args, "-get=false"):
+	case s.ours.code == 0 && s.is("init", "get") && !slices.Contains(args, "-get=false"):
 		here.unfinished, here.written = false, nil
 	}
 	return s
