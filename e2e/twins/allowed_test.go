@@ -26,9 +26,15 @@ var allowed = map[string]func(*scene, difference) bool{
 		return strings.HasSuffix(d.what, "/"+registry.Native+".lock")
 	},
 	"Retry": func(s *scene, d difference) bool {
-		// The plain world's user has tried again too, so only what the failed attempt printed is left to differ.
-		return s.is("init") && (s.retried || s.ours.code != 0) && d.what == output && d.plain == "" &&
-			(!slices.Contains(s.args, "-json") || s.retried && moduleProgress.MatchString(d.ours))
+		if !s.is("init") || d.what != output || d.plain != "" {
+			return false
+		}
+		if !slices.Contains(s.args, "-json") {
+			return s.retried || s.ours.code != 0
+		}
+		// The plain world's user has tried again too, and did not see twice what the first attempt got done.
+		return slices.Contains(records(s.firstTry), d.ours) && !slices.Contains(records(s.plain.stdout), d.ours) &&
+			strings.HasPrefix(d.ours, `{"@level":"info"`)
 	},
 	"Offline init": func(s *scene, d difference) bool {
 		return s.is("init") && s.registryDown && s.plain.code == 1 && s.ours.code == 0 && s.keptLocked(lockedVersion) &&
@@ -45,7 +51,8 @@ var allowed = map[string]func(*scene, difference) bool{
 	"Killed init": func(s *scene, d difference) bool {
 		// The tool had not finished writing it.
 		return s.plain.code == killed && s.ours.code == killed &&
-			(d.kind() == "providers" || strings.HasPrefix(d.what, "plugins/") || s.isPartial(s.plain.files, d.kind()))
+			(d.kind() == "providers" || strings.HasPrefix(d.what, "plugins/") || s.isPartial(s.plain.files, d.kind()) ||
+				d.kind() == manifest && d.ours == absent)
 	},
 	"Unfinished workspace": func(s *scene, d difference) bool {
 		return s.refusedAsUnfinished() && (d.what == exitCode || d.what == output)

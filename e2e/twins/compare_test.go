@@ -81,6 +81,7 @@ func compareFiles(plain, ours files) (all []difference) {
 var chance = regexp.MustCompile(strings.Join([]string{
 	`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`,
 	`\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+)`,
+	`"serial": \d+,`, // it counts the writes, of which an apply makes more when it is slow
 	`"elapsed_seconds": ?\d+`, `after \d+s`,
 	regexp.QuoteMeta(os.TempDir()) + `/tf\d+(/tmp/[\w.-]+)?`,
 	`\x1b\[\d+m`,

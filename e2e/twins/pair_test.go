@@ -38,7 +38,8 @@ type scene struct {
 
 	args         []string // of a command through procsafe
 	registryDown bool
-	retried      bool // the plain world's user ran the command again after a lost connection
+	retried      bool   // the plain world's user ran the command again after a lost connection
+	firstTry     string // the stdout of the attempt that failed
 }
 
 // An outcome is a result and the files that it left.
@@ -67,6 +68,9 @@ func (f *failure) String() string {
 		fmt.Fprintf(&text, "%s\n  plain: %.700q\n  ours:  %.700q\n", d.what, strings.Join(plain, ""), strings.Join(ours, ""))
 	}
 	fmt.Fprintf(&text, "plain stderr: %.900q\nour stderr: %.900q\n", f.scene.plain.stderr, f.scene.ours.stderr)
+	if *replay != "" {
+		fmt.Fprintf(&text, "plain stdout:\n%s\nour stdout:\n%s", f.scene.plain.stdout, f.scene.ours.stdout)
+	}
 	return text.String()
 }
 
@@ -153,6 +157,7 @@ func (p *pair) command(front, args []string, source string, kill bool) *scene {
 		}
 		s.plain.result = p.plain.run(p.plain.front, here.name, args, newTrap())
 		if s.retried = s.plain.trapped && !kill && args[0] == "init"; s.retried {
+			s.firstTry = s.plain.stdout
 			s.plain.result = p.plain.run(p.plain.front, here.name, args, nil)
 		}
 	})

@@ -55,7 +55,10 @@ var verbs = map[string]verb{
 	"up":        {0, once(func(p *pair, _ []string) { p.upstream.locked(func() { clear(p.upstream.down) }) })},
 
 	// The story goes on in the new workspace, until switch returns to the one before.
-	"rename":   {0, once(func(p *pair, _ []string) { p.branch(func(from, to string) { check(os.Rename(from, to)) }); p.other = nil })},
+	"rename": {0, once(func(p *pair, _ []string) {
+		p.branch(func(from, to string) { check(os.Rename(from, to)) })
+		p.other = nil
+	})},
 	"copy":     {0, once(func(p *pair, _ []string) { p.branch(copyTree) })},
 	"checkout": {0, once(checkout)},
 	"switch": {0, once(func(p *pair, _ []string) {
