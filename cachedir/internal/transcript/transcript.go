@@ -156,9 +156,9 @@ func (a *Attempt) readLine(line string) {
 		a.passing = append(a.passing, a.warning.editText(line)...)
 		return
 	}
-	event, _ := tfdiag.DecodeEvent(line)
+	event, isEvent := tfdiag.DecodeEvent(line)
 	record := line
-	if event.Type != "" {
+	if isEvent {
 		record = event.Type + event.Message + event.Diagnostic.Detail
 	} else if strings.HasPrefix(line, "{") {
 		record = "" // OpenTofu's empty message

@@ -55,3 +55,13 @@ func TestProgressPassesAtOnceAndOneEndingCounts(t *testing.T) {
 	require.NoError(t, transcript.Finish(t.Context()))
 	require.Equal(t, first+second+second+record("error", "outage"), shown.String())
 }
+
+// OpenTofu gives most of its progress no type.
+func TestRecordsWithNoTypeAreToldApart(t *testing.T) {
+	const first, second, third = `{"@message":"first"}` + "\n", `{"@message":"second"}` + "\n", `{"@message":"third"}` + "\n"
+	var transcript Transcript
+	var shown strings.Builder
+	attempt(&transcript, &shown, true, true, first+second)
+	attempt(&transcript, &shown, true, true, second+third)
+	require.Equal(t, first+second+third, shown.String())
+}
