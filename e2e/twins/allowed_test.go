@@ -49,10 +49,13 @@ var allowed = map[string]func(*scene, difference) bool{
 			isModule(d.kind()) && s.untouched(d.kind())
 	},
 	"Killed init": func(s *scene, d difference) bool {
-		// The tool had not finished writing it.
-		return s.plain.code == killed && s.ours.code == killed &&
-			(d.kind() == "providers" || strings.HasPrefix(d.what, "plugins/") || s.isPartial(s.plain.files, d.kind()) ||
-				d.kind() == manifest && d.ours == absent)
+		if s.plain.code != killed || s.ours.code != killed {
+			return false
+		}
+		// With no manifest, even the plain tool asks for an init.
+		setAside := (slices.Contains(s.args, "-upgrade") || slices.Contains(s.args, "-update")) &&
+			isModule(d.kind()) && d.ours == absent && len(s.of(s.ours.files, manifest)) == 0
+		return setAside || s.isPartial(s.plain.files, d.kind()) || d.kind() == "providers" || strings.HasPrefix(d.what, "plugins/")
 	},
 	"Unfinished workspace": func(s *scene, d difference) bool {
 		return s.refusedAsUnfinished() && (d.what == exitCode || d.what == output)
