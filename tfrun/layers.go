@@ -26,9 +26,6 @@ type call struct {
 	missing []error // why a layer was left out
 }
 
-// A starter runs the commands that newCmd returns, and returns the last result.
-type starter = func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error)
-
 func (c *call) run(ctx context.Context, state string, ws statelock.Workspace, newCmd func() *exec.Cmd) (err error) {
 	if err := c.refuseUnfinished(ctx); err != nil {
 		return err
@@ -37,7 +34,7 @@ func (c *call) run(ctx context.Context, state string, ws statelock.Workspace, ne
 		c.made = append(c.made, newCmd())
 		return c.made[len(c.made)-1]
 	}
-	var start starter = c.startBare
+	start := c.startBare
 	isInit := c.inv.Subcommand == "init" && c.cache != nil
 	if isInit {
 		start = c.startInit

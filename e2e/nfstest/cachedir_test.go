@@ -142,12 +142,12 @@ func (c *cluster) oneWorkspace(t *testing.T, dir string) {
 	second.succeeds()
 	require.Equal(t, 1, c.registry.Downloads())
 
-	// Host b still remembers the file as it was.
+	// Host b still remembers the file as it was. An edit after a finished init is someone's work.
 	file := root + "/.terraform/modules/m/deep/er/same"
 	c.b.sh(t, "ls -lR "+root)
-	c.a.sh(t, ": >"+file)
+	c.a.sh(t, "echo edited >"+file)
 	c.b.terraform(t, dir, root, "init").succeeds()
-	require.Equal(t, "same", c.a.sh(t, "cat "+file))
+	require.Equal(t, "edited", c.a.sh(t, "cat "+file))
 }
 
 // await fails if the process ends before the event.

@@ -85,7 +85,10 @@ func (in Init) Complete(ctx context.Context, seeds []Seed, given string, after p
 		return undo
 	}
 	if text := after.WithHashes(lists); text != after.Text {
-		return in.Workspace.WriteLock(text)
+		if err := in.Workspace.WriteLock(text); err != nil {
+			// The next init would take the tool's short list of hashes for final.
+			return errors.Join(err, in.Workspace.RestoreLock())
+		}
 	}
 	return nil
 }
