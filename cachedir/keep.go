@@ -72,7 +72,7 @@ func (c *Cache) keep(ctx context.Context, p plan, s seeded, staged *stage.Stage,
 			err = errors.Join(err, tree.Place(source, path))
 		case source != "": // in a mirror or the user's plugin cache, which the plain tool links to as well
 			err = errors.Join(err, tree.Link(source, path))
-		case inStage && failed == nil:
+		case inStage && (failed == nil || !failed.stopped()): // the tool links a download only once it is whole
 			c.log.InfoContext(ctx, "kept a provider out of the cache", "provider", slot.String(), "reason", whyNotShared(p))
 			k.downloaded = append(k.downloaded, slot)
 			err = errors.Join(err, tree.Place(slot.In(staged.Plugins), path))

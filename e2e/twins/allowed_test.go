@@ -25,6 +25,12 @@ var allowed = map[string]func(*scene, difference) bool{
 	"Provider files": func(_ *scene, d difference) bool {
 		return strings.HasSuffix(d.what, "/"+registry.Native+".lock")
 	},
+	"Git's path": func(s *scene, d difference) bool {
+		has := func(stdout string) bool {
+			return slices.Contains(records(gitPath.ReplaceAllString(stdout, "")), gitPath.ReplaceAllString(d.plain+d.ours, ""))
+		}
+		return s.is("init") && d.what == output && gitPath.MatchString(d.plain+d.ours) && has(s.plain.stdout) && has(s.ours.stdout)
+	},
 	"Retry": func(s *scene, d difference) bool {
 		if !s.is("init") || d.what != output || d.plain != "" {
 			return false
@@ -78,6 +84,8 @@ var allowed = map[string]func(*scene, difference) bool{
 const manifest = "modules/modules.json"
 
 func isModule(part string) bool { return strings.HasPrefix(part, "modules/") }
+
+var gitPath = regexp.MustCompile(`/\S+/git exited with`)
 
 var moduleProgress = regexp.MustCompile(`^(\{"@level":"info","@message":")?(Downloading git::|- [\w.]+ in )`)
 

@@ -93,6 +93,23 @@ func TestStories(t *testing.T) {
 	}
 }
 
+// Generated stories have found these differences, which the quick slice would not meet again.
+func TestFoundStories(t *testing.T) {
+	st := newStage(t)
+	for name, text := range map[string]string{
+		"a retry shows all progress":       "tofu tfrun; module net commit; provider b 1.0.0; drop net init -json",
+		"a failed init keeps its download": "tofu tfrun; provider a 1.1.0; plain init; provider b 1.0.0; run init -json -lockfile=readonly",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, err := parseStory(text)
+			require.NoError(t, err)
+			if failed, _ := st.play(s); failed != nil {
+				t.Error(failed)
+			}
+		})
+	}
+}
+
 // shrink returns the failure of the same kind in the shortest form of the story.
 func (st stage) shrink(shortest *failure) *failure {
 	shrink(shortest.story, func(s story) (story, bool) {

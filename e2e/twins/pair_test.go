@@ -184,9 +184,9 @@ func (p *pair) align(s *scene) {
 		check(os.RemoveAll(p.plain.path(d.what)))
 	}
 	for _, d := range differences {
-		switch from, to := p.ours.path(d.what), p.plain.path(d.what); {
-		case d.ours == absent:
-		case d.ours == directory:
+		switch from, to := p.ours.path(d.what), p.plain.path(d.what); d.ours {
+		case absent:
+		case directory:
 			check(os.MkdirAll(to, 0o755))
 		default:
 			if text, err := os.ReadFile(from); err == nil { // a link to nothing stays a difference
