@@ -3,6 +3,7 @@ package cachedir
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
@@ -11,6 +12,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/tfdiag"
 )
 
 var errElsewhere = errors.New("the tool installed providers into another directory than the init's arguments and environment name, " +
@@ -40,6 +42,16 @@ type kept struct {
 // keep leaves the workspace with no symbolic link into the cache. A failed init's finished
 // downloads are stored too, so that a retry need not repeat them.
 func (c *Cache) keep(ctx context.Context, p plan, s seeded, staged *stage.Stage, lock providerlock.File, failed *Error) (k kept, err error) {
+	if failed != nil && !progressPattern.MatchString(tfdiag.StripColor(failed.Output)) {
+		// The tool never came to install providers, perhaps because a release is withdrawn. With
+		// those that were placed ahead of it, a plan would run that the plain tool refuses.
+		for _, seed := range s.early {
+			if err := os.RemoveAll(seed.In(p.Workspace.Providers)); err != nil {
+				return k, err
+			}
+		}
+		s.early = nil
+	}
 	var downloads []store.Package
 	if failed == nil || !failed.stopped() {
 		downloads = c.shareable(ctx, p, staged, lock)

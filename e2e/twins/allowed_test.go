@@ -58,6 +58,9 @@ var allowed = map[string]func(*scene, difference) bool{
 		if s.plain.code != killed || s.ours.code != killed {
 			return false
 		}
+		if d.kind() == lockFile {
+			return h1Line.ReplaceAllString(d.plain, "") == h1Line.ReplaceAllString(d.ours, "")
+		}
 		// With no manifest, even the plain tool asks for an init.
 		setAside := (slices.Contains(s.args, "-upgrade") || slices.Contains(s.args, "-update")) &&
 			isModule(d.kind()) && d.ours == absent && len(s.of(s.ours.files, manifest)) == 0
@@ -144,6 +147,7 @@ func (s *scene) isPartial(all files, part string) bool {
 var (
 	refusesChecksum = regexp.MustCompile(`checksums\s+previously\s+recorded`)
 	lockedVersion   = regexp.MustCompile(`provider "[^"]+" \{\s+version += "[^"]+"`)
+	h1Line          = regexp.MustCompile(`(?m)^ *"h1:.*\n`)
 	lockedHash      = regexp.MustCompile(`"h1:[^"]+"`)
 )
 

@@ -97,8 +97,9 @@ func TestStories(t *testing.T) {
 func TestFoundStories(t *testing.T) {
 	st := newStage(t)
 	for name, text := range map[string]string{
-		"a retry shows all progress":       "tofu tfrun; module net commit; provider b 1.0.0; drop net init -json",
-		"a failed init keeps its download": "tofu tfrun; provider a 1.1.0; plain init; provider b 1.0.0; run init -json -lockfile=readonly",
+		"a retry shows all progress":                "tofu tfrun; module net commit; provider b 1.0.0; drop net init -json",
+		"a failed init keeps its download":          "tofu tfrun; provider a 1.1.0; plain init; provider b 1.0.0; run init -json -lockfile=readonly",
+		"a withdrawn release is not left installed": "tofu tfrun; provider b 1.0.0; run init; remove data; withdraw b 1.0.0; run init -json",
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, err := parseStory(text)
