@@ -177,10 +177,10 @@ func TestTouchedPackagesAreReadAndDamagedOnesReplaced(t *testing.T) {
 		require.NoError(t, test.change())
 		ws, report := c.initRoot("a")
 		require.Equal(t, test.damaged, len(report.Downloaded) == 1)
-		require.Equal(t, content, read(t, path), "the older workspace is mended")
-		require.Equal(t, fs.FileMode(0o755), modeOf(t, path))
 		require.Equal(t, lock, read(t, filepath.Join(ws.Dir, providerlock.Name)))
 		path = executable(ws, "a")
+		require.Equal(t, content, read(t, path))
+		require.Equal(t, fs.FileMode(0o755), modeOf(t, path))
 	}
 }
 

@@ -44,7 +44,6 @@ func TestDamageIsHealed(t *testing.T) {
 		requireHealed := func(dir string) {
 			require.Equal(t, want, lockOf(t, dir))
 			require.Equal(t, content, read(t, installed(dir, alpha)))
-			require.Equal(t, content, read(t, path), "older workspaces are mended too")
 			w.requireTidy()
 		}
 
@@ -52,6 +51,9 @@ func TestDamageIsHealed(t *testing.T) {
 		dir := w.root("", config)
 		require.Equal(t, cachedir.Report{Attempts: 1, Downloaded: []string{alpha.String()}}, w.init(dir))
 		requireHealed(dir)
+		require.Len(t, read(t, path), 1, "an init writes in no other workspace")
+		w.init(first)
+		requireHealed(first)
 
 		// Damage that leaves no trace is found by the tool.
 		for _, lock := range []string{"", entry(alpha, w.zipHashes(alpha)...), want} {

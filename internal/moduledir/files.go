@@ -16,8 +16,6 @@ type files struct {
 	Born   int64  `json:"born"` // 0 if the file system does not say
 	Count  int    `json:"count"`
 	Digest string `json:"digest"` // of names, sizes and times
-
-	content string // in place of the above, from a receipt
 }
 
 func filesOf(dir string) (f files) {
@@ -43,9 +41,6 @@ func filesOf(dir string) (f files) {
 // the directory, so the same directory with no fewer files is untouched, whatever people have
 // edited. In a copy of the workspace, only the files' times can tell.
 func (f files) untouched(dir string) bool {
-	if f.content != "" {
-		return f.content == contentOf(dir)
-	}
 	now := filesOf(dir)
 	return now.Digest == f.Digest || f.sameDirectory(dir) && now.Count >= f.Count
 }

@@ -24,8 +24,8 @@ var (
 
 // compareWithIndex returns errUnwritten if git could not write a file of the checkouts, as on
 // a full disk. git checkout then exits 0, and only the index tells: it has no time for that
-// file. With sizes, each file must also have the size that git wrote. Comparing content
-// instead would run the user's filters.
+// file. With sizes, a file that is empty must have been so when git wrote it. Other
+// changes are people's.
 func (in *Install) compareWithIndex(ctx context.Context, checkouts []string, sizes bool) (unproven error) {
 	git := LocalGit(in.inv.Env)
 	if git == nil {
@@ -45,7 +45,7 @@ func (in *Install) compareWithIndex(ctx context.Context, checkouts []string, siz
 			} else if name != "" && strings.TrimSpace(line) == "mtime: 0:0" {
 				return errUnwritten
 			} else if _, err := fmt.Sscanf(line, " size: %d", &size); sizes && name != "" && err == nil {
-				if info, err := os.Lstat(filepath.Join(dir, name)); err != nil || uint32(info.Size()) != size {
+				if info, err := os.Lstat(filepath.Join(dir, name)); err == nil && info.Size() == 0 && size != 0 {
 					unproven = errUnproven
 				}
 			}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/atomicfile"
@@ -30,7 +31,9 @@ type marker struct {
 	Mended  bool     `json:"mended,omitempty"`  // the run's damage is gone, and only its work is left to do
 	Modules []module `json:"modules,omitempty"`
 
-	torn bool // nothing is known of them
+	torn    bool      // nothing is known of them
+	earlier bool      // it stands for an earlier release's runningFile
+	written time.Time // zero unless it was read from the disk
 }
 
 type module struct {
@@ -113,10 +116,12 @@ func (in *Install) readMarker() (marker, error) {
 		return marker{}, err
 	}
 	var found marker
+	written := modified(in.markerPath())
 	torn := json.Unmarshal(text, &found) != nil
 	if err := formatversion.Check(in.markerPath(), found.Version, formatVersion); err != nil || torn {
-		return marker{torn: true}, err
+		return marker{torn: true, written: written}, err
 	}
+	found.written = written
 	found.Modules = slices.DeleteFunc(found.Modules, func(m module) bool { return m.Key != "" && !m.hasDirectory() })
 	return found, nil
 }

@@ -113,7 +113,7 @@ func (in *Install) recover(ctx context.Context, onWait func()) error {
 	}
 	left, err := in.readMarker()
 	if isAbsent(err) {
-		left, err = in.readReceipt()
+		left, err = in.readRunningFile()
 	}
 	if isAbsent(err) || left.Mended {
 		return nil
@@ -135,7 +135,7 @@ func (in *Install) mend(ctx context.Context, left marker) error {
 		return err
 	}
 	hold, err := in.writeMarker(marker{Version: formatVersion, Mended: true})
-	return errors.Join(err, hold.Revoke(), in.removeReceipt())
+	return errors.Join(err, hold.Revoke(), in.removeRunningFile())
 }
 
 // Begin comes just before the tool, which needs the context and the variables that it returns.
@@ -239,7 +239,7 @@ func Check(inv tfcli.Invocation) error {
 	for {
 		seen, err := os.Lstat(in.markerPath())
 		if err != nil {
-			return in.checkReceipt()
+			return in.checkRunningFile()
 		} else if in.isRunning() {
 			return nil
 		}

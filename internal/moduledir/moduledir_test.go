@@ -3,9 +3,11 @@
 package moduledir
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -97,20 +99,41 @@ func TestANewerMarkerIsRefusedAndKept(t *testing.T) {
 	require.ErrorIs(t, Check(w.inv), ErrUnfinished)
 }
 
-func TestTheReceiptOfAnEarlierReleaseTellsWhatItsStoppedInitWrote(t *testing.T) {
+func TestAnEarlierReleasesStoppedInitIsToldFromAFailedOne(t *testing.T) {
 	w := withModules(t)
-	receipt, err := os.ReadFile("testdata/receipt.json")
-	require.NoError(t, err)
-	w.write(receiptFile, string(receipt))
+	w.write(manifestFile, twoModules)
 	w.write(runningFile, "")
+	w.write("b/main.tf", "# edited after a finished init\n")
 	require.NoError(t, Check(w.inv), "it has only failed")
-	w.write("a/main.tf", "")
+	require.NoError(t, os.RemoveAll(w.path("a")))
+	w.write("a/.git/HEAD", "")
 	require.ErrorIs(t, Check(w.inv), ErrUnfinished)
 	w.run(Succeeded, func() {})
 	require.NoDirExists(t, w.path("a"))
 	require.FileExists(t, w.path("b/main.tf"))
+}
 
-	w.write("b/main.tf", "# edited after a finished init\n")
-	w.run(Succeeded, func() {})
-	require.FileExists(t, w.path("b/main.tf"))
+func TestWhatAPlainInitHasInstalledSinceAKillStays(t *testing.T) {
+	for _, args := range [][]string{nil, {"-upgrade"}} {
+		for content, stays := range map[string]bool{"# newer\n": true, "": false} { // empty, as after a power cut
+			w := withModules(t)
+			w.inv.Args = args
+			killed, err := Lock(t.Context(), w.inv, func() {})
+			require.NoError(t, err)
+			_, _, err = killed.Begin(t.Context())
+			require.NoError(t, errors.Join(err, killed.running.Revoke(), killed.turn.Revoke()))
+			require.NoError(t, os.Chtimes(killed.markerPath(), time.Time{}, time.Now().Add(-time.Minute)))
+
+			require.NoError(t, os.Rename(w.path(""), w.path("../old")))
+			_ = os.MkdirAll(w.path(""), 0o777)
+			_ = os.Rename(w.path("../old/"+asideDir), w.path(asideDir)) // if it was an upgrade
+			w.write("a/main.tf", content)
+			w.write(manifestFile, twoModules)
+			w.write("a/fix.tf", "# someone's work\n")
+
+			TryMend(t.Context(), w.inv)
+			_, err = os.Stat(w.path("a/fix.tf"))
+			require.Equal(t, stays, err == nil, args)
+		}
+	}
 }

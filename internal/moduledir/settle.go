@@ -98,10 +98,7 @@ func (in *Install) sift(ctx context.Context, records []record, before marker, ou
 		checkouts := walk(dir, func(path string, _ fs.DirEntry) { paths = append(paths, path) })
 		var whole bool
 		if outcome == Stopped {
-			// A new record says that a tool got to the end of this module. But a power cut may
-			// have taken its files since, and only git has a list of them.
-			isNew := before.Upgrade || !wasRecorded && !before.torn
-			whole = isNew && slices.Contains(checkouts, dir) && in.compareWithIndex(ctx, checkouts, true) == nil
+			whole = in.isWholeAfterStop(ctx, rec.Key, before, before.Upgrade || !wasRecorded && !before.torn)
 		} else if err := in.compareWithIndex(ctx, checkouts, false); errors.Is(err, errUnwritten) {
 			unwritten = fmt.Errorf("module %s: %w", rec.Key, err)
 		} else {

@@ -164,7 +164,6 @@ func (s *Store) verify(ctx context.Context, pkg Package) (sound bool, err error)
 	if err := lockfile.Check(ctx); err != nil {
 		return false, err
 	}
-	s.keepForMending(pkg)
 	trash, err := s.discard(dir)
 	if err != nil {
 		return false, err
@@ -183,7 +182,6 @@ func (s *Store) Publish(ctx context.Context, pkg Package, files string) error {
 		if sound, err := s.verify(ctx, pkg); sound || err != nil {
 			return err
 		}
-		s.mend(ctx, pkg, files)
 		stamp, err := tree.SharedStampOf(files)
 		if err != nil {
 			return err

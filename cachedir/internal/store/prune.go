@@ -180,11 +180,6 @@ func (s *Store) discardPackage(ctx context.Context, victim Item) (string, error)
 }
 
 func (s *Store) dropOldRecords(now time.Time) {
-	for _, name := range tree.Names(s.path(damagedDir)) {
-		if path := s.path(damagedDir, name); !tree.IsLinked(path) {
-			_ = tree.Remove(path) // no workspace is left to mend
-		}
-	}
 	for _, name := range tree.Names(s.path(configsDir)) {
 		if path := s.path(configsDir, name); now.Sub(tree.Modified(path)) > needsLifetime {
 			_ = os.Remove(path) // the next Prune tries again

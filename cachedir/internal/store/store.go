@@ -47,7 +47,6 @@ const (
 	modulesDir     = "modules"
 	generationsDir = "generations"
 	reserveDir     = "reserve"
-	damagedDir     = "damaged"
 
 	// Modules and providers can be private. In a group's directory, package groupdir
 	// gives the group the same.

@@ -73,28 +73,13 @@ func build(from, to string, add func(source, target string, info fs.FileInfo) er
 
 // copyFile shares the blocks on a file system that can, such as XFS.
 func copyFile(source, target string, info fs.FileInfo) error {
-	return write(source, target, os.O_CREATE|os.O_EXCL, info)
-}
-
-// Overwrite gives target the content, mode and time of source in place, and so
-// under each of its names.
-func Overwrite(source, target string) error {
-	info, err := os.Stat(source)
-	if err != nil {
-		return err
-	}
-	_ = os.Chmod(target, info.Mode()|0o200) // the write reports whether that was needed
-	return write(source, target, os.O_TRUNC, info)
-}
-
-func write(source, target string, flag int, info fs.FileInfo) error {
 	in, err := os.Open(source)
 	if err != nil {
 		return err
 	}
 	defer in.Close()
 	mode := info.Mode().Perm() | 0o200
-	out, err := os.OpenFile(target, os.O_WRONLY|flag, mode)
+	out, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
