@@ -52,6 +52,13 @@ func (c *Cache) keep(ctx context.Context, p plan, s seeded, staged *stage.Stage,
 		}
 		s.early = nil
 	}
+	for _, seed := range s.had {
+		if failed != nil && !failed.undone && !p.Workspace.Has(seed.Slot) && c.store.Has(seed.Package) {
+			if err := tree.Place(c.store.Files(seed.Package), seed.In(p.Workspace.Providers)); err != nil {
+				return k, err
+			}
+		}
+	}
 	var downloads []store.Package
 	if failed == nil || !failed.stopped() {
 		downloads = c.shareable(ctx, p, staged, lock)

@@ -16,6 +16,7 @@ type seeded struct {
 	seeds    []replay.Seed // linked into the stage, where Prune respects them
 	lockText string        // the lock file with their h1 hashes, or "" if it is unchanged
 	early    []replay.Seed // placed in the workspace too, ahead of the tool
+	had      []replay.Seed // installed before this attempt, which may take them out for the tool to install again
 	env      map[string]string
 }
 
@@ -32,6 +33,9 @@ func (c *Cache) seed(ctx context.Context, p plan, staged *stage.Stage) (s seeded
 				continue
 			}
 			s.seeds = append(s.seeds, seed)
+			if p.Workspace.Has(seed.Slot) {
+				s.had = append(s.had, seed)
+			}
 		}
 		return nil
 	})
