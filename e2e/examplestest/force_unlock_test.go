@@ -59,7 +59,7 @@ func TestForceUnlock(t *testing.T) {
 	reconcile("released lock third", append(third, auto...)...)
 	fourth := pending("fourth")
 	namespace.DeletePod("tf-runner-0")
-	reconcile("no Lease holds that lock", append(third, auto...)...)
+	reconcile("the state does not have that lock", append(third, auto...)...)
 	reconcile("names another lock", append(fourth, "-force-unlock", "yes", "-lock-id", "third")...)
 	reconcile("released lock fourth", append(fourth, "-force-unlock", "yes", "-lock-id", "fourth")...)
 }

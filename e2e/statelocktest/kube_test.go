@@ -1,8 +1,10 @@
 package statelocktest
 
 import (
+	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,8 +28,9 @@ func TestNodeRefresh(t *testing.T) {
 		s.kube.CreatePod(pod)
 		s.init().startRunner(askingPlan...).holding().killAll()
 		// A test cannot choose its host name, so the lock is relabelled.
+		// Its node's clock is behind, which makes the pod look younger than the lock.
+		s.kube.SetHolder(s.holder(), "runner@"+pod, time.Now().Add(-time.Hour))
 		locked := time.Now()
-		s.kube.SetHolder(s.holder(), "runner@"+pod, locked)
 		require.NoError(t, os.RemoveAll(s.journal))
 		trusting := s.withCluster(kube.Options{Pods: "tf-runner-*", TrustDeletion: true})
 
@@ -35,8 +38,8 @@ func TestNodeRefresh(t *testing.T) {
 		require.Contains(t, string(s.kube.Must(http.MethodGet, "/api/v1/NS/pods/"+pod, "")), "deletionTimestamp")
 		s.refuses(trusting, "the holder is alive")
 
-		// Creation times have whole seconds, and a second is allowed for skew.
-		time.Sleep(time.Until(locked.Add(2 * time.Second)))
+		// Creation times have whole seconds.
+		time.Sleep(time.Until(locked.Add(time.Second)))
 		s.kube.DeletePod(pod)
 		s.kube.CreatePod(pod)
 		s.refuses(s.withCluster(kube.Options{}), "nothing proves that the holder is gone")
@@ -84,6 +87,8 @@ func TestUnlockChangesOnlyTheLeaseThatItJudged(t *testing.T) {
 
 	lockAs("dead")
 	require.ErrorIs(t, unlock(func() { n.Must(http.MethodDelete, lease, ""); lockAs("dead") }), kube.ErrNotHeld, "it has a new UID")
+	require.ErrorIs(t, unlock(func() { n.Must(http.MethodDelete, lease, "") }), statelock.ErrNotHeld, "it was deleted")
+	lockAs("dead")
 	require.NoError(t, unlock(func() {}))
 	require.Empty(t, n.Holder())
 	require.NotContains(t, string(n.Must(http.MethodGet, lease, "")), `"app.terraform.io/lock-info"`)
@@ -91,6 +96,58 @@ func TestUnlockChangesOnlyTheLeaseThatItJudged(t *testing.T) {
 	n.Must(http.MethodPatch, lease, `{"spec":{"holderIdentity":"dead"}}`)
 	require.NoError(t, unlock(func() {}), "it has no annotation")
 	require.Contains(t, string(n.Must(http.MethodGet, "/api/v1/NS/secrets", "")), `"items":[]`, "a state was created")
+}
+
+func TestMissingOrRefusingLease(t *testing.T) {
+	s := newSite(t, testkit.Terraform, kubetest.Shared(t))
+	cluster, lock := s.cluster(kube.Options{Lease: kubetest.Lease}), statelock.Info{ID: "dead"}
+	require.ErrorIs(t, cluster.Unlock(t.Context(), lock), statelock.ErrNotHeld)
+
+	const admission = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
+	s.kube.SetHolder(lock.ID, "a@b", time.Now())
+	s.kube.Must(http.MethodPost, admission+"ies", fmt.Sprintf(`{"metadata":{"name":%q},"spec":{
+"matchConstraints":{"namespaceSelector":{"matchLabels":{"kubernetes.io/metadata.name":%[1]q}},"resourceRules":[
+{"apiGroups":["coordination.k8s.io"],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["leases"]}]},
+"validations":[{"expression":"false"}]}}`, s.kube.Name))
+	s.kube.Must(http.MethodPost, admission+"ybindings", fmt.Sprintf(
+		`{"metadata":{"name":%q},"spec":{"policyName":%[1]q,"validationActions":["Deny"]}}`, s.kube.Name))
+	// The API server learns of the policy through a watch.
+	lease := strings.Replace(kubetest.Leases, "NS", "namespaces/"+s.kube.Name, 1) + "/" + kubetest.Lease
+	require.Eventually(t, func() bool {
+		_, err := s.kube.Do(http.MethodPatch, lease, "{}")
+		return err != nil
+	}, testkit.Patience, 50*time.Millisecond)
+
+	err := cluster.Unlock(t.Context(), lock)
+	require.ErrorContains(t, err, "422")
+	require.NotErrorIs(t, err, statelock.ErrNotHeld)
+	require.Equal(t, lock.ID, s.holder())
+}
+
+// The tool writes the Lease here, so this shows that its time can be read.
+func TestLeaseDatesTheToolsLock(t *testing.T) {
+	onKubernetes(t, func(t *testing.T, s *site) {
+		s.init()
+		time.Sleep(time.Second) // so that init's lock has an earlier time than the pod
+		s.kube.CreatePod(pod)
+		s.startRunner(askingPlan...).holding().killAll()
+		locked := time.Now()
+		check := func(want statelock.Verdict) {
+			for _, skew := range []time.Duration{-time.Hour, time.Hour} {
+				lock := statelock.Info{ID: s.holder(), Who: "runner@" + pod, Created: locked.Add(skew)}
+				verdict, err := s.cluster(kube.Options{Pods: "*", TrustDeletion: true}).Liveness(t.Context(), lock)
+				require.NoError(t, err)
+				require.Equal(t, want, verdict, skew)
+			}
+		}
+		check(statelock.Alive)
+		s.kube.Must(http.MethodPatch, "/api/v1/NS/pods/"+pod+"/status", `{"status":{"phase":"Failed","reason":"Evicted"}}`)
+		check(statelock.Unknown)
+		time.Sleep(time.Until(locked.Add(time.Second)))
+		s.kube.DeletePod(pod)
+		s.kube.CreatePod(pod)
+		check(statelock.Gone)
+	})
 }
 
 func TestForbiddenOrMisspeltIsNotGone(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -64,9 +65,9 @@ type Options struct {
 	// laptop's host name names no pod either.
 	TrustDeletion bool
 
-	// ClockSkew is how far a node's clock may be behind the API server's. A
-	// pod must be that much younger than a lock to count as a replacement.
-	// Zero means 1 second.
+	// ClockSkew is how far the clocks of a cluster's API servers may differ from
+	// each other: a pod must be created that long after a Lease was taken to
+	// count as a replacement. It need not cover the nodes. Zero means 1 second.
 	ClockSkew time.Duration
 
 	// Timeout bounds each request. Zero means 15 seconds.
@@ -134,16 +135,40 @@ type statusError struct {
 
 func (e *statusError) Error() string {
 	text := fmt.Sprintf("%s: %d %s", e.request, e.code, http.StatusText(e.code))
-	if e.code == http.StatusForbidden {
+	switch e.code {
+	case http.StatusForbidden:
 		text += "; grant the RBAC rule in this package's documentation"
+	case http.StatusUnprocessableEntity:
+		text += "; look for an admission policy or webhook that refuses the change"
 	}
 	return text
+}
+
+func hasStatus(err error, codes ...int) bool {
+	var failure *statusError
+	return errors.As(err, &failure) && slices.Contains(codes, failure.code)
+}
+
+// isNotFound tells the API server's word on that very object from any other 404.
+func isNotFound(err error, resource, name string) bool {
+	var failure *statusError
+	return errors.As(err, &failure) && failure.code == http.StatusNotFound &&
+		failure.status.Kind == "Status" && failure.status.Reason == "NotFound" &&
+		failure.status.Details.Kind == resource && failure.status.Details.Name == name
 }
 
 type metadata struct {
 	Name, UID         string
 	CreationTimestamp time.Time
 	Annotations       map[string]string
+	ManagedFields     []struct {
+		Time     time.Time
+		FieldsV1 struct {
+			Spec struct {
+				HolderIdentity *struct{} `json:"f:holderIdentity"`
+			} `json:"f:spec"`
+		}
+	}
 }
 
 // request returns the object that a GET, or a JSON Patch if there is one, gives.

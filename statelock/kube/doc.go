@@ -6,6 +6,6 @@
 // [Cluster.Unlock]. Either works alone. They need these RBAC rules:
 //
 //	Unlock         leases (coordination.k8s.io): list, patch; with Options.Lease: get, patch
-//	Liveness       pods: get
+//	Liveness       pods: get; it also reads Leases as Unlock does, if it may
 //	TrustDeletion  namespaces: get, for the pods' namespace
 package kube

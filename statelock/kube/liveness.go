@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/statelock"
 )
@@ -19,15 +20,21 @@ const maxHostname = 63
 // Liveness judges the pod whose name is the host in lock.Who, or that
 // [Options.PodName] names.
 //
-//   - Alive: the pod is older than the lock, also while it is Terminating. If it
-//     is this process's own pod the verdict is Unknown, since the Guard knows more.
+//   - Alive: the pod is older than the lock and has not stopped, also while it is
+//     Terminating. If it is this process's own pod the verdict is Unknown, since
+//     the Guard knows more.
 //   - Gone: every container that ran when the lock was taken has ended since.
 //   - Gone with [Options.TrustDeletion], else Unknown: the pod was deleted, or
 //     the pod of that name is younger than the lock and so is not its holder.
-//   - Unknown: the lock names no host or no time, or the host is no runner's pod.
+//   - Unknown: the lock names no host or no time, the host is no runner's pod, the
+//     pod has stopped and its node did not see how, or its age cannot be told.
 //
-// Any failure gives Unknown and an error. A 404 is a failure, unless it is the
-// API server's own word that this pod does not exist, in a namespace that does.
+// The clocks of the nodes and the API server need not agree. The pod's age is
+// judged by the lock's Lease, if there is one that the client may read, and by the
+// times that the pod's node reports.
+//
+// A failure gives Unknown and an error. A 404 for the pod is a failure, unless it is
+// the API server's own word that this pod does not exist, in a namespace that does.
 func (c *Cluster) Liveness(ctx context.Context, lock statelock.Info) (statelock.Verdict, error) {
 	name, ok := c.podName(lock)
 	if !ok {
@@ -60,7 +67,7 @@ func (c *Cluster) judge(ctx context.Context, name string, lock statelock.Info) (
 	namespace := "/api/v1/namespaces/" + c.opts.PodNamespace
 	found, err := request[pod](ctx, c, namespace+"/pods/"+name, nil)
 	switch {
-	case isNoSuchPod(err, name):
+	case isNotFound(err, "pods", name):
 		if c.opts.TrustDeletion {
 			// A namespace that is misspelt has no pods either.
 			exists, err := request[struct{ Metadata metadata }](ctx, c, namespace, nil)
@@ -68,42 +75,36 @@ func (c *Cluster) judge(ctx context.Context, name string, lock statelock.Info) (
 				return statelock.Unknown, "", cmp.Or(err, errors.New("the reply is not a namespace; check Server"))
 			}
 		}
-		verdict, why := c.deleted("it does not exist")
+		verdict, why := c.opts.deleted("it does not exist")
 		return verdict, why, nil
 	case err != nil:
 		return statelock.Unknown, "", err
 	case found.Metadata.Name != name || found.Metadata.CreationTimestamp.IsZero():
 		return statelock.Unknown, "", errors.New("the reply is not that pod; check Server")
+	case c.opts.PodName == nil && (found.Spec.HostNetwork || cmp.Or(found.Spec.Hostname, name) != name):
+		return statelock.Unknown, "it has another host name", nil
 	}
-	verdict, why := c.judgePod(found, lock)
+	taken, err := c.takenAt(ctx, lock.ID)
+	verdict, why := c.opts.judgePod(found, lockTimes{node: lock.Created, server: taken})
+	ownHost, _ := os.Hostname() // without one, no pod is ours
+	switch {
+	case verdict == statelock.Alive && name == ownHost:
+		return statelock.Unknown, "it is this process's own", nil
+	case verdict != statelock.Alive && err != nil: // a sign of life needs no Lease
+		return statelock.Unknown, "", err
+	}
 	return verdict, why, nil
 }
 
-func (c *Cluster) judgePod(found pod, lock statelock.Info) (statelock.Verdict, string) {
-	ownHost, _ := os.Hostname() // without one, no pod is ours
-	switch {
-	case c.opts.PodName == nil && (found.Spec.HostNetwork || cmp.Or(found.Spec.Hostname, found.Metadata.Name) != found.Metadata.Name):
-		return statelock.Unknown, "it has another host name"
-	case found.Metadata.CreationTimestamp.After(lock.Created.Add(c.opts.ClockSkew)):
-		return c.deleted("it is younger than the lock, so it is a replacement")
-	case found.endedSince(lock.Created):
-		return statelock.Gone, "its containers have ended since the lock was taken"
-	case found.Metadata.Name == ownHost:
-		return statelock.Unknown, "it is this process's own"
+// takenAt returns when a lock was taken, on the API server's clock. That is zero
+// for another backend's lock, and for a client that may read only pods.
+func (c *Cluster) takenAt(ctx context.Context, id string) (time.Time, error) {
+	if id == "" {
+		return time.Time{}, nil // it would match every free Lease
 	}
-	return statelock.Alive, "it is older than the lock and may still run the holder"
-}
-
-func (c *Cluster) deleted(why string) (statelock.Verdict, string) {
-	if c.opts.TrustDeletion {
-		return statelock.Gone, why
+	held, err := c.findLease(ctx, id)
+	if errors.Is(err, ErrNotHeld) || hasStatus(err, http.StatusForbidden, http.StatusNotFound) {
+		return time.Time{}, nil
 	}
-	return statelock.Unknown, why + "; set TrustDeletion to count that as gone"
-}
-
-func isNoSuchPod(err error, name string) bool {
-	var failure *statusError
-	return errors.As(err, &failure) && failure.code == http.StatusNotFound &&
-		failure.status.Kind == "Status" && failure.status.Reason == "NotFound" &&
-		failure.status.Details.Kind == "pods" && failure.status.Details.Name == name
+	return held.holderWritten(), err
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/statelock"
 )
@@ -16,8 +17,10 @@ import (
 const lockInfoAnnotation = "app.terraform.io/lock-info"
 
 // ErrNotHeld means that no Lease has the lock any more: it was released, or has
-// changed hands. Nothing was changed.
-var ErrNotHeld = errors.New("no Lease holds that lock")
+// changed hands. Nothing was changed. It is [statelock.ErrNotHeld].
+var ErrNotHeld = statelock.ErrNotHeld
+
+var errNotLease = errors.New("the reply is not a Lease; check Server")
 
 // LeaseName returns the name of the Lease that locks a workspace ("" is the
 // default one) of the backend with that secret_suffix.
@@ -30,10 +33,23 @@ type lease struct {
 	Spec     struct{ HolderIdentity string }
 }
 
+// holderWritten returns when the API server last heard from the client that set the
+// holder, which is no earlier than the lock was taken. It is zero if not recorded.
+func (l lease) holderWritten() (latest time.Time) {
+	for _, entry := range l.Metadata.ManagedFields {
+		if entry.FieldsV1.Spec.HolderIdentity != nil && entry.Time.After(latest) {
+			latest = entry.Time
+		}
+	}
+	return latest
+}
+
 // Unlock releases the lock with lock.ID, by a patch that the API server applies
 // only if the Lease is still the same object with the same holder. Otherwise the
 // error matches [ErrNotHeld]. It judges nothing: ask [statelock.Policy.Decide]
 // first, as a Guard does.
+//
+// A patch that is refused while the lock is still there gives another error.
 //
 // Unlike force-unlock, it never touches the state's Secret. So it clears a lock
 // from a first init that was killed, and cannot create an empty state.
@@ -59,7 +75,12 @@ func (c *Cluster) leases() string {
 func (c *Cluster) findLease(ctx context.Context, id string) (lease, error) {
 	if c.opts.Lease != "" {
 		named, err := request[lease](ctx, c, c.leases()+"/"+c.opts.Lease, nil)
-		if err == nil && named.Spec.HolderIdentity != id {
+		switch {
+		case isNotFound(err, "leases", c.opts.Lease):
+			err = fmt.Errorf("%w: there is no Lease %s", ErrNotHeld, c.opts.Lease)
+		case err == nil && named.Metadata.UID == "":
+			err = errNotLease
+		case err == nil && named.Spec.HolderIdentity != id:
 			err = ErrNotHeld
 		}
 		return named, err
@@ -79,8 +100,11 @@ func (c *Cluster) findLease(ctx context.Context, id string) (lease, error) {
 				return item, nil
 			}
 		}
-		if page.Metadata.Continue == "" || page.Metadata.Continue == query.Get("continue") {
+		switch next := page.Metadata.Continue; {
+		case next == "" && page.Items != nil:
 			return lease{}, ErrNotHeld
+		case next == "" || next == query.Get("continue"):
+			return lease{}, errors.New("the reply is not a whole list of Leases; check Server")
 		}
 		query.Set("continue", page.Metadata.Continue)
 	}
@@ -88,16 +112,21 @@ func (c *Cluster) findLease(ctx context.Context, id string) (lease, error) {
 
 func (c *Cluster) release(ctx context.Context, held lease) error {
 	if held.Metadata.UID == "" || !objectName.MatchString(held.Metadata.Name) {
-		return errors.New("the reply is not a Lease; check Server")
+		return errNotLease
 	}
 	patch, err := releasePatch(held)
 	if err != nil {
 		return err
 	}
 	after, err := request[lease](ctx, c, c.leases()+"/"+held.Metadata.Name, patch)
-	// That is how the API server reports a test that failed.
-	if failure := (*statusError)(nil); errors.As(err, &failure) && failure.code == http.StatusUnprocessableEntity {
-		return fmt.Errorf("%w: %w", ErrNotHeld, err)
+	// A test that failed gives 422, but so does an admission policy that refuses
+	// the patch. Only the Lease says whether the lock is still there.
+	if hasStatus(err, http.StatusUnprocessableEntity, http.StatusConflict, http.StatusNotFound) {
+		now, readErr := c.findLease(ctx, held.Spec.HolderIdentity)
+		if errors.Is(readErr, ErrNotHeld) || readErr == nil && now.Metadata.UID != held.Metadata.UID {
+			return ErrNotHeld
+		}
+		return errors.Join(err, readErr)
 	}
 	// A redirect turns the patch into a GET, which succeeds.
 	if err == nil && (after.Metadata.UID != held.Metadata.UID || after.Spec.HolderIdentity != "") {
