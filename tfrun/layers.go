@@ -27,7 +27,7 @@ type call struct {
 }
 
 func (c *call) run(ctx context.Context, state string, ws statelock.Workspace, newCmd func() *exec.Cmd) (err error) {
-	if err := c.refuseUnfinished(ctx); err != nil {
+	if err := c.refuseUnfinished(); err != nil {
 		return err
 	}
 	remembering := func() *exec.Cmd {

@@ -33,13 +33,9 @@ func readsModules(inv tfcli.Invocation) bool {
 	}, inv.Subcommand)
 }
 
-func (c *call) refuseUnfinished(ctx context.Context) error {
+func (c *call) refuseUnfinished() error {
 	if readsModules(c.inv) {
 		return moduledir.Check(c.inv)
-	}
-	if c.inv.Subcommand == "state" {
-		// pull and push use no module, but fail unless each is there. An upgrade has set them aside.
-		moduledir.TryMend(ctx, c.inv)
 	}
 	return nil
 }

@@ -184,10 +184,16 @@ func TestAStoppedUpgradeLosesNoModule(t *testing.T) {
 			up()
 		}
 
-		// What a plain init installs meanwhile is not rolled back.
+		// A plain init takes the empty shell for a module.
+		f.killIn("vpc", f.route("bare", dir, "get", "-update"))
+		f.plainly(dir, "init")
+		f.init(dir)
+		require.FileExists(t, dir+modulesDir+"vpc/notes")
+
+		// What a plain upgrade installs meanwhile is not rolled back.
 		f.killIn("vpc", f.route("bare", dir, "get", "-update"))
 		f.release("vpc", "v1", map[string]string{"moved.tf": resource("moved")})
-		f.plainly(dir, "init")
+		f.plainly(dir, "init", "-upgrade")
 		f.refuse("")
 		f.init(dir)
 		require.FileExists(t, dir+modulesDir+"vpc/moved.tf")

@@ -62,9 +62,7 @@ var allowed = map[string]func(*scene, difference) bool{
 			return h1Line.ReplaceAllString(d.plain, "") == h1Line.ReplaceAllString(d.ours, "")
 		}
 		// With no manifest, even the plain tool asks for an init.
-		setAside := (slices.Contains(s.args, "-upgrade") || slices.Contains(s.args, "-update")) &&
-			isModule(d.kind()) && d.ours == absent && len(s.of(s.ours.files, manifest)) == 0
-		return setAside || s.isPartial(s.plain.files, d.kind()) || d.kind() == "providers" || strings.HasPrefix(d.what, "plugins/")
+		return s.isPartial(s.plain.files, d.kind()) || d.kind() == "providers" || strings.HasPrefix(d.what, "plugins/")
 	},
 	"Unfinished workspace": func(s *scene, d difference) bool {
 		return s.refusedAsUnfinished() && (d.what == exitCode || d.what == output)

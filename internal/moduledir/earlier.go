@@ -23,7 +23,7 @@ func (in *Install) checkRunningFile() error {
 	}
 	records, _ := in.readManifest() // the tool reports it
 	for _, rec := range records {
-		if _, err := os.Lstat(in.path(rec.Key)); err == nil && rec.hasDirectory() && !in.looksFinished(rec.Key) {
+		if _, err := os.Lstat(in.path(rec.Key)); err == nil && rec.hasDirectory() && isHollow(in.path(rec.Key)) {
 			return ErrUnfinished
 		}
 	}

@@ -23,17 +23,23 @@ const (
 	sizeLimit     = 128 << 20
 )
 
+// markerTime is every marker's time of modification, which a copy that keeps no times loses.
+var markerTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+
 // A marker says how the modules were before a run.
 type marker struct {
 	Version int      `json:"version"`
 	ID      string   `json:"id,omitempty"`      // the value of Variable
-	Upgrade bool     `json:"upgrade,omitempty"` // the modules were then set aside
+	Upgrade bool     `json:"upgrade,omitempty"` // the modules were then backed up
 	Mended  bool     `json:"mended,omitempty"`  // the run's damage is gone, and only its work is left to do
 	Modules []module `json:"modules,omitempty"`
 
-	torn    bool      // nothing is known of them
-	earlier bool      // it stands for an earlier release's runningFile
-	written time.Time // zero unless it was read from the disk
+	Recorded time.Time `json:"recorded,omitzero"` // when modules.json had last been written
+	Boot     string    `json:"boot,omitempty"`    // tells a power cut from a kill
+
+	torn    bool // nothing is known of them
+	earlier bool // it stands for an earlier release's runningFile
+	undated bool // the workspace has been copied without its files' times
 }
 
 type module struct {
@@ -97,7 +103,7 @@ func (in *Install) describe() (marker, error) {
 	if err != nil && !errors.Is(err, errTorn) {
 		return marker{}, err
 	}
-	now := marker{Version: formatVersion}
+	now := marker{Version: formatVersion, Recorded: modified(in.path(manifestFile)), Boot: bootID()}
 	for _, rec := range records {
 		found := module{record: rec}
 		if rec.hasDirectory() {
@@ -116,12 +122,12 @@ func (in *Install) readMarker() (marker, error) {
 		return marker{}, err
 	}
 	var found marker
-	written := modified(in.markerPath())
+	undated := !modified(in.markerPath()).Equal(markerTime)
 	torn := json.Unmarshal(text, &found) != nil
 	if err := formatversion.Check(in.markerPath(), found.Version, formatVersion); err != nil || torn {
-		return marker{torn: true, written: written}, err
+		return marker{torn: true, undated: true}, err
 	}
-	found.written = written
+	found.undated = undated
 	found.Modules = slices.DeleteFunc(found.Modules, func(m module) bool { return m.Key != "" && !m.hasDirectory() })
 	return found, nil
 }
@@ -142,6 +148,7 @@ func (in *Install) writeMarker(m marker) (*alive.Hold, error) {
 	if _, err = file.Write(text); err == nil && (m.Mended || len(m.Modules) > 0) {
 		err = file.Sync()
 	}
+	_ = os.Chtimes(temp, time.Time{}, markerTime) // then it passes for a copy
 	if !alive.Supported {
 		err = errors.Join(err, hold.Release()) // Windows renames no open file
 	}

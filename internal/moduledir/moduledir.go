@@ -154,7 +154,7 @@ func (in *Install) Begin(ctx context.Context) (context.Context, map[string]strin
 		return ctx, nil, err
 	}
 	if in.before = before; before.Upgrade {
-		in.setAside(before)
+		in.backUp(before)
 	}
 	in.dir, in.manifest = stampOf(in.path("")), stampOf(in.path(manifestFile))
 	return alive.With(ctx, in.turn), map[string]string{Variable: in.id}, nil
@@ -210,7 +210,7 @@ func (in *Install) brokeOff() bool {
 		return true
 	}
 	for _, old := range in.before.Modules {
-		if !in.before.Upgrade && !old.Files.untouched(in.path(old.Key)) {
+		if !old.Files.untouched(in.path(old.Key)) {
 			return true
 		}
 	}
@@ -248,17 +248,6 @@ func Check(inv tfcli.Invocation) error {
 			return ErrUnfinished
 		}
 	}
-}
-
-// TryMend mends an unfinished workspace if that takes no wait. It stays unfinished.
-func TryMend(ctx context.Context, inv tfcli.Invocation) {
-	if Check(inv) == nil {
-		return
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	in, _ := Lock(ctx, inv, cancel) // the next init reports what stands in the way
-	in.Unlock()
 }
 
 func (in *Install) path(name ...string) string {

@@ -122,16 +122,15 @@ func TestWhatAPlainInitHasInstalledSinceAKillStays(t *testing.T) {
 			require.NoError(t, err)
 			_, _, err = killed.Begin(t.Context())
 			require.NoError(t, errors.Join(err, killed.running.Revoke(), killed.turn.Revoke()))
-			require.NoError(t, os.Chtimes(killed.markerPath(), time.Time{}, time.Now().Add(-time.Minute)))
 
-			require.NoError(t, os.Rename(w.path(""), w.path("../old")))
-			_ = os.MkdirAll(w.path(""), 0o777)
-			_ = os.Rename(w.path("../old/"+asideDir), w.path(asideDir)) // if it was an upgrade
-			w.write("a/main.tf", content)
-			w.write(manifestFile, twoModules)
-			w.write("a/fix.tf", "# someone's work\n")
+			require.FileExists(t, w.path("b/main.tf"), "a plain init finds what the killed one had not reached")
+			require.NoError(t, os.Rename(w.path("a"), w.path("../old")))
+			w.write("a/outputs.tf", "")
+			w.write("a/fix.tf", content)
+			require.NoError(t, os.Chtimes(w.path(manifestFile), time.Time{}, time.Now().Add(time.Second)))
 
-			TryMend(t.Context(), w.inv)
+			w.inv.Args = nil
+			w.run(Succeeded, func() {})
 			_, err = os.Stat(w.path("a/fix.tf"))
 			require.Equal(t, stays, err == nil, args)
 		}

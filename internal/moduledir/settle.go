@@ -1,11 +1,13 @@
 package moduledir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,25 +17,44 @@ import (
 
 // No module's key starts with a dot.
 const (
-	asideDir   = ".procsafe-aside"   // whole modules, during an upgrade
+	asideDir   = ".procsafe-aside"   // links to whole modules, during an upgrade
 	suspectDir = ".procsafe-suspect" // what a stopped run may have written, until it is replaced
 )
 
-// setAside takes the modules out of an upgrade's way, which would delete each before it has
-// the new one. The records go first: any that is there afterwards is of a finished install.
-// What cannot be moved is left to the tool.
-func (in *Install) setAside(before marker) {
+// backUp links the modules' files aside, since an upgrade deletes each module before it has the
+// new one. The modules themselves stay, so that a kill leaves no less than the plain tool's would.
+// One that cannot be linked is left to the tool.
+func (in *Install) backUp(before marker) {
 	_ = os.RemoveAll(in.path(asideDir))
-	if os.Mkdir(in.path(asideDir), 0o777) != nil || os.Remove(in.path(manifestFile)) != nil {
-		in.before.Upgrade = false
-		return
-	}
+	partial := in.path(asideDir, ".partial")
 	for _, old := range before.Modules {
-		if old.hasDirectory() {
-			_ = os.Rename(in.path(old.Key), in.path(asideDir, old.Key))
+		if old.Files == (files{}) || os.MkdirAll(in.path(asideDir), 0o777) != nil {
+			continue
+		}
+		if linkTree(in.path(old.Key), partial) != nil || os.Rename(partial, in.path(asideDir, old.Key)) != nil {
+			_ = os.RemoveAll(partial)
 		}
 	}
 	_ = errors.Join(atomicfile.SyncDir(in.path(asideDir)), atomicfile.SyncDir(in.path("")))
+}
+
+func linkTree(from, to string) error {
+	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		target := to + path[len(from):]
+		switch info, err := entry.Info(); {
+		case err != nil:
+			return err
+		case entry.IsDir():
+			return os.Mkdir(target, info.Mode().Perm()|0o700)
+		case entry.Type() == fs.ModeSymlink:
+			destination, err := os.Readlink(path)
+			return cmp.Or(err, os.Symlink(destination, target))
+		}
+		return os.Link(path, target)
+	})
 }
 
 // settle leaves in place only modules that are whole and on the disk, and puts back
@@ -98,7 +119,7 @@ func (in *Install) sift(ctx context.Context, records []record, before marker, ou
 		checkouts := walk(dir, func(path string, _ fs.DirEntry) { paths = append(paths, path) })
 		var whole bool
 		if outcome == Stopped {
-			whole = in.isWholeAfterStop(ctx, rec.Key, before, before.Upgrade || !wasRecorded && !before.torn)
+			whole = in.isWholeAfterStop(ctx, rec.Key, before, !wasRecorded && !before.torn)
 		} else if err := in.compareWithIndex(ctx, checkouts, false); errors.Is(err, errUnwritten) {
 			unwritten = fmt.Errorf("module %s: %w", rec.Key, err)
 		} else {
@@ -136,21 +157,19 @@ func (in *Install) putBack(before marker, kept []record, outcome Outcome) ([]rec
 	for _, rec := range kept {
 		_, err := os.Lstat(in.path(rec.Key))
 		isLocal := strings.HasPrefix(rec.Source, ".") || rec.Key == ""
-		replaced[rec.Key] = err == nil || isLocal || outcome != Stopped
+		replaced[rec.Key] = err == nil || isLocal || outcome == Succeeded
 	}
 	kept = slices.DeleteFunc(kept, func(rec record) bool { return !replaced[rec.Key] })
 	for _, old := range before.Modules {
 		if replaced[old.Key] {
 			continue
 		}
-		if old.hasDirectory() {
-			dir, aside := in.path(old.Key), in.path(asideDir, old.Key)
-			if _, err := os.Lstat(aside); err == nil && before.Upgrade {
-				if err := errors.Join(os.RemoveAll(dir), os.Rename(aside, dir)); err != nil {
-					return nil, err
-				}
-			} else if !old.Files.untouched(dir) {
+		if dir, aside := in.path(old.Key), in.path(asideDir, old.Key); old.hasDirectory() && !old.Files.untouched(dir) {
+			if _, err := os.Lstat(aside); err != nil || !before.Upgrade {
 				continue
+			}
+			if err := errors.Join(os.RemoveAll(dir), os.Rename(aside, dir)); err != nil {
+				return nil, err
 			}
 		}
 		// The tool forgets the modules that a replaced one no longer calls.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,38 +17,41 @@ import (
 //
 // isNew says that its record is younger than the marker, so that a tool got to its end.
 func (in *Install) isWholeAfterStop(ctx context.Context, key string, before marker, isNew bool) bool {
-	wasOurs := before.written.IsZero() && !before.earlier // we have just seen the stop
-	initSince := !wasOurs && modified(in.path(manifestFile)).After(before.written)
-	if !isNew && !initSince || !in.looksFinished(key) {
+	recordedSince := !before.undated && modified(in.path(manifestFile)).After(before.Recorded)
+	if !isNew && !recordedSince || isHollow(in.path(key)) {
 		return false
 	}
-	return wasOurs || before.earlier || !in.lostContent(ctx, in.path(key))
+	return before.earlier || !in.lostContent(ctx, in.path(key), before.Boot != bootID())
 }
 
-// looksFinished reports that the module was there when the tool last wrote its records, and is
-// not the empty shell of a clone.
-func (in *Install) looksFinished(key string) bool {
-	dir, hasFiles := in.path(key), false
-	checkouts := walk(dir, func(_ string, entry fs.DirEntry) { hasFiles = hasFiles || !entry.IsDir() })
+// isHollow reports the shell that a stopped download or clone leaves.
+func isHollow(dir string) bool {
+	hasContent := false
+	checkouts := walk(dir, func(_ string, entry fs.DirEntry) { hasContent = hasContent || !entry.IsDir() && !isEmptyFile(entry) })
 	_, err := os.Lstat(filepath.Join(dir, ".git", "index")) // git writes it last
-	halfCloned := slices.Contains(checkouts, dir) && errors.Is(err, fs.ErrNotExist)
-	// An added file changes the one time, and a copy of the workspace the other.
-	recorded := modified(in.path(manifestFile))
-	isYounger := stampOf(dir).Born.After(recorded) && modified(dir).After(recorded)
-	return hasFiles && !halfCloned && !isYounger
+	return !hasContent || slices.Contains(checkouts, dir) && errors.Is(err, fs.ErrNotExist)
 }
 
 // lostContent looks for what a power cut leaves of files that were not flushed: their names
 // alone. Only git can tell that from a file which is meant to be empty.
-func (in *Install) lostContent(ctx context.Context, dir string) (lost bool) {
-	checkouts := walk(dir, func(_ string, entry fs.DirEntry) {
-		info, err := entry.Info()
-		lost = lost || err == nil && info.Mode().IsRegular() && info.Size() == 0
-	})
+func (in *Install) lostContent(ctx context.Context, dir string, rebooted bool) bool {
+	hasEmpty := false
+	checkouts := walk(dir, func(_ string, entry fs.DirEntry) { hasEmpty = hasEmpty || isEmptyFile(entry) })
 	if slices.Contains(checkouts, dir) {
 		return in.compareWithIndex(ctx, checkouts, true) != nil
 	}
-	return lost
+	return hasEmpty && rebooted
+}
+
+func isEmptyFile(entry fs.DirEntry) bool {
+	info, err := entry.Info()
+	return err == nil && info.Mode().IsRegular() && info.Size() == 0
+}
+
+// bootID is "" but on Linux.
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
 }
 
 // modified is zero for what is not there.
