@@ -25,6 +25,10 @@ var allowed = map[string]func(*scene, difference) bool{
 	"Provider files": func(_ *scene, d difference) bool {
 		return strings.HasSuffix(d.what, "/"+registry.Native+".lock")
 	},
+	"Warning behind a mirror": func(s *scene, d difference) bool {
+		provider := warnedOf.FindStringSubmatch(d.plain)
+		return s.is("init") && d.what == output && d.ours == "" && provider != nil && strings.Contains(s.before[s.workspace.name+"/"+lockFile], provider[1])
+	},
 	"Git's path": func(s *scene, d difference) bool {
 		has := func(stdout string) bool {
 			return slices.Contains(records(gitPath.ReplaceAllString(stdout, "")), gitPath.ReplaceAllString(d.plain+d.ours, ""))
@@ -61,8 +65,9 @@ var allowed = map[string]func(*scene, difference) bool{
 		if d.kind() == lockFile {
 			return h1Line.ReplaceAllString(d.plain, "") == h1Line.ReplaceAllString(d.ours, "")
 		}
-		// With no manifest, even the plain tool asks for an init.
-		return s.isPartial(s.plain.files, d.kind()) || d.kind() == "providers" || strings.HasPrefix(d.what, "plugins/")
+		// Terraform installs modules in no fixed order, so the kill finds others done in each world.
+		isNew := isModule(d.kind()) && d.kind() != manifest && len(s.of(s.before, d.kind())) == 0
+		return isNew || s.isPartial(s.plain.files, d.kind()) || d.kind() == "providers" || strings.HasPrefix(d.what, "plugins/")
 	},
 	"Unfinished workspace": func(s *scene, d difference) bool {
 		return s.refusedAsUnfinished() && (d.what == exitCode || d.what == output)
@@ -85,6 +90,8 @@ var allowed = map[string]func(*scene, difference) bool{
 const manifest = "modules/modules.json"
 
 func isModule(part string) bool { return strings.HasPrefix(part, "modules/") }
+
+var warnedOf = regexp.MustCompile(`^(?:│ )?\s*- (registry\.\S+)$`)
 
 var gitPath = regexp.MustCompile(`/\S+/git exited with`)
 
