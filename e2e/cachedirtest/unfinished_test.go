@@ -188,7 +188,7 @@ func TestAStoppedUpgradeLosesNoModule(t *testing.T) {
 		f.killIn("vpc", f.route("bare", dir, "get", "-update"))
 		f.plainly(dir, "init")
 		f.init(dir)
-		require.FileExists(t, dir+modulesDir+"vpc/notes")
+		require.NoError(t, f.bare(dir, "plan", "-detailed-exitcode"))
 
 		// What a plain upgrade installs meanwhile is not rolled back.
 		f.killIn("vpc", f.route("bare", dir, "get", "-update"))

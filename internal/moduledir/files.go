@@ -16,6 +16,7 @@ type files struct {
 	Born   int64  `json:"born"` // 0 if the file system does not say
 	Count  int    `json:"count"`
 	Digest string `json:"digest"` // of names, sizes and times
+	Newest int64  `json:"newest"` // of those times
 }
 
 func filesOf(dir string) (f files) {
@@ -29,7 +30,7 @@ func filesOf(dir string) (f files) {
 	sum := sha256.New()
 	walk(dir, func(path string, entry fs.DirEntry) {
 		if info, err := entry.Info(); err == nil && !entry.IsDir() {
-			f.Count++
+			f.Count, f.Newest = f.Count+1, max(f.Newest, info.ModTime().UnixNano())
 			fmt.Fprintln(sum, path[len(dir):], info.Size(), info.ModTime().UnixNano())
 		}
 	})
@@ -38,11 +39,11 @@ func filesOf(dir string) (f files) {
 }
 
 // untouched reports that the tool has not begun on dir. It first deletes the files and then
-// the directory, so the same directory with no fewer files is untouched, whatever people have
-// edited. In a copy of the workspace, only the files' times can tell.
+// the directory, so the same directory is untouched if it has no fewer files, or one that a person
+// has written since. In a copy of the workspace, only the files' times can tell.
 func (f files) untouched(dir string) bool {
 	now := filesOf(dir)
-	return now.Digest == f.Digest || f.sameDirectory(dir) && now.Count >= f.Count
+	return now.Digest == f.Digest || f.sameDirectory(dir) && (now.Count >= f.Count || now.Newest > f.Newest)
 }
 
 // sameDirectory needs the time of birth, since ext4 hands a freed inode to the very next directory.

@@ -23,9 +23,6 @@ const (
 	sizeLimit     = 128 << 20
 )
 
-// markerTime is every marker's time of modification, which a copy that keeps no times loses.
-var markerTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
-
 // A marker says how the modules were before a run.
 type marker struct {
 	Version int      `json:"version"`
@@ -39,7 +36,7 @@ type marker struct {
 
 	torn    bool // nothing is known of them
 	earlier bool // it stands for an earlier release's runningFile
-	undated bool // the workspace has been copied without its files' times
+	seen    bool // this process has run the tool, and seen its end
 }
 
 type module struct {
@@ -103,7 +100,7 @@ func (in *Install) describe() (marker, error) {
 	if err != nil && !errors.Is(err, errTorn) {
 		return marker{}, err
 	}
-	now := marker{Version: formatVersion, Recorded: modified(in.path(manifestFile)), Boot: bootID()}
+	now := marker{Version: formatVersion, Recorded: modified(in.path(manifestFile)), Boot: bootID(), seen: true}
 	for _, rec := range records {
 		found := module{record: rec}
 		if rec.hasDirectory() {
@@ -122,12 +119,10 @@ func (in *Install) readMarker() (marker, error) {
 		return marker{}, err
 	}
 	var found marker
-	undated := !modified(in.markerPath()).Equal(markerTime)
 	torn := json.Unmarshal(text, &found) != nil
 	if err := formatversion.Check(in.markerPath(), found.Version, formatVersion); err != nil || torn {
-		return marker{torn: true, undated: true}, err
+		return marker{torn: true}, err
 	}
-	found.undated = undated
 	found.Modules = slices.DeleteFunc(found.Modules, func(m module) bool { return m.Key != "" && !m.hasDirectory() })
 	return found, nil
 }
@@ -148,7 +143,6 @@ func (in *Install) writeMarker(m marker) (*alive.Hold, error) {
 	if _, err = file.Write(text); err == nil && (m.Mended || len(m.Modules) > 0) {
 		err = file.Sync()
 	}
-	_ = os.Chtimes(temp, time.Time{}, markerTime) // then it passes for a copy
 	if !alive.Supported {
 		err = errors.Join(err, hold.Release()) // Windows renames no open file
 	}

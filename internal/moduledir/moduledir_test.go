@@ -136,3 +136,19 @@ func TestWhatAPlainInitHasInstalledSinceAKillStays(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUpgradeThatLosesOneModuleIsUndoneForAll(t *testing.T) {
+	w := withModules(t)
+	w.inv.Args = []string{"-upgrade"}
+	w.run(Failed, func() { // OpenTofu records what it has done
+		require.NoError(t, errors.Join(os.RemoveAll(w.path("a")), os.RemoveAll(w.path("b"))))
+		w.write("a/newer.tf", "# has lost a resource to b\n")
+		w.write(manifestFile, `{"Modules":[{"Key":"a","Source":"s","Dir":"a"}]}`)
+	})
+	require.NoFileExists(t, w.path("a/newer.tf"))
+	require.FileExists(t, w.path("a/sub/main.tf"))
+	require.FileExists(t, w.path("b/main.tf"))
+	text, err := os.ReadFile(w.path(manifestFile))
+	require.NoError(t, err)
+	require.JSONEq(t, twoModules, string(text))
+}

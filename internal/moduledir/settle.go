@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/durable"
@@ -57,8 +56,8 @@ func linkTree(from, to string) error {
 	})
 }
 
-// settle leaves in place only modules that are whole and on the disk, and puts back
-// those that an upgrade has not replaced. It can be killed at any point, and repeated.
+// settle leaves in place only modules that are whole and on the disk, and undoes
+// an upgrade that has broken off. It can be killed at any point, and repeated.
 func (in *Install) settle(ctx context.Context, before marker, outcome Outcome) (changed bool, err error) {
 	records, err := in.readManifest()
 	torn := errors.Is(err, errTorn)
@@ -71,13 +70,18 @@ func (in *Install) settle(ctx context.Context, before marker, outcome Outcome) (
 	if err != nil {
 		return false, err
 	}
-	if before.Upgrade || torn {
-		if kept, err = in.putBack(before, kept, outcome); err != nil {
+	// What another init has done since is not ours to undo.
+	undoes := before.Upgrade && outcome != Succeeded && (before.seen || torn || !in.recordedSince(before)) && in.lostAny(before, kept)
+	if undoes {
+		if err := in.restore(before); err != nil {
 			return false, err
 		}
 	}
+	if undoes || torn {
+		kept = in.stillTrue(before)
+	}
 	rewrite := torn || !slices.Equal(kept, records)
-	if changed = rewrite || len(written) > 0; len(records) > 0 || changed {
+	if changed = rewrite || undoes || len(written) > 0; len(records) > 0 || changed {
 		// The tool rewrites modules.json in place, even if nothing has changed.
 		if err := durable.Flush(ctx, append(written, in.path(""), in.path(manifestFile))); err != nil {
 			return false, err
@@ -151,40 +155,38 @@ func (in *Install) moveSuspect(key string) error {
 	return os.Rename(in.path(key), in.path(suspectDir, key))
 }
 
-// putBack adds to kept the modules from before that have no successor.
-func (in *Install) putBack(before marker, kept []record, outcome Outcome) ([]record, error) {
-	replaced := map[string]bool{}
+// lostAny reports a module that was there before, and now has no whole copy in its place.
+func (in *Install) lostAny(before marker, kept []record) bool {
+	recorded := map[string]bool{}
 	for _, rec := range kept {
-		_, err := os.Lstat(in.path(rec.Key))
-		isLocal := strings.HasPrefix(rec.Source, ".") || rec.Key == ""
-		replaced[rec.Key] = err == nil || isLocal || outcome == Succeeded
+		recorded[rec.Key] = true
 	}
-	kept = slices.DeleteFunc(kept, func(rec record) bool { return !replaced[rec.Key] })
-	for _, old := range before.Modules {
-		if replaced[old.Key] {
-			continue
-		}
-		if dir, aside := in.path(old.Key), in.path(asideDir, old.Key); old.hasDirectory() && !old.Files.untouched(dir) {
-			if _, err := os.Lstat(aside); err != nil || !before.Upgrade {
-				continue
-			}
-			if err := errors.Join(os.RemoveAll(dir), os.Rename(aside, dir)); err != nil {
-				return nil, err
-			}
-		}
-		// The tool forgets the modules that a replaced one no longer calls.
-		if outcome != Succeeded || !hasAncestorIn(replaced, old.Key) {
-			kept = append(kept, old.record)
-		}
-	}
-	return kept, nil
+	return slices.ContainsFunc(before.Modules, func(old module) bool {
+		_, missing := os.Lstat(in.path(old.Key))
+		return old.Files != (files{}) && !old.Files.untouched(in.path(old.Key)) && (missing != nil || !recorded[old.Key])
+	})
 }
 
-func hasAncestorIn(keys map[string]bool, key string) bool {
-	for i, char := range key {
-		if char == '.' && keys[key[:i]] {
-			return true
+// restore puts back every module that the upgrade has touched. A release can move a resource
+// from one module to another, so a mix of old and new ones could destroy it.
+func (in *Install) restore(before marker) error {
+	for _, old := range before.Modules {
+		dir, aside := in.path(old.Key), in.path(asideDir, old.Key)
+		if _, err := os.Lstat(aside); err == nil && old.hasDirectory() && !old.Files.untouched(dir) {
+			if err := errors.Join(os.RemoveAll(dir), os.Rename(aside, dir)); err != nil {
+				return err
+			}
 		}
 	}
-	return false
+	return nil
+}
+
+// stillTrue returns the earlier records of the modules that are as they were.
+func (in *Install) stillTrue(before marker) (records []record) {
+	for _, old := range before.Modules {
+		if !old.hasDirectory() || old.Files.untouched(in.path(old.Key)) {
+			records = append(records, old.record)
+		}
+	}
+	return records
 }

@@ -17,11 +17,16 @@ import (
 //
 // isNew says that its record is younger than the marker, so that a tool got to its end.
 func (in *Install) isWholeAfterStop(ctx context.Context, key string, before marker, isNew bool) bool {
-	recordedSince := !before.undated && modified(in.path(manifestFile)).After(before.Recorded)
-	if !isNew && !recordedSince || isHollow(in.path(key)) {
+	if !isNew && !in.recordedSince(before) || isHollow(in.path(key)) {
 		return false
 	}
-	return before.earlier || !in.lostContent(ctx, in.path(key), before.Boot != bootID())
+	mayBePowerCut := !before.earlier && before.Boot != bootID()
+	return !mayBePowerCut || !in.lostContent(ctx, in.path(key))
+}
+
+// recordedSince reports that a tool has got to the end of the modules after the marker was written.
+func (in *Install) recordedSince(before marker) bool {
+	return modified(in.path(manifestFile)).After(before.Recorded)
 }
 
 // isHollow reports the shell that a stopped download or clone leaves.
@@ -34,13 +39,13 @@ func isHollow(dir string) bool {
 
 // lostContent looks for what a power cut leaves of files that were not flushed: their names
 // alone. Only git can tell that from a file which is meant to be empty.
-func (in *Install) lostContent(ctx context.Context, dir string, rebooted bool) bool {
+func (in *Install) lostContent(ctx context.Context, dir string) bool {
 	hasEmpty := false
 	checkouts := walk(dir, func(_ string, entry fs.DirEntry) { hasEmpty = hasEmpty || isEmptyFile(entry) })
 	if slices.Contains(checkouts, dir) {
 		return in.compareWithIndex(ctx, checkouts, true) != nil
 	}
-	return hasEmpty && rebooted
+	return hasEmpty
 }
 
 func isEmptyFile(entry fs.DirEntry) bool {
