@@ -58,6 +58,7 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 			return err
 		}
 		defer install.Unlock()
+		defer install.Report(ctx, c.log)
 		if err := volume.RefreshTree(ctx, tree.RealPath(inv.DataDir)); err != nil {
 			return err
 		}

@@ -120,7 +120,7 @@ func TestAnInstalledModuleStaysAsItIs(t *testing.T) {
 		up()
 		f.init(dir, "-upgrade")
 		require.FileExists(t, dir+modulesDir+"vpc/moved.tf")
-		require.NoDirExists(t, dir+modulesDir+".procsafe-aside")
+		require.NoDirExists(t, dir+modulesDir+".procsafe-backup")
 	})
 }
 
@@ -163,7 +163,7 @@ func TestAStoppedUpgradeLosesNoModule(t *testing.T) {
 	forEachTool(t, nil, func(t *testing.T, w *world) {
 		f := w.forge()
 		dir := f.applied()
-		write(t, dir+modulesDir+"vpc/notes", "someone's")
+		write(t, dir+modulesDir+"vpc.subnet/notes", "someone's")
 		for _, stop := range []func(){
 			func() { f.killIn("subnet", f.route("Init", dir, "init", "-upgrade")) },
 			func() {
@@ -180,7 +180,7 @@ func TestAStoppedUpgradeLosesNoModule(t *testing.T) {
 			require.ErrorIs(t, f.bare(dir, "apply", "-auto-approve"), tfrun.ErrUnfinished)
 			f.init(dir)
 			require.NoError(t, f.bare(dir, "plan", "-detailed-exitcode"))
-			require.FileExists(t, dir+modulesDir+"vpc/notes")
+			require.FileExists(t, dir+modulesDir+"vpc.subnet/notes")
 			up()
 		}
 
@@ -197,6 +197,40 @@ func TestAStoppedUpgradeLosesNoModule(t *testing.T) {
 		f.refuse("")
 		f.init(dir)
 		require.FileExists(t, dir+modulesDir+"vpc/moved.tf")
+	})
+}
+
+func TestWhatAnUnfinishedUpgradeHasInstalledStays(t *testing.T) {
+	forEachTool(t, nil, func(t *testing.T, w *world) {
+		f := w.forge()
+		dir := f.applied()
+		upgrade := func(name string) {
+			f.release("vpc", "v1", map[string]string{name: "# newer"})
+			f.release("subnet", "v1", map[string]string{name: "# newer"})
+		}
+
+		upgrade("failed.tf")
+		up := f.refuse("subnet")
+		_, err := f.tryInit(t.Context(), dir, "-upgrade")
+		require.Error(t, err)
+		require.Error(t, f.bare(dir, "validate"), "the old subnet may not fit the new vpc")
+		require.DirExists(t, dir+modulesDir+".procsafe-backup/vpc.subnet")
+		up()
+		f.init(dir)
+		require.FileExists(t, dir+modulesDir+"vpc/failed.tf")
+		require.FileExists(t, dir+modulesDir+"vpc.subnet/failed.tf")
+
+		upgrade("killed.tf")
+		f.killIn("subnet", f.route("Init", dir, "init", "-upgrade"))
+		copied := t.TempDir()
+		require.NoError(t, exec.Command("cp", "-r", dir+"/.", copied).Run())
+		f.refuse("vpc")
+		for _, dir := range []string{dir, copied} {
+			write(t, dir+modulesDir+"vpc/killed.tf", "# edited")
+			f.init(dir)
+			require.Equal(t, "# edited", read(t, dir+modulesDir+"vpc/killed.tf"))
+			require.FileExists(t, dir+modulesDir+"vpc.subnet/killed.tf")
+		}
 	})
 }
 

@@ -21,8 +21,8 @@ func (in *Install) checkRunningFile() error {
 	if _, err := in.readRunningFile(); err != nil {
 		return nil
 	}
-	records, _ := in.readManifest() // the tool reports it
-	for _, rec := range records {
+	found, _ := in.readManifest() // the tool reports it
+	for _, rec := range found.Modules {
 		if _, err := os.Lstat(in.path(rec.Key)); err == nil && rec.hasDirectory() && isHollow(in.path(rec.Key)) {
 			return ErrUnfinished
 		}

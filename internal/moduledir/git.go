@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -52,6 +53,37 @@ func (in *Install) compareWithIndex(ctx context.Context, checkouts []string, siz
 		}
 	}
 	return unproven
+}
+
+// isFinishedClone reports that git has done all that the tool asks of it: the clone, then the
+// checkout of the ref, then the submodules.
+func (in *Install) isFinishedClone(ctx context.Context, rec record) bool {
+	dir, git := in.path(rec.Key), LocalGit(in.inv.Env)
+	if git == nil || !exists(filepath.Join(dir, ".git", "index")) || exists(filepath.Join(dir, ".git", "index.lock")) ||
+		exists(filepath.Join(dir, ".gitmodules")) || in.compareWithIndex(ctx, []string{dir}, true) != nil {
+		return false
+	}
+	ask := func(args ...string) (string, bool) {
+		out, err := git(ctx, "", append([]string{
+			"--git-dir", filepath.Join(dir, ".git"), "--work-tree", dir, "-c", "core.fsmonitor=false",
+		}, args...)...)
+		return strings.TrimSpace(out), err == nil
+	}
+	if deleted, ok := ask("ls-files", "--deleted"); !ok || deleted != "" {
+		return false
+	}
+	if rec.Version != "" { // only the registry knows the ref; the checkout of a tag leaves the branch
+		branch, _ := ask("rev-parse", "--symbolic-full-name", "HEAD")
+		return branch == "HEAD"
+	}
+	_, query, _ := strings.Cut(rec.Source, "?")
+	values, _ := url.ParseQuery(query)
+	if values.Get("ref") == "" {
+		return true
+	}
+	head, _ := ask("rev-parse", "HEAD")
+	wanted, ok := ask("rev-parse", "--verify", "--end-of-options", values.Get("ref")+"^{commit}")
+	return ok && head == wanted
 }
 
 // fileName reads "H 100644 HASH 0\tNAME", where git quotes an unusual name much as Go does.

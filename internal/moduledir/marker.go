@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/atomicfile"
@@ -26,22 +25,20 @@ const (
 // A marker says how the modules were before a run.
 type marker struct {
 	Version int      `json:"version"`
-	ID      string   `json:"id,omitempty"`      // the value of Variable
-	Upgrade bool     `json:"upgrade,omitempty"` // the modules were then backed up
-	Mended  bool     `json:"mended,omitempty"`  // the run's damage is gone, and only its work is left to do
+	ID      string   `json:"id,omitempty"`     // the value of Variable
+	Mended  bool     `json:"mended,omitempty"` // the run's damage is gone, and only its work is left to do
 	Modules []module `json:"modules,omitempty"`
+	Boot    string   `json:"boot,omitempty"` // tells a power cut from a kill
 
-	Recorded time.Time `json:"recorded,omitzero"` // when modules.json had last been written
-	Boot     string    `json:"boot,omitempty"`    // tells a power cut from a kill
-
-	torn    bool // nothing is known of them
 	earlier bool // it stands for an earlier release's runningFile
 	seen    bool // this process has run the tool, and seen its end
 }
 
 type module struct {
 	record
-	Files files `json:"files,omitzero"`
+	AtRisk   bool `json:"atRisk,omitempty"`   // the tool may write it; it was then backed up
+	Outdated bool `json:"outdated,omitempty"` // the configuration asks for another source or version, of it or of a caller
+	Present  bool `json:"present,omitempty"`  // it had a directory of its own
 }
 
 // A record is one module in modules.json. The root's Key is "".
@@ -57,26 +54,30 @@ func (r record) hasDirectory() bool {
 	return r.Key != "" && r.Key != manifestFile && r.Key[0] != '.' && !strings.ContainsAny(r.Key, "/\\\x00")
 }
 
-type manifest struct{ Modules []record }
+type manifest struct {
+	Modules []record
+	// Pending is ours. The tool ignores it, and so drops it when it has got to the end of the
+	// modules. Unlike a file's time, that evidence survives a copy of the workspace.
+	Pending bool `json:"ProcsafePending,omitempty"`
+}
 
 var errTorn = errors.New("modules.json is damaged")
 
-func (in *Install) readManifest() ([]record, error) {
+func (in *Install) readManifest() (found manifest, err error) {
 	text, err := bounded.ReadFile(in.path(manifestFile), sizeLimit)
 	if isAbsent(err) {
-		return nil, nil
+		return manifest{}, nil
 	} else if err != nil {
-		return nil, err
+		return manifest{}, err
 	}
-	var found manifest
 	if json.Unmarshal(text, &found) != nil {
-		return nil, errTorn
+		return manifest{}, errTorn
 	}
-	return found.Modules, nil
+	return found, nil
 }
 
-func (in *Install) writeManifest(records []record) error {
-	text, err := json.Marshal(manifest{records})
+func (in *Install) writeManifest(m manifest) error {
+	text, err := json.Marshal(m)
 	if err != nil {
 		return err
 	}
@@ -94,21 +95,14 @@ func (in *Install) recordMode() fs.FileMode {
 	return 0o644
 }
 
-// describe leaves a damaged modules.json for the tool to report.
-func (in *Install) describe() (marker, error) {
-	records, err := in.readManifest()
-	if err != nil && !errors.Is(err, errTorn) {
-		return marker{}, err
-	}
-	now := marker{Version: formatVersion, Recorded: modified(in.path(manifestFile)), Boot: bootID(), seen: true}
-	for _, rec := range records {
-		found := module{record: rec}
-		if rec.hasDirectory() {
-			found.Files = filesOf(in.path(rec.Key))
-		}
-		now.Modules = append(now.Modules, found)
-	}
-	return now, nil
+// bootID is "" but on Linux.
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+}
+
+func (m marker) risksAny() bool {
+	return slices.ContainsFunc(m.Modules, func(m module) bool { return m.AtRisk })
 }
 
 func (in *Install) markerPath() string { return filepath.Join(in.inv.DataDir, markerFile) }
@@ -121,7 +115,7 @@ func (in *Install) readMarker() (marker, error) {
 	var found marker
 	torn := json.Unmarshal(text, &found) != nil
 	if err := formatversion.Check(in.markerPath(), found.Version, formatVersion); err != nil || torn {
-		return marker{torn: true}, err
+		return marker{}, err
 	}
 	found.Modules = slices.DeleteFunc(found.Modules, func(m module) bool { return m.Key != "" && !m.hasDirectory() })
 	return found, nil

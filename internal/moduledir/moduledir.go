@@ -6,8 +6,8 @@
 // destroys the module's resources.
 //
 // Hence a marker lies in the data directory from before the tool starts until it has ended
-// in order. It says how the modules were, so that the next run can tell which of them the
-// stopped one was writing. With no marker, nothing is checked and nothing is changed.
+// in order. It says which modules the tool may write, and those are backed up. What the tool
+// has finished stays. With no marker, nothing is checked and nothing is changed.
 package moduledir
 
 import (
@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -49,11 +50,12 @@ func IsStop(exitCode int) bool { return exitCode < 0 || exitCode > 128 }
 // An Install is one run of init or get: [Lock], Begin, the tool, End, Unlock. Its methods do
 // nothing on nil, which stands for a run that needs no marker or can have none.
 type Install struct {
-	inv     tfcli.Invocation
-	id      string
-	turn    *alive.Hold // on the data directory; the tool inherits it
-	created []string    // directories that Lock made, the innermost first
-	orphans bool        // the tool may have left some
+	inv      tfcli.Invocation
+	id       string
+	turn     *alive.Hold // on the data directory; the tool inherits it
+	created  []string    // directories that Lock made, the innermost first
+	orphans  bool        // the tool may have left some
+	setAside []string    // paths that Report has yet to log
 
 	running       *alive.Hold // on the marker; this process's alone
 	before        marker
@@ -143,18 +145,19 @@ func (in *Install) Begin(ctx context.Context) (context.Context, map[string]strin
 	if in == nil {
 		return ctx, nil, nil
 	}
-	before, err := in.describe()
-	if err == nil {
-		before.ID, before.Upgrade = in.id, upgrades(in.inv) && len(before.Modules) > 0
-		in.running, err = in.writeMarker(before)
+	found, err := in.readManifest()
+	if err == nil || errors.Is(err, errTorn) { // that is for the tool to report
+		in.before = marker{Version: formatVersion, ID: in.id, Modules: in.forecast(found.Modules), Boot: bootID(), seen: true}
+		in.backUp(in.before)
+		in.running, err = in.writeMarker(in.before)
 	}
 	if isUnwritable(err) {
 		return ctx, nil, nil
 	} else if err != nil {
 		return ctx, nil, err
 	}
-	if in.before = before; before.Upgrade {
-		in.backUp(before)
+	if found.Pending = in.before.risksAny(); found.Pending {
+		_ = in.writeManifest(found) // without it, only a hollow or half-deleted module is noticed
 	}
 	in.dir, in.manifest = stampOf(in.path("")), stampOf(in.path(manifestFile))
 	return alive.With(ctx, in.turn), map[string]string{Variable: in.id}, nil
@@ -199,22 +202,25 @@ func (in *Install) End(ctx context.Context, outcome Outcome) error {
 	return err
 }
 
-// brokeOff reports that the tool has changed modules and not their records. Newer versions
+// brokeOff reports that the tool may have changed modules and not their records. Newer versions
 // fail in that way, and a wrapper or a second interrupt makes a stop look like a failure.
 func (in *Install) brokeOff() bool {
 	if !stampOf(in.path(manifestFile)).Same(in.manifest) {
 		_, err := in.readManifest()
 		return errors.Is(err, errTorn)
 	}
-	if !stampOf(in.path("")).Same(in.dir) {
-		return true
+	return !stampOf(in.path("")).Same(in.dir) || in.before.risksAny()
+}
+
+// Report logs, once, where files of a module have been put.
+func (in *Install) Report(ctx context.Context, log *slog.Logger) {
+	if in == nil || log == nil {
+		return
 	}
-	for _, old := range in.before.Modules {
-		if !old.Files.untouched(in.path(old.Key)) {
-			return true
-		}
+	for _, path := range in.setAside {
+		log.WarnContext(ctx, "set aside a module that an init may have left incomplete", "path", path)
 	}
-	return false
+	in.setAside = nil
 }
 
 // Unlock ends the turn, except for orphans that have inherited it.

@@ -1,13 +1,11 @@
 package moduledir
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
@@ -16,177 +14,152 @@ import (
 
 // No module's key starts with a dot.
 const (
-	asideDir   = ".procsafe-aside"   // links to whole modules, during an upgrade
-	suspectDir = ".procsafe-suspect" // what a stopped run may have written, until it is replaced
+	backupDir = ".procsafe-backup" // the old copy of a module, until the new one is there
+	asideDir  = ".procsafe-aside"  // what may be incomplete, and may hold someone's work; never removed
 )
 
-// backUp links the modules' files aside, since an upgrade deletes each module before it has the
-// new one. The modules themselves stay, so that a kill leaves no less than the plain tool's would.
-// One that cannot be linked is left to the tool.
+// backUp links aside the files of the modules at risk, since the tool deletes each before it has
+// the new one. The modules themselves stay, so that a kill leaves no less than the plain tool's would.
 func (in *Install) backUp(before marker) {
-	_ = os.RemoveAll(in.path(asideDir))
-	partial := in.path(asideDir, ".partial")
-	for _, old := range before.Modules {
-		if old.Files == (files{}) || os.MkdirAll(in.path(asideDir), 0o777) != nil {
+	if !before.risksAny() {
+		return
+	}
+	partial := in.path(backupDir, ".partial")
+	for _, m := range before.Modules {
+		if !m.AtRisk || !m.Present {
 			continue
 		}
-		if linkTree(in.path(old.Key), partial) != nil || os.Rename(partial, in.path(asideDir, old.Key)) != nil {
-			_ = os.RemoveAll(partial)
+		backup := in.path(backupDir, m.Key)
+		err := errors.Join(os.RemoveAll(partial), os.RemoveAll(backup), os.MkdirAll(in.path(backupDir), 0o777))
+		if err != nil || linkTree(in.path(m.Key), partial) != nil || os.Rename(partial, backup) != nil {
+			_ = os.RemoveAll(partial) // it is left to the tool
 		}
 	}
-	_ = errors.Join(atomicfile.SyncDir(in.path(asideDir)), atomicfile.SyncDir(in.path("")))
+	_ = errors.Join(atomicfile.SyncDir(in.path(backupDir)), atomicfile.SyncDir(in.path("")))
 }
 
-func linkTree(from, to string) error {
-	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		target := to + path[len(from):]
-		switch info, err := entry.Info(); {
-		case err != nil:
-			return err
-		case entry.IsDir():
-			return os.Mkdir(target, info.Mode().Perm()|0o700)
-		case entry.Type() == fs.ModeSymlink:
-			destination, err := os.Readlink(path)
-			return cmp.Or(err, os.Symlink(destination, target))
-		}
-		return os.Link(path, target)
-	})
-}
-
-// settle leaves in place only modules that are whole and on the disk, and undoes
-// an upgrade that has broken off. It can be killed at any point, and repeated.
+// settle leaves in place only modules that are whole and on the disk. Any other gets its old
+// copy back, or is left without a directory: every tool then refuses to plan, and its next init
+// fetches the module. It can be killed at any point, and repeated.
 func (in *Install) settle(ctx context.Context, before marker, outcome Outcome) (changed bool, err error) {
-	records, err := in.readManifest()
+	found, err := in.readManifest()
 	torn := errors.Is(err, errTorn)
 	if torn && outcome != Stopped {
 		return false, nil // it was so before, and the tool has said what it thinks of that
 	} else if err != nil && !torn {
 		return false, err
 	}
-	kept, written, unwritten, err := in.sift(ctx, records, before, outcome)
-	if err != nil {
-		return false, err
+	records := found.Modules
+	if torn {
+		records = before.withLost(nil)
 	}
-	// What another init has done since is not ours to undo.
-	undoes := before.Upgrade && outcome != Succeeded && (before.seen || torn || !in.recordedSince(before)) && in.lostAny(before, kept)
-	if undoes {
-		if err := in.restore(before); err != nil {
-			return false, err
+	findings, unwritten := in.survey(ctx, records, ending{before, outcome, !torn && !found.Pending})
+	if ctx.Err() != nil {
+		return false, ctx.Err()
+	}
+
+	var written []string
+	for _, f := range findings {
+		dir := in.path(f.key)
+		if f.verdict == thinned || f.verdict == broken || f.verdict == doubtful {
+			if err := in.clear(f, before.seen); err != nil {
+				return false, err
+			}
+			if f.mayGoBack(findings) && os.Rename(in.path(backupDir, f.key), dir) == nil {
+				records = before.withLost(records)
+			}
+		}
+		if changed = changed || f.verdict != untouched; f.verdict != untouched {
+			walk(dir, func(path string, _ fs.DirEntry) { written = append(written, path) })
 		}
 	}
-	if undoes || torn {
-		kept = in.stillTrue(before)
-	}
-	rewrite := torn || !slices.Equal(kept, records)
-	if changed = rewrite || undoes || len(written) > 0; len(records) > 0 || changed {
+	if len(records) > 0 || changed {
 		// The tool rewrites modules.json in place, even if nothing has changed.
 		if err := durable.Flush(ctx, append(written, in.path(""), in.path(manifestFile))); err != nil {
 			return false, err
 		}
 	}
-	if rewrite {
-		if err := in.writeManifest(kept); err != nil && !isAbsent(err) {
+	if torn || found.Pending || len(records) != len(found.Modules) {
+		if err := in.writeManifest(manifest{Modules: records}); err != nil && !isAbsent(err) {
 			return false, err
 		}
+		changed = true
 	}
-	if before.Upgrade {
-		_ = os.RemoveAll(in.path(asideDir)) // what stays costs only room
-	}
-	if outcome == Succeeded && unwritten == nil && in.inv.Bool("get", true) {
-		_ = os.RemoveAll(in.path(suspectDir))
-	}
+	in.dropBackups(outcome == Succeeded && unwritten == nil && in.inv.Bool("get", true))
 	return changed, unwritten
 }
 
-// sift moves away each module that may not be whole, so that the tool fetches it again. It
-// returns the records that can stay, and the paths that are not yet known to be on the disk.
-func (in *Install) sift(ctx context.Context, records []record, before marker, outcome Outcome) (
-	kept []record, written []string, unwritten, err error,
-) {
-	was := map[record]files{}
-	for _, old := range before.Modules {
-		was[old.record] = old.Files
+// survey judges each module that has a record, or had one. The tool itself clears any other directory.
+func (in *Install) survey(ctx context.Context, records []record, end ending) (findings []finding, unwritten error) {
+	was := map[string]module{}
+	for _, m := range end.Modules {
+		was[m.Key] = m
 	}
-	for _, rec := range records {
-		dir := in.path(rec.Key)
-		old, wasRecorded := was[rec]
-		// Only a stop leaves a directory half deleted, so a warm init need not read the files twice.
-		untouched := wasRecorded && (outcome != Stopped && old.sameDirectory(dir) || old.untouched(dir))
-		if _, missing := os.Lstat(dir); !rec.hasDirectory() || missing != nil || untouched {
-			kept = append(kept, rec) // the tool notices a missing directory by itself
+	for i, rec := range end.withLost(records) {
+		if !rec.hasDirectory() {
 			continue
 		}
-		var paths []string
-		checkouts := walk(dir, func(path string, _ fs.DirEntry) { paths = append(paths, path) })
-		var whole bool
-		if outcome == Stopped {
-			whole = in.isWholeAfterStop(ctx, rec.Key, before, !wasRecorded && !before.torn)
-		} else if err := in.compareWithIndex(ctx, checkouts, false); errors.Is(err, errUnwritten) {
-			unwritten = fmt.Errorf("module %s: %w", rec.Key, err)
-		} else {
-			// If the tool fails to fetch a missing module, its record stays, with any remains.
-			_, noSuspect := os.Lstat(in.path(suspectDir, rec.Key))
-			whole = outcome == Succeeded || !wasRecorded || noSuspect != nil
+		f := finding{key: rec.Key, before: was[rec.Key]}
+		if i < len(records) {
+			f.now = rec
 		}
-		if ctx.Err() != nil {
-			return nil, nil, nil, ctx.Err()
+		f.verdict = in.judge(ctx, f, end)
+		if f.verdict == replaced && end.outcome != Stopped && in.isUnwritten(ctx, in.path(f.key)) {
+			f.verdict, unwritten = broken, fmt.Errorf("module %s: %w", f.key, errUnwritten)
 		}
-		if whole {
-			kept, written = append(kept, rec), append(written, paths...)
-		} else if in.moveSuspect(rec.Key) == nil {
-			// Without the record, the tool would also replace the modules that this one calls.
-			kept, written = append(kept, rec), append(written, in.path(suspectDir))
-		}
+		findings = append(findings, f)
 	}
-	return kept, written, unwritten, nil
+	return findings, unwritten
 }
 
-// moveSuspect keeps the first copy, which may hold someone's work.
-func (in *Install) moveSuspect(key string) error {
-	if _, err := os.Lstat(in.path(suspectDir, key)); err == nil {
-		return os.RemoveAll(in.path(key))
+// withLost appends the earlier records whose keys are gone. OpenTofu drops that of a module which
+// it fails to fetch, and those of the modules that it calls.
+func (m marker) withLost(records []record) []record {
+	keys := map[string]bool{}
+	for _, rec := range records {
+		keys[rec.Key] = true
 	}
-	if err := os.MkdirAll(in.path(suspectDir), 0o777); err != nil {
-		return err
-	}
-	return os.Rename(in.path(key), in.path(suspectDir, key))
-}
-
-// lostAny reports a module that was there before, and now has no whole copy in its place.
-func (in *Install) lostAny(before marker, kept []record) bool {
-	recorded := map[string]bool{}
-	for _, rec := range kept {
-		recorded[rec.Key] = true
-	}
-	return slices.ContainsFunc(before.Modules, func(old module) bool {
-		_, missing := os.Lstat(in.path(old.Key))
-		return old.Files != (files{}) && !old.Files.untouched(in.path(old.Key)) && (missing != nil || !recorded[old.Key])
-	})
-}
-
-// restore puts back every module that the upgrade has touched. A release can move a resource
-// from one module to another, so a mix of old and new ones could destroy it.
-func (in *Install) restore(before marker) error {
-	for _, old := range before.Modules {
-		dir, aside := in.path(old.Key), in.path(asideDir, old.Key)
-		if _, err := os.Lstat(aside); err == nil && old.hasDirectory() && !old.Files.untouched(dir) {
-			if err := errors.Join(os.RemoveAll(dir), os.Rename(aside, dir)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// stillTrue returns the earlier records of the modules that are as they were.
-func (in *Install) stillTrue(before marker) (records []record) {
-	for _, old := range before.Modules {
-		if !old.hasDirectory() || old.Files.untouched(in.path(old.Key)) {
+	records = slices.Clip(records)
+	for _, old := range m.Modules {
+		if !keys[old.Key] {
 			records = append(records, old.record)
 		}
 	}
 	return records
+}
+
+// clear takes a module's directory out of the tool's sight. It deletes only a shell with no
+// files, or what the tool that has just ended has left of its own work.
+func (in *Install) clear(f finding, seen bool) error {
+	key, dir := f.key, in.path(f.key)
+	hasFiles := false
+	walk(dir, func(_ string, entry fs.DirEntry) { hasFiles = hasFiles || !entry.IsDir() })
+	if !hasFiles || seen && (!f.before.Present || exists(in.path(backupDir, key))) {
+		// A kill must not leave half of it under its name.
+		gone := in.path(backupDir, ".partial")
+		if !exists(dir) || errors.Join(os.RemoveAll(gone), os.MkdirAll(in.path(backupDir), 0o777), os.Rename(dir, gone)) == nil {
+			return os.RemoveAll(gone)
+		}
+		return os.RemoveAll(dir) // the disk is full
+	}
+	aside := in.path(asideDir, key)
+	for n := 2; exists(aside); n++ {
+		aside = in.path(asideDir, fmt.Sprint(key, "~", n))
+	}
+	if err := errors.Join(os.MkdirAll(in.path(asideDir), 0o777), os.Rename(dir, aside)); err != nil {
+		return err
+	}
+	in.setAside = append(in.setAside, aside)
+	return nil
+}
+
+// dropBackups keeps those whose modules are still to be fetched, unless all is installed.
+func (in *Install) dropBackups(all bool) {
+	entries, _ := os.ReadDir(in.path(backupDir))
+	for _, entry := range entries {
+		if all || exists(in.path(entry.Name())) {
+			_ = os.RemoveAll(in.path(backupDir, entry.Name())) // what stays costs only room
+		}
+	}
+	_ = os.Remove(in.path(backupDir))
 }
