@@ -55,8 +55,17 @@ var allowed = map[string]func(*scene, difference) bool{
 			s.keptLocked(lockedHash) && !isModule(d.kind())
 	},
 	"Kept module": func(s *scene, d difference) bool {
-		return s.is("init", "get") && s.plain.code != 0 && s.ours.code != 0 &&
-			isModule(d.kind()) && s.untouched(d.kind())
+		if !s.is("init", "get") || s.plain.code == 0 || s.ours.code == 0 || !isModule(d.kind()) {
+			return false
+		}
+		if d.kind() == manifest { // we add only records that were there before
+			return hasRecords(d.ours, d.plain) && hasRecords(d.plain+"\n"+s.before[d.what], d.ours)
+		}
+		if s.isPartial(s.plain.files, d.kind()) {
+			return s.untouched(d.kind())
+		}
+		// The tool has overwritten it, and has recorded nothing.
+		return len(s.of(s.ours.files, d.kind())) == 0 && maps.Equal(s.of(s.before, manifest), s.of(s.plain.files, manifest))
 	},
 	"Killed init": func(s *scene, d difference) bool {
 		if s.plain.code != killed || s.ours.code != killed {
@@ -90,6 +99,11 @@ var allowed = map[string]func(*scene, difference) bool{
 const manifest = "modules/modules.json"
 
 func isModule(part string) bool { return strings.HasPrefix(part, "modules/") }
+
+func hasRecords(text, lines string) bool {
+	split := func(text string) []string { return manifestRecord.FindAllString(text, -1) }
+	return !slices.ContainsFunc(split(lines), func(line string) bool { return !slices.Contains(split(text), line) })
+}
 
 var warnedOf = regexp.MustCompile(`^(?:│ )?\s*- (registry\.\S+)$`)
 

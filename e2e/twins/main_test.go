@@ -100,6 +100,9 @@ func TestFoundStories(t *testing.T) {
 		"a retry shows all progress":                "tofu tfrun; module net commit; provider b 1.0.0; drop net init -json",
 		"a failed init keeps its download":          "tofu tfrun; provider a 1.1.0; plain init; provider b 1.0.0; run init -json -lockfile=readonly",
 		"a withdrawn release is not left installed": "tofu tfrun; provider b 1.0.0; run init; remove data; withdraw b 1.0.0; run init -json",
+		"a failed upgrade keeps what it installed":  "tofu tfrun; module net main; module app main; run get; move net main 1; down app; run get -update; up; run get",
+		"a bumped pin beside a failed upgrade":      "terraform tfrun; module net main; module app main; run get; module net commit; down app; run get -update; up; run get",
+		"a new module beside a failed upgrade":      "tofu tfrun; module net main; run get; module db main; down net; run get -update",
 		"a failed init keeps what was installed":    "tofu tfrun; provider a 1.0.0; run init; remove h1; withdraw a 1.0.0; run init",
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -59,7 +59,7 @@ func (in *Install) judge(ctx context.Context, f finding, end ending) verdict {
 	switch {
 	case !exists(dir) && isNewRecord:
 		return replaced // by a local one
-	case !exists(dir), end.outcome == Stopped && isHollow(dir) && !(same && isHollow(backup)):
+	case !exists(dir), end.outcome == Stopped && isHollow(dir) && (!same || !isHollow(backup)):
 		return broken
 	case c.shares && c.lacks:
 		return thinned
