@@ -1,0 +1,161 @@
+// Package statefile reads, compares and renumbers Terraform state files.
+package statefile
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+)
+
+// ErrNoState means that the text is something else, such as a state behind a wrapper's greeting.
+var ErrNoState = errors.New("it is not a state file of format 4")
+
+// A Revision tells a state from its earlier and later ones. Where a backend has none, it is zero.
+type Revision struct {
+	Lineage string `json:"lineage"`
+	Serial  uint64 `json:"serial"`
+}
+
+// A State has no resources if it is encrypted.
+type State struct {
+	Revision
+	Version   int
+	Encrypted string `json:"encrypted_data"`
+	Outputs   map[string]json.RawMessage
+	Resources []struct {
+		Module, Mode, Type, Name string
+		Instances                []instance
+	}
+}
+
+type instance struct {
+	IndexKey   json.RawMessage `json:"index_key"`
+	Status     string
+	Deposed    string
+	Attributes json.RawMessage
+	Flat       json.RawMessage `json:"attributes_flat"`
+}
+
+// Parse accepts one state and nothing beside it.
+func Parse(data []byte) (state State, err error) {
+	if json.Unmarshal(data, &state) != nil || state.Version != 4 && state.Encrypted == "" {
+		return State{}, ErrNoState
+	}
+	return state, nil
+}
+
+// An Object is one instance of a managed resource.
+type Object struct {
+	Address string
+	Deposed bool
+	instance
+}
+
+// Objects returns them in the file's order.
+func (s State) Objects() (objects []Object) {
+	for _, resource := range s.Resources {
+		if resource.Mode != "managed" {
+			continue
+		}
+		name := resource.Type + "." + resource.Name
+		if resource.Module != "" {
+			name = resource.Module + "." + name
+		}
+		for _, instance := range resource.Instances {
+			objects = append(objects, Object{Address: name + index(instance.IndexKey), Deposed: instance.Deposed != "", instance: instance})
+		}
+	}
+	return objects
+}
+
+func index(key json.RawMessage) string {
+	var text string
+	switch {
+	case len(key) == 0:
+		return ""
+	case json.Unmarshal(key, &text) == nil:
+		return "[" + strconv.Quote(text) + "]"
+	}
+	return "[" + string(key) + "]"
+}
+
+// A Side says which of two states has something.
+type Side int
+
+// Both have it with different values.
+const (
+	OnlyTheirs Side = iota
+	Both
+	OnlyOurs
+)
+
+// A Difference is an object or an output. It holds no value.
+type Difference struct {
+	Address string
+	Side    Side
+}
+
+// Compare returns first what writing ours over theirs would lose.
+func Compare(ours, theirs State) (differences []Difference) {
+	mine, others := ours.digests(), theirs.digests()
+	for address, digest := range others {
+		if own, has := mine[address]; !has {
+			differences = append(differences, Difference{address, OnlyTheirs})
+		} else if own != digest {
+			differences = append(differences, Difference{address, Both})
+		}
+	}
+	for address := range mine {
+		if _, has := others[address]; !has {
+			differences = append(differences, Difference{address, OnlyOurs})
+		}
+	}
+	slices.SortFunc(differences, func(a, b Difference) int {
+		return cmp.Or(cmp.Compare(a.Side, b.Side), cmp.Compare(a.Address, b.Address))
+	})
+	return differences
+}
+
+func (s State) digests() map[string][sha256.Size]byte {
+	digests := map[string][sha256.Size]byte{}
+	var text bytes.Buffer
+	add := func(address, status string, value json.RawMessage) {
+		text.Reset()
+		_ = json.Compact(&text, value) // it came from JSON
+		text.WriteString(status)
+		digests[address] = sha256.Sum256(text.Bytes())
+	}
+	for _, object := range s.Objects() {
+		if object.Deposed {
+			object.Address += " (deposed " + object.instance.Deposed + ")"
+		}
+		if len(object.Attributes) == 0 {
+			object.Attributes = object.Flat
+		}
+		add(object.Address, object.Status, object.Attributes)
+	}
+	for name, output := range s.Outputs {
+		add("output."+name, "", output)
+	}
+	return digests
+}
+
+// Successor returns the state as the one that follows current. The tool then refuses to push it
+// if anyone has written since current, and checks that under its own lock.
+func Successor(data []byte, current Revision) ([]byte, error) {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(data, &fields) != nil || fields == nil {
+		return nil, ErrNoState
+	}
+	fields["serial"] = strconv.AppendUint(nil, current.Serial+1, 10)
+	var own string
+	_ = json.Unmarshal(fields["lineage"], &own)
+	// The tool skips its checks for a blank one.
+	fields["lineage"], _ = json.Marshal(cmp.Or(current.Lineage, own, rand.Text())) // a string cannot fail
+	return json.Marshal(fields)
+}
