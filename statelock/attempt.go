@@ -9,17 +9,28 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 // An attempt is one start of the tool.
 type attempt struct {
-	launch  *launch
-	backend backend.Backend // whose lock it asks for
-	record  journal.Run
-	hold    *alive.Hold
-	end     ending
+	*launch
+	record journal.Run
+	hold   *alive.Hold
+	signs  *holding
+	end    ending
+
+	// metLock means that it has done nothing, since another holder had the state lock. It then stays
+	// on record until [call.recover] or [call.finish]: an empty ledger forgets that someone has
+	// released the lock meanwhile.
+	metLock bool
+
+	// revision returns what the backend had before the start, or nil if that is not known. The first
+	// call may start the tool to ask.
+	revision func() *statefile.Revision
 
 	// How things stood when it began.
 	lastRelease string      // the ledger's Release
@@ -27,52 +38,87 @@ type attempt struct {
 	running     []time.Time // the start of each run or process that was not
 }
 
-// try starts the tool once, and reports whether to start it again.
-func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (again bool, err error) {
+// try starts the tool once, and journals that. The attempt is never nil.
+func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *attempt, err error) {
+	a = &attempt{}
 	if err := ctx.Err(); err != nil {
-		return false, c.notStarted(ctx, err)
+		return a, c.notStarted(ctx, err)
 	}
-	// Before prepare, which may clean the directory.
-	if err := c.checkUnsaved(ctx, c.state.Rescue(ctx), nil); err != nil {
-		return false, err
-	}
-	a := &attempt{}
+	_ = c.state.Rescue(ctx) // before prepare, which may clean the directory; begin reports a failure
 	if a.launch, err = prepare(); err != nil {
-		return false, err
+		return a, err
 	}
-	defer a.launch.abandon()
-	a.launch.tool = cmp.Or(a.launch.tool, c.opts.Tool)
-	if err := c.begin(ctx, a); err != nil {
-		return false, err
+	defer a.abandon()
+	a.tool = cmp.Or(a.tool, c.opts.Tool)
+	if err := a.readBackend(); err != nil && !IsUnknownState(c.key) {
+		return a, fmt.Errorf("statelock: finding the command's backend: %w", err)
 	}
-	defer a.releaseHold() // for a panic, or a journal that cannot be reached
-	c.starts++
-	c.readsOnce = !a.launch.isProbe && a.launch.inv.ReadsOnce()
+	if a.inv.Subcommand == "force-unlock" {
+		return a, c.unlockByHand(ctx, a)
+	}
+	a.revision = sync.OnceValue(func() *statefile.Revision { return c.readRevision(ctx, a.site) })
+	pushed, err := c.vetPush(ctx, a)
+	if err == nil {
+		err = c.begin(ctx, a)
+	}
+	if err != nil {
+		return a, err
+	}
+	defer func() {
+		if !a.metLock {
+			a.releaseHold() // for a panic
+		}
+	}()
 	c.execute(ctx, a)
-	c.report.Result, c.report.ReleaseFailed = a.end.result, a.end.found.ReleaseFailed
-	if a.end.found.ReleaseFailed {
+	if err = c.conclude(ctx, a); err == nil && pushed != nil {
+		err = c.lift(ctx, *pushed, `was pushed by "state push"`)
+	}
+	return a, err
+}
+
+// readRevision returns nil where the tool cannot tell. It will then say what is wrong itself.
+func (c *call) readRevision(ctx context.Context, at site) *statefile.Revision {
+	if at.backend.Planned != nil {
+		return at.backend.Planned
+	}
+	if path := at.backend.LocalFile(); path != "" {
+		data, err := disk.ReadFile(path)
+		state, parseErr := statefile.Parse(data)
+		if err != nil || parseErr != nil && len(data) > 0 {
+			return nil
+		}
+		return &state.Revision
+	}
+	if at.tool == "" || !at.target.IsKnown() || at.backend.Type == "remote" || at.backend.Type == "cloud" {
+		return nil // those two save each state themselves
+	}
+	pulled, err := c.pull(ctx, at)
+	if err != nil {
+		return nil
+	}
+	return &statefile.Revision{Lineage: pulled.Lineage, Serial: pulled.Serial}
+}
+
+// conclude journals the end of the attempt, and returns its error.
+func (c *call) conclude(ctx context.Context, a *attempt) error {
+	end := a.end
+	c.report.Result, c.report.ReleaseFailed = end.result, end.found.ReleaseFailed
+	if end.found.ReleaseFailed {
 		c.opts.Logger.WarnContext(ctx, "the run could not release its state lock", "state", c.key)
 	}
-
-	// Before the caller can clean the directory.
-	rescueErr := c.state.RescueAfter(ctx, a.record, a.end.found.SaveFailed && a.end.err != nil)
-	if rescueErr == nil && a.end.byItself() && a.end.lockFailed() && a.end.found.Held {
-		if !a.end.found.Freed || c.foundFreed {
-			return c.recover(ctx, a)
-		}
-		c.opts.Logger.InfoContext(ctx, "the state lock was freed just now; starting again", "state", c.key)
-		c.finish(ctx, a, false)
-		c.foundFreed = true
-		return true, nil
-	}
-	if a.end.lockFailed() && !c.report.Unlocked {
-		c.report.Lock = Info(a.end.found.Lock)
+	claim := end.claim(a.launch)
+	rescueErr := c.state.RescueAfter(ctx, a.record, claim) // before the caller can clean the directory
+	if a.metLock = rescueErr == nil && end.byItself() && end.lockFailed() && end.found.Held; a.metLock {
+		return end.err
 	}
 	c.finish(ctx, a, rescueErr != nil)
-	if a.end.succeeded(a.launch) && rescueErr == nil && !a.end.found.SaveFailed {
-		return false, a.end.err
+	if end.lockFailed() && !c.report.Unlocked {
+		c.report.Lock = Info(end.found.Lock)
 	}
-	return false, cmp.Or(c.checkUnsaved(ctx, rescueErr, a.end.err), a.end.err)
+	if claim == journal.Succeeded && rescueErr == nil {
+		return end.err
+	}
+	return cmp.Or(c.checkUnsaved(ctx, a, rescueErr, end.err), end.err)
 }
 
 // notStarted explains why the tool was not started: ctx ended, or the journal failed.
@@ -85,16 +131,17 @@ func (c *call) notStarted(ctx context.Context, err error) error {
 	return fmt.Errorf("statelock: %w", err)
 }
 
-// begin makes the run's record durable.
-func (c *call) begin(ctx context.Context, a *attempt) (err error) {
-	if a.backend, err = backend.Target(a.launch.inv); err != nil && !IsUnknownState(c.key) {
-		return fmt.Errorf("statelock: finding the command's backend: %w", err)
-	}
-	a.record = journal.Run{
-		Who: a.launch.who(), Command: a.launch.command(), NoLock: !a.launch.inv.Bool("lock", true), Dir: a.launch.inv.Dir, Inherited: a.launch.inherits,
-	}
+// begin makes the run's record durable, unless an unsaved state blocks the run.
+func (c *call) begin(ctx context.Context, a *attempt) error {
+	a.record = journal.Run{Who: a.who(), Command: a.subcommand(), NoLock: !a.inv.Bool("lock", true), Dir: a.inv.Dir, Inherited: a.inherits}
 	if a.record.Command != "init" { // which may change it
 		a.record.Place = a.backend.Place()
+	}
+	facts := journal.Facts{Origin: journal.Origin{Target: a.target, Tool: a.tool}}
+	if a.record.Command == "apply" || a.record.Command == "destroy" {
+		if facts.Base = a.revision(); facts.Base != nil {
+			facts.Target.Lineage = facts.Base.Lineage
+		}
 	}
 	ledger, err := c.state.Lock(ctx)
 	if err != nil {
@@ -103,7 +150,8 @@ func (c *call) begin(ctx context.Context, a *attempt) (err error) {
 	defer ledger.Close()
 	ledger.Sweep(ctx, time.Time{}, 0)
 	ledger.Introduce()
-	if err := c.checkUnsaved(ctx, ledger.Rescue(ctx), nil); err != nil {
+	ledger.See(func(seen *journal.Sightings) { seen.Name = c.nameOf(a.target) })
+	if err := c.checkUnsaved(ctx, a, ledger.Rescue(ctx), nil); err != nil {
 		return err
 	}
 	if err := c.state.RescueStray(ctx, a.record.Dir); err != nil {
@@ -113,6 +161,12 @@ func (c *call) begin(ctx context.Context, a *attempt) (err error) {
 	if a.hold, err = ledger.Start(ctx, &a.record); err != nil {
 		return c.notStarted(ctx, err)
 	}
+	file, err := ledger.OpenFacts(a.record.ID, facts)
+	if err != nil {
+		ledger.Forget(a.record.ID)
+		return c.notStarted(ctx, errors.Join(err, ledger.Save(), a.hold.Release()))
+	}
+	a.signs = newHolding(a.launch, file, facts)
 	return nil
 }
 
@@ -127,7 +181,7 @@ func (a *attempt) noteRunning(ledger *journal.Ledger) {
 	// Only an ended run can be mistaken for the holder, so the usual path
 	// spares the scan.
 	if len(a.endedBefore) > 0 {
-		processes, _, err := a.backend.Processes(a.launch.tool)
+		processes, _, err := a.backend.Processes(a.tool)
 		if err != nil {
 			a.running = append(a.running, time.Time{}) // anyone may be
 		}
@@ -137,17 +191,27 @@ func (a *attempt) noteRunning(ledger *journal.Ledger) {
 	}
 }
 
-// execute runs the tool, and meanwhile keeps its record fresh.
+// execute runs the tool. Meanwhile it keeps the record fresh, and looks at a lock that the tool waits for.
 func (c *call) execute(ctx context.Context, a *attempt) {
+	c.starts++
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var heartbeat sync.WaitGroup
-	heartbeat.Go(func() { c.beat(running, a.record, journal.Heartbeat) })
+	var beside sync.WaitGroup
 	defer func() {
 		stop()
-		heartbeat.Wait()
-		a.record.Seen = time.Now().UTC()
+		beside.Wait()
+		a.record.Facts, a.record.Seen = a.signs.end(), time.Now().UTC()
 	}()
-	a.end = a.launch.run(ctx, a.hold)
+	if err := c.replayStdin(ctx, a.launch); err != nil {
+		a.end = ending{result: notStarted, err: err}
+		return
+	}
+	beside.Go(func() { c.beat(running, a.record, journal.Heartbeat) })
+	if c.mayShortenWait(a) {
+		beside.Go(func() { c.shortenWait(ctx, running.Done(), a) })
+	}
+	if a.end = a.run(ctx, a.hold, a.signs); a.end.found.ReleaseFailed {
+		a.signs.note()
+	}
 }
 
 func (c *call) beat(ctx context.Context, record journal.Run, interval time.Duration) {
@@ -169,17 +233,17 @@ func (c *call) beat(ctx context.Context, record journal.Run, interval time.Durat
 	}
 }
 
-// finish records the end of a run that needs no recovery. If it cannot, the run
+// finish records the end of a run. If it cannot, the run
 // looks killed to later ones, which is no reason to fail it.
 func (c *call) finish(ctx context.Context, a *attempt, keepRecord bool) {
 	// The end is worth a short wait even if the caller has given up.
-	waiting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	waiting, cancel := outlasting(ctx, finishTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(finishTimeout, cancel) })()
+	defer a.releaseHold() // for a journal that cannot be reached
 	ledger, err := c.state.Lock(waiting)
 	if err == nil {
 		defer ledger.Close()
-		a.recordEnd(ledger, keepRecord)
+		c.recordEnd(ledger, a, keepRecord)
 		err = ledger.Save()
 	}
 	if err != nil {
@@ -187,8 +251,18 @@ func (c *call) finish(ctx context.Context, a *attempt, keepRecord bool) {
 	}
 }
 
+// outlasting returns a context that ends so long after ctx.
+func outlasting(ctx context.Context, by time.Duration) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(by, cancel) })
+	return later, func() {
+		stop()
+		cancel()
+	}
+}
+
 // recordEnd updates the ledger and gives up the run's file lock.
-func (a *attempt) recordEnd(ledger *journal.Ledger, keepRecord bool) {
+func (c *call) recordEnd(ledger *journal.Ledger, a *attempt, keepRecord bool) {
 	outcome, mayHoldLock := a.end.outcome(a.launch, a.record)
 	if a.record.Outcome = outcome; mayHoldLock || keepRecord {
 		ledger.Update(a.record)
@@ -197,21 +271,28 @@ func (a *attempt) recordEnd(ledger *journal.Ledger, keepRecord bool) {
 	}
 	gotLock := a.end.gotLock(a.launch, a.record)
 	if gotLock {
-		ledger.Retire(a.endedBefore, a.record.Place)
+		ledger.Retire(a.endedBefore, c.retiredBy(a.record.Facts.Target, a.record.Place))
 	}
 	ledger.Note(func(status *journal.Status) {
 		run := a.record
-		if !a.launch.isProbe {
+		if !a.isProbe {
 			status.LastRun = &journal.LastRun{
-				Tool: a.launch.tool, Command: run.Command, Dir: run.Dir, Who: run.Who[0],
+				Tool: a.tool, Command: run.Command, Dir: run.Dir, Who: run.Who[0],
 				Started: run.Started, Ended: run.Seen, ExitCode: a.end.result.ExitCode,
 			}
 		}
-		if gotLock || a.launch.isProbe && a.end.succeeded(a.launch) {
+		if gotLock {
 			status.Refused = nil
 		}
 	})
 	a.releaseHold()
+}
+
+// retiredBy says which ended runs hold no lock, now that the one of target is known to be free.
+func (c *call) retiredBy(target backend.Target, place string) func(journal.Run) bool {
+	return func(run journal.Run) bool {
+		return run.MayBeAt(place) && (run.Facts == nil || wasOn(run, target, isChosenKey(c.key)))
+	}
 }
 
 // releaseHold gives up the run's file lock. It may be called again. A file that was

@@ -1,15 +1,11 @@
 package statelock
 
 import (
-	"slices"
-
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
 )
-
-// lockingCommands cannot succeed without the state lock. init can.
-var lockingCommands = []string{"plan", "apply", "destroy", "refresh", "import", "taint", "untaint"}
 
 // An ending is how one start of the tool went. Its methods are pure.
 type ending struct {
@@ -38,9 +34,26 @@ func (e ending) succeeded(l *launch) bool {
 	return e.byItself() && (e.result.ExitCode == 0 || changes)
 }
 
+func (e ending) claim(l *launch) journal.Claim {
+	switch {
+	case e.found.SaveFailed && e.err != nil:
+		return journal.SaveFailed
+	case e.succeeded(l) && !e.found.SaveFailed:
+		return journal.Succeeded
+	}
+	return journal.Silent
+}
+
+// unlockedOnRequest reports a tool that was asked to stop, and has ended in order. Its record must go: the
+// next holder may have asked for the lock at the same time, and would fit it.
+func (e ending) unlockedOnRequest(run journal.Run) bool {
+	inOrder := e.exited && e.result.ExitCode <= 1 && !e.result.Killed && !e.repeated
+	return inOrder && run.Command != "" && !e.found.ReleaseFailed && !e.found.Abrupt && !e.found.LockInDoubt
+}
+
 // gotLock reports whether the run proved that no earlier one holds the lock.
 func (e ending) gotLock(l *launch, run journal.Run) bool {
-	return slices.Contains(lockingCommands, run.Command) && !run.NoLock && !l.inv.Bool("help", false) &&
+	return backend.NeedsLock(run.Command) && !run.NoLock && !l.inv.Bool("help", false) &&
 		(e.succeeded(l) || e.found.Applied || e.found.ReleaseFailed)
 }
 
@@ -54,16 +67,13 @@ func (e ending) leftOnlyDaemons(l *launch, run journal.Run) bool {
 		return false
 	case !mayHoldLock:
 		return true
-	case e.repeated || e.found.Abrupt:
-		return false // an earlier start may have been stopped, and have survivors
-	case e.lockFailed():
-		return run.Command != "" // a script may have met the lock of its own background job
+	case e.repeated || e.found.Abrupt || e.lockFailed():
+		return false
 	}
 	return e.found.ReleaseFailed || e.found.SaveFailed || e.result.ExitCode == 1 && e.found.OtherError
 }
 
 // outcome says whether the run may have left its lock, and in what condition.
-// run.Seen is the time of its end.
 func (e ending) outcome(l *launch, run journal.Run) (outcome journal.Outcome, mayHoldLock bool) {
 	switch {
 	case !e.started:
@@ -71,9 +81,10 @@ func (e ending) outcome(l *launch, run journal.Run) (outcome journal.Outcome, ma
 	case e.result.Survivors:
 		return journal.Escaped, true
 	case e.exited && e.lockFailed():
-		// If the reply to its request was lost, the lock in its way is its own.
-		lock := Info(e.found.Lock)
-		return journal.Complete, !e.found.Foreign && (lock.ID == "" || createdWithin(lock, run.Started, run.Seen))
+		// The tool never had the lock. A script's background job may have it, or an earlier start's survivor.
+		return journal.Complete, run.Command == "" || e.repeated
+	case !e.byItself() && e.unlockedOnRequest(run):
+		return journal.Interrupted, false
 	case e.byItself() && e.found.ReleaseFailed && !e.found.Abrupt && !e.found.SaveFailed:
 		return journal.Complete, true
 	case !e.byItself() || e.found.ReleaseFailed:

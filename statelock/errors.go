@@ -1,8 +1,8 @@
 package statelock
 
 import (
-	"cmp"
 	"errors"
+	"strings"
 )
 
 var (
@@ -11,22 +11,29 @@ var (
 	ErrLocked = errors.New("the state is locked")
 
 	// ErrUnsavedState means that a run could not save the state to its backend.
-	// Another run would not know the resources that it made. See [Guard.Resolve].
+	// Another run would not know the resources that it made. See [Guard.Push].
 	ErrUnsavedState = errors.New("a run could not save the state")
 
 	// ErrNotHeld means that [Guard.Unlock] found the state free, or locked under
 	// another ID. It has changed nothing.
 	ErrNotHeld = errors.New("the state does not have that lock")
 
+	// ErrPushRefused means that [Guard.Push] has written nothing, since that could lose
+	// someone's work or reach another state.
+	ErrPushRefused = errors.New("the state was not pushed")
+
+	// ErrWrongDirectory means that neither the given directory nor the one on record is
+	// initialised for the state that a push or a release is meant for.
+	ErrWrongDirectory = errors.New("no directory leads to the state")
+
 	// ErrNoStateKey means that [Workspace.StateKey] cannot tell which state a
 	// command uses.
 	ErrNoStateKey = errors.New("the state's key cannot be derived")
 )
 
-// An Error says why a [Guard] did not get past a lock or an unsaved state. It
-// matches [ErrLocked], [ErrUnsavedState] or [ErrNotHeld].
-// Its text may name a lock's ID and
-// holder, and has no other output of the tool.
+// An Error says why a [Guard] has refused. It matches at most one of [ErrLocked],
+// [ErrUnsavedState], [ErrNotHeld], [ErrPushRefused] and [ErrWrongDirectory]. Its text may name
+// a lock's ID and holder, and has no other output of the tool.
 type Error struct {
 	// Lock is the lock that was in the way last.
 	Lock Info
@@ -35,15 +42,24 @@ type Error struct {
 	// Err is the run's own error, joined with that of the step that failed.
 	Err error
 
-	kind   error
-	reason string
+	kind error
+	why  reasons
 }
 
-func (e *Error) Error() string {
-	if e.kind == nil {
-		return "statelock: " + cmp.Or(e.reason, "the run failed")
+func (e *Error) Error() string { return "statelock: " + e.headline() + e.why.String() }
+
+// Facts returns the error's text in short lines, without its advice on Options and methods. It
+// serves a program that has settings and advice of its own.
+func (e *Error) Facts() string { return e.headline() + e.why.facts("\n") }
+
+func (e *Error) headline() string {
+	switch {
+	case e.kind != nil:
+		return e.kind.Error() + ": "
+	case len(e.why) == 0:
+		return "the run failed"
 	}
-	return "statelock: " + e.kind.Error() + ": " + e.reason
+	return ""
 }
 
 // Is reports whether target is the kind of this error.
@@ -51,3 +67,29 @@ func (e *Error) Is(target error) bool { return target == e.kind }
 
 // Unwrap returns e.Err.
 func (e *Error) Unwrap() error { return e.Err }
+
+// A reason keeps what is the case apart from what a Go program can do about it. The
+// command, the audit log and the status have no use for the second.
+type reason struct{ fact, remedy string }
+
+type reasons []reason
+
+func because(fact, remedy string) reasons { return reasons{{fact, remedy}} }
+
+func (rs reasons) facts(separator string) string {
+	var facts []string
+	for _, r := range rs {
+		facts = append(facts, r.fact)
+	}
+	return strings.Join(facts, separator)
+}
+
+func (rs reasons) String() string {
+	var parts []string
+	for _, r := range rs {
+		if parts = append(parts, r.fact); r.remedy != "" {
+			parts = append(parts, r.remedy)
+		}
+	}
+	return strings.Join(parts, "; ")
+}

@@ -33,19 +33,16 @@ func ExampleGuard_Run() {
 	}
 }
 
-func ExampleGuard_Resolve() {
-	guard, err := statelock.Open("/var/lib/runner/journal", statelock.Options{})
+func ExampleGuard_Push() {
+	guard, err := statelock.Open("/var/lib/runner/journal", statelock.Options{Tool: "terraform"})
 	if err != nil {
 		log.Fatal(err)
 	}
-	// A person has checked that nothing wrote the state since.
-	err = guard.Resolve(context.Background(), "network/prod", func(ctx context.Context, path string) error {
-		_, err := guard.Run(ctx, "network/prod", func() *exec.Cmd {
-			return exec.Command("terraform", "-chdir=network", "state", "push", path)
-		})
-		return err
-	})
-	if err != nil {
+	// The ID is Report.UnsavedID of the run that was refused.
+	report, err := guard.Push(context.Background(), "3f9a01c27be4", statelock.Workspace{Dir: "network"}, statelock.Confirmation{})
+	if errors.Is(err, statelock.ErrPushRefused) {
+		fmt.Println("a person must compare", report.Copy, "with", report.BackendCopy, report.Differences)
+	} else if err != nil {
 		log.Fatal(err)
 	}
 }

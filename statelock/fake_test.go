@@ -24,8 +24,9 @@ import (
 func TestMain(m *testing.M) { testkit.Main(m, nil) }
 
 // fakeScript plays the tool in its working directory. The file "lock" is the
-// state lock, and holds the error to print; "body" is what a run then does.
+// state lock, and holds the error to print; "body" is what a run then does, and "backend" is the state.
 const fakeScript = `#!/bin/sh
+[ "$2" = pull ] && { cat backend 2>/dev/null; exit 0; }
 printf '[%s]' "$@" >>calls; echo >>calls
 if [ "$1" = force-unlock ]; then
 	[ -f unlock ] && . ./unlock
@@ -94,10 +95,14 @@ func (f *fake) run(opts Options, args ...string) (Report, error) {
 	return f.open(opts).Run(f.t.Context(), "state", f.command(args...))
 }
 
-// during calls act while a run is under way, and then kills the run.
+// during calls act while a run asks for the lock, and kills the run once it has got it.
 func (f *fake) during(act func(), args ...string) {
-	gate := testkit.TempGate(f.t)
-	f.write("body", gate.Script())
+	f.killAfter("echo 'x.y: Refreshing state...'", act, args...)
+}
+
+func (f *fake) killAfter(script string, act func(), args ...string) {
+	gate, last := testkit.TempGate(f.t), testkit.TempGate(f.t)
+	f.write("body", gate.Script()+"\n"+script+"\n"+last.Script())
 	ctx, cancel := context.WithCancel(f.t.Context())
 	defer cancel()
 	done := make(chan error, 1)
@@ -109,6 +114,8 @@ func (f *fake) during(act func(), args ...string) {
 	require.NoError(f.t, gate.Await(ctx))
 	f.remove("body")
 	act()
+	gate.Open()
+	require.NoError(f.t, last.Await(ctx))
 	cancel()
 	require.ErrorIs(f.t, <-done, context.Canceled)
 }

@@ -30,7 +30,9 @@ func TestFormatV1Opens(t *testing.T) {
 	lock := old[1].Lock
 	f.write("lock", lockError(Info{ID: lock.ID, Operation: lock.Operation, Who: lock.Who, Created: lock.Created}))
 
-	require.True(t, f.recovers(Options{Policy: Policy{ForceUnlock: Auto, AfterApply: true}}).StateMayBeIncomplete)
+	// Its record does not say that it got the lock, so that takes a person.
+	f.refuses(Options{Policy: Policy{ForceUnlock: Auto, AfterApply: true}}, "the run of 2026-01-02T03:04:05Z has ended, but was not seen")
+	require.True(t, f.recovers(Options{Policy: Policy{ForceUnlock: Yes, LockIdentifier: lock.ID}}).StateMayBeIncomplete)
 	require.Equal(t, old, f.audit()[:2])
 
 	report, err := f.open(Options{}).RunFunc(t.Context(), "unsaved", Workspace{Dir: f.dir}, func(context.Context) error { return nil })

@@ -40,6 +40,9 @@ var (
 type facts struct {
 	lock    Info
 	backend backend.Backend // of the state that the run asked for
+	target  backend.Target
+	// chosenKey means that the caller vouches for all runs under the key being on one state.
+	chosenKey bool
 
 	// Who may hold it.
 	runs        []journal.Run
@@ -60,43 +63,45 @@ type facts struct {
 	atomicUnlock    bool
 	canRestart      bool
 	hasReleased     bool
-	releaseObstacle string // why it has no means to release this lock, or ""
+	releaseObstacle reasons // why it has no means to release this lock
 }
 
 // A judgement says what to do about a lock, and on what grounds.
 type judgement struct {
-	Decision
+	unlock    bool
+	lookAgain bool // start the tool again, to see the lock afresh
+	why       reasons
 	evidence  Evidence
 	source    string // of the evidence, in words
-	lookAgain bool   // start the tool again, to see the lock afresh
 }
+
+func (j judgement) grounds() reasons { return append(slices.Clip(j.why), reason{fact: j.source}) }
 
 func judge(policy Policy, f facts) judgement {
 	j := f.weigh()
 	policy.AllowRacy = policy.AllowRacy || f.atomicUnlock
-	j.Decision = policy.Decide(f.lock, j.evidence)
-	allowed := j.Unlock
-	keep := func(reason string) { j.Decision = Decision{Reason: reason} }
+	j.unlock, j.why = policy.decide(f.lock, j.evidence)
+	allowed := j.unlock
+	keep := func(fact, remedy string) { j.unlock, j.why = false, because(fact, remedy) }
 	outdated := f.otherRelease || (allowed && (f.mayHaveChangedHands(policy) || f.mayMixHolders()))
 	switch {
 	case f.hasReleased && allowed:
-		keep("this call has already released a lock; run again to release another")
+		keep("this call has already released a lock; run again to release another", "")
 	case f.hasReleased || policy.ForceUnlock == No || j.evidence.Holder == Alive:
 	case outdated && f.canRestart:
-		keep("the lock may have changed hands since the tool saw it, so the tool runs again")
+		keep("the lock may have changed hands since the tool saw it, so the tool runs again", "")
 		j.lookAgain = true
 	case outdated && allowed && f.secondHand:
-		keep("on gcs a lock's details can be an earlier holder's, so the tool has to see them twice; leave Options.Unlock nil, or use Run")
+		keep("on gcs a lock's details can be an earlier holder's, so the tool has to see them twice", "leave Options.Unlock nil, or use Run")
 	case outdated && allowed:
-		keep("the lock keeps changing hands; run again when the state is quiet")
+		keep("the lock keeps changing hands; run again when the state is quiet", "")
 	case allowed && f.unreadable != nil:
-		keep(fmt.Sprintf("the evidence could not be read: %v; run again once it can", f.unreadable))
+		keep(fmt.Sprintf("the evidence could not be read: %v; run again once it can", f.unreadable), "")
 	case allowed && f.livenessErr != nil && policy.ForceUnlock == Auto:
-		keep(fmt.Sprintf("the holder could not be checked: %v; run again once Liveness works", f.livenessErr))
-	case allowed && f.releaseObstacle != "":
-		keep(f.releaseObstacle)
+		keep(fmt.Sprintf("the holder could not be checked: %v", f.livenessErr), "run again once Liveness works")
+	case allowed && f.releaseObstacle != nil:
+		j.unlock, j.why = false, f.releaseObstacle
 	}
-	j.Reason += " (" + j.source + ")"
 	return j
 }
 
@@ -162,35 +167,54 @@ func (f facts) signOfLife() string {
 	return strings.Join(signs[:min(len(signs), readable)], "; ")
 }
 
-// weighEndedRuns finds the holder gone if some run fits the lock, and every run
-// that fits is proven dead.
+// weighEndedRuns finds the holder gone if a run is known to have had the lock, and every
+// run that can have had it is proven dead.
 func (f facts) weighEndedRuns() judgement {
 	j := judgement{source: "no run in the journal fits the lock's Who and Created"}
-	some, proven, complete := false, true, true
+	held, proven, complete := false, true, true
 	for _, run := range f.runs {
 		if !f.fits(run) {
 			continue
 		}
-		some, complete = true, complete && run.Outcome == journal.Complete
-		if run.Unconfirmed && run.Outcome != journal.Complete {
-			proven = false
-			j.source = describe(run) + " fits the lock, but its host may only be cut off from the journal's volume"
-		} else if !f.provenDead(run) {
-			proven = false
-			j.source = describe(run) + " fits the lock, but some of its processes cannot be traced"
-		} else if proven {
-			j.source = describe(run) + " fits the lock, and all its processes have ended"
+		complete = complete && run.Outcome == journal.Complete
+		switch {
+		case run.Unconfirmed && run.Outcome != journal.Complete:
+			proven, j.source = false, describe(run)+" fits the lock, but its host may only be cut off from the journal's volume"
+		case !f.provenDead(run):
+			proven, j.source = false, describe(run)+" fits the lock, but some of its processes cannot be traced"
+		case proven && f.hadLock(run):
+			held, j.source = true, describe(run)+" had the lock, and all its processes have ended"
+		case proven && !held:
+			j.source = describe(run) + " has ended, but was not seen to get the lock"
 		}
 	}
-	if some && proven {
+	if held && proven {
 		j.evidence = Evidence{Holder: Gone, StateComplete: complete}
 	}
 	return j
 }
 
+// fits reports whether the run can have taken the lock.
 func (f facts) fits(run journal.Run) bool {
 	return !run.Live() && run.MayBeAt(f.backend.Place()) && slices.Contains(run.Who, f.lock.Who) &&
 		createdWithin(f.lock, run.Started, run.Ended) && mayLockFor(run, f.lock.Operation)
+}
+
+// hadLock reports whether the run got past this state's lock after the lock was created. One that
+// only waited, or was killed before it asked, fits the lock of whoever took it meanwhile.
+func (f facts) hadLock(run journal.Run) bool {
+	return wasOn(run, f.target, f.chosenKey) && createdWithin(f.lock, run.Started, run.Facts.Held)
+}
+
+// wasOn reports whether a run of the state's key surely used its backend. The key stands in where
+// there is no backend to compare, as for a wrapper, whose directory looks local.
+func wasOn(run journal.Run, target backend.Target, chosenKey bool) bool {
+	if run.Facts == nil {
+		return false
+	}
+	theirs := run.Facts.Target
+	cannotCompare := !target.IsKnown() || !theirs.IsKnown() || theirs.Type == "local"
+	return backend.SurelySame(theirs, target) || target.Type == "local" || chosenKey && cannotCompare
 }
 
 // provenDead reports whether the free file lock of a run speaks for all its
@@ -216,7 +240,7 @@ func (f facts) noUnfinishedApply() bool {
 			if run.Outcome != journal.Complete && mayLockFor(run, applyOperation) {
 				return false
 			}
-			some = some || slices.Contains(lockingCommands, run.Command)
+			some = some || backend.NeedsLock(run.Command)
 		}
 	}
 	return some
@@ -262,9 +286,14 @@ func describe(run journal.Run) string { return "the run of " + run.Started.UTC()
 // Auto knows an apply by lock.Operation, so pass that on. One that is missing or
 // not known counts as an apply.
 func (p Policy) Decide(lock Info, ev Evidence) Decision {
+	unlock, why := p.decide(lock, ev)
+	return Decision{Unlock: unlock, Reason: why.String()}
+}
+
+func (p Policy) decide(lock Info, ev Evidence) (unlock bool, why reasons) {
 	ev.Backend = strings.ToLower(strings.TrimSpace(ev.Backend))
 	if obstacle := absoluteObstacle(lock, ev.Backend, ev.Holder); obstacle != "" {
-		return Decision{Reason: obstacle}
+		return false, because(obstacle, "")
 	}
 	obstacles := p.modeObstacles(lock, ev)
 	if !p.AllowRacy && !slices.Contains(atomicBackends, ev.Backend) {
@@ -272,13 +301,13 @@ func (p Policy) Decide(lock Info, ev Evidence) Decision {
 	}
 	switch {
 	case len(obstacles) > 0:
-		return Decision{Reason: strings.Join(obstacles, "; also, ")}
+		return false, obstacles
 	case p.ForceUnlock == Yes:
-		return Decision{Unlock: true, Reason: "LockIdentifier names this lock"}
+		return true, because("it is the lock that was named", "")
 	case ev.Holder == Gone:
-		return Decision{Unlock: true, Reason: "the holder is gone"}
+		return true, because("the holder is gone", "")
 	}
-	return Decision{Unlock: true, Reason: "SoleUser is set and the holder is not known to be alive"}
+	return true, because("SoleUser is set and the holder is not known to be alive", "")
 }
 
 // absoluteObstacle is one that no policy overcomes.
@@ -294,34 +323,34 @@ func absoluteObstacle(lock Info, backend string, holder Verdict) string {
 	return ""
 }
 
-func (p Policy) modeObstacles(lock Info, ev Evidence) (obstacles []string) {
+func (p Policy) modeObstacles(lock Info, ev Evidence) (obstacles reasons) {
 	byName := fmt.Sprintf(`ForceUnlock to "yes" with LockIdentifier %.100q`, lock.ID)
 	switch {
 	case p.ForceUnlock == Yes && strings.TrimSpace(p.LockIdentifier) == "":
-		return []string{"LockIdentifier is empty; once the holder has ended, set " + byName}
+		return because("LockIdentifier is empty", "once the holder has ended, set "+byName)
 	case p.ForceUnlock == Yes && p.LockIdentifier != lock.ID:
-		return []string{fmt.Sprintf("LockIdentifier names another lock, %.100q; once the holder has ended, set %s", p.LockIdentifier, byName)}
+		return because(fmt.Sprintf("the setting names another lock, %.100q", p.LockIdentifier), "once the holder has ended, set "+byName)
 	case p.ForceUnlock == Yes:
 		return nil
 	case p.ForceUnlock != Auto:
-		return []string{fmt.Sprintf(`ForceUnlock is %q; set it to "auto", or once the holder has ended set %s`, p.ForceUnlock, byName)}
+		return because("automatic release is off", fmt.Sprintf(`ForceUnlock is %q; set it to "auto", or once the holder has ended set %s`, p.ForceUnlock, byName))
 	}
 	if ev.Holder != Gone && !p.SoleUser {
-		obstacles = append(obstacles, "nothing proves that the holder is gone; supply Liveness, "+
-			"set SoleUser if nothing else uses this state, or once the holder has ended set "+byName)
+		obstacles = append(obstacles, reason{"nothing proves that the holder is gone",
+			"supply Liveness, set SoleUser if nothing else uses this state, or once the holder has ended set " + byName})
 	}
 	if mayBeIncomplete(lock, ev) && !p.AfterApply {
-		obstacles = append(obstacles, "the holder may be an apply that did not finish, so the state may be incomplete; set AfterApply to accept that")
+		obstacles = append(obstacles, reason{"the holder may be an apply that did not finish, so the state may be incomplete", "set AfterApply to accept that"})
 	}
 	return obstacles
 }
 
-func racyObstacle(backend string) string {
+func racyObstacle(backend string) reason {
 	subject := fmt.Sprintf("the %.40q backend does not", backend)
 	if backend == "" {
 		subject = "the backend is unknown and may not"
 	}
-	return subject + " check the ID and release in one step; set AllowRacy to accept that"
+	return reason{subject + " check the ID and release in one step", "set AllowRacy to accept that"}
 }
 
 func mayBeIncomplete(lock Info, ev Evidence) bool {

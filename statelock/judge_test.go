@@ -25,7 +25,8 @@ func TestUntraceableRunsAreNotGone(t *testing.T) {
 		{journal.Escaped, true, true, Unknown},
 	} {
 		run := journal.Run{Who: []string{"a@h"}, Started: created, Ended: created, Outcome: c.outcome, Inherited: c.inherited}
-		s := facts{lock: Info{Who: "a@h", Created: created}, runs: []journal.Run{run}, canSee: c.canSee}
+		run.Facts = &journal.Facts{Held: created}
+		s := facts{lock: Info{Who: "a@h", Created: created}, runs: []journal.Run{run}, canSee: c.canSee, chosenKey: true}
 		require.Equal(t, c.want, s.weigh().evidence.Holder, "%+v", c)
 
 		s.runs[0].Unconfirmed = true
@@ -44,17 +45,18 @@ func TestOtherRunsNeverOutweighTheHolder(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	moment := func() time.Time { return time.Unix(1000, random.Int64N(5e9)) }
 	for range 20_000 {
-		s := facts{canSee: true}
+		s := facts{canSee: true, chosenKey: true}
 		for range 1 + random.IntN(4) {
 			run := journal.Run{
 				Who: []string{pick(random, "a@h", "b@h")}, Command: pick(random, "", "apply", "plan"), Place: pick(random, "", "here"),
 				Started: moment(), Inherited: true, Outcome: pick(random, journal.Unrecorded, journal.Interrupted, journal.Complete),
 			}
 			run.Ended = pick(random, time.Time{}, run.Started.Add(2*time.Second))
+			run.Facts = pick(random, nil, &journal.Facts{}, &journal.Facts{Held: run.Started.Add(time.Second)})
 			s.runs = append(s.runs, run)
 		}
 		holder := &s.runs[random.IntN(len(s.runs))]
-		holder.Command = "apply"
+		holder.Command, holder.Facts = "apply", &journal.Facts{Held: holder.Started.Add(time.Second)}
 		s.lock = Info{Who: holder.Who[0], Operation: "OperationTypeApply", Created: holder.Started.Add(time.Millisecond)}
 		exact := random.IntN(2) == 0
 		if !exact {

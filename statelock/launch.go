@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -25,36 +28,46 @@ const maxLine = 256 << 10
 
 // A launch is a command that is ready to start, from Run or from RunFunc.
 type launch struct {
-	inv      tfcli.Invocation
-	tool     string // its path, or "" if that is not known
-	attr     *syscall.SysProcAttr
+	site
 	inherits bool // its processes hold the run's file lock
-	run      func(ctx context.Context, hold *alive.Hold) ending
+	run      func(ctx context.Context, hold *alive.Hold, signs *holding) ending
 	first    *exec.Cmd // nil for RunFunc
 	isProbe  bool      // it only shows who holds the lock
+
+	hasOwnStdin bool // the Guard has replaced that of first
 }
 
 // abandon closes the pipes of a Cmd that was never started.
 func (l *launch) abandon() { cmdutil.Abandon(l.first) }
 
-// command returns the subcommand, or "" for a wrapper's argument, which must be
+// subcommand returns "" for a wrapper's argument, which must be
 // neither stored nor trusted.
-func (l *launch) command() string {
+func (l *launch) subcommand() string {
 	if backend.IsSubcommand(l.inv.Subcommand) {
 		return l.inv.Subcommand
 	}
 	return ""
 }
 
-// A starter runs the commands of one attempt, one after the other. interrupted is
-// for [execx.Options.Interrupted].
-type starter func(ctx context.Context, newCmd func() *exec.Cmd, interrupted <-chan struct{}) (execx.Result, error)
+// hooks are added to the [execx.Options] of the same names.
+type hooks struct {
+	interrupted <-chan struct{}
+	onStart     func(pid int)
+}
+
+// A starter runs the commands of one attempt, one after the other.
+type starter func(ctx context.Context, newCmd func() *exec.Cmd, added hooks) (execx.Result, error)
 
 func plainStarter(opts execx.Options) starter {
-	return func(ctx context.Context, newCmd func() *exec.Cmd, interrupted <-chan struct{}) (execx.Result, error) {
-		opts := opts
-		opts.Interrupted = cmp.Or(opts.Interrupted, interrupted)
-		return execx.Run(ctx, newCmd(), opts)
+	return func(ctx context.Context, newCmd func() *exec.Cmd, added hooks) (execx.Result, error) {
+		all := opts
+		all.Interrupted = cmp.Or(opts.Interrupted, added.interrupted)
+		all.OnStart = func(pid int) {
+			if added.onStart(pid); opts.OnStart != nil {
+				opts.OnStart(pid)
+			}
+		}
+		return execx.Run(ctx, newCmd(), all)
 	}
 }
 
@@ -68,14 +81,14 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 		cmdutil.Abandon(cmd)
 		return nil, fmt.Errorf("statelock: %w", err)
 	}
-	l := &launch{inv: inv, attr: cloneAttr(cmd.SysProcAttr), inherits: alive.Supported, first: cmd}
-	if inv.Subcommand == l.command() {
+	l := &launch{site: site{inv: inv, attr: cloneAttr(cmd.SysProcAttr)}, inherits: alive.Supported, first: cmd}
+	if inv.Subcommand == l.subcommand() {
 		l.tool = cmd.Path
 	}
-	l.run = func(ctx context.Context, hold *alive.Hold) ending {
-		w, repeated := &watcher{hold: hold}, false
+	l.run = func(ctx context.Context, hold *alive.Hold, signs *holding) ending {
+		w, repeated := &watcher{hold: hold, signs: signs}, false
 		var interrupted chan struct{}
-		if inv.Subcommand == l.command() { // below a wrapper, the line may be an earlier tool's
+		if inv.Subcommand == l.subcommand() { // below a wrapper, the line may be an earlier tool's
 			interrupted = make(chan struct{})
 			w.heard = sync.OnceFunc(func() { close(interrupted) })
 		}
@@ -86,7 +99,7 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 			}
 			repeated = true
 			return w.watch(newCmd())
-		}, interrupted)
+		}, hooks{interrupted, func(pid int) { signs.watchProviders(pid, nil) }})
 		w.finish()
 		// Output that was not read to its end proves nothing.
 		if w.cutOff || errors.Is(err, execx.ErrOutputBlocked) {
@@ -103,6 +116,7 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 // A watcher gives each command of an attempt the run's lock, and reads its output.
 type watcher struct {
 	hold  *alive.Hold
+	signs *holding
 	cmd   *exec.Cmd
 	stop  func()
 	heard func() // may be nil
@@ -117,8 +131,7 @@ func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
 	}
 	w.cmd = cmd
 	var stdout, stderr lockerr.Scanner
-	outLines := execx.Lines(maxLine, func(line string, _ bool) { stdout.Line(line) })
-	errLines := execx.Lines(maxLine, func(line string, _ bool) { stderr.Line(line) })
+	outLines, errLines := w.reading(&stdout), w.reading(&stderr)
 	untap, err := cmdutil.Tap(cmd, w.listening(outLines), w.listening(errLines))
 	if err != nil {
 		cmd.Err = fmt.Errorf("statelock: %w", err) // so that it cannot start
@@ -138,6 +151,17 @@ func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
 		w.started = w.started || cmd.Process != nil
 	}
 	return cmd
+}
+
+// reading returns the writer for one stream.
+func (w *watcher) reading(scanner *lockerr.Scanner) io.WriteCloser {
+	var progress lockerr.ProgressScanner
+	return execx.Lines(maxLine, func(line string, _ bool) {
+		scanner.Line(line)
+		if w.signs.wanted() && progress.Line(line) {
+			w.signs.note()
+		}
+	})
 }
 
 // listening adds a listener for the tool's interrupt. On a terminal, execx does
@@ -161,7 +185,17 @@ func funcLaunch(ws Workspace, run func(context.Context) error, timeout time.Dura
 	if err != nil {
 		return nil, fmt.Errorf("statelock: %w", err)
 	}
-	return &launch{inv: inv, run: func(ctx context.Context, _ *alive.Hold) ending { return runFunc(ctx, run, timeout) }}, nil
+	l := &launch{site: site{inv: inv}}
+	l.run = func(ctx context.Context, _ *alive.Hold, signs *holding) ending {
+		signs.watchProviders(os.Getpid(), &l.target)
+		end := runFunc(ctx, run, timeout)
+		var progress lockerr.ProgressScanner
+		if end.err != nil && signs.wanted() && slices.ContainsFunc(strings.Split(end.err.Error(), "\n"), progress.Line) {
+			signs.note()
+		}
+		return end
+	}
+	return l, nil
 }
 
 func runFunc(ctx context.Context, run func(context.Context) error, timeout time.Duration) ending {

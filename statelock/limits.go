@@ -15,9 +15,15 @@ const (
 	livenessTimeout = 30 * time.Second
 	auditTimeout    = 30 * time.Second
 	releaseTimeout  = 2 * time.Minute
+	pullTimeout     = time.Minute
 
-	// releaseGrace is short because force-unlock has no state to save.
-	releaseGrace = 5 * time.Second
+	// ownGrace is short because the Guard's own commands have no state to save.
+	ownGrace = 5 * time.Second
+
+	// A run that waits for the lock has the journal asked every lookInterval whether its holder
+	// has died. Only a look at the lock itself, which starts the tool, tells about other holders.
+	lookInterval  = time.Second
+	probeInterval = 15 * time.Second
 
 	// finishTimeout bounds the wait for the journal once the caller has given up.
 	finishTimeout = 2 * time.Second

@@ -35,10 +35,10 @@ func (c *call) recover(ctx context.Context, a *attempt) (again bool, err error) 
 	}
 	if r.ledger, err = c.state.LockForRecovery(ctx); err != nil {
 		c.finish(ctx, a, false)
-		return false, r.locked("the journal cannot be used: "+err.Error(), err)
+		return false, r.locked(because("the journal cannot be used: "+err.Error(), ""), err)
 	}
 	defer r.ledger.Close()
-	a.recordEnd(r.ledger, false)
+	c.recordEnd(r.ledger, a, false)
 	return r.settle(ctx)
 }
 
@@ -49,41 +49,31 @@ func (r recovery) settle(ctx context.Context) (again bool, err error) {
 	r.ledger.Sweep(ctx, cmp.Or(latestCreation(r.lock), time.Now()), exitTime)
 	rescueErr := r.ledger.Rescue(ctx)
 	if err := r.ledger.Save(); err != nil {
-		return false, r.locked("the journal cannot be written: "+err.Error(), err)
+		return false, r.locked(because("the journal cannot be written: "+err.Error(), ""), err)
 	}
-	if err := c.checkUnsaved(ctx, rescueErr, a.end.err); err != nil {
+	if err := c.checkUnsaved(ctx, cmp.Or(c.waiter, a), rescueErr, a.end.err); err != nil {
 		return false, err
-	}
-
-	switch {
-	case c.only != "" && r.lock.ID != c.only && c.released != "":
-		return false, nil // and the next run has the lock already
-	case c.only != "" && r.lock.ID != c.only:
-		return false, &Error{Lock: r.lock, kind: ErrNotHeld, reason: fmt.Sprintf("it has lock %q of %q", clip(r.lock.ID), clip(r.lock.Who))}
 	}
 
 	known := r.gather(ctx)
 	j := judge(c.opts.Policy, known)
-	if c.released != "" && c.released == r.lock.ID {
+	if c.released != nil && c.released.ID == r.lock.ID {
 		c.report.Unlocked, c.report.StateMayBeIncomplete = false, false
 		return false, r.releaseFailed(ctx, j, errors.New("the same lock is still there"), "")
 	}
-	if j.evidence.Holder == Alive {
-		// The lock is another run's. If that is killed later, this attempt's
-		// record fits its lock too, and must not say that the state is complete.
-		r.ledger.Interrupt(a.record.ID)
-		_ = r.ledger.Save() // it was saved a moment ago, and nothing is released
+	if c.waiter != nil && !j.unlock {
+		return j.lookAgain, nil
 	}
 	auditErr := r.audit(ctx, journal.Decided, j)
 	if auditErr != nil {
-		j.Unlock, j.lookAgain = false, false
-		j.Reason = fmt.Sprintf("nothing is released until the audit log can be written (%v); the decision was: %s", auditErr, j.Reason)
+		j.unlock, j.lookAgain = false, false
+		j.why = append(because(fmt.Sprintf("nothing is released until the audit log can be written (%v)", auditErr), ""), j.why...)
 	}
 	if !c.report.Unlocked {
-		c.report.Decision = j.Decision
+		c.report.Decision = Decision{Unlock: j.unlock, Reason: j.grounds().String()}
 	}
 	switch {
-	case j.Unlock:
+	case j.unlock:
 		err := r.release(ctx, j)
 		return err == nil, err
 	case j.lookAgain:
@@ -92,24 +82,21 @@ func (r recovery) settle(ctx context.Context) (again bool, err error) {
 	}
 	r.log(ctx, "kept the state lock", j)
 	r.noteRefusal(j)
-	return false, r.locked(j.Reason, errors.Join(auditErr, known.livenessErr, ctx.Err()))
+	return false, r.locked(j.grounds(), errors.Join(auditErr, known.livenessErr, ctx.Err()))
 }
 
 // gather asks the journal, the process table and Options.Liveness.
 func (r recovery) gather(ctx context.Context) facts {
 	c, a := r.call, r.attempt
 	f := facts{
-		lock: r.lock, backend: a.backend,
+		lock: r.lock, backend: a.backend, target: a.target, chosenKey: isChosenKey(c.key),
 		started: a.record.Started, running: a.running, otherRelease: r.ledger.Release != a.lastRelease, seenBefore: r.seenBefore,
 		secondHand: c.starts == 0, atomicUnlock: c.opts.AtomicUnlock,
-		canRestart: c.starts > 0 && c.starts < maxStarts, hasReleased: c.released != "", releaseObstacle: r.releaseObstacle(),
+		canRestart: c.starts > 0 && c.starts < maxStarts, hasReleased: c.released != nil, releaseObstacle: r.releaseObstacle(),
 	}
 	f.backend.Type = cmp.Or(f.backend.Type, a.end.found.Backend)
-	// This attempt's own tool has exited. It can be the holder only of a lock
-	// that it was the first to meet.
-	f.runs = slices.DeleteFunc(slices.Clone(r.ledger.Runs), func(run journal.Run) bool {
-		return run.ID == a.record.ID && (r.seenBefore || r.lock.ID == "")
-	})
+	elsewhere, err := c.state.RunsElsewhere(a.target)
+	f.runs = slices.Concat(r.ledger.Runs, elsewhere)
 	// A run that began meanwhile can have a clock by which its lock is older than this attempt.
 	for _, run := range f.runs {
 		if !f.secondHand && run.ID != a.record.ID && !slices.Contains(a.endedBefore, run.ID) {
@@ -117,8 +104,9 @@ func (r recovery) gather(ctx context.Context) facts {
 		}
 	}
 	if mayBeLocal(r.lock, hostname()) {
-		f.processes, f.canSee, f.unreadable = a.backend.Processes(a.launch.tool)
+		f.processes, f.canSee, f.unreadable = a.backend.Processes(a.tool)
 	}
+	f.unreadable = errors.Join(f.unreadable, err)
 	if c.opts.Liveness != nil && c.opts.Policy.ForceUnlock != No && r.lock.ID != "" && f.signOfLife() == "" {
 		ctx, cancel := context.WithTimeout(ctx, livenessTimeout)
 		defer cancel()
@@ -132,36 +120,47 @@ func (r recovery) gather(ctx context.Context) facts {
 func (r recovery) audit(ctx context.Context, event journal.Event, j judgement) error {
 	ev := j.evidence
 	return r.call.audit(ctx, journal.Entry{
-		Event: event, Lock: lockerr.Info(r.lock), Unlock: j.Unlock, Reason: j.Reason,
+		Event: event, Lock: lockerr.Info(r.lock), Unlock: j.unlock, Reason: j.grounds().facts("; "),
 		Evidence: journal.Evidence{Backend: ev.Backend, Holder: ev.Holder.String(), StateComplete: ev.StateComplete, Source: j.source},
 	})
 }
 
-// noteRefusal is for [Guard.States].
+// noteRefusal is for [Guard.States], and tells a later [Guard.Unlock] where the lock is.
 func (r recovery) noteRefusal(j judgement) {
-	ev, lock := j.evidence, r.lock
+	a, ev, lock := r.attempt, j.evidence, lockerr.Info(r.lock)
 	for _, text := range []*string{&lock.Path, &lock.Operation, &lock.Who, &lock.Version} {
 		*text = clip(*text)
 	}
+	r.ledger.See(func(seen *journal.Sightings) { seen.Lock, seen.Target = lock, a.target })
 	r.ledger.Note(func(status *journal.Status) {
 		status.Refused = &journal.Refusal{
-			Time: time.Now().UTC(), Lock: lockerr.Info(lock), Reason: j.Reason, Tool: r.attempt.launch.tool,
-			Dir: r.attempt.launch.inv.Dir, DataDir: r.attempt.launch.inv.DataDir, Workspace: r.attempt.backend.Workspace,
+			Time: time.Now().UTC(), Lock: lock, Reason: j.grounds().facts("; "), Tool: a.tool,
+			Dir: a.inv.Dir, DataDir: a.inv.DataDir, Workspace: a.backend.Workspace,
 			Backend: ev.Backend, Holder: ev.Holder.String(), Racy: !slices.Contains(atomicBackends, ev.Backend) && !r.call.opts.AtomicUnlock,
-			Releasable: absoluteObstacle(lock, ev.Backend, Unknown) == "" && r.releaseObstacle() == "",
+			Releasable: absoluteObstacle(r.lock, ev.Backend, Unknown) == "" && r.releaseObstacle() == nil,
+		}
+	})
+}
+
+// forgetRefusal is for a lock that is known to be gone.
+func forgetRefusal(ledger *journal.Ledger, id string) {
+	ledger.Note(func(status *journal.Status) {
+		if status.Refused != nil && status.Refused.Lock.ID == id {
+			status.Refused = nil
 		}
 	})
 }
 
 func (r recovery) log(ctx context.Context, message string, j judgement) {
-	r.call.opts.Logger.InfoContext(ctx, message, "state", r.call.key, "id", clip(r.lock.ID), "who", clip(r.lock.Who), "reason", j.Reason)
+	r.call.opts.Logger.InfoContext(ctx, message, "state", r.call.key, "id", clip(r.lock.ID), "who", clip(r.lock.Who), "reason", j.grounds().String())
 }
 
-func (r recovery) locked(reason string, cause error) *Error {
+func (r recovery) locked(why reasons, cause error) *Error {
+	which := r.call.nameOf(r.attempt.target)
 	if r.lock.ID != "" {
-		reason = fmt.Sprintf("lock %q of %q: %s", clip(r.lock.ID), cmp.Or(clip(r.lock.Who), "an unnamed holder"), reason)
+		which += fmt.Sprintf(" has lock %q of %q", clip(r.lock.ID), cmp.Or(clip(r.lock.Who), "an unnamed holder"))
 	}
-	return &Error{Lock: r.lock, Err: errors.Join(r.attempt.end.err, cause), kind: ErrLocked, reason: reason}
+	return &Error{Lock: r.lock, Err: errors.Join(r.attempt.end.err, cause), kind: ErrLocked, why: append(because(which, ""), why...)}
 }
 
 // clip bounds a field that the holder of a lock chose.

@@ -175,7 +175,7 @@ func TestStatesAndPrune(t *testing.T) {
 	}, "plan")
 	f.refuses(Options{}, "ForceUnlock")
 	refused := states()[0].Refused
-	require.Equal(t, Refusal{Time: refused.Time, Lock: lock, Reason: refused.Reason, Dir: f.dir, DataDir: f.path(".terraform"), Workspace: "default", Backend: "kubernetes", Tool: f.path("tool"), Holder: Gone, Releasable: true}, *refused)
+	require.Equal(t, Refusal{Time: refused.Time, Lock: lock, Reason: refused.Reason, Dir: f.dir, DataDir: f.path(".terraform"), Workspace: "default", Backend: "kubernetes", Tool: f.path("tool"), Holder: Gone, Releasable: true, Recorded: true}, *refused)
 	require.Empty(t, prune(PruneOptions{UnusedFor: 1}), "the record proves that the holder is dead")
 
 	f.recovers(Options{Policy: autoPolicy})

@@ -5,18 +5,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 // A State is what the journal knows about one Terraform state.
 type State struct {
 	// Key is cut at 1,024 bytes. It is "" for a state that only an earlier release
 	// has used, and that has no run on record.
-	Key      string
+	Key string
+
+	// Name is what a person calls it: its address and workspace, or a key that the caller has chosen.
+	Name     string
 	LastUsed time.Time
 
 	// LastRun is the one that ended last, or nil. Running are those under way.
@@ -27,7 +32,7 @@ type State struct {
 	// the lock or released it.
 	Refused *Refusal
 
-	// Unsaved are the states that wait for [Guard.Resolve], oldest first.
+	// Unsaved are the states that wait for [Guard.Push] or [Guard.SetAside], oldest first.
 	Unsaved []Unsaved
 }
 
@@ -62,12 +67,45 @@ type Refusal struct {
 	// Releasable means that [Guard.Unlock] under [Yes] can release it from Dir once
 	// its holder has ended. With Racy, that needs [Policy.AllowRacy] too.
 	Releasable, Racy bool
+
+	// Recorded means that Unlock finds Dir, DataDir and Workspace by itself. An earlier release's refusal lacks that.
+	Recorded bool
 }
 
 // An Unsaved is a state that a run could not save to its backend.
 type Unsaved struct {
 	Path string // of the kept copy; "" if the tool could only print the state
 	Kept time.Time
+
+	// ID names it for [Guard.Push] and [Guard.SetAside].
+	ID string
+
+	// Dir and Tool are those of the run that wrote it, or "" if that is not known.
+	Dir, Tool string
+}
+
+// Contents is what can be shown of a state without its secrets.
+type Contents struct {
+	Lineage string
+	Serial  uint64
+
+	// Resources are the addresses of its instances. An Encrypted state shows none.
+	Resources []string
+	Encrypted bool
+}
+
+// Read reads the kept copy.
+func (u Unsaved) Read() (Contents, error) {
+	data, err := os.ReadFile(u.Path)
+	state, parseErr := statefile.Parse(data)
+	if err = cmp.Or(err, parseErr); err != nil {
+		return Contents{}, fmt.Errorf("statelock: reading unsaved state %s: %w", u.ID, err)
+	}
+	contents := Contents{Lineage: state.Lineage, Serial: state.Serial, Encrypted: state.Encrypted != ""}
+	for _, object := range state.Objects() {
+		contents.Resources = append(contents.Resources, object.Address)
+	}
+	return contents, nil
 }
 
 // States returns every state in the journal, by key. It changes nothing and waits
@@ -88,7 +126,7 @@ func (g *Guard) States(ctx context.Context) (states []State, err error) {
 }
 
 func stateOf(summary journal.Summary) State {
-	state := State{Key: summary.State, LastUsed: summary.LastUsed}
+	state := State{Key: summary.State, Name: cmp.Or(summary.Seen.Name, summary.State), LastUsed: summary.LastUsed}
 	if summary.LastRun != nil {
 		state.LastRun = (*RunInfo)(summary.LastRun)
 	}
@@ -106,11 +144,15 @@ func stateOf(summary journal.Summary) State {
 	if r := summary.Refused; r != nil {
 		state.Refused = &Refusal{
 			Time: r.Time, Lock: Info(r.Lock), Reason: r.Reason, Dir: r.Dir, DataDir: r.DataDir, Workspace: r.Workspace, Backend: r.Backend,
-			Tool: r.Tool, Holder: verdictNamed(r.Holder), Releasable: r.Releasable, Racy: r.Racy,
+			Tool: r.Tool, Holder: verdictNamed(r.Holder), Releasable: r.Releasable, Racy: r.Racy, Recorded: summary.Seen.Lock.ID == r.Lock.ID,
 		}
 	}
 	for _, unsaved := range summary.Unsaved {
-		state.Unsaved = append(state.Unsaved, Unsaved{Path: unsaved.Path, Kept: unsaved.Kept})
+		shown := Unsaved{Path: unsaved.Path, Kept: unsaved.Kept, ID: unsaved.ID}
+		if origin := unsaved.Origin; origin != nil {
+			shown.Dir, shown.Tool = origin.Target.Dir, origin.Tool
+		}
+		state.Unsaved = append(state.Unsaved, shown)
 	}
 	return state
 }

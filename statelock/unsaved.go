@@ -3,26 +3,30 @@ package statelock
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
 
 // resolvingKey marks the context of a Resolve of one state.
 type resolvingKey struct{ state string }
 
-// Resolve ends the block that an unsaved state puts on runs. It calls resolve
-// with the path of each kept errored.tfstate, oldest first, and deletes the copy
+// Resolve ends the block that an unsaved state puts on runs, in a way of the caller's own.
+// [Guard.Push] and [Guard.SetAside] are the usual ones. It calls resolve
+// with the path of each errored.tfstate that is kept under the key, oldest first, and deletes the copy
 // when resolve returns nil. The path is "" if the tool could only print the
 // state. With nothing to resolve, it does nothing.
 //
 // resolve may push the file with "state push", move it to a safe place, or just
 // return nil to discard it. Runs with the context that it is given are not
-// blocked, so a push can go through [Guard.Run] and recover a lock on its way.
-// The tools accept a push over newer state, so check first that nothing else has
-// written since.
+// blocked. Send a push through [Guard.Run], which checks it: the tools accept one over newer state.
 //
 // The original file is left where it is, and does not block runs again.
 func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx context.Context, path string) error) error {
@@ -42,7 +46,10 @@ func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx cont
 			return journalError(err)
 		}
 		for _, unsaved := range pending {
-			if err := c.resolve(ctx, unsaved, resolve); err != nil {
+			if err := resolve(context.WithValue(ctx, resolvingKey{c.key}, true), unsaved.Path); err != nil {
+				return err
+			}
+			if err := c.lift(ctx, unsaved, "was dealt with"); err != nil {
 				return err
 			}
 		}
@@ -50,12 +57,57 @@ func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx cont
 	})
 }
 
-func (c *call) resolve(ctx context.Context, unsaved journal.Unsaved, resolve func(context.Context, string) error) error {
-	if err := resolve(context.WithValue(ctx, resolvingKey{c.key}, true), unsaved.Path); err != nil {
+// SetAside lets runs go on without the unsaved state of this ID, and returns where in
+// Options.SetAsideDir it is kept. That is "" if the tool could only print it. The next apply
+// may create its resources again. An ID that is not known matches [os.ErrNotExist].
+func (g *Guard) SetAside(ctx context.Context, id string) (path string, err error) {
+	err = g.resolving(ctx, id, func(ctx context.Context, c *call, unsaved journal.Unsaved) error {
+		if unsaved.Path != "" {
+			data, err := os.ReadFile(unsaved.Path)
+			if err == nil {
+				path, err = c.keepAside("errored", data, data)
+			}
+			if err != nil {
+				return journalError(err)
+			}
+		}
+		return c.lift(ctx, unsaved, "was set aside")
+	})
+	return path, err
+}
+
+// resolving calls fn while nobody else deals with the unsaved states of that key.
+func (g *Guard) resolving(ctx context.Context, id string, fn func(context.Context, *call, journal.Unsaved) error) error {
+	find := func() (journal.Unsaved, error) {
+		unsaved, found, err := g.journal.FindUnsaved(id)
+		if err == nil && !found {
+			err = &Error{Err: os.ErrNotExist, why: because(fmt.Sprintf("nothing unsaved has the ID %.40q; it may have been resolved", id), "")}
+		}
+		return unsaved, err
+	}
+	unsaved, err := find()
+	if err != nil {
 		return err
 	}
+	return unsaved.State.Resolving(ctx, func(ctx context.Context) error {
+		if unsaved, err = find(); err != nil { // another may have been first
+			return err
+		}
+		return fn(ctx, g.callOn(unsaved.State), unsaved)
+	})
+}
+
+// keepAside returns once the file is on the disk. It is named for its content, so that each
+// state is kept once.
+func (c *call) keepAside(kind string, content, data []byte) (path string, err error) {
+	path = filepath.Join(c.opts.SetAsideDir, fmt.Sprintf("%s-%.6x.tfstate", kind, sha256.Sum256(content)))
+	return path, disk.WriteFile(path, data)
+}
+
+// lift ends the block of an unsaved state, and deletes the journal's copy.
+func (c *call) lift(ctx context.Context, unsaved journal.Unsaved, how string) error {
 	// The state may have been pushed, so this must not be lost to a cancel.
-	ledger, err := c.state.Lock(context.WithoutCancel(ctx))
+	ledger, err := unsaved.State.Lock(context.WithoutCancel(ctx))
 	if err != nil {
 		return journalError(err)
 	}
@@ -63,37 +115,72 @@ func (c *call) resolve(ctx context.Context, unsaved journal.Unsaved, resolve fun
 	if err := ledger.Resolve(unsaved); err != nil {
 		return journalError(err)
 	}
-	c.auditUnsaved(ctx, journal.Resolved, cmp.Or(unsaved.Path, "a state that the tool could only print")+" was dealt with")
+	c.auditUnsaved(ctx, journal.Resolved, "unsaved state "+unsaved.ID+" "+how)
 	c.opts.Logger.InfoContext(ctx, "resolved an unsaved state", "state", c.key)
 	return nil
 }
 
-// checkUnsaved returns the error that blocks runs, if there is one.
+// allUnsaved returns those of the call's key, and those of others whose origin is known.
+func (c *call) allUnsaved() ([]journal.Unsaved, error) {
+	own, err := c.state.Unsaved()
+	others, othersErr := c.state.UnsavedElsewhere()
+	return append(own, others...), errors.Join(err, othersErr)
+}
+
+// mayConcern reports whether what a run on origin has left may belong to the attempt's state.
+func (c *call) mayConcern(a *attempt, state *journal.State, origin *journal.Origin) bool {
+	if state.Is(c.state) && (origin == nil || isChosenKey(c.key)) {
+		return true
+	}
+	if isChosenKey(c.key) && isChosenKey(state.Key()) {
+		// The caller tells them apart, and knows more than a wrapper's directory, which looks local.
+		return a.target.Type != "local" && backend.SurelySame(origin.Target, a.target)
+	}
+	target, ifSameLineage := a.target, a.target
+	if ifSameLineage.Lineage = origin.Target.Lineage; !backend.MaySame(origin.Target, ifSameLineage) {
+		return false
+	}
+	// Where the addresses leave a doubt, the lineage may settle it.
+	if !backend.SurelySame(origin.Target, target) && origin.Target.Lineage != "" {
+		if current := a.revision(); current != nil {
+			target.Lineage = cmp.Or(current.Lineage, "none yet")
+		}
+	}
+	return backend.MaySame(origin.Target, target)
+}
+
+// checkUnsaved returns the error that blocks the attempt's command, if there is one.
 // rescueErr is the result of the latest search for errored.tfstate.
-func (c *call) checkUnsaved(ctx context.Context, rescueErr, runErr error) error {
-	const remedy = "; no run starts until Guard.Resolve has dealt with it"
-	blocked := func(reason string) error {
-		c.report.StateMayBeIncomplete = true
-		c.auditUnsaved(ctx, journal.Blocked, reason)
-		return &Error{Err: errors.Join(runErr, rescueErr), kind: ErrUnsavedState, reason: reason}
+func (c *call) checkUnsaved(ctx context.Context, a *attempt, rescueErr, runErr error) error {
+	if c.resolving || !backend.BuildsOnState(a.inv) {
+		return nil
 	}
 	if failed := (*journal.RescueError)(nil); errors.As(rescueErr, &failed) {
-		c.report.UnsavedState = failed.Original
-		return blocked(failed.Error())
+		return c.blocked(ctx, journal.Unsaved{Path: failed.Original}, because(failed.Error(), ""), errors.Join(runErr, rescueErr))
 	}
-	pending, err := c.state.Unsaved()
+	pending, err := c.allUnsaved()
 	// One that no guarded run wrote may be years old, and the plain tool runs beside it.
-	pending = slices.DeleteFunc(pending, journal.Unsaved.IsStray)
-	switch err = errors.Join(rescueErr, err); {
-	case err != nil:
+	at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return !u.IsStray() && c.mayConcern(a, u.State, u.Origin) })
+	if err = errors.Join(rescueErr, err); at < 0 && err != nil {
 		return errors.Join(runErr, journalError(err))
-	case len(pending) == 0 || ctx.Value(resolvingKey{c.key}) != nil:
+	} else if at < 0 {
 		return nil
-	case pending[0].Path == "":
-		return blocked("it left no errored.tfstate, and may have printed the state in its output" + remedy)
 	}
-	c.report.UnsavedState = pending[0].Path
-	return blocked(fmt.Sprintf("its errored.tfstate is kept as %s%s", pending[0].Path, remedy))
+	unsaved, name := pending[at], c.nameOf(a.target)
+	if unsaved.Origin != nil && !unsaved.State.Is(c.state) {
+		name = unsaved.Origin.Target.Name + ", which may be this state"
+	}
+	where := "its errored.tfstate is kept as " + unsaved.ID
+	if unsaved.Path == "" {
+		where = "it left no errored.tfstate, and may have printed the state in its output"
+	}
+	return c.blocked(ctx, unsaved, reasons{{fact: name}, {where, "no plan or apply starts until Guard.Push or Guard.SetAside has dealt with it"}}, runErr)
+}
+
+func (c *call) blocked(ctx context.Context, unsaved journal.Unsaved, why reasons, cause error) error {
+	c.report.StateMayBeIncomplete, c.report.UnsavedState, c.report.UnsavedID = true, unsaved.Path, unsaved.ID
+	c.auditUnsaved(ctx, journal.Blocked, why.facts("; "))
+	return &Error{Err: cause, kind: ErrUnsavedState, why: why}
 }
 
 func (c *call) auditUnsaved(ctx context.Context, event journal.Event, reason string) {

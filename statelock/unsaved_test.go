@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -16,11 +17,13 @@ import (
 
 func (f *fake) blocked() Report {
 	f.t.Helper()
+	before := f.calls()
 	report, err := f.open(Options{Policy: solePolicy}).Run(f.t.Context(), "state", func() *exec.Cmd {
-		f.t.Error("a command was built for a blocked state")
-		return nil
+		_ = os.Remove(f.path("errored.tfstate")) // as a runner that cleans its checkout does
+		return f.command("plan")()
 	})
 	require.ErrorIs(f.t, err, ErrUnsavedState)
+	require.Equal(f.t, before, f.calls())
 	return report
 }
 
@@ -49,6 +52,7 @@ func TestUnsavedStateBlocksUntilResolved(t *testing.T) {
 	require.NoError(t, err)
 	f.resolve(errors.New("the push failed"))
 	f.blocked()
+	f.write("errored.tfstate", "precious\n")
 
 	require.Equal(t, []string{report.UnsavedState}, f.resolve(nil))
 	require.NoFileExists(t, report.UnsavedState)
@@ -64,7 +68,7 @@ func TestUnsavedStateBlocksUntilResolved(t *testing.T) {
 
 func TestUnsavedStateOfADeadRunnerIsCopiedBeforeNewCmd(t *testing.T) {
 	f := newFake(t)
-	f.killedPlan()
+	f.during(func() { f.lock("dead", time.Now()) }, "apply")
 	f.write("errored.tfstate", "written by an orphan")
 	require.FileExists(t, f.blocked().UnsavedState)
 	require.FileExists(t, f.path("lock"))
@@ -72,7 +76,7 @@ func TestUnsavedStateOfADeadRunnerIsCopiedBeforeNewCmd(t *testing.T) {
 
 func TestUnsavedStateOfADeadRunnerIsCopiedByOpen(t *testing.T) {
 	f := newFake(t)
-	f.killedPlan()
+	f.during(func() {}, "apply")
 	f.write("errored.tfstate", "written by an orphan")
 	f.open(Options{})
 	f.remove("errored.tfstate")

@@ -35,8 +35,8 @@ func (ws Workspace) CanLock() bool {
 }
 
 // StateKey returns a key for the state that the command uses, from the backend's
-// address and the workspace. Checkouts of one state get the same key, different
-// states get different ones, and none holds a credential. The backend is that of a
+// address and the workspace. Checkouts of one state get the same key, and none holds a
+// credential. States that only their credentials tell apart share one. The backend is that of a
 // saved plan, the one that an init is about to set up, or the one that init recorded.
 //
 // The error matches [ErrNoStateKey] where that cannot be told, as for an encrypted
@@ -63,6 +63,12 @@ const unknownKeyPrefix = "unknown-state:"
 func (ws Workspace) UnknownStateKey() string {
 	inv, _ := tfcli.Parse(ws.Dir, ws.Args, ws.Env) // the Guard reports it
 	return unknownKeyPrefix + backend.DirectoryKey(inv)
+}
+
+// isChosenKey reports a key that the caller has chosen, and that is therefore one state's. A derived
+// one can lump several together.
+func isChosenKey(key string) bool {
+	return key != "" && backend.WorkspaceOfKey(key) == "" && !IsUnknownState(key) && !strings.HasPrefix(key, "init:")
 }
 
 // IsUnknownState reports whether key comes from [Workspace.UnknownStateKey]. Nobody

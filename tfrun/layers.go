@@ -39,7 +39,7 @@ func (c *call) run(ctx context.Context, state string, ws statelock.Workspace, ne
 	if isInit {
 		start = c.startInit
 	}
-	if c.guard != nil && ws.CanLock() {
+	if c.guard != nil && (ws.CanLock() || c.inv.Subcommand == "force-unlock") {
 		if state == "" {
 			state = c.deriveKey(ctx, ws)
 		}

@@ -67,6 +67,7 @@ func Open(dir string, opts Options) (*Runner, error) {
 		return nil, fmt.Errorf("tfrun: %w", err)
 	}
 	opts = opts.forLayers()
+	opts.State.SetAsideDir = cmp.Or(opts.State.SetAsideDir, filepath.Join(dir, "set-aside"))
 	r := &Runner{opts: opts, slots: filepath.Join(dir, "slots")}
 	// The cache comes first, so that its MustExist refuses before anything is made.
 	if r.cache, err = cachedir.Open(cmp.Or(opts.CacheDir, filepath.Join(dir, "cache")), opts.Cache); err != nil {
@@ -88,7 +89,7 @@ func Bare(opts Options) *Runner { return &Runner{opts: opts.forLayers()} }
 // Cache returns the Runner's cache, as for [cachedir.Cache.Prune].
 func (r *Runner) Cache() *cachedir.Cache { return r.cache }
 
-// Guard returns the Runner's guard, as for [statelock.Guard.Resolve].
+// Guard returns the Runner's guard, as for [statelock.Guard.Push].
 func (r *Runner) Guard() *statelock.Guard { return r.guard }
 
 // Run runs the command that newCmd returns, with what its subcommand needs.

@@ -43,7 +43,7 @@ func TestEachCommandGetsTheLayersThatItNeeds(t *testing.T) {
 	for args, want := range map[string][2]bool{
 		"init": {true, true}, "-chdir=. init -upgrade": {true, true}, "plan": {false, true}, "state rm a.b": {false, true},
 		"workspace new a": {false, true}, "query": {false, true}, "nextyear": {false, true}, "apply missing.plan": {false, true},
-		"version": {}, "state list": {}, "workspace list": {}, "show tfplan": {}, "force-unlock x": {}, "plan -help": {},
+		"version": {}, "state list": {}, "workspace list": {}, "show tfplan": {}, "force-unlock x": {false, true}, "plan -help": {},
 	} {
 		report, err := runner.Run(t.Context(), "", fake(t, "exit 2", strings.Fields(args)...))
 		require.ErrorAs(t, err, new(*exec.ExitError), args)

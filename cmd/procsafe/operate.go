@@ -13,14 +13,18 @@ import (
 
 // A command is one of the operator's.
 type command struct {
-	name     string // one word, or two
-	operands []string
+	name     string   // one word, or two
+	operands []string // an optional one is in brackets
 	summary  string
 	details  string
 	example  string
 
 	// define adds the command's flags, and returns what to do once they are read.
 	define func(*flag.FlagSet) action
+}
+
+func (c command) required() int {
+	return len(slices.DeleteFunc(slices.Clone(c.operands), func(name string) bool { return strings.HasPrefix(name, "[") }))
 }
 
 // An action may return a report together with an error.
@@ -67,7 +71,7 @@ func (c command) run(args []string, stdout, stderr io.Writer) int {
 	case errors.Is(err, flag.ErrHelp):
 		c.printHelp(stdout, flags)
 		return exitOK
-	case err == nil && (len(operands) != len(c.operands) || slices.Contains(operands, "")):
+	case err == nil && (len(operands) > len(c.operands) || len(operands) < c.required() || slices.Contains(operands, "")):
 		err = fmt.Errorf("the usage is: %s", c.usage())
 	}
 	if err != nil {
@@ -79,7 +83,7 @@ func (c command) run(args []string, stdout, stderr io.Writer) int {
 	found, err := act(ctx, operands, screen{stderr})
 	switch {
 	case *asJSON && found == nil:
-		err = errors.Join(err, printJSON(stdout, failureReport{Error: err.Error(), Next: nextCommand(err)}))
+		err = errors.Join(err, printJSON(stdout, failureReport{Error: inOwnWords(err), Next: waysOut(err)[0].line}))
 	case *asJSON:
 		err = errors.Join(err, printJSON(stdout, found))
 	case found != nil:

@@ -30,9 +30,11 @@ func (o outcome) conclude(stderr screen) int {
 	case o.err == nil:
 		return exitOK
 	case errors.Is(o.err, statelock.ErrLocked):
-		return stderr.refuse(lockRefusal(o.err, o.runner.Guard(), o.report.State.Lock.ID))
+		return stderr.refuse(refusal{o.err, []way{unlockWay(o.runner.Guard(), o.report.State.Lock.ID)}})
+	case errors.Is(o.err, statelock.ErrUnsavedState) && o.report.State.UnsavedID != "":
+		return stderr.refuse(refusal{o.err, []way{{"To see it, and then push it or set it aside:", resolveLine(o.report.State.UnsavedID)}}})
 	case errors.Is(o.err, statelock.ErrUnsavedState):
-		return stderr.refuse(refusal{o.err, "To see it, and then push it or set it aside:", resolveLine(rootModule(os.Args[1:]), o.keyToName())})
+		return stderr.refuse(o.err)
 	case errors.Is(o.err, tfrun.ErrUnfinished):
 		stderr.line("procsafe: ", o.err.Error())
 		return exitRefused
@@ -58,21 +60,7 @@ func (o outcome) isOurOwnTrouble() bool {
 		!errors.Is(o.err, tfrun.ErrUnfinished)
 }
 
-// keyToName returns the state's key, unless the directory gives it.
-func (o outcome) keyToName() string {
-	if statelock.IsUnknownState(o.report.StateKey) {
-		return o.report.StateKey
-	}
-	return setting(stateVariable)
-}
-
 func endBy(sig syscall.Signal) int {
 	dieOf(sig)
 	return signalExitCode(sig)
-}
-
-// rootModule returns the directory that the tool works in.
-func rootModule(args []string) string {
-	_, dir, _ := statelock.Workspace{Args: args}.Command() // it has been read before
-	return dir
 }

@@ -6,13 +6,21 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/procsafe/procsafe/statelock"
 )
 
-// A refusal is an error with the way out.
+// A refusal is an error with its ways out, of which there is at least one.
 type refusal struct {
 	error
-	advice string // leads up to next
-	next   string // a line for a shell
+	ways []way
+}
+
+// A way is a line for a shell, and the advice that leads up to it.
+type way struct{ advice, line string }
+
+func seeStatus() way {
+	return way{"To see what runs, and what needs a person:", commandLine{args: []string{"status"}}.String()}
 }
 
 func (r refusal) Unwrap() error { return r.error }
@@ -31,30 +39,33 @@ type failureReport struct {
 
 func (failureReport) print(screen) {}
 
-// wayOut returns the advice for err, and the command that it leads up to.
-func wayOut(err error) (advice, next string) {
+func waysOut(err error) []way {
 	if known := (refusal{}); errors.As(err, &known) {
-		return known.advice, known.next
+		return known.ways
 	}
 	if usage := (usageError{}); errors.As(err, &usage) {
-		return "For help:", commandLine{args: append(strings.Fields(usage.command), "-h"), anywhere: true}.String()
+		return []way{{"For help:", commandLine{args: append(strings.Fields(usage.command), "-h"), anywhere: true}.String()}}
 	}
-	return "To check the setup:", commandLine{args: []string{"doctor"}}.String()
+	return []way{{"To check the setup:", commandLine{args: []string{"doctor"}}.String()}}
 }
 
-func nextCommand(err error) string {
-	_, next := wayOut(err)
-	return next
+// inOwnWords leaves out the library's advice to Go programs.
+func inOwnWords(err error) string {
+	if refused := new(statelock.Error); errors.As(err, &refused) {
+		return strings.Replace(err.Error(), refused.Error(), refused.Facts(), 1)
+	}
+	return err.Error()
 }
 
-// refuse writes err and the command to run next, and returns the exit code.
+// refuse writes err and the commands to run next, and returns the exit code.
 func (s screen) refuse(err error) int {
-	for line := range strings.SplitSeq(err.Error(), "\n") {
+	for line := range strings.SplitSeq(inOwnWords(err), "\n") {
 		s.line("procsafe: ", line)
 	}
-	advice, next := wayOut(err)
-	s.line("procsafe: ", advice)
-	s.line("  ", next)
+	for _, way := range waysOut(err) {
+		s.line("procsafe: ", way.advice)
+		s.line("  ", way.line)
+	}
 	if errors.As(err, new(usageError)) {
 		return exitUsage
 	}

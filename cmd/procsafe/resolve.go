@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -9,35 +10,44 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
+	"strconv"
 
 	"github.com/procsafe/procsafe/statelock"
 	"github.com/procsafe/procsafe/tfrun"
 )
 
 var resolveCommand = command{
-	name:    "resolve",
-	summary: "Show a state that a run could not save, and push it or set it aside",
-	details: "Run it in the root module's directory. Without a flag it changes nothing. -push refuses if the\n" +
-		"backend's state seems to have been written since. Either way, every version is kept in the\n" +
-		"folder set-aside of " + dirVariable + ". Delete them there when you are done: they can hold secrets.",
-	example: "procsafe resolve -push",
+	name:     "resolve",
+	operands: []string{"[ID]"},
+	summary:  "Show a state that a run could not save, and push it or set it aside",
+	details: "Without an ID it takes this directory's. Without a flag it changes nothing. -push writes to the\n" +
+		"backend and workspace of the run that failed, and only if nothing has written there since; else it\n" +
+		"shows what differs. It needs the backend's credentials. Every version is kept in the folder\n" +
+		"set-aside of " + dirVariable + ". Delete them there when you are done: they can hold secrets.",
+	example: "procsafe resolve 3f9a01c27be4 -push",
 	define: func(flags *flag.FlagSet) action {
-		r := &resolution{toolName: toolFlag(flags)}
+		r := &resolution{toolFlags: defineToolFlags(flags)}
 		flags.BoolVar(&r.push, "push", false, "make it the backend's state")
-		flags.BoolVar(&r.force, "force", false, "with -push: whatever the backend has")
+		flags.Func("serial", "with -push: replace the backend's state of this `serial`, whatever it has", func(text string) error {
+			serial, err := strconv.ParseUint(text, 10, 64)
+			r.confirmed.Serial = &serial
+			return err
+		})
+		flags.StringVar(&r.confirmed.To, "to", "", "with -push: the `name` of the state, where the journal lacks it")
 		flags.BoolVar(&r.setAside, "set-aside", false, "let runs go on without it")
 		return r.run
 	},
 }
 
+// maxDifferences keeps a refusal on the screen. -json has them all.
+const maxDifferences = 20
+
 // A resolution is one call of resolve.
 type resolution struct {
-	push, force, setAside bool
-	toolName              *string
+	*toolFlags
+	push, setAside bool
+	confirmed      statelock.Confirmation
 
-	runner *tfrun.Runner
-	key    string
 	stderr screen
 }
 
@@ -48,134 +58,186 @@ type resolveReport struct {
 }
 
 type unsavedFile struct {
-	Path string `json:"path"` // "" if the tool could only print it
-	stateSummary
-	Pushed   bool `json:"pushed"`
-	Resolved bool `json:"resolved"`
+	ID          string           `json:"id"`
+	Name        string           `json:"name"`
+	Path        string           `json:"path"` // "" if the tool could only print it
+	Serial      uint64           `json:"serial"`
+	Lineage     string           `json:"lineage"`
+	Resources   []string         `json:"resources"`
+	Encrypted   bool             `json:"encrypted"`
+	Differences []differenceJSON `json:"differences,omitempty"`
+	Pushed      bool             `json:"pushed"`
+	Resolved    bool             `json:"resolved"`
+
+	key     string
+	unsaved statelock.Unsaved
 }
 
-// resolveLine leaves out what is "".
-func resolveLine(dir, key string, options ...string) string {
-	line := commandLine{dir: dir, args: append([]string{"resolve"}, options...)}
-	if key != "" {
-		line.variables = []string{stateVariable + "=" + key}
-	}
-	for _, name := range []string{"TF_WORKSPACE", "TF_DATA_DIR"} {
-		if value := os.Getenv(name); value != "" {
-			line.variables = append(line.variables, name+"="+value)
-		}
-	}
-	return line.String()
+type differenceJSON struct {
+	Address   string `json:"address"`
+	InBackend bool   `json:"in_backend"`
+	InUnsaved bool   `json:"in_unsaved"`
 }
 
-func (r *resolution) line(options ...string) string {
-	if *r.toolName != "" {
-		options = append(options, "-tool", *r.toolName)
-	}
-	return resolveLine(workingDir(), setting(stateVariable), options...)
+func resolveLine(id string, options ...string) string {
+	return commandLine{args: slices.Concat([]string{"resolve", id}, options)}.String()
 }
 
-func (r *resolution) run(ctx context.Context, _ []string, stderr screen) (report, error) {
-	if r.push && r.setAside || r.force && !r.push {
-		return nil, usageError{errors.New("give -push, -push -force or -set-aside"), "resolve"}
+func (r *resolution) run(ctx context.Context, operands []string, stderr screen) (report, error) {
+	if r.stderr = stderr; r.push && r.setAside || !r.push && (r.confirmed.Serial != nil || r.confirmed.To != "") {
+		return nil, usageError{errors.New("give -push or -set-aside; -serial and -to go with -push"), "resolve"}
 	}
-	policy, err := policyFromEnvironment()
+	runner, err := openRunner(tfrun.Options{})
 	if err != nil {
 		return nil, err
 	}
-	if r.runner, err = openRunner(tfrun.Options{State: statelock.Options{Policy: policy}, Logger: slog.New(newNotices(stderr))}); err != nil {
-		return nil, err
+	states, err := runner.Guard().States(ctx)
+	found, others := chooseUnsaved(states, operands)
+	switch {
+	case len(found.Unsaved) == 0 && len(operands) > 0:
+		return nil, refusal{cmp.Or(err, fmt.Errorf("nothing unsaved has the ID %.40q; it may have been resolved", operands[0])), []way{seeStatus()}}
+	case len(found.Unsaved) == 0 && len(others) > 0 && (r.push || r.setAside):
+		return nil, refusal{errors.New("nothing unsaved is known to be this directory's"), []way{seeStatus()}}
+	case len(found.Unsaved) == 0 && len(others) > 0:
+		found.Next = []string{seeStatus().line}
 	}
-	if r.key, r.stderr = setting(stateVariable), stderr; r.key == "" {
-		here := statelock.Workspace{Args: []string{"plan"}}
-		if r.key, err = here.StateKey(); err != nil {
-			r.key = here.UnknownStateKey()
+	for i := range found.Unsaved {
+		switch file := &found.Unsaved[i]; {
+		case r.push:
+			err = r.pushState(ctx, file)
+		case r.setAside:
+			file.Path, err = runner.Guard().SetAside(ctx, file.ID)
+			file.Resolved = err == nil
+		case file.Path == "":
+			found.Next = append(found.Next, resolveLine(file.ID, "-set-aside"))
+		default:
+			found.Next = append(found.Next, r.pushLine(file.unsaved, r.confirmed), resolveLine(file.ID, "-set-aside"))
+		}
+		if err != nil && (r.push || r.setAside) {
+			break
 		}
 	}
-	if r.push && statelock.IsUnknownState(r.key) {
-		return nil, refusal{errors.New("which backend this state belongs to is not known"),
-			`Set it aside, and give that copy to "state push" yourself:`, r.line("-set-aside")}
-	}
-	found := &resolveReport{State: r.key, Unsaved: []unsavedFile{}}
-	if !r.push && !r.setAside {
-		return found, r.show(ctx, found)
-	}
-	return found, r.runner.Guard().Resolve(ctx, r.key, func(ctx context.Context, path string) error {
-		file, err := r.resolve(ctx, path)
-		found.Unsaved = append(found.Unsaved, file)
-		return err
-	})
+	return found, err
 }
 
-func (r *resolution) show(ctx context.Context, found *resolveReport) error {
-	states, err := r.runner.Guard().States(ctx)
+// chooseUnsaved finds those with the ID, or else those of this directory's state, or else the one that a
+// run here has left.
+func chooseUnsaved(states []statelock.State, operands []string) (found *resolveReport, all []unsavedFile) {
 	for _, state := range states {
 		for _, unsaved := range state.Unsaved {
-			if state.Key == r.key {
-				data, _ := os.ReadFile(unsaved.Path) // -push reports it
-				found.Unsaved = append(found.Unsaved, unsavedFile{Path: unsaved.Path, stateSummary: summarise(data)})
-				found.Next = []string{r.line("-push"), r.line("-set-aside")}
-			}
+			all = append(all, unsavedFile{ID: unsaved.ID, Name: state.Name, Path: unsaved.Path, key: state.Key, unsaved: unsaved})
 		}
 	}
-	if len(found.Unsaved) == 0 && slices.ContainsFunc(states, func(state statelock.State) bool { return len(state.Unsaved) > 0 }) {
-		found.Next = []string{commandLine{args: []string{"status"}}.String()}
+	those := func(match func(unsavedFile) bool) []unsavedFile {
+		return slices.DeleteFunc(append([]unsavedFile{}, all...), func(file unsavedFile) bool { return !match(file) })
 	}
-	return err
+	here := statelock.Workspace{Args: []string{"plan"}}
+	key, _ := here.StateKey() // the directory's own stands in
+	found = &resolveReport{State: cmp.Or(setting(stateVariable), key, here.UnknownStateKey())}
+	found.Unsaved = those(func(file unsavedFile) bool { return file.key == found.State })
+	if leftHere := those(func(file unsavedFile) bool { return sameFile(file.unsaved.Dir, ".") }); len(operands) > 0 {
+		found.Unsaved = those(func(file unsavedFile) bool { return file.ID == operands[0] })
+	} else if len(found.Unsaved) == 0 && len(leftHere) == 1 {
+		found.Unsaved = leftHere
+	}
+	for i := range found.Unsaved {
+		file := &found.Unsaved[i]
+		contents, _ := file.unsaved.Read() // -push reports it
+		file.Serial, file.Lineage, file.Encrypted = contents.Serial, contents.Lineage, contents.Encrypted
+		file.Resources, found.State = append([]string{}, contents.Resources...), file.key
+	}
+	return found, all
 }
 
-func (r *resolution) resolve(ctx context.Context, path string) (file unsavedFile, err error) {
-	if path == "" {
-		if file.Resolved = !r.push; r.push {
-			err = refusal{errors.New("the tool could only print this state"), `Save it from the run's output, then let runs go on and "state push" it:`, r.line("-set-aside")}
+func (r *resolution) pushLine(unsaved statelock.Unsaved, confirmed statelock.Confirmation) string {
+	options := []string{"-push"}
+	if confirmed.Serial != nil {
+		options = append(options, "-serial", fmt.Sprint(*confirmed.Serial))
+	}
+	if confirmed.To != "" {
+		options = append(options, "-to", confirmed.To)
+	}
+	return resolveLine(unsaved.ID, append(options, r.options(unsaved.Tool)...)...)
+}
+
+func (r *resolution) pushState(ctx context.Context, file *unsavedFile) error {
+	tool, err := r.find(ctx, file.unsaved.Tool)
+	policy, policyErr := policyFromEnvironment()
+	if err = errors.Join(err, policyErr); err != nil {
+		return err
+	}
+	runner, err := openRunner(tfrun.Options{State: statelock.Options{Tool: tool, Policy: policy}, Logger: slog.New(newNotices(r.stderr))})
+	if err != nil {
+		return err
+	}
+	done, err := runner.Guard().Push(ctx, file.ID, r.workspace(), r.confirmed)
+	file.Path, file.Name, file.Pushed, file.Resolved = cmp.Or(done.Copy, file.Path), cmp.Or(done.Name, file.Name), done.Pushed, err == nil
+	for _, difference := range done.Differences {
+		file.Differences = append(file.Differences, differenceJSON(difference))
+	}
+	r.stderr.toolOutputOf(err)
+	again := r.pushLine(file.unsaved, r.confirmed)
+	giveUp := way{"To go on without it; the next apply may then create its resources again:", resolveLine(file.ID, "-set-aside")}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, statelock.ErrLocked):
+		return refusal{err, []way{unlockWay(runner.Guard(), done.Run.Lock.ID)}}
+	case errors.Is(err, statelock.ErrWrongDirectory):
+		return refusal{err, append(afterInit(tool, again), giveUp)}
+	case errors.Is(err, statelock.ErrPushRefused) && done.Needs == nil:
+		return refusal{err, []way{giveUp}}
+	case errors.Is(err, statelock.ErrPushRefused):
+		confirm := way{"If this is the state that " + done.Name + " should have:", r.pushLine(file.unsaved, *done.Needs)}
+		return refusal{errors.Join(err, describeDifferences(done)), []way{confirm, giveUp}}
+	}
+	return refusal{err, []way{{"Once the backend works, with its credentials:", again}, giveUp}}
+}
+
+// afterInit offers line in a new checkout, which an init may make the right directory.
+func afterInit(tool, line string) []way {
+	files, _ := filepath.Glob("*.tf*") // the pattern is valid
+	if _, err := os.Stat(filepath.Join(cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform"), "terraform.tfstate")); err == nil || len(files) == 0 {
+		return nil
+	}
+	init := shellWord(tool) + " init"
+	if name := filepath.Base(tool); toolName.MatchString(name) && isUsualTool(tool) {
+		init = commandLine{args: []string{name, "init"}}.String()
+	}
+	return []way{{"If this is a new checkout of it:", init + " && " + line}}
+}
+
+func describeDifferences(done statelock.PushReport) error {
+	var lines []error
+	for _, d := range done.Differences[:min(len(done.Differences), maxDifferences)] {
+		how := "differs, and a push replaces the backend's"
+		if !d.InUnsaved {
+			how = "is only in the backend, and a push drops it"
+		} else if !d.InBackend {
+			how = "is only in the unsaved state"
 		}
-		return file, err
+		lines = append(lines, fmt.Errorf("- %s %s", d.Address, how))
 	}
-	data, err := os.ReadFile(path)
-	file = unsavedFile{Path: path, stateSummary: summarise(data)}
-	var aside string
-	if err == nil {
-		aside, err = keepAside("errored", data)
+	if more := len(done.Differences) - maxDifferences; more > 0 {
+		lines = append(lines, fmt.Errorf("- and %d more, which -json lists", more))
 	}
-	if err == nil && r.push {
-		err = r.pushState(ctx, file)
+	if done.BackendCopy != "" {
+		lines = append(lines, fmt.Errorf("the backend's state is kept as %s", done.BackendCopy))
 	}
-	if err == nil {
-		file.Path, file.Pushed, file.Resolved = aside, r.push, true
-	}
-	return file, err
+	return errors.Join(lines...)
 }
 
 func (r *resolveReport) print(s screen) {
-	s.section("", "State "+r.State+" has nothing unsaved.", []string{"COPY", "SERIAL", "RESOURCES", "ENCRYPTED", "PUSHED", "RESOLVED"}, rows(r.Unsaved, func(f unsavedFile) []string {
-		return []string{f.Path, fmt.Sprint(f.Serial), fmt.Sprint(len(f.Resources)), yesOrNo(f.Encrypted), yesOrNo(f.Pushed), yesOrNo(f.Resolved)}
+	header := []string{"ID", "STATE", "SERIAL", "RESOURCES", "PUSHED", "RESOLVED", "COPY"}
+	s.section("", "This directory's state has nothing unsaved.", header, rows(r.Unsaved, func(f unsavedFile) []string {
+		resources := fmt.Sprint(len(f.Resources))
+		if f.Encrypted {
+			resources = "encrypted"
+		}
+		return []string{f.ID, f.Name, fmt.Sprint(f.Serial), resources, yesOrNo(f.Pushed), yesOrNo(f.Resolved), f.Path}
 	}))
 	for i, next := range r.Next {
-		s.line([]string{"Next:", "Or:"}[i])
+		s.line([]string{"Next:", "Or:"}[min(i, 1)])
 		s.line("  ", next)
 	}
-}
-
-// keepAside returns once the data is on the disk, since the journal's copy goes next.
-func keepAside(kind string, data []byte) (path string, err error) {
-	dir, err := runnerDir()
-	if err != nil {
-		return "", err
-	}
-	dir = filepath.Join(dir, "set-aside")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", err
-	}
-	file, err := os.CreateTemp(dir, kind+"-"+time.Now().UTC().Format("20060102T150405Z")+"-*.tfstate")
-	if err != nil {
-		return "", err
-	}
-	_, err = file.Write(data)
-	err = errors.Join(err, file.Sync(), file.Close())
-	for _, dir := range []string{dir, filepath.Dir(dir)} {
-		if opened, openErr := os.Open(dir); openErr == nil {
-			_, _ = opened.Sync(), opened.Close() // Windows cannot, and need not
-		}
-	}
-	return file.Name(), err
 }

@@ -54,6 +54,7 @@ func lockOf(lock statelock.Info) lockJSON {
 
 type refusedJSON struct {
 	State  string    `json:"state"`
+	Name   string    `json:"name"`
 	Dir    string    `json:"dir"`
 	Time   time.Time `json:"time"`
 	Lock   lockJSON  `json:"lock"`
@@ -65,7 +66,10 @@ type refusedJSON struct {
 }
 
 type unsavedJSON struct {
+	ID    string    `json:"id"`
 	State string    `json:"state"`
+	Name  string    `json:"name"`
+	Dir   string    `json:"dir"`
 	Path  string    `json:"path"`
 	Kept  time.Time `json:"kept"`
 	Next  string    `json:"next"`
@@ -73,6 +77,8 @@ type unsavedJSON struct {
 
 type stateJSON struct {
 	State    string    `json:"state"`
+	Name     string    `json:"name"`
+	Dir      string    `json:"dir"`
 	Command  string    `json:"last_command"`
 	Ended    time.Time `json:"last_ended"`
 	ExitCode int       `json:"last_exit_code"`
@@ -119,17 +125,21 @@ func (r *statusReport) addState(state statelock.State) {
 	}
 	dir := ""
 	if last := state.LastRun; last != nil {
-		r.States, dir = append(r.States, stateJSON{state.Key, last.Command, last.Ended, last.ExitCode}), last.Dir
+		r.States, dir = append(r.States, stateJSON{state.Key, state.Name, last.Dir, last.Command, last.Ended, last.ExitCode}), last.Dir
 	}
 	if kept := state.Refused; kept != nil {
-		refused := refusedJSON{State: state.Key, Dir: kept.Dir, Time: kept.Time, Lock: lockOf(kept.Lock), Holder: kept.Holder.String(), Reason: kept.Reason}
+		refused := refusedJSON{
+			State: state.Key, Name: state.Name, Dir: kept.Dir, Time: kept.Time, Lock: lockOf(kept.Lock), Holder: kept.Holder.String(), Reason: kept.Reason,
+		}
 		if kept.Releasable {
 			refused.advice, refused.Next = unlockAdvice(*kept), unlockLine(*kept)
 		}
 		r.Refused = append(r.Refused, refused)
 	}
 	for _, unsaved := range state.Unsaved {
-		r.Unsaved = append(r.Unsaved, unsavedJSON{state.Key, unsaved.Path, unsaved.Kept, resolveLine(dir, state.Key)})
+		r.Unsaved = append(r.Unsaved, unsavedJSON{
+			unsaved.ID, state.Key, state.Name, cmp.Or(unsaved.Dir, dir), unsaved.Path, unsaved.Kept, resolveLine(unsaved.ID),
+		})
 	}
 }
 
@@ -153,30 +163,30 @@ func (r *statusReport) print(s screen) {
 		return []string{timestamp(run.Since), run.Command, run.Dir, run.Who, run.WaitsFor}
 	}))
 	s.line()
-	s.section("Last runs:", "No run has ended yet.", []string{"STATE", "COMMAND", "ENDED", "EXIT"}, rows(r.States, func(state stateJSON) []string {
+	s.section("Last runs:", "No run has ended yet.", []string{"STATE", "DIRECTORY", "COMMAND", "ENDED", "EXIT"}, rows(r.States, func(state stateJSON) []string {
 		exit := strconv.Itoa(state.ExitCode)
 		if state.ExitCode < 0 {
 			exit = "killed"
 		}
-		return []string{state.State, state.Command, timestamp(state.Ended), exit}
+		return []string{state.Name, state.Dir, state.Command, timestamp(state.Ended), exit}
 	}))
 	s.line()
 	s.line(fmt.Sprintf("Cache: %s; providers: %d, modules: %d.", r.Cache.Bytes, r.Cache.Providers, r.Cache.Modules))
 	s.line()
 	s.section("Refused locks:", "No lock is in the way.", []string{"STATE", "ID", "WHO", "HOLDER", "REFUSED"}, rows(r.Refused, func(kept refusedJSON) []string {
-		return []string{kept.State, kept.Lock.ID, kept.Lock.Who, kept.Holder, timestamp(kept.Time)}
+		return []string{kept.Name, kept.Lock.ID, kept.Lock.Who, kept.Holder, timestamp(kept.Time)}
 	}))
 	for _, kept := range r.Refused {
 		s.line()
-		s.line(cmp.Or(kept.Lock.ID, kept.State), ": ", kept.Reason)
+		s.line(cmp.Or(kept.Lock.ID, kept.Name), ": ", kept.Reason)
 		if kept.Next != "" {
 			s.line(kept.advice)
 			s.line("  ", kept.Next)
 		}
 	}
 	s.line()
-	s.section("Unsaved states:", "No state is unsaved.", []string{"STATE", "KEPT", "COPY"}, rows(r.Unsaved, func(unsaved unsavedJSON) []string {
-		return []string{unsaved.State, timestamp(unsaved.Kept), unsaved.Path}
+	s.section("Unsaved states:", "No state is unsaved.", []string{"ID", "STATE", "DIRECTORY", "KEPT"}, rows(r.Unsaved, func(unsaved unsavedJSON) []string {
+		return []string{unsaved.ID, unsaved.Name, unsaved.Dir, timestamp(unsaved.Kept)}
 	}))
 	for _, unsaved := range r.Unsaved {
 		s.line("  ", unsaved.Next)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -11,6 +12,8 @@ import (
 	"time"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/procsafe/procsafe/statelock"
 )
 
 // printable spells out whatever a terminal would act on instead of showing.
@@ -129,9 +132,11 @@ func yesOrNo(yes bool) string {
 
 var colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
-// toolOutput shows what a command of procsafe's own has printed.
-func (s screen) toolOutput(text string) {
-	for line := range strings.Lines(colour.ReplaceAllString(text, "")) {
-		s.line(strings.TrimRight(line, "\r\n"))
+// toolOutputOf shows what a failed command of procsafe's own has printed. Only a way out starts with a space.
+func (s screen) toolOutputOf(err error) {
+	if failed := new(statelock.Error); errors.As(err, &failed) {
+		for line := range strings.Lines(colour.ReplaceAllString(failed.Output, "")) {
+			s.line(strings.TrimSpace(line))
+		}
 	}
 }

@@ -79,15 +79,9 @@ func candidates(name string) []string {
 	return paths
 }
 
-// toolForDirectory finds the tool for an operator's command. Without a name it
-// prefers the one that the journal has for this directory, since each refuses the
-// other's .terraform. A path from the journal is never run: its name is looked up.
-func toolForDirectory(ctx context.Context, name string) (string, error) {
-	if name != "" && filepath.Base(name) != name {
-		return exec.LookPath(name)
-	} else if name != "" {
-		return findTool(name, nil)
-	}
+// toolForDirectory finds the tool for an operator's command. It prefers the one that the journal has for
+// this directory, since each refuses the other's .terraform.
+func toolForDirectory(ctx context.Context) (string, error) {
 	names := []string{"terraform", "tofu"}
 	if lockFile, _ := os.ReadFile(".terraform.lock.hcl"); strings.Contains(string(lockFile), `"tofu init"`) {
 		slices.Reverse(names)
@@ -113,10 +107,4 @@ func sameFile(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
-}
-
-// workingDir returns "" if the directory has been deleted.
-func workingDir() string {
-	dir, _ := os.Getwd()
-	return dir
 }

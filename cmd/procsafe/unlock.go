@@ -6,8 +6,6 @@ import (
 	"errors"
 	"flag"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,38 +17,53 @@ var unlockCommand = command{
 	name:     "unlock",
 	operands: []string{"ID"},
 	summary:  "Release the state lock with this ID, and no other",
-	details: "Run it in the root module's directory, with the backend's credentials. It refuses if the state\n" +
-		"has another lock or none, and if the holder is seen to be alive. A holder on another machine\n" +
-		"cannot be seen: make sure that it has ended. On s3 and http it needs " + allowRacyVariable + "=1.",
+	details: "It needs the backend's credentials, and unless a run was refused for that lock, the root module's\n" +
+		"directory. It refuses if the state has another lock or none, and if the holder is seen to be alive.\n" +
+		"One on another machine cannot be seen: make sure that it has ended. On s3 and http it needs\n" + allowRacyVariable + "=1.",
 	example: "procsafe unlock 90173609-99d8-6271-ca9d-152dbb1eb50f",
 	define: func(flags *flag.FlagSet) action {
-		tool := toolFlag(flags)
+		tool := defineToolFlags(flags)
 		return func(ctx context.Context, operands []string, stderr screen) (report, error) {
-			return unlock(ctx, strings.TrimSpace(operands[0]), *tool, stderr)
+			return unlock(ctx, strings.TrimSpace(operands[0]), tool, stderr)
 		}
 	},
 }
 
-func toolFlag(flags *flag.FlagSet) *string {
-	return flags.String("tool", "", "terraform, tofu or a `path` (default: the one that last ran here)")
-}
-
 type unlockReport struct {
 	State                string   `json:"state"`
+	Name                 string   `json:"name"`
 	Lock                 lockJSON `json:"lock"`
 	Released             bool     `json:"released"`
 	StateMayBeIncomplete bool     `json:"state_may_be_incomplete"`
 }
 
 func (r unlockReport) print(s screen) {
-	s.line("Released lock ", r.Lock.ID, " on ", r.State, ".")
+	s.line("Released lock ", r.Lock.ID, " on ", r.Name, ".")
 	if r.StateMayBeIncomplete {
 		s.line("It may have been that of an unfinished apply: the state can lack resources that exist.")
 	}
 }
 
-func unlock(ctx context.Context, id, name string, stderr screen) (report, error) {
-	tool, err := toolForDirectory(ctx, name)
+func unlock(ctx context.Context, id string, flags *toolFlags, stderr screen) (report, error) {
+	reader, err := openRunner(tfrun.Options{})
+	if err != nil {
+		return nil, err
+	}
+	// A lock that was refused is released on the state that it was met on.
+	state, wasRefused := refusedState(ctx, reader.Guard(), id)
+	refused := statelock.Refusal{Lock: statelock.Info{ID: id}}
+	if wasRefused {
+		refused = *state.Refused
+	}
+	if !refused.Recorded {
+		derived, _ := flags.workspace().StateKey() // the directory's own stands in
+		state.Key = cmp.Or(setting(stateVariable), state.Key, derived)
+	}
+	if state.Key == "" {
+		return nil, refusal{errors.New("which state this directory uses is not known"), []way{
+			{"Name it, as for its runs:", commandLine{variables: []string{stateVariable + "=NAME"}, args: []string{"unlock", id}}.String()}}}
+	}
+	tool, err := flags.find(ctx, refused.Tool)
 	racy, racyErr := racyAllowed()
 	if err = errors.Join(err, racyErr); err != nil {
 		return nil, err
@@ -62,28 +75,17 @@ func unlock(ctx context.Context, id, name string, stderr screen) (report, error)
 	if err != nil {
 		return nil, err
 	}
-	// A lock that was refused here is released on the state that it was met on.
-	ws, key := statelock.Workspace{Args: []string{"plan"}, Env: os.Environ()}, setting(stateVariable)
-	if state, found := refusedState(ctx, runner.Guard(), id); found && sameFile(state.Refused.Dir, ".") {
-		ws.Env = append(ws.Env, "TF_DATA_DIR="+state.Refused.DataDir, "TF_WORKSPACE="+state.Refused.Workspace)
-		key = cmp.Or(key, state.Key)
-	}
-	if key == "" {
-		if key, err = ws.StateKey(); err != nil {
-			return nil, refusal{err, "Use the name that the state's runs have:", "export " + stateVariable + "=NAME"}
-		}
-	}
-	done, err := runner.Guard().Unlock(ctx, key, statelock.Info{ID: id}, ws)
-	if failed := new(statelock.Error); errors.As(err, &failed) {
-		stderr.toolOutput(failed.Output)
-	}
+	done, err := runner.Guard().Unlock(ctx, state.Key, statelock.Info{ID: id}, flags.workspace())
+	stderr.toolOutputOf(err)
 	switch {
 	case err == nil:
-		return unlockReport{key, lockOf(done.Lock), done.Unlocked, done.StateMayBeIncomplete}, nil
+		return unlockReport{state.Key, cmp.Or(state.Name, state.Key), lockOf(done.Lock), done.Unlocked, done.StateMayBeIncomplete}, nil
 	case errors.Is(err, statelock.ErrLocked):
-		return nil, lockRefusal(err, runner.Guard(), id)
+		return nil, refusal{err, []way{unlockWay(runner.Guard(), id)}}
+	case errors.Is(err, statelock.ErrWrongDirectory):
+		return nil, refusal{err, append([]way{seeStatus()}, afterInit(tool, unlockLine(refused))...)}
 	}
-	return nil, refusal{err, "To see which locks were refused, and where:", commandLine{args: []string{"status"}}.String()}
+	return nil, refusal{err, []way{seeStatus()}}
 }
 
 // refusedState finds the state on which the lock was refused last.
@@ -97,13 +99,13 @@ func refusedState(ctx context.Context, guard *statelock.Guard, id string) (last 
 	return last, found
 }
 
-// lockRefusal adds to err the command that releases the lock, if there is one.
-func lockRefusal(err error, guard *statelock.Guard, id string) error {
+// unlockWay returns the command that releases a refused lock, if there is one.
+func unlockWay(guard *statelock.Guard, id string) way {
 	state, found := refusedState(context.Background(), guard, id)
 	if !found || !state.Refused.Releasable {
-		return refusal{err, "To see what is running:", commandLine{args: []string{"status"}}.String()}
+		return seeStatus()
 	}
-	return refusal{err, unlockAdvice(*state.Refused), unlockLine(*state.Refused)}
+	return way{unlockAdvice(*state.Refused), unlockLine(*state.Refused)}
 }
 
 func unlockAdvice(r statelock.Refusal) string {
@@ -118,14 +120,14 @@ func unlockAdvice(r statelock.Refusal) string {
 }
 
 func unlockLine(r statelock.Refusal) string {
-	line := commandLine{dir: r.Dir, args: []string{"unlock", r.Lock.ID}}
+	line := commandLine{args: []string{"unlock", r.Lock.ID}}
+	if !r.Recorded {
+		line.dir, line.variables = r.Dir, []string{"TF_DATA_DIR=" + r.DataDir, "TF_WORKSPACE=" + r.Workspace}
+	}
 	if r.Racy {
-		line.variables = []string{allowRacyVariable + "=1"}
+		line.variables = append(line.variables, allowRacyVariable+"=1")
 	}
-	var options []string
-	if usual, _ := findTool(filepath.Base(r.Tool), nil); r.Tool != "" && (setting(toolVariable) != "" || !sameFile(r.Tool, usual)) {
-		options = []string{"-tool", r.Tool}
-	}
+	options := new(toolFlags).options(r.Tool)
 	if line.args = append(line.args, options...); strings.HasPrefix(r.Lock.ID, "-") {
 		line.args = slices.Concat([]string{"unlock"}, options, []string{"--", r.Lock.ID})
 	}

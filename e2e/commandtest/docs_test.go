@@ -86,16 +86,3 @@ func TestDocumentedDeploymentIsAccepted(t *testing.T) {
 	body, _ := io.ReadAll(reply.Body)
 	require.Equal(t, http.StatusCreated, reply.StatusCode, "%s", body)
 }
-
-func TestDocumentedDecryption(t *testing.T) {
-	s := newSite(t, testkit.Tofu)
-	s.rig.Env = append(s.rig.Env, `TF_ENCRYPTION=key_provider "pbkdf2" "k" { passphrase = "correct horse battery staple" }
-method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
-state { method = method.aes_gcm.m }`)
-	dir := s.rootWithOneApplied()
-	s.failToSave(dir)
-	require.Contains(t, s.run(dir, "procsafe resolve -push", 1), "encrypted")
-	s.run(dir, documented(t, "state pull", s), 0)
-	s.run(dir, "TF plan -detailed-exitcode", 0)
-	require.Contains(t, string(s.backend.State("prod")), "encrypted_data")
-}

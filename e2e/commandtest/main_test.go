@@ -99,10 +99,10 @@ func (s *site) requireSaved() {
 
 // killPlan leaves the lock of a dead plan, and calls meanwhile before that.
 func (s *site) killPlan(dir string, meanwhile func()) string {
-	stalled, resume := s.backend.StallHolder("prod")
-	defer resume()
+	stalled, _ := s.backend.StallHolder("prod")
 	plan := console.Start(s.T, s.sh(dir, "exec TF plan"))
 	<-stalled
+	plan.Await("No changes")
 	meanwhile()
 	plan.KillTree()
 	return s.holder()

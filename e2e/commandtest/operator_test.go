@@ -2,7 +2,6 @@ package commandtest
 
 import (
 	"encoding/json"
-	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -22,7 +21,7 @@ func TestARefusalEndsWithTheCommandThatEndsIt(t *testing.T) {
 			require.Contains(s, s.run(dir, "procsafe status", 0), dir)
 			require.Contains(s, s.run(dir, "PROCSAFE_ALLOW_RACY=1 procsafe unlock "+s.holder(), 1), "the holder is alive")
 		})
-		next := lastLine(s.run("/", "TF -chdir="+testkit.ShellQuote(dir)+" plan", 1))
+		next := lastLine(s.refusal("/", "TF -chdir="+testkit.ShellQuote(dir)+" plan"))
 		require.Contains(s, next, "procsafe unlock "+id)
 
 		var status struct {
@@ -63,38 +62,6 @@ func TestALocksTextNeverActsOnTheTerminalOrTheShell(t *testing.T) {
 	}
 	require.Empty(t, s.holder())
 	require.NoFileExists(t, dir+"/x")
-}
-
-// failToSave returns the refusal of an apply whose state stays in errored.tfstate.
-func (s *site) failToSave(dir string) string {
-	defer s.backend.Inject("prod", httpbackend.Fault{Op: httpbackend.Save, Status: http.StatusForbidden})()
-	return s.run(dir, "TF apply -auto-approve", 1)
-}
-
-func (s *site) rootWithOneApplied() string {
-	dir := s.root(`resource "terraform_data" "a" {}`)
-	s.run(dir, `TF apply -auto-approve && echo 'resource "terraform_data" "b" {}' >b.tf`, 0)
-	return dir
-}
-
-func TestResolve(t *testing.T) {
-	eachTool(t, func(s *site) {
-		dir := s.rootWithOneApplied()
-		next := lastLine(s.failToSave(dir))
-		require.Equal(s, next, lastLine(s.run(dir, "TF plan", 1)))
-		require.Contains(s, s.run("/", next, 0), "resolve -push")
-		s.run("/", lastLine(s.run("/", "procsafe status", 0))+" -push", 0)
-		s.run(dir, "TF plan -detailed-exitcode", 0)
-
-		// Someone applies without procsafe, after another failure.
-		s.run(dir, `echo 'resource "terraform_data" "c" {}' >c.tf`, 0)
-		s.failToSave(dir)
-		s.run(dir, `echo 'resource "terraform_data" "d" {}' >c.tf && `+s.rig.Tool+" apply -auto-approve", 0)
-		require.Contains(s, lastLine(s.run(dir, "procsafe resolve -push", 1)), "-force")
-		s.run(dir, "procsafe resolve -set-aside && TF plan -detailed-exitcode", 0)
-		s.run(s.data, `grep -l '"name": *"c"' set-aside/errored-*`, 0)
-		require.Regexp(s, "(?s)blocked.*resolved", s.run(dir, "procsafe audit", 0))
-	})
 }
 
 func TestPruneAndDoctor(t *testing.T) {

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/procsafe/procsafe/e2e/internal/registry"
+	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -51,11 +54,14 @@ func breakRegistry(_ context.Context, t *trial) error {
 }
 
 func killDuringPlan(ctx context.Context, t *trial) error {
-	stalled, resume := t.backend.StallHolder(t.state(t.roots[0]))
-	defer resume()
+	stalled, _ := t.backend.StallHolder(t.state(t.roots[0]))
+	journal := filepath.Join(t.dir, "data", "journal")
 	return t.killWhen(ctx, func(ctx context.Context) error {
 		select {
 		case <-stalled:
+			if _, err := os.Stat(journal); err == nil { // the plain runner has none
+				return tfrig.AwaitHeld(ctx, journal)
+			}
 			return nil
 		case <-ctx.Done():
 			return errors.New("the plan never took the state lock")

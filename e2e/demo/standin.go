@@ -21,13 +21,13 @@ import (
 func (w *world) showStandIn(ctx context.Context) error {
 	const state = "stand-in"
 	program, err := gobuild.Program(ctx, "cmd/procsafe")
-	dir := filepath.Join(w.rig.Dir, state)
+	dir, data := filepath.Join(w.rig.Dir, state), filepath.Join(w.rig.Dir, state+"-data")
 	if err = errors.Join(err, tfrig.WriteRoot(dir, w.backend.HCL(state))); err != nil {
 		return err
 	}
 	command := func(argv ...string) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-		cmd.Dir, cmd.Env = dir, append(slices.Clip(w.rig.Env), "PROCSAFE_FORCE_UNLOCK=auto", "PROCSAFE_ALLOW_RACY=1")
+		cmd.Dir, cmd.Env = dir, append(slices.Clip(w.rig.Env), "PROCSAFE_DIR="+data, "PROCSAFE_FORCE_UNLOCK=auto", "PROCSAFE_ALLOW_RACY=1")
 		return cmd
 	}
 	if err := command(program, "terraform", "init").Run(); err != nil {
@@ -35,14 +35,14 @@ func (w *world) showStandIn(ctx context.Context) error {
 	}
 
 	fmt.Println("\n== With no Go at all: PROCSAFE_FORCE_UNLOCK=auto PROCSAFE_ALLOW_RACY=1")
-	stalled, resume := w.backend.StallHolder(state)
-	defer resume()
+	stalled, _ := w.backend.StallHolder(state)
 	killed := command(program, "terraform", "plan")
 	if err := killed.Start(); err != nil {
 		return err
 	}
 	select {
 	case <-stalled:
+		_ = tfrig.AwaitHeld(ctx, filepath.Join(data, "journal")) // without it, the last plan fails
 	case <-ctx.Done():
 	case <-time.After(testkit.Patience):
 	}

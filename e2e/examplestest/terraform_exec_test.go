@@ -1,6 +1,7 @@
 package examplestest
 
 import (
+	"errors"
 	"os/exec"
 	"testing"
 
@@ -19,19 +20,19 @@ func TestTerraformExecRecoversFromAKilledPlan(t *testing.T) {
 	require.NoError(t, err)
 	reg, backend := registry.ForTest(t, tinyProvider), httpbackend.ForTest(t)
 	rig, data, root := tfrig.ForTest(t, testkit.Terraform, reg), t.TempDir(), t.TempDir()
-	require.NoError(t, tfrig.WriteRoot(root, tfrig.Uses(tinyProvider), backend.HCL("state")))
+	gate := testkit.TempGate(t)
+	require.NoError(t, tfrig.WriteRoot(root, tfrig.Uses(tinyProvider), tfrig.Pause(tinyProvider, gate.Script()), backend.HCL("state")))
 	start := func() *console.Program {
 		cmd := exec.Command(example, rig.Tool, data, root)
 		cmd.Env = append(rig.Env, "TF_VAR_refused_by_SetEnv=1")
 		return console.Start(t, cmd)
 	}
 
-	stalled, resume := backend.StallHolder("state")
-	defer resume()
 	first := start()
-	<-stalled
+	require.NoError(t, errors.Join(gate.Await(t.Context()), tfrig.AwaitHeld(t.Context(), data+"/journal")))
 	testkit.KillTree(testkit.Descendants(first.Cmd.Process.Pid)[0])
 	first.Exits(1)
+	gate.Open()
 	_, err = rig.Run(root, "plan")
 	require.ErrorContains(t, err, "Error acquiring the state lock")
 

@@ -127,7 +127,10 @@ func (b *backend) plan(policy statelock.Policy) step {
 // killHolder kills a guarded plan and its runner while it has the lock. A
 // refused plan follows, so that the audit log has something to lose.
 func (b *backend) killHolder(l *lab) {
-	b.Inject(stateKey, httpbackend.Fault{Op: httpbackend.Read, Times: 1, WhileLocked: true, Before: func(context.Context) { killWorkers() }})
+	b.Inject(stateKey, httpbackend.Fault{Op: httpbackend.Unlock, Times: 1, Status: http.StatusBadGateway, Before: func(ctx context.Context) {
+		mustDo(tfrig.AwaitHeld(ctx, l.volume(journalDir)))
+		killWorkers()
+	}})
 	w := l.startWorker(fileops.Own)
 	w.call(earlierStep, nil)
 	w.close()

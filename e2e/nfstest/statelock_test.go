@@ -23,6 +23,7 @@ func (c *cluster) lockingPlan(t *testing.T, h host, dir, root, state string) (pl
 	t.Cleanup(resume)
 	plan = h.terraform(t, dir, root, "plan")
 	await(t, stalled, plan)
+	plan.says("No changes")
 	return plan, resume
 }
 

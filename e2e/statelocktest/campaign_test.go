@@ -29,6 +29,8 @@ var (
 	seed   = flag.Uint64("seed", 1, "the seed of TestCampaign")
 )
 
+const notSeen = "was not seen to get the lock"
+
 type tally struct {
 	sync.Mutex
 	counts map[string]int
@@ -149,6 +151,12 @@ func (a *arena) trial(number int, random *rand.Rand) {
 	<-victim.ended
 
 	last := a.others.runWith(a.t.Context(), a.opts, plan...)
+	if last.err != nil && strings.Contains(last.err.Error(), notSeen) && !strings.Contains(victim.output.String(), "var.answer") {
+		a.total.add("locks left to a person: killed before any sign of having the lock")
+		byName := a.opts
+		byName.Policy.ForceUnlock, byName.Policy.LockIdentifier = statelock.Yes, last.Lock.ID
+		last = a.others.runWith(a.t.Context(), byName, plan...)
+	}
 	if !assert.NoError(a.t, last.err, "trial %d\n%s", number, last.output) {
 		a.total.add("UNEXPLAINED REFUSALS")
 	}
@@ -197,6 +205,8 @@ func (a *arena) explain(number int, r result) {
 		a.total.add("refusals: the competitor's lock")
 	case strings.Contains(r.err.Error(), "the holder is alive"):
 		a.total.add("refusals: the victim's lock, while it or an older run was alive")
+	case strings.Contains(r.err.Error(), notSeen):
+		a.total.add("refusals: the victim's lock, which it was not seen to get")
 	case a.holder() != refusal.Lock.ID:
 		a.total.add("refusals: the victim's lock, which it has since released itself")
 	default:

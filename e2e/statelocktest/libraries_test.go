@@ -1,7 +1,9 @@
 package statelocktest
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"testing"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
@@ -45,9 +47,17 @@ func TestRunFuncWithTerraformExec(t *testing.T) {
 			_, err := run(reckless, "plan", plan)
 			require.ErrorContains(t, err, "the holder is alive")
 			victim.killAll()
-			return victim.err
+			return fmt.Errorf("%w\n%s", victim.err, victim.output)
 		})
-		require.EqualError(t, err, "signal: killed")
+		require.ErrorContains(t, err, "signal: killed")
+		_, err = run(statelock.Policy{}, "plan", func(ctx context.Context) error {
+			var events bytes.Buffer
+			if _, err := tf.PlanJSON(ctx, &events, tfexec.Var("answer=1")); err != nil {
+				return fmt.Errorf("%w\n%s", err, &events)
+			}
+			return nil
+		})
+		require.ErrorIs(t, err, statelock.ErrLocked)
 		recovers()
 
 		s.http.Inject(stateKey, httpbackend.Fault{Op: httpbackend.Save, Status: 500})

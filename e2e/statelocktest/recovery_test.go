@@ -92,23 +92,13 @@ func TestStateRmExitsZeroAndLeavesItsLock(t *testing.T) {
 	s.recovers(with(auto))
 }
 
-func TestLockWhoseReplyWasLost(t *testing.T) {
-	lost := httpbackend.Fault{Op: httpbackend.Lock, Times: 1, LoseReply: true}
+// The run cannot tell that lock from one that someone else of its name took just then.
+func TestLockWhoseReplyWasLostTakesAPerson(t *testing.T) {
 	onHTTP(t, func(t *testing.T, s *site) {
-		// Without retries the error names no lock, so the next call recovers.
-		s.init().http.Inject(stateKey, lost)
+		s.init().http.Inject(stateKey, httpbackend.Fault{Op: httpbackend.Lock, Times: 1, LoseReply: true})
 		require.EqualError(t, s.run(auto, apply...).err, "exit status 1", "a 502 shows no holder")
-		s.isStuck()
-		require.False(t, s.recovers(with(auto)).StateMayBeIncomplete)
-
-		// With them the tool runs into its own lock.
-		s.hcl = s.http.RetryingHCL(stateKey, 1)
-		s = s.elsewhere(s.tool).init()
-		s.http.Inject(stateKey, lost)
-		r := s.run(auto, append(apply, "-json")...)
-		require.NoError(t, r.err, r.output)
-		require.True(t, r.Unlocked)
-		require.False(t, r.StateMayBeIncomplete)
+		s.refuses(with(auto), "nothing proves")
+		s.recovers(with(statelock.Policy{ForceUnlock: statelock.Yes, LockIdentifier: s.holder(), AllowRacy: true}))
 	})
 }
 
@@ -171,7 +161,7 @@ func TestUnsavedStateIsKeptAndPushedOnlyByTheCaller(t *testing.T) {
 
 		r = s.run(reckless, plan...)
 		require.ErrorIs(t, r.err, statelock.ErrUnsavedState)
-		require.Zero(t, r.starts)
+		require.Empty(t, r.output)
 		require.Nil(t, s.http.State(stateKey))
 
 		require.NoError(t, s.open(with(auto)).Resolve(t.Context(), stateKey, func(ctx context.Context, path string) error {

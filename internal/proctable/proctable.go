@@ -121,6 +121,19 @@ func Argv(pid int) ([]string, error) { return readStrings(pid, "cmdline") }
 // user's or a non-dumpable process the error matches [fs.ErrPermission].
 func Environ(pid int) ([]string, error) { return readStrings(pid, "environ") }
 
+// Children returns nothing where the kernel does not list them.
+func Children(pid int) (children []int) {
+	threads, _ := os.ReadDir(Path(pid, "task"))
+	for _, thread := range threads {
+		list, _ := os.ReadFile(Path(pid, "task/"+thread.Name()+"/children"))
+		for field := range strings.FieldsSeq(string(list)) {
+			child, _ := strconv.Atoi(field)
+			children = append(children, child)
+		}
+	}
+	return children
+}
+
 // Cwd returns a process's working directory, as its own mount namespace names
 // it. The kernel appends " (deleted)" to one that was removed.
 func Cwd(pid int) (string, error) { return readLink(pid, "cwd") }

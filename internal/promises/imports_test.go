@@ -20,6 +20,7 @@ var (
 	dependencies = map[string]string{
 		"github.com/cenkalti/backoff/v4": "v4.3.0",
 		"github.com/gofrs/flock":         "v0.13.0",
+		"go.yaml.in/yaml/v3":             "v3.0.4",
 		"golang.org/x/sys":               "v0.43.0",
 	}
 

@@ -1,6 +1,7 @@
 package tfcli
 
 import (
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,24 +14,34 @@ var takesValue = []string{
 	"replace", "state", "state-out", "target", "target-file", "test-directory", "var", "var-file",
 }
 
-// Values returns every value of an option, whose name is given without
-// dashes. A switch without a value gives "true".
-func (inv Invocation) Values(name string) []string {
-	var values []string
-	for i := 0; i < len(inv.Args) && inv.Args[i] != "--"; i++ {
-		option, isOption := strings.CutPrefix(inv.Args[i], "-")
-		if !isOption {
-			continue // such as the "rm" of "state rm"
+// Options yields each option's name, without dashes, and its value. A switch without a value
+// gives "true".
+func (inv Invocation) Options() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for i := 0; i < len(inv.Args) && inv.Args[i] != "--"; i++ {
+			option, isOption := strings.CutPrefix(inv.Args[i], "-")
+			if !isOption {
+				continue // such as the "rm" of "state rm"
+			}
+			option, value, hasValue := strings.Cut(strings.TrimPrefix(option, "-"), "=")
+			switch {
+			case hasValue:
+			case slices.Contains(takesValue, option) && i+1 < len(inv.Args):
+				i++
+				value = inv.Args[i]
+			default:
+				value = "true"
+			}
+			if !yield(option, value) {
+				return
+			}
 		}
-		option, value, hasValue := strings.Cut(strings.TrimPrefix(option, "-"), "=")
-		switch {
-		case hasValue:
-		case slices.Contains(takesValue, option) && i+1 < len(inv.Args):
-			i++
-			value = inv.Args[i]
-		default:
-			value = "true"
-		}
+	}
+}
+
+// Values returns every value of an option.
+func (inv Invocation) Values(name string) (values []string) {
+	for option, value := range inv.Options() {
 		if option == name {
 			values = append(values, value)
 		}

@@ -12,7 +12,7 @@ func (inv Invocation) Operands() (operands []string) {
 		switch arg := inv.Args[i]; {
 		case arg == "--":
 			return append(operands, inv.Args[i+1:]...)
-		case !strings.HasPrefix(arg, "-"):
+		case !strings.HasPrefix(arg, "-") || arg == "-":
 			operands = append(operands, arg)
 		case slices.Contains(takesValue, strings.TrimLeft(arg, "-")):
 			i++

@@ -50,3 +50,12 @@ func splitWords(text string) ([]string, error) {
 	endWord()
 	return words, nil
 }
+
+// JoinWords returns the value of TF_CLI_ARGS that gives these arguments.
+func JoinWords(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return strings.Join(quoted, " ")
+}

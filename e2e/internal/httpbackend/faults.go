@@ -22,9 +22,6 @@ type Fault struct {
 	Op    Op
 	Times int // how many requests it affects; 0: all
 
-	// WhileLocked spares requests that arrive while the state has no lock.
-	WhileLocked bool
-
 	// Status, if set, is the reply, and the request has no effect.
 	Status int
 	// LoseReply lets the request take effect and then replies 502.
@@ -59,13 +56,13 @@ func (s *Server) Inject(state string, fault Fault) (remove func()) {
 	}
 }
 
-// StallHolder stops the next run that locks a state, once it has the lock and
-// reads the state. It closes stalled then, and holds the run until it dies or
+// StallHolder stops the next run that locks a state, once it has done its work and
+// asks to unlock. It closes stalled then, and holds the run until it dies or
 // resume is called.
 func (s *Server) StallHolder(state string) (stalled <-chan struct{}, resume func()) {
 	arrived := make(chan struct{})
 	resumed, resume := context.WithCancel(context.Background())
-	s.Inject(state, Fault{Op: Read, Times: 1, WhileLocked: true, Before: func(ctx context.Context) {
+	s.Inject(state, Fault{Op: Unlock, Times: 1, NeedsClient: true, Before: func(ctx context.Context) {
 		close(arrived)
 		select {
 		case <-ctx.Done():
@@ -78,9 +75,8 @@ func (s *Server) StallHolder(state string) (stalled <-chan struct{}, resume func
 func (s *Server) takeFault(state string, op Op) Fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, locked := s.locks[state]
 	for _, entry := range s.faults {
-		fits := entry.Op == op && (entry.state == "" || entry.state == state) && (locked || !entry.WhileLocked)
+		fits := entry.Op == op && (entry.state == "" || entry.state == state)
 		if fits && (entry.Times == 0 || entry.used < entry.Times) {
 			entry.used++
 			return entry.Fault

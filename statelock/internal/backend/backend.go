@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 // maxSettings bounds a file of settings or configuration, usually a few kilobytes.
@@ -30,6 +32,8 @@ type Backend struct {
 	Workspace string
 	// Variables are those of a saved plan, which OpenTofu's backend block can use.
 	Variables map[string]json.RawMessage
+	// Planned is the state that a saved plan was made from. The tool applies it to no other.
+	Planned *statefile.Revision
 
 	config map[string]json.RawMessage
 	inv    tfcli.Invocation // supplies the settings that config leaves out
@@ -63,14 +67,14 @@ func Recorded(inv tfcli.Invocation) (Backend, error) {
 	return b, errors.Join(err, selectedErr)
 }
 
-// Target returns the backend whose lock the command is about to ask for.
-func Target(inv tfcli.Invocation) (Backend, error) {
+// Of returns the backend whose lock the command is about to ask for.
+func Of(inv tfcli.Invocation) (Backend, error) {
 	recorded, err := Recorded(inv)
 	switch plan := savedPlan(inv); {
 	case err != nil:
 		return Backend{}, err
 	case plan != "" && recorded.Type != "cloud": // where a saved plan is only a link to a remote run
-		return planned(inv, plan)
+		return planned(inv, plan, recorded.Workspace)
 	case inv.Subcommand == "init" && (recorded.Type == "" || reconfigures(inv)):
 		return configured(inv, recorded.Workspace)
 	}
@@ -96,20 +100,27 @@ func reconfigures(inv tfcli.Invocation) bool {
 		(inv.Bool("reconfigure", false) || inv.Bool("migrate-state", false) || inv.Bool("force-copy", false) || inv.Value("backend-config") != "")
 }
 
-// Same reports whether both are known to keep the same state, given the same
-// workspace.
+// Same reports whether force-unlock on other surely goes to b's lock. Unlike a [Target],
+// it can also compare secrets, by which a server may choose the state.
 func (b Backend) Same(other Backend) bool {
 	other.Workspace = b.Workspace
 	if b.unread != nil || other.unread != nil || b.Type != other.Type {
 		return false
 	}
-	key, err := b.key()
-	otherKey, otherErr := other.key()
-	if err != nil && otherErr != nil {
+	if target := b.Target(); !target.IsKnown() {
 		return b.allSettings() == other.allSettings()
+	} else if !SurelySame(target, other.Target()) {
+		return false
 	}
-	return key == otherKey
+	secrets := func(b Backend) [3]string {
+		headers, _ := asObject(b.config["headers"])
+		return [3]string{b.setting("address"), b.setting("password"), fmt.Sprintf("%s", headers)}
+	}
+	return secrets(b) == secrets(other)
 }
+
+// UsesPlan reports whether the backend is that of a saved plan, which may not be the directory's.
+func (b Backend) UsesPlan() bool { return savedPlan(b.inv) != "" }
 
 // HasTwoLocks reports an s3 backend that locks in the bucket and in DynamoDB.
 func (b Backend) HasTwoLocks() bool {

@@ -10,6 +10,8 @@ import (
 // The tools' subcommands, by whether they take the state lock.
 var (
 	locking = strings.Fields("apply console destroy import init plan query refresh taint untaint")
+	// These cannot succeed without the lock.
+	operations = strings.Fields("apply destroy import plan refresh taint untaint")
 	// These lock or not, depending on their next word.
 	nested     = strings.Fields("env state workspace")
 	nonLocking = strings.Fields(`fmt force-unlock get graph help login logout metadata modules output providers
@@ -19,6 +21,23 @@ var (
 // IsSubcommand reports whether word is one of the tool's subcommands.
 func IsSubcommand(word string) bool {
 	return slices.Contains(locking, word) || slices.Contains(nested, word) || slices.Contains(nonLocking, word)
+}
+
+// NeedsLock reports a subcommand that cannot succeed without the state lock. init can.
+func NeedsLock(subcommand string) bool { return slices.Contains(operations, subcommand) }
+
+// BuildsOnState reports whether a command plans or writes on the strength of the backend's
+// state, and so does harm if that is out of date. A wrapper may.
+func BuildsOnState(inv tfcli.Invocation) bool {
+	switch operands := inv.Operands(); {
+	case !IsSubcommand(inv.Subcommand):
+		return true
+	case inv.Subcommand == "state":
+		return CanLock(inv) && operands[0] != "push" && !inv.Bool("dry-run", false)
+	case slices.Contains(nested, inv.Subcommand):
+		return len(operands) > 0 && operands[0] == "delete"
+	}
+	return NeedsLock(inv.Subcommand)
 }
 
 // CanLock reports whether a command may take the state lock. One that is not
@@ -43,6 +62,14 @@ func namedWorkspace(inv tfcli.Invocation) string {
 		return ""
 	}
 	if operands[0] == "new" || operands[0] == "delete" || (operands[0] == "select" && inv.Bool("or-create", false)) {
+		return operands[1]
+	}
+	return ""
+}
+
+// PushedFile returns the operand of "state push", which is "-" for stdin, or "" for another command.
+func PushedFile(inv tfcli.Invocation) string {
+	if operands := inv.Operands(); inv.Subcommand == "state" && len(operands) == 2 && operands[0] == "push" {
 		return operands[1]
 	}
 	return ""

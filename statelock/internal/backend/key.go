@@ -16,10 +16,10 @@ import (
 	"github.com/procsafe/procsafe/internal/tfcli"
 )
 
-// Key returns text that names the command's state and no other, and holds no
+// Key returns text that groups the runs on the command's state, and holds no
 // secret. An init whose backend cannot be read gets a key for its directory.
 func Key(inv tfcli.Invocation) (string, error) {
-	b, err := Target(inv)
+	b, err := Of(inv)
 	if err == nil && b.Type == "" && b.unread == nil && inv.Subcommand != "init" {
 		if strings.ContainsFunc(inv.Subcommand, func(r rune) bool { return r != '-' && !unicode.IsLower(r) }) {
 			return "", errors.New("the command is not terraform or tofu itself, and its directory is not initialised")
@@ -37,7 +37,7 @@ func Key(inv tfcli.Invocation) (string, error) {
 		return key, err
 	}
 	// Unless it is told to reconfigure, an init keeps the recorded backend or fails.
-	if recorded, err := Recorded(inv); err == nil && recorded.Type == b.Type && !reconfigures(inv) {
+	if recorded, err := Recorded(inv); err == nil && recorded.Type == b.Type && b.Type != "" && !reconfigures(inv) {
 		return recorded.key()
 	}
 	return "init:" + realPath(inv.Dir), nil
@@ -55,6 +55,37 @@ type address struct {
 	hidden   []string // only hashed: long, or not certain to be free of secrets
 }
 
+func (a address) isLiteral() bool {
+	parts := slices.Concat(a.required, a.optional, a.hidden)
+	return !slices.Contains(a.required, "") && !strings.Contains(strings.Join(parts, " "), unevaluated)
+}
+
+// HasKey reports whether key is the one that [Key] derives, and not a name that a caller chose.
+func (b Backend) HasKey(key string) bool {
+	derived, err := b.key()
+	return err == nil && derived == key
+}
+
+var derivedKey = regexp.MustCompile(`(?s)^[a-z0-9]+:.*:([^:]+):[0-9a-f]{12}$`)
+
+// WorkspaceOfKey returns "" for a key that was not derived from a backend.
+func WorkspaceOfKey(key string) string {
+	if match := derivedKey.FindStringSubmatch(key); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// LocalFile returns the state's path on the local backend, and else "".
+func (b Backend) LocalFile() string {
+	if a, err := b.address(); err == nil && b.unread == nil && cmp.Or(b.Type, "local") == "local" {
+		return a.required[0]
+	}
+	return ""
+}
+
+// key names the journal's directory, which earlier releases share. It must stay as it is, even
+// where it lumps states together.
 func (b Backend) key() (string, error) {
 	if b.unread != nil {
 		return "", b.unread
@@ -64,7 +95,7 @@ func (b Backend) key() (string, error) {
 		return "", err
 	}
 	parts := slices.Concat(a.required, a.optional, a.hidden)
-	if slices.Contains(a.required, "") || slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(part, unevaluated) }) {
+	if !a.isLiteral() {
 		return "", fmt.Errorf("the settings of the %s backend are incomplete or not literal; run init first", b.Type)
 	}
 	kind, workspace := cmp.Or(b.Type, "local"), b.Workspace
@@ -94,9 +125,8 @@ func (b Backend) address() (a address, err error) {
 		}
 		a.required = list(realPath(tfcli.Resolve(b.inv.Dir, cmp.Or(b.inv.Value("state"), file))))
 	case "s3":
-		endpoint := cmp.Or(get("endpoints.s3"), get("endpoint", "AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL"))
 		a.required = list(get("bucket"), get("key"))
-		a.hidden = list(withoutSecrets(endpoint), ifNamed(cmp.Or(get("workspace_key_prefix"), "env:")))
+		a.hidden = list(withoutSecrets(b.s3Endpoint()), ifNamed(cmp.Or(get("workspace_key_prefix"), "env:")))
 	case "gcs":
 		a.required, a.optional = list(get("bucket")), list(strings.Trim(get("prefix"), "/"))
 		a.hidden = list(withoutSecrets(get("storage_custom_endpoint", "GOOGLE_BACKEND_STORAGE_CUSTOM_ENDPOINT", "GOOGLE_STORAGE_CUSTOM_ENDPOINT")))
@@ -109,7 +139,11 @@ func (b Backend) address() (a address, err error) {
 	case "kubernetes":
 		a.required = list(cmp.Or(get("namespace", "KUBE_NAMESPACE"), "default"), get("secret_suffix"))
 		var server string
-		server, err = b.cluster()
+		if server, err = b.apiServer(); server == "" {
+			server = b.inv.Getenv("KUBERNETES_SERVICE_HOST")
+		} else if !strings.Contains(server, unevaluated) {
+			server = serverName(server)
+		}
 		a.hidden = list(server)
 	case "consul":
 		a.required = list(get("path"))
@@ -155,6 +189,15 @@ func asObject(raw json.RawMessage) (object map[string]json.RawMessage, ok bool) 
 		raw = list[0]
 	}
 	return object, json.Unmarshal(raw, &object) == nil
+}
+
+// serverName is equal for the usual spellings of one server, or "" for no URL.
+func serverName(server string) string {
+	parsed := parseServer(strings.ToLower(server))
+	if parsed == nil {
+		return ""
+	}
+	return strings.Replace(strings.TrimSuffix(parsed.Host, ":443"), "localhost", "127.0.0.1", 1)
 }
 
 var credentialName = regexp.MustCompile(`(?i)token|secret|passw|credential|signature|^sig$|api.?key|^auth(orization)?$`)

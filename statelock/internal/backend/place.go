@@ -19,9 +19,8 @@ var placeSettings = map[string][]struct{ name, variable string }{
 }
 
 // Place is a hash that is equal for runs on one state, or "" if the state is
-// unknown. Unlike a [Key] it leaves out the server, which can have several
-// names, so that no holder is overlooked. The journal stores it, so the way it
-// is computed cannot change.
+// unknown. It is all that version 1 of the journal knows of a run's
+// state, so the way it is computed cannot change.
 func (b Backend) Place() string {
 	var values []string
 	for _, setting := range placeSettings[b.Type] {

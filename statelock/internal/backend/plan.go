@@ -11,6 +11,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 // A saved plan is a zip file whose member "tfplan" is a protocol buffer. These
@@ -19,9 +20,9 @@ const (
 	planVariable = 2 // repeated
 	planBackend  = 13
 
-	variableName, variableValue                  = 1, 2
-	backendType, backendConfig, backendWorkspace = 1, 2, 3
-	valueMsgpack                                 = 1
+	variableName, variableValue = 1, 2
+	backendType, backendConfig  = 1, 2
+	valueMsgpack                = 1
 
 	// maxPlan holds a plan of some 100,000 resources.
 	maxPlan = 512 << 20
@@ -29,9 +30,10 @@ const (
 
 var errUnreadablePlan = errors.New("the saved plan is encrypted or damaged, so its backend is not known")
 
-// planned returns the backend that a saved plan names.
-func planned(inv tfcli.Invocation, path string) (Backend, error) {
-	data, err := readPlan(path)
+// planned returns the backend that a saved plan names. The tools lock the selected workspace,
+// whichever the plan was made in.
+func planned(inv tfcli.Invocation, path, workspace string) (Backend, error) {
+	data, err := readPlan(path, "tfplan")
 	if failed := (*fs.PathError)(nil); errors.As(err, &failed) && failed.Path == path && !errors.Is(err, fs.ErrNotExist) {
 		return Backend{}, err
 	}
@@ -39,11 +41,16 @@ func planned(inv tfcli.Invocation, path string) (Backend, error) {
 	stored := plan.message(planBackend)
 	config, isValid := decodeMsgpack(stored.message(backendConfig).bytes(valueMsgpack))
 	b := Backend{
-		Type: string(stored.bytes(backendType)), Workspace: cmp.Or(string(stored.bytes(backendWorkspace)), "default"),
+		Type: string(stored.bytes(backendType)), Workspace: workspace,
 		Variables: map[string]json.RawMessage{}, inv: inv,
 	}
 	if b.Type == "" || !isValid || json.Unmarshal(config, &b.config) != nil {
-		return Backend{inv: inv, unread: errUnreadablePlan}, nil
+		return Backend{inv: inv, Workspace: workspace, unread: errUnreadablePlan}, nil
+	}
+	if prior, err := readPlan(path, "tfstate"); err == nil {
+		if state, err := statefile.Parse(prior); err == nil {
+			b.Planned = &state.Revision
+		}
 	}
 	for _, encoded := range plan[planVariable] {
 		variable := fields(encoded)
@@ -55,7 +62,7 @@ func planned(inv tfcli.Invocation, path string) (Backend, error) {
 	return b, nil
 }
 
-func readPlan(path string) ([]byte, error) {
+func readPlan(path, name string) ([]byte, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil, cmp.Or(err, bounded.ErrNotRegular)
 	}
@@ -64,7 +71,7 @@ func readPlan(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer archive.Close()
-	member, err := archive.Open("tfplan")
+	member, err := archive.Open(name)
 	if err != nil {
 		return nil, err
 	}

@@ -42,15 +42,16 @@ func (b Backend) Processes(tool string) (found []Process, canSee bool, err error
 		return nil, false, nil
 	}
 	var unreadable error
+	target := b.Target()
 	err = proctable.Walk(func(p proctable.Process) {
 		if p.PID == os.Getpid() || !isTool(p, tool) {
 			return
 		}
-		works, err := b.isUsedBy(p.PID)
+		works, err := worksOn(p.PID, target)
 		// While a process exits or starts another program, /proc is closed even to its user.
 		for look := 0; errors.Is(err, fs.ErrPermission) && look < looksAgain && isOwn(p); look++ {
 			time.Sleep(clockTick)
-			works, err = b.isUsedBy(p.PID)
+			works, err = worksOn(p.PID, target)
 		}
 		switch {
 		case works:
@@ -91,8 +92,8 @@ func isTool(p proctable.Process, tool string) bool {
 	return err != nil || slices.ContainsFunc(argv, IsSubcommand)
 }
 
-// isUsedBy goes by the current directory, which -chdir has already changed.
-func (b Backend) isUsedBy(pid int) (bool, error) {
+// worksOn goes by the current directory, which -chdir has already changed.
+func worksOn(pid int, target Target) (bool, error) {
 	cwd, err := proctable.Cwd(pid)
 	if err != nil {
 		return false, err
@@ -102,23 +103,58 @@ func (b Backend) isUsedBy(pid int) (bool, error) {
 	if err := cmp.Or(argvErr, err); err != nil && !errors.Is(err, fs.ErrPermission) { // then the defaults apply
 		return false, err
 	}
-	args := slices.DeleteFunc(argv[min(1, len(argv)):], func(arg string) bool { return strings.HasPrefix(arg, "-chdir") })
-	inv, err := tfcli.Parse(proctable.Path(pid, "cwd"), args, append([]string{}, environ...))
+	inv, err := invocationOf(pid, argv, environ)
 	if err != nil {
 		return false, nil // the tool refuses such options too
 	}
 	// In one directory, the selected workspace can have changed since it started.
 	choosesItsOwn := inv.Getenv("TF_WORKSPACE") != "" || inv.Getenv("TF_DATA_DIR") != ""
-	place := b.Place()
-	if strings.TrimSuffix(cwd, " (deleted)") == realPath(b.inv.Dir) && (place == "" || !choosesItsOwn) {
+	if strings.TrimSuffix(cwd, " (deleted)") == target.Dir && (target.Type == "local" || !target.IsKnown() || !choosesItsOwn) {
 		return true, nil
 	}
 	// An init that migrates uses both, and a saved plan can have been deleted.
-	for _, find := range []func(tfcli.Invocation) (Backend, error){Recorded, Target} {
+	for _, find := range []func(tfcli.Invocation) (Backend, error){Recorded, Of} {
 		theirs, err := find(inv)
-		if err != nil || (place != "" && theirs.Place() == place && mayOverlap(b.clusters(), theirs.clusters())) {
+		if err != nil || MaySame(target, theirs.Target()) {
 			return err == nil, err
 		}
 	}
 	return false, nil
+}
+
+// invocationOf undoes -chdir, which the process has already carried out.
+func invocationOf(pid int, argv, environ []string) (tfcli.Invocation, error) {
+	args := slices.Clone(argv[min(1, len(argv)):])
+	for i, arg := range args {
+		if option, _, hasValue := strings.Cut(arg, "="); strings.TrimLeft(option, "-") == "chdir" && option != "chdir" {
+			if args[i] = "-chdir=."; !hasValue {
+				args = slices.Delete(args, i+1, min(i+2, len(args)))
+			}
+			break
+		}
+	}
+	return tfcli.Parse(proctable.Path(pid, "cwd"), args, append([]string{}, environ...))
+}
+
+// HasStartedProvider reports whether the process, or one below it, is a command that takes the
+// state lock and has a provider running. The tools start none before they have that lock. If
+// only is not nil, the command must be on that state.
+func HasStartedProvider(pid int, only *Target) bool {
+	return slices.ContainsFunc(proctable.Children(pid), func(child int) bool {
+		if p, err := proctable.Stat(child); err != nil || p.Comm != "terraform-provider"[:commLength] {
+			return HasStartedProvider(child, only)
+		}
+		argv, _ := proctable.Argv(pid) // nothing, if it has ended
+		environ, _ := proctable.Environ(pid)
+		inv, err := invocationOf(pid, argv, environ)
+		if err != nil || !NeedsLock(inv.Subcommand) || !inv.Bool("lock", true) {
+			return false
+		}
+		if only == nil {
+			return true
+		}
+		b, err := Of(inv)
+		theirs := b.Target()
+		return err == nil && theirs.Dir == only.Dir && SurelySame(theirs, *only)
+	})
 }

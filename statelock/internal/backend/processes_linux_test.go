@@ -64,12 +64,12 @@ func TestProcessesAreThoseOnTheSameState(t *testing.T) {
 		"another program":      {here, "editor", "plan", false},
 		"another checkout":     {initialised(t, `"https://One.example:443/"`, "a"), "tofu", "plan", true},
 		"an unknown cluster":   {initialised(t, "", "a"), "tofu", "plan", true},
-		"another cluster":      {initialised(t, "https://two.example", "a"), "tofu", "plan", false},
+		"another cluster":      {initialised(t, "https://two.example:6443", "a"), "tofu", "plan", false},
 		"another state":        {initialised(t, "https://one.example", "b"), "tofu", "plan", false},
 		"no initialised state": {t.TempDir(), "tofu", "plan", false},
 	} {
 		pid := pose(t, c.dir, c.name, c.argument)
-		state, err := Target(inv)
+		state, err := Of(inv)
 		require.NoError(t, err)
 		users, canSee, err := state.Processes("/opt/tf")
 		require.NoError(t, err)

@@ -12,8 +12,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
@@ -82,7 +81,7 @@ func (j *Journal) Audit(ctx context.Context, entry Entry) error {
 	entry.Version, entry.Time, entry.PID = Version, time.Now().UTC(), os.Getpid()
 	lock := &entry.Lock
 	for _, text := range []*string{&entry.State, &entry.Reason, &lock.ID, &lock.Path, &lock.Operation, &lock.Who, &lock.Version} {
-		*text = (*text)[:min(len(*text), maxText)]
+		*text = cut(*text)
 	}
 	line, err := json.Marshal(entry)
 	if err != nil {
@@ -96,22 +95,21 @@ func (j *Journal) Audit(ctx context.Context, entry Entry) error {
 		if err := j.rotateAudit(); err != nil {
 			return err
 		}
-		return errors.Join(appendLine(j.auditPath(0), line), atomicfile.SyncDir(j.dir))
+		return disk.AppendLine(j.auditPath(0), line)
 	})
 }
 
 // Entries returns the log, oldest first, without the lines that a crash has torn.
 func (j *Journal) Entries(ctx context.Context) (entries []Entry, err error) {
 	for age := oldAuditFiles; age >= 0; age-- {
-		data, err := readFile(j.auditPath(age))
+		data, err := disk.ReadFile(j.auditPath(age))
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return entries, err
 		}
-		for line := range bytes.Lines(bytes.TrimPrefix(data, []byte("\ufeff"))) {
-			var entry Entry
-			if _, err := checkVersion(j.auditPath(age), line); err != nil {
+		for line := range bytes.Lines(data) {
+			if entry, found, err := disk.Decode[Entry](j.auditPath(age), line, Version); err != nil {
 				return entries, err
-			} else if json.Unmarshal(line, &entry) == nil {
+			} else if found {
 				entries = append(entries, entry)
 			}
 		}
@@ -138,28 +136,5 @@ func (j *Journal) rotateAudit() error {
 	return nil
 }
 
-func appendLine(path string, line []byte) (err error) {
-	file, err := groupdir.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, fileMode)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, file.Close()) }()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	// A line that a crash tore must not spoil this one.
-	last := []byte{'\n'}
-	if info.Size() > 0 {
-		if _, err := file.ReadAt(last, info.Size()-1); err != nil {
-			return err
-		}
-	}
-	if last[0] != '\n' {
-		line = append([]byte{'\n'}, line...)
-	}
-	if _, err := file.Write(append(line, '\n')); err != nil {
-		return err
-	}
-	return file.Sync()
-}
+// cut bounds a text that comes from outside.
+func cut(text string) string { return text[:min(len(text), maxText)] }

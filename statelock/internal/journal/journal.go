@@ -3,31 +3,20 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/formatversion"
-	"github.com/procsafe/procsafe/internal/groupdir"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // Version is that of every file in the directory.
 const Version = 1
-
-const (
-	dirMode  = 0o700
-	fileMode = 0o600
-)
 
 // A Journal is a directory that any number of processes share.
 type Journal struct {
@@ -46,70 +35,18 @@ func Open(dir string, logger *slog.Logger) (*Journal, error) {
 	return j, err
 }
 
+type formatMarker struct {
+	Format  string `json:"format"`
+	Version int    `json:"version"`
+}
+
 // prepare checks the format marker, and reports whether it had to write one.
 func (j *Journal) prepare() (created bool, err error) {
-	marker := filepath.Join(j.dir, "format.json")
-	data, err := readFile(marker)
-	if err != nil {
+	path := filepath.Join(j.dir, "format.json")
+	if _, found, err := disk.ReadRecord[formatMarker](path, Version); found || err != nil {
 		return false, err
 	}
-	if version, err := checkVersion(marker, data); version == Version || err != nil {
-		return false, err
-	}
-	if err := makeDir(j.dir); err != nil {
-		return false, err
-	}
-	content := fmt.Sprintf(`{"format":"procsafe statelock journal","version":%d}`+"\n", Version)
-	return true, atomicfile.Write(marker, []byte(content), fileMode)
-}
-
-// readFile returns nothing for a file that is missing. One that cannot be read is
-// an error: nothing may be concluded from it, or written over it.
-func readFile(path string) ([]byte, error) {
-	_ = volume.Refresh(path) // the read meets the same fault
-	data, err := os.ReadFile(path)
-	if isMissing(err) {
-		return nil, nil
-	}
-	return data, err
-}
-
-func readDir(dir string) ([]fs.DirEntry, error) {
-	_ = volume.Refresh(dir) // the read meets the same fault
-	entries, err := os.ReadDir(dir)
-	if isMissing(err) {
-		return nil, nil
-	}
-	return entries, err
-}
-
-func isMissing(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
-// checkVersion returns 0 for a file that is torn.
-func checkVersion(path string, data []byte) (int, error) {
-	var header struct{ Version int }
-	_ = json.Unmarshal(data, &header)
-	return header.Version, formatversion.Check(path, header.Version, Version)
-}
-
-// makeDir creates dir and its parents so that they survive a power loss.
-func makeDir(dir string) error {
-	if info, err := os.Stat(dir); err == nil && info.IsDir() {
-		return nil
-	}
-	parent := filepath.Dir(dir)
-	if parent != dir {
-		if err := makeDir(parent); err != nil {
-			return err
-		}
-	}
-	if err := groupdir.MkdirAll(dir, dirMode); err != nil {
-		return err
-	}
-	_ = atomicfile.SyncDir(parent) // a parent may be writable and not readable
-	return nil
+	return true, disk.WriteRecord(path, formatMarker{"procsafe statelock journal", Version})
 }
 
 // A State is the part of a journal about one Terraform state.
@@ -130,26 +67,44 @@ func (j *Journal) State(ctx context.Context, key string) (*State, error) {
 		j.logger.WarnContext(ctx, "the journal was lost; starting a new one", "dir", j.dir)
 	}
 	sum := sha256.Sum256([]byte(key))
-	state := &State{journal: j, key: key, dir: filepath.Join(j.statesDir(), hex.EncodeToString(sum[:16])), logger: j.logger}
-	return state, makeDir(state.dir)
+	state := j.stateIn(hex.EncodeToString(sum[:16]), key)
+	return state, disk.MakeDir(state.dir)
 }
+
+func (j *Journal) stateIn(dirName, key string) *State {
+	return &State{journal: j, key: key, dir: filepath.Join(j.statesDir(), dirName), logger: j.logger}
+}
+
+// Key returns the state's key. One that was read from the journal is cut at 1,024 bytes, and is ""
+// if only the first release has used the state and no run is on record.
+func (s *State) Key() string {
+	if s.key != "" {
+		return s.key
+	}
+	status, _ := s.Status() // the key only labels
+	stored, _ := s.read()
+	return cmp.Or(status.State, stored.State)
+}
+
+// Is reports whether both are the part for one key.
+func (s *State) Is(other *State) bool { return s.dir == other.dir }
 
 func (j *Journal) statesDir() string { return filepath.Join(j.dir, "states") }
 
 // States returns every state, without its key. It changes nothing.
 func (j *Journal) States() (states []*State, err error) {
-	entries, err := readDir(j.statesDir())
+	entries, err := disk.ReadDir(j.statesDir())
 	for _, entry := range entries {
 		if entry.IsDir() {
-			states = append(states, &State{journal: j, dir: filepath.Join(j.statesDir(), entry.Name()), logger: j.logger})
+			states = append(states, j.stateIn(entry.Name(), ""))
 		}
 	}
 	return states, err
 }
 
-// WriteTemporary stores data for this user alone. The caller removes the file; if
-// it is killed first, a later sweep does.
-func (s *State) WriteTemporary(suffix string, data []byte) (string, error) {
-	path := atomicfile.TempPath(s.dir) + suffix
-	return path, os.WriteFile(path, data, fileMode)
+// Scratch makes a directory for this user alone. The caller removes it; if it is killed first, a
+// later sweep does.
+func (s *State) Scratch() (string, error) {
+	path := atomicfile.TempPath(s.dir)
+	return path, os.Mkdir(path, disk.DirMode)
 }

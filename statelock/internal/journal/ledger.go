@@ -14,6 +14,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
@@ -45,17 +46,12 @@ func (s *State) slotPath(slot int) string {
 
 // read takes a file that is missing or torn for an empty one.
 func (s *State) read() (contents, error) {
-	data, err := readFile(s.ledgerPath())
-	if err != nil {
-		return contents{}, err
-	}
-	version, err := checkVersion(s.ledgerPath(), data)
-	var stored contents
-	if version != Version || json.Unmarshal(data, &stored) != nil {
-		return contents{}, err
-	}
+	stored, _, err := disk.ReadRecord[contents](s.ledgerPath(), Version)
 	stored.Runs = slices.DeleteFunc(stored.Runs, func(run Run) bool { return !run.wellFormed() })
-	return stored, nil
+	for i := 0; i < len(stored.Runs) && err == nil; i++ {
+		stored.Runs[i].Facts, err = s.readFacts(stored.Runs[i].ID)
+	}
+	return stored, err
 }
 
 // A Ledger is a state's runs.json, locked by gate.lock against every other
@@ -82,7 +78,7 @@ func (s *State) lock(ctx context.Context, opts lockfile.Options) (*Ledger, error
 			s.logger.InfoContext(ctx, "waiting for another recovery", "state", s.key, "holder", holder)
 		}
 	}
-	if err := makeDir(s.dir); err != nil { // it can have been deleted during a run
+	if err := disk.MakeDir(s.dir); err != nil { // it can have been deleted during a run
 		return nil, err
 	}
 	gate, err := lockfile.Acquire(ctx, filepath.Join(s.dir, gateName), opts)
@@ -114,6 +110,8 @@ func (l *Ledger) Save() error {
 	if err := l.gate.Check(); err != nil {
 		return err
 	}
+	l.trim()
+	defer l.removeForgottenFacts()
 	if len(l.Runs) == 0 && len(l.Resolved) == 0 {
 		// If a power loss brings it back, its runs look killed, as they might be.
 		if err := os.Truncate(l.state.ledgerPath(), 0); !errors.Is(err, fs.ErrNotExist) {
@@ -121,8 +119,7 @@ func (l *Ledger) Save() error {
 		}
 		return nil
 	}
-	l.trim()
-	l.Version, l.State = Version, l.state.key[:min(len(l.state.key), maxText)]
+	l.Version, l.State = Version, cut(l.state.Key())
 	data, err := json.Marshal(l.contents)
 	if err != nil {
 		return err
@@ -130,9 +127,9 @@ func (l *Ledger) Save() error {
 	// An empty file, the usual case, has nothing to lose to a torn write, and
 	// filling it waits for the disk once where a rename waits twice.
 	if info, err := os.Lstat(l.state.ledgerPath()); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
-		return appendLine(l.state.ledgerPath(), data)
+		return disk.AppendLine(l.state.ledgerPath(), data)
 	}
-	return atomicfile.Write(l.state.ledgerPath(), append(data, '\n'), fileMode)
+	return disk.WriteFile(l.state.ledgerPath(), append(data, '\n'))
 }
 
 // trim keeps both ends: the holder of a stuck lock is the oldest run, or, if
@@ -145,7 +142,8 @@ func (l *Ledger) trim() {
 }
 
 // Start gives run an ID, a slot and its start time, and saves the ledger. The
-// caller keeps the Hold until the run has ended. Call [Ledger.Sweep] first.
+// caller keeps the Hold until the run has ended. Call [Ledger.Sweep] first, and
+// [Ledger.OpenFacts] next.
 func (l *Ledger) Start(ctx context.Context, run *Run) (*alive.Hold, error) {
 	for slot := 0; ; slot++ {
 		if slices.ContainsFunc(l.Runs, func(other Run) bool { return other.Live() && other.Slot == slot }) {
@@ -175,7 +173,7 @@ func (l *Ledger) Start(ctx context.Context, run *Run) (*alive.Hold, error) {
 // have been, and a new one of that name says nothing about the run's tree.
 func (l *Ledger) Update(run Run) {
 	if at := l.index(run.ID); at >= 0 {
-		run.Inherited = l.Runs[at].Inherited
+		run.Inherited, run.Facts = l.Runs[at].Inherited, l.Runs[at].Facts
 		l.Runs[at] = run
 	} else {
 		run.Inherited = false
@@ -200,17 +198,12 @@ func (l *Ledger) ids(match func(Run) bool) (ids []string) {
 	return ids
 }
 
-// Retire forgets those of the runs that are at place, where they are known to
-// hold no lock. One that has not been searched for errored.tfstate stays.
-func (l *Ledger) Retire(ids []string, place string) {
-	l.Runs = slices.DeleteFunc(l.Runs, func(run Run) bool { return slices.Contains(ids, run.ID) && run.MayBeAt(place) && run.Dir == "" })
-}
-
-// Interrupt makes a [Complete] run count as [Interrupted].
-func (l *Ledger) Interrupt(id string) {
-	if at := l.index(id); at >= 0 && l.Runs[at].Outcome == Complete {
-		l.Runs[at].Outcome = Interrupted
-	}
+// Retire forgets those of the runs that were on a state where they are known to hold no
+// lock. One that has not been searched for errored.tfstate stays.
+func (l *Ledger) Retire(ids []string, wasThere func(Run) bool) {
+	l.Runs = slices.DeleteFunc(l.Runs, func(run Run) bool {
+		return slices.Contains(ids, run.ID) && run.Dir == "" && wasThere(run)
+	})
 }
 
 func (l *Ledger) index(id string) int {
@@ -272,7 +265,7 @@ func (s *State) removeTemporaries() {
 	entries, _ := os.ReadDir(s.dir) // the next sweep tries again
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && atomicfile.IsTemp(entry.Name()) && time.Since(info.ModTime()) > time.Hour {
-			_ = os.Remove(filepath.Join(s.dir, entry.Name()))
+			_ = os.RemoveAll(filepath.Join(s.dir, entry.Name()))
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
@@ -28,7 +29,7 @@ func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool
 	defer ledger.Close()
 	now, nowErr := volume.Now(s.dir)
 	summary, err := s.Summarise()
-	entries, listErr := readDir(s.dir)
+	entries, listErr := disk.ReadDir(s.dir)
 	isOpen := func(run Run) bool { return run.Outcome != Complete }
 	if err = errors.Join(nowErr, err, listErr); err != nil || now.Sub(summary.LastUsed) < unusedFor || len(summary.Unsaved) > 0 || slices.ContainsFunc(ledger.Runs, isOpen) {
 		return "", false, err
@@ -51,7 +52,7 @@ func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool
 		return "", false, err
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); strings.HasSuffix(name, ".json") || strings.HasPrefix(name, strayPrefix) || atomicfile.IsTemp(name) {
+		if name := entry.Name(); strings.Contains(name, ".json") || strings.HasPrefix(name, strayPrefix) || atomicfile.IsTemp(name) {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, name)))
 		}
 	}

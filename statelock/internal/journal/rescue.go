@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
@@ -50,7 +51,7 @@ func originals(dir string) (found []original, err error) {
 	}
 	visit := func(path string, entry fs.DirEntry, err error) error {
 		switch {
-		case isMissing(err):
+		case disk.IsAbsent(err):
 			return nil
 		case err != nil:
 			return err
@@ -87,7 +88,7 @@ func (s *State) isAccountedFor(digest string) (bool, error) {
 		if statErr == nil || slices.Contains(stored.Resolved, digest) {
 			return true, nil
 		}
-		if err = errors.Join(err, readErr); !isMissing(statErr) {
+		if err = errors.Join(err, readErr); !disk.IsAbsent(statErr) {
 			err = errors.Join(err, statErr)
 		}
 	}
@@ -100,7 +101,6 @@ func (j *Journal) RescueAll(ctx context.Context) {
 	states, _ := j.States()
 	for _, state := range states {
 		if stored, err := state.read(); err == nil {
-			state.key = stored.State
 			_ = state.rescueRuns(ctx, stored.Runs)
 		}
 	}
@@ -131,17 +131,21 @@ func (l *Ledger) Rescue(ctx context.Context) error {
 func (s *State) rescueRuns(ctx context.Context, runs []Run) error {
 	for _, run := range runs {
 		// In a group's journal, another user's directory is for that user to search.
-		if err := s.RescueAfter(ctx, run, false); err != nil && (!errors.Is(err, fs.ErrPermission) || !groupdir.IsShared(s.dir)) {
+		if err := s.RescueAfter(ctx, run, Silent); err != nil && (!errors.Is(err, fs.ErrPermission) || !groupdir.IsShared(s.dir)) {
 			return err
 		}
 	}
 	return nil
 }
 
-// RescueAfter copies what the run has left. Every file that was there at its start is
-// accounted for or a known stray, so any other is its own. If the run said that it could not
-// save the state and left no file, the state is marked as lost.
-func (s *State) RescueAfter(ctx context.Context, run Run, saveFailed bool) error {
+// RescueAfter copies what the run may have left. Every file that was there at its start is
+// accounted for or a known stray. Any other goes to its most likely writer, which may be a run on
+// another state: one directory can serve several. If the run said that it could not save the state
+// and left no file, the state is marked as lost.
+func (s *State) RescueAfter(ctx context.Context, run Run, claim Claim) error {
+	if !run.mayLeaveState() {
+		return nil
+	}
 	found, err := originals(run.Dir)
 	kept := false
 	for _, file := range found {
@@ -150,14 +154,20 @@ func (s *State) RescueAfter(ctx context.Context, run Run, saveFailed bool) error
 		if _, err := os.Stat(s.strayPath(run.Dir, file.digest)); err == nil {
 			known = true
 		}
-		if rewritten := saveFailed && !file.modified.Before(run.Started.Add(-time.Second)); !known || rewritten {
-			kept, err = true, cmp.Or(s.keep(ctx, file, s.unsavedPath(file.digest)), err)
+		if known && (claim != SaveFailed || !file.mayBeOf(run)) {
+			continue
+		}
+		writers := likeliestWriters(file, append(s.journal.rivalsOf(run, file), suspect{s, run, claim}))
+		for _, writer := range writers {
+			kept = kept || writer.state.Is(s)
+			err = cmp.Or(writer.keep(ctx, file, areSure(file, writers)), err)
 		}
 	}
-	if saveFailed && !kept && err == nil {
+	if claim == SaveFailed && !kept && err == nil {
 		// The disk that had no room for the tool's file may have none for a new one.
 		marker := s.unsavedPath(lostDigest)
-		if err = s.write(marker, nil); err != nil && os.Rename(s.statusPath(), marker) == nil {
+		suspect{s, run, claim}.noteOrigin(marker, true)
+		if err = disk.WriteFile(marker, nil); err != nil && os.Rename(s.statusPath(), marker) == nil {
 			err = atomicfile.SyncDir(s.dir)
 		}
 	}
@@ -179,20 +189,33 @@ func (s *State) RescueStray(ctx context.Context, dir string) error {
 		}
 		kept := s.strayPath(dir, file.digest)
 		if _, statErr := os.Stat(kept); statErr != nil {
-			err = cmp.Or(err, knownErr, s.write(kept, file.data))
+			err = cmp.Or(err, knownErr, disk.WriteFile(kept, file.data))
 		}
 		s.logger.WarnContext(ctx, "an earlier run could not save a state: push it or delete it", "path", file.path)
 	}
 	return err
 }
 
-func (s *State) keep(ctx context.Context, file original, path string) error {
-	if _, err := os.Stat(path); err == nil {
+func (w suspect) keep(ctx context.Context, file original, sure bool) error {
+	path := w.state.unsavedPath(file.digest)
+	_, statErr := os.Stat(path)
+	if statErr != nil || w.claim == SaveFailed { // the writer's own word settles a doubt
+		w.noteOrigin(path, sure)
+	}
+	if statErr == nil {
 		return nil
 	}
-	if err := s.write(path, file.data); err != nil {
+	if err := disk.WriteFile(path, file.data); err != nil {
 		return &RescueError{Original: file.path, Err: err}
 	}
-	s.logger.WarnContext(ctx, "kept a state that could not be saved", "state", s.key, "path", path)
+	w.state.logger.WarnContext(ctx, "kept a state that could not be saved", "path", path)
 	return nil
+}
+
+// noteOrigin may fail: the copy matters more, and a person can name its target.
+func (w suspect) noteOrigin(copyPath string, sure bool) {
+	if facts := w.run.Facts; facts != nil {
+		record := originRecord{Version: Version, State: filepath.Base(w.state.dir), Origin: facts.Origin, Sure: sure}
+		_ = disk.WriteRecord(w.state.journal.originPath(idOf(copyPath)), record)
+	}
 }

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -60,6 +61,9 @@ type Run struct {
 	// Unconfirmed means that its host may only have lost the slot, and not ended the
 	// run. [Ledger.Sweep] sets it.
 	Unconfirmed bool `json:"-"`
+
+	// Facts are nil for a run of an earlier release.
+	Facts *Facts `json:"-"`
 }
 
 // Live reports whether the run still held its slot when that was last tried.
@@ -85,6 +89,11 @@ func (r Run) isOfThisHost() bool {
 	return len(r.Who) > 0 && strings.HasSuffix(r.Who[0], "@"+host)
 }
 
+// mayLeaveState reports a command that writes errored.tfstate if it cannot save. A wrapper may.
+func (r Run) mayLeaveState() bool {
+	return r.Command == "apply" || r.Command == "destroy" || r.Command == ""
+}
+
 func (r Run) wellFormed() bool {
-	return r.ID != "" && r.Slot >= 0 && !r.Started.IsZero() && !r.Seen.IsZero()
+	return r.ID != "" && filepath.Base(r.ID) == r.ID && r.Slot >= 0 && !r.Started.IsZero() && !r.Seen.IsZero()
 }

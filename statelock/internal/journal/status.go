@@ -2,13 +2,12 @@ package journal
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
 )
@@ -50,15 +49,9 @@ type Refusal struct {
 func (s *State) statusPath() string { return filepath.Join(s.dir, "status.json") }
 
 // Status returns the zero Status for a file that is missing or torn.
-func (s *State) Status() (status Status, err error) {
-	data, err := readFile(s.statusPath())
-	if err == nil {
-		_, err = checkVersion(s.statusPath(), data)
-	}
-	if torn := json.Unmarshal(data, &status) != nil; torn || err != nil {
-		return Status{}, err
-	}
-	return status, nil
+func (s *State) Status() (Status, error) {
+	status, _, err := disk.ReadRecord[Status](s.statusPath(), Version)
+	return status, err
 }
 
 // Note changes the status. If that fails, the status is out of date.
@@ -67,16 +60,14 @@ func (l *Ledger) Note(change func(*Status)) {
 	if err != nil {
 		return
 	}
-	status.Version, status.State = Version, l.state.key[:min(len(l.state.key), maxText)]
+	status.Version, status.State = Version, cut(l.state.Key())
 	change(&status)
-	if data, err := json.Marshal(status); err == nil {
-		_ = atomicfile.WriteNoSync(l.state.statusPath(), append(data, '\n'), fileMode)
-	}
+	_ = disk.WriteHint(l.state.statusPath(), status)
 }
 
 // Introduce writes a status with the state's key, if there is none.
 func (l *Ledger) Introduce() {
-	if _, err := os.Lstat(l.state.statusPath()); isMissing(err) {
+	if _, err := os.Lstat(l.state.statusPath()); disk.IsAbsent(err) {
 		l.Note(func(*Status) {})
 	}
 }
@@ -84,6 +75,7 @@ func (l *Ledger) Introduce() {
 // A Summary is all that the journal has about a state.
 type Summary struct {
 	Status
+	Seen     Sightings
 	LastUsed time.Time
 	Running  []Run
 	Killed   []Run // whose end nobody recorded
@@ -95,7 +87,8 @@ func (s *State) Summarise() (Summary, error) {
 	status, statusErr := s.Status()
 	stored, readErr := s.read()
 	unsaved, err := s.Unsaved()
-	summary := Summary{Status: status, Unsaved: unsaved, LastUsed: s.lastUsed()}
+	seen, _ := s.Sightings() // the key serves as a name too
+	summary := Summary{Status: status, Seen: seen, Unsaved: unsaved, LastUsed: s.lastUsed()}
 	summary.State = cmp.Or(summary.State, stored.State)
 	for _, run := range stored.Runs {
 		slot, inspectErr := lockfile.Inspect(s.slotPath(run.Slot))

@@ -3,14 +3,13 @@ package journal
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -25,13 +24,6 @@ const (
 	maxResolved = 16
 )
 
-func (s *State) write(path string, data []byte) error {
-	if err := makeDir(s.dir); err != nil { // it can have been deleted during the run
-		return err
-	}
-	return atomicfile.Write(path, data, fileMode)
-}
-
 func (s *State) unsavedPath(digest string) string {
 	return filepath.Join(s.dir, unsavedPrefix+digest+unsavedSuffix)
 }
@@ -42,26 +34,55 @@ func (s *State) strayPath(dir, digest string) string {
 
 // An Unsaved is a state that the tool could not save to its backend.
 type Unsaved struct {
-	Path   string // of the copy; "" if the tool left no file
-	Kept   time.Time
+	ID    string
+	State *State
+	Path  string // of the copy; "" if the tool left no file
+	Kept  time.Time
+
+	// Origin is nil if an earlier release has kept the file. Sure means that nothing but that run
+	// can have written it, for that target.
+	Origin *Origin
+	Sure   bool
+
 	digest string
 	file   string
 	dir    string // of a stray one: the digest of the directory that it was found in
 }
+
+// An originRecord is a file of the directory "unsaved", which lets a run find what other keys
+// have left without reading them all. It means nothing once its copy is gone.
+type originRecord struct {
+	Version int    `json:"version"`
+	State   string `json:"state"` // the name of its directory
+	Origin
+	Sure bool `json:"sure"`
+}
+
+func (j *Journal) originsDir() string { return filepath.Join(j.dir, "unsaved") }
+
+func (j *Journal) originPath(id string) string { return filepath.Join(j.originsDir(), id+".json") }
+
+// idOf names a copy by its place in the journal, so that one of an earlier release has an ID too.
+func idOf(file string) string {
+	return digestOf([]byte(filepath.Base(filepath.Dir(file)) + "/" + filepath.Base(file)))[:12]
+}
+
+// Has reports whether data is the state that was kept.
+func (u Unsaved) Has(data []byte) bool { return u.digest == digestOf(data) }
 
 // IsStray reports that it was found in a directory, and no guarded run wrote it.
 func (u Unsaved) IsStray() bool { return u.dir != "" }
 
 // Unsaved returns those that are not resolved, oldest first.
 func (s *State) Unsaved() ([]Unsaved, error) {
-	entries, err := readDir(s.dir)
+	entries, err := disk.ReadDir(s.dir)
 	if err != nil {
 		return nil, err
 	}
 	var found []Unsaved
 	for _, entry := range entries {
 		name, isState := strings.CutSuffix(entry.Name(), unsavedSuffix)
-		u := Unsaved{file: filepath.Join(s.dir, entry.Name())}
+		u := Unsaved{State: s, file: filepath.Join(s.dir, entry.Name())}
 		if stray, isStray := strings.CutPrefix(name, strayPrefix); isStray && isState {
 			u.dir, u.digest, _ = strings.Cut(stray, "-")
 			if known, _ := s.isAccountedFor(u.digest); known { // if it cannot be told, it is listed
@@ -71,7 +92,7 @@ func (s *State) Unsaved() ([]Unsaved, error) {
 			continue
 		}
 		info, err := entry.Info()
-		if isMissing(err) {
+		if disk.IsAbsent(err) {
 			continue // just resolved
 		} else if err != nil {
 			return nil, err
@@ -79,10 +100,57 @@ func (s *State) Unsaved() ([]Unsaved, error) {
 		if u.Kept = info.ModTime(); u.digest != lostDigest {
 			u.Path = u.file
 		}
+		u.ID = idOf(u.file)
+		if record, has, err := disk.ReadRecord[originRecord](s.journal.originPath(u.ID), Version); err != nil {
+			return nil, err
+		} else if has {
+			u.Origin, u.Sure = &record.Origin, record.Sure
+		}
 		found = append(found, u)
 	}
 	slices.SortStableFunc(found, func(a, b Unsaved) int { return a.Kept.Compare(b.Kept) })
 	return found, nil
+}
+
+// UnsavedElsewhere returns those under other keys whose origin is known.
+func (s *State) UnsavedElsewhere() (found []Unsaved, err error) {
+	entries, err := disk.ReadDir(s.journal.originsDir())
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		id, isRecord := strings.CutSuffix(entry.Name(), ".json")
+		record, has, err := disk.ReadRecord[originRecord](s.journal.originPath(id), Version)
+		owner := s.journal.stateIn(filepath.Base(record.State), "")
+		if err != nil {
+			return nil, err
+		} else if !isRecord || !has || owner.Is(s) {
+			continue
+		}
+		pending, err := owner.Unsaved()
+		if err != nil {
+			return nil, err
+		}
+		if at := slices.IndexFunc(pending, func(u Unsaved) bool { return u.ID == id }); at >= 0 {
+			found = append(found, pending[at])
+		} else if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour {
+			_ = os.Remove(s.journal.originPath(id)) // an earlier release has resolved it
+		}
+	}
+	return found, nil
+}
+
+// FindUnsaved searches all states.
+func (j *Journal) FindUnsaved(id string) (unsaved Unsaved, found bool, err error) {
+	states, err := j.States()
+	for _, state := range states {
+		pending, readErr := state.Unsaved()
+		if at := slices.IndexFunc(pending, func(u Unsaved) bool { return u.ID == id }); at >= 0 {
+			return pending[at], true, nil
+		}
+		err = errors.Join(err, readErr)
+	}
+	return Unsaved{}, false, err
 }
 
 // Resolving calls fn while no other caller resolves this state.
@@ -98,8 +166,9 @@ func (l *Ledger) Resolve(unsaved Unsaved) error {
 	if err := l.Save(); err != nil {
 		return err
 	}
-	if err := os.Remove(unsaved.file); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := disk.Remove(unsaved.file); err != nil {
 		return err
 	}
-	return atomicfile.SyncDir(l.state.dir)
+	_ = os.Remove(l.state.journal.originPath(unsaved.ID)) // it means nothing now
+	return nil
 }

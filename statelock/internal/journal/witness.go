@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/volume"
 )
 
@@ -14,7 +15,7 @@ const witnessesDir = "witnesses"
 
 func (s *State) addWitness(hold *alive.Hold, run Run) {
 	if volume.IsRemote(s.dir) {
-		hold.AddWitness(filepath.Join(s.dir, witnessesDir, run.ID), dirMode, fileMode)
+		hold.AddWitness(filepath.Join(s.dir, witnessesDir, run.ID), disk.DirMode, disk.FileMode)
 	}
 }
 
@@ -26,12 +27,12 @@ func (l *Ledger) hearWitnesses() {
 	witnesses := filepath.Join(l.state.dir, witnessesDir)
 	for i, run := range l.Runs {
 		answer, err := alive.AskWitness(filepath.Join(witnesses, filepath.Base(run.ID)))
-		if isMissing(err) && run.isOfThisHost() {
+		if disk.IsAbsent(err) && run.isOfThisHost() {
 			continue // the process table can speak for it
 		}
 		l.Runs[i].Unconfirmed = answer != alive.Gone
 	}
-	entries, _ := readDir(witnesses) // the next sweep tries again
+	entries, _ := disk.ReadDir(witnesses) // the next sweep tries again
 	for _, entry := range entries {
 		if l.index(entry.Name()) < 0 && l.Check() == nil {
 			_ = os.RemoveAll(filepath.Join(witnesses, entry.Name()))

@@ -27,8 +27,6 @@ var (
 		"already locked", "already a lease", "LeaseAlreadyPresent", "has been modified", "already exists", ".tflock exists",
 		"Cannot lock workspace", "resource temporarily unavailable", "has locked a portion", "ConditionalRequestConflict",
 	}
-	// The kubernetes backend says this only of an ID that is not the run's own.
-	foreignLocks = phrases{"already locked by another terraform client", "already locked by another tofu client"}
 	// Titles below which a backend's own lock error can follow.
 	backendErrors = phrases{"rror loading state", "rror locking", "ailed to load state", "ailed to get existing workspaces"}
 	// Errors whose detail is the output of some other program.

@@ -22,7 +22,6 @@ type Findings struct {
 	Backend    string // "local" or "pg", if the lock error is theirs
 	Held       bool   // someone had the lock, where the backend might just have failed
 	Freed      bool   // and let go before the tool could read who
-	Foreign    bool   // the tool has ruled out that the lock is the run's own
 
 	OtherError    bool // it reported some other error
 	Applied       bool // it began to change resources
@@ -46,7 +45,7 @@ func Merge(stdout, stderr Findings) Findings {
 	all := stderr
 	// With -json the errors are on stdout, and stderr has none.
 	if !stderr.LockFailed && !stderr.OtherError {
-		all.LockFailed, all.Lock, all.Backend, all.Foreign = stdout.LockFailed, stdout.Lock, stdout.Backend, stdout.Foreign
+		all.LockFailed, all.Lock, all.Backend = stdout.LockFailed, stdout.Lock, stdout.Backend
 		all.Held, all.Freed = stdout.Held, stdout.Freed
 	}
 	all.OtherError = all.OtherError || stdout.OtherError
@@ -76,7 +75,6 @@ func (s *Scanner) Findings() Findings {
 	if found.LockFailed {
 		found.Lock, found.Backend = readMessage(s.message.String())
 		flat := collapse(s.message.String())
-		found.Foreign = foreignLocks.in(flat)
 		found.Held = strings.Contains(flat, blockTitle) || found.Lock.ID != "" || refusedWrites.in(flat) || heldLocks.in(flat)
 		found.Freed = found.Lock.ID == "" && refusedWrites.in(flat) && missingLocks.in(flat)
 	}

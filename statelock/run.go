@@ -1,0 +1,104 @@
+package statelock
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/cmdutil"
+)
+
+// Run journals the command that newCmd returns and runs it with [execx.Run],
+// under a lock that its whole tree inherits. Use it for init too. state is any
+// text that names the Terraform state, the same for all who use it.
+//
+// If the command fails to acquire the state lock, Run decides and audits. If the
+// policy allows, it releases that lock, at most once per call, and runs a new
+// command from newCmd. Only if the lock may have changed hands during this very
+// call, or has just been freed, does Run first start the command again to look. A
+// command that got the lock is never repeated, nor one that names a pipe as an input.
+// While a command waits out its -lock-timeout, Run looks at the lock beside it, and releases
+// a dead one without that wait.
+//
+// Before an apply with no saved plan, Run reads the state with "state pull", for [Guard.Push].
+// An unsaved state refuses the commands that would build on what the backend has, such as plan
+// and apply, and never init. A "state push" of it is checked as by Push, unless it has -force,
+// and lifts that block. A force-unlock is run as it is, and audited.
+//
+// A lock that stays and an unsaved state give an [*Error]. Any other failure of
+// the command is returned as execx gives it, such as the *exec.ExitError of
+// -detailed-exitcode, or of a backend that refuses the credentials.
+// If the journal cannot be written, nothing is started.
+func (g *Guard) Run(ctx context.Context, state string, newCmd func() *exec.Cmd) (Report, error) {
+	if newCmd == nil {
+		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil")
+	}
+	return g.guard(ctx, state, func() (*launch, error) { return commandLaunch(newCmd, plainStarter(g.opts.Exec)) })
+}
+
+// RunWith is [Guard.Run] with start in place of [execx.Run], as for an init that
+// goes through package cachedir. start gets each Cmd from the function that it is
+// given, runs one at a time, and returns the result of the last. Unlike with
+// [Guard.RunFunc], the tool inherits the run's lock.
+func (g *Guard) RunWith(ctx context.Context, state string, newCmd func() *exec.Cmd, start func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error)) (Report, error) {
+	if newCmd == nil || start == nil {
+		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil, or start is")
+	}
+	return g.guard(ctx, state, func() (*launch, error) {
+		return commandLaunch(newCmd, func(ctx context.Context, newCmd func() *exec.Cmd, _ hooks) (execx.Result, error) {
+			return start(ctx, newCmd)
+		})
+	})
+}
+
+// RunFunc is [Guard.Run] for a caller that has no *exec.Cmd, as with
+// terraform-exec. run starts the tool once and returns when it has ended, with
+// an error whose text has the tool's output. terraform-exec leaves that out for PlanJSON and
+// its like, so add what they wrote. Of Options.Exec, only Timeout and
+// Kill apply to run, through its context. Releasing needs Options.Tool or
+// Options.Unlock.
+//
+// The tool inherits no lock, so the journal proves less: a run whose runner
+// died is Unknown, not Gone, and so is an interrupted one except on Linux.
+func (g *Guard) RunFunc(ctx context.Context, state string, ws Workspace, run func(context.Context) error) (Report, error) {
+	switch {
+	case run == nil:
+		return Report{Result: notStarted}, errors.New("statelock: run is nil")
+	case g.opts.Policy.ForceUnlock != No && g.opts.Tool == "" && g.opts.Unlock == nil:
+		return Report{Result: notStarted}, errors.New("statelock: RunFunc cannot release a lock without Options.Tool or Options.Unlock")
+	}
+	return g.guard(ctx, state, func() (*launch, error) { return funcLaunch(ws, run, g.opts.Exec.Timeout) })
+}
+
+func (g *Guard) guard(ctx context.Context, key string, prepare func() (*launch, error)) (Report, error) {
+	c, err := g.newCall(ctx, key)
+	if err != nil {
+		return Report{Result: notStarted}, err
+	}
+	err = c.run(ctx, prepare)
+	return c.report, err
+}
+
+// run starts the command until it has got past the state lock, or that is kept.
+func (c *call) run(ctx context.Context, prepare func() (*launch, error)) error {
+	ctx, cancel := cmdutil.UntilClosed(ctx, c.opts.Exec.Kill)
+	defer cancel()
+	for foundFreed := false; ; {
+		a, err := c.try(ctx, prepare)
+		if !a.metLock {
+			return err
+		}
+		if a.end.found.Freed && !foundFreed {
+			c.opts.Logger.InfoContext(ctx, "the state lock was freed just now; starting again", "state", c.key)
+			c.finish(ctx, a, false)
+			foundFreed = true
+		} else if again, err := c.recover(ctx, a); !again {
+			return err
+		}
+		if a.inv.ReadsOnce() && c.stdin == nil {
+			return &Error{Lock: c.report.Lock, kind: ErrLocked, why: because(
+				"the lock may be free now, but the command has an input that can be read only once; run it again", "")}
+		}
+	}
+}

@@ -1,0 +1,183 @@
+package statelock
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/statelock/internal/backend"
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
+)
+
+// A site is a directory and an environment from which the tool reaches a state. The Guard's own
+// commands run there.
+type site struct {
+	inv  tfcli.Invocation
+	tool string // its path, or "" if that is not known
+	attr *syscall.SysProcAttr
+
+	backend backend.Backend
+	target  backend.Target
+}
+
+// siteOf reads the backend of a directory in which no run is under way.
+func (c *call) siteOf(ws Workspace) (at site, err error) {
+	at.tool = c.opts.Tool
+	if at.inv, err = tfcli.Parse(ws.Dir, ws.Args, ws.Env); err == nil {
+		err = at.readBackend()
+	}
+	if err != nil {
+		return at, fmt.Errorf("statelock: finding the directory's backend: %w", err)
+	}
+	return at, nil
+}
+
+func (s *site) readBackend() (err error) {
+	s.backend, err = backend.Of(s.inv)
+	s.target = s.backend.Target()
+	return err
+}
+
+// routesTo returns the sites that may lead to a recorded state: this directory, then the run's own.
+// Each has the run's workspace, whichever is selected there now.
+func (s site) routesTo(target backend.Target) (routes []site) {
+	ownDataDir, _ := filepath.Rel(target.Dir, target.DataDir)
+	for _, place := range [][2]string{{s.inv.Dir, s.inv.DataDir}, {s.inv.Dir, ownDataDir}, {target.Dir, target.DataDir}} {
+		dir, args := place[0], []string{"plan"}
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() || strings.HasPrefix(place[1], "..") {
+			continue
+		}
+		for _, file := range target.VarFiles {
+			if _, err := os.Stat(tfcli.Resolve(dir, file)); err == nil {
+				args = append(args, "-var-file="+file)
+			}
+		}
+		env := cmdutil.Setenv(cmdutil.Setenv(s.inv.Env, "TF_DATA_DIR", place[1]), "TF_WORKSPACE", target.Workspace)
+		inv, err := tfcli.Parse(dir, append(args, s.variableOptions()...), env)
+		if route := (site{inv: inv, tool: s.tool}); err == nil && route.readBackend() == nil {
+			routes = append(routes, route)
+		}
+	}
+	return routes
+}
+
+// find returns the site that surely leads to a recorded state, or else one that may.
+func (s site) find(target backend.Target) (found site, ok bool) {
+	routes := s.routesTo(target)
+	for _, same := range []func(a, b backend.Target) bool{backend.SurelySame, backend.MaySame} {
+		if at := slices.IndexFunc(routes, func(route site) bool { return same(route.target, target) }); at >= 0 {
+			return routes[at], true
+		}
+	}
+	return site{}, false
+}
+
+func wrongDirectory(name string) *Error {
+	return &Error{kind: ErrWrongDirectory, why: because("this one is not initialised for "+name, "give a Workspace that is")}
+}
+
+// leadsToOwnBackend reports whether the Guard's commands reach the state that the site's command uses.
+// They use the directory's backend, and a saved plan names one of its own.
+func (s site) leadsToOwnBackend() (bool, error) {
+	recorded, err := backend.Recorded(s.inv)
+	return err == nil && s.backend.Same(recorded), err
+}
+
+// variableOptions returns the command's -var and -var-file, in their order, but for files that can be
+// read only once.
+func (s site) variableOptions() (options []string) {
+	for name, value := range s.inv.Options() {
+		if name == "var" {
+			options = append(options, "-var="+value)
+		} else if name == "var-file" && !s.inv.IsStream(value) {
+			options = append(options, "-var-file="+tfcli.Resolve(s.inv.Dir, value))
+		}
+	}
+	return options
+}
+
+// command builds one that sees the site's backend and workspace.
+func (s site) command(subcommand string, args ...string) *exec.Cmd {
+	if s.inv.Chdir != "" {
+		args = slices.Concat([]string{"-chdir=" + s.inv.Chdir}, strings.Fields(subcommand), args)
+	} else {
+		args = append(strings.Fields(subcommand), args...)
+	}
+	cmd := exec.Command(s.tool, args...)
+	cmd.Dir, cmd.SysProcAttr = s.inv.StartDir, cloneAttr(s.attr)
+
+	// OpenTofu's backend block can use variables. They can be secrets, so they stay off the command
+	// line. No other option is passed on: -input=false would fail, and -force turn a check off.
+	var variables []string
+	if strings.Contains(filepath.Base(s.tool), "tofu") {
+		own, _ := tfcli.Parse(s.inv.Dir, strings.Fields(subcommand), s.inv.Env) // the tool would refuse it too
+		variables = append(site{inv: own}.variableOptions(), s.variableOptions()...)
+	}
+	name := "TF_CLI_ARGS_" + strings.NewReplacer(" ", "_", "-", "_").Replace(subcommand)
+	cmd.Env = cmdutil.Setenv(cmdutil.Unsetenv(s.inv.Env, "TF_CLI_ARGS"), name, tfcli.JoinWords(variables))
+	cmd.Env = cmdutil.Setenv(cmd.Env, "TF_WORKSPACE", s.backend.Workspace) // another may have been selected since
+	return cmd
+}
+
+// withPlanVariables gives the site's commands the variables of its saved plan.
+func (c *call) withPlanVariables(at site) (_ site, cleanUp func(), err error) {
+	if len(at.backend.Variables) == 0 {
+		return at, func() {}, nil
+	}
+	scratch, err := c.state.Scratch()
+	path := filepath.Join(scratch, "plan.tfvars.json")
+	if err == nil {
+		text, _ := json.Marshal(at.backend.Variables) // it came from JSON
+		err = os.WriteFile(path, text, disk.FileMode)
+	}
+	at.inv.Args = append([]string{"-var-file=" + path}, at.inv.Args...)
+	return at, func() { _ = os.RemoveAll(scratch) }, err
+}
+
+// ownExec says how to run a command of the Guard's own, which has no resources to finish.
+func (c *call) ownExec(timeout time.Duration) execx.Options {
+	opts := c.opts.Exec
+	opts.Timeout, opts.Grace, opts.Leftovers = min(cmp.Or(opts.Timeout, timeout), timeout), ownGrace, execx.StopGroup
+	opts.OnStart, opts.Interrupted = nil, nil
+	return opts
+}
+
+// A snapshot is a state as plain text.
+type snapshot struct {
+	statefile.State
+	data []byte
+}
+
+// pull reads the site's state. Where there is none, its Revision is zero. Output that is not
+// one state is an error, since taking it for none would let a push overwrite anything.
+func (c *call) pull(ctx context.Context, at site) (pulled snapshot, err error) {
+	var stdout bytes.Buffer
+	stderr := execx.NewCapture(0)
+	cmd := at.command("state pull")
+	cmd.Stdout, cmd.Stderr = &stdout, stderr
+	opts := c.ownExec(pullTimeout)
+	opts.Watchdog, opts.WatchdogProgram = false, "" // it ends by itself, and holds no lock
+	if _, err := execx.Run(ctx, cmd, opts); err != nil {
+		return pulled, &Error{Output: stderr.String(), Err: err, why: because(`"state pull" failed: `+err.Error(), "")}
+	}
+	if pulled.data = stdout.Bytes(); len(bytes.TrimSpace(pulled.data)) == 0 {
+		return snapshot{}, nil
+	}
+	if pulled.State, err = statefile.Parse(pulled.data); err != nil {
+		return snapshot{}, &Error{Err: err, why: because(`"state pull" printed more than a state, or none; does a wrapper write to stdout?`, "")}
+	}
+	return pulled, nil
+}
