@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/e2e/internal/gobuild"
+	"github.com/procsafe/procsafe/e2e/internal/storykit"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -117,13 +118,13 @@ func TestFoundStories(t *testing.T) {
 
 // shrink returns the failure of the same kind in the shortest form of the story.
 func (st stage) shrink(shortest *failure) *failure {
-	shrink(shortest.story, func(s story) (story, bool) {
-		failed, _ := st.play(s)
+	storykit.Shrink(shortest.story.Plot, func(plot storykit.Plot) (storykit.Plot, bool) {
+		failed, _ := st.play(story{shortest.story.tool, shortest.story.route, plot})
 		if failed == nil || failed.kind() != shortest.kind() {
-			return s, false
+			return plot, false
 		}
 		shortest = failed
-		return failed.story, true
+		return failed.story.Plot, true
 	})
 	return shortest
 }
@@ -135,7 +136,7 @@ func TestEveryStoryCanBeReplayedAndEveryVerbOccurs(t *testing.T) {
 		parsed, err := parseStory(s.String())
 		require.NoError(t, err)
 		require.Equal(t, generate(1, number).String(), parsed.String())
-		for _, step := range s.steps {
+		for _, step := range s.Steps {
 			seen[step[0]] = true
 		}
 	}
@@ -145,8 +146,8 @@ func TestEveryStoryCanBeReplayedAndEveryVerbOccurs(t *testing.T) {
 func TestShrinkKeepsOnlyWhatTheFailureNeeds(t *testing.T) {
 	long, err := parseStory("tofu tfrun chdir mirror; module net main; copy; run init -json -upgrade; prune; run plan -json")
 	require.NoError(t, err)
-	short := shrink(long, func(s story) (story, bool) {
-		return s, s.has(withMirror) && strings.Contains(s.String(), "-upgrade")
+	short := storykit.Shrink(long.Plot, func(p storykit.Plot) (storykit.Plot, bool) {
+		return p, p.Has(withMirror) && strings.Contains(p.Text(), "-upgrade")
 	})
-	assert.Equal(t, "tofu tfrun mirror; run init -upgrade; run plan", short.String())
+	assert.Equal(t, "tofu tfrun mirror; run init -upgrade; run plan", short.Text(long.tool, long.route))
 }

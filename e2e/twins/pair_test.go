@@ -99,13 +99,13 @@ func (st stage) play(s story) (_ *failure, met []string) {
 		write(w.path("w0", "main.tf"), "variable \"note\" {\n  default = \"unset\"\n}\noutput \"note\" {\n  value = var.note\n}\n")
 	}
 
-	for i, step := range s.steps {
+	for i, step := range s.Steps {
 		scene := verbs[step[0]].do(p, step[1:])
 		differences, rows := excuse(scene, scene.differences())
 		met = append(met, rows...)
 		differences = slices.DeleteFunc(differences, func(d difference) bool { return !st.only.MatchString(d.what) })
 		if len(differences) > 0 {
-			s.steps = s.steps[:i+1]
+			s.Steps = s.Steps[:i+1]
 			return &failure{s, differences, scene}, met
 		}
 		p.align(scene)
@@ -114,7 +114,7 @@ func (st stage) play(s story) (_ *failure, met []string) {
 }
 
 func (p *pair) dataDir() string {
-	if p.story.has(withDataDir) {
+	if p.story.Has(withDataDir) {
 		return "data"
 	}
 	return ".terraform"

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/procsafe/procsafe/e2e/internal/storykit"
 )
 
 // A story is a setting and the steps that happen in it. Its text is one line:
@@ -13,14 +15,10 @@ import (
 //
 // Any steps can be left out of a story and it is still one: a step with nothing to act on does nothing.
 type story struct {
-	tool    string   // terraform or tofu
-	route   string   // standIn or library
-	options []string // of storyOptions
-	steps   []step
+	tool          string // terraform or tofu
+	route         string // standIn or library
+	storykit.Plot        // with storyOptions and verbs
 }
-
-// A step is a verb of [verbs] and its words.
-type step []string
 
 const (
 	standIn = "stand-in"
@@ -34,17 +32,7 @@ const (
 
 var storyOptions = []string{withChdir, withDataDir, withPluginCache, withMirror}
 
-func (s step) String() string { return strings.Join(s, " ") }
-
-func (s story) String() string {
-	parts := []string{strings.Join(append([]string{s.tool, s.route}, s.options...), " ")}
-	for _, step := range s.steps {
-		parts = append(parts, step.String())
-	}
-	return strings.Join(parts, "; ")
-}
-
-func (s story) has(option string) bool { return slices.Contains(s.options, option) }
+func (s story) String() string { return s.Text(s.tool, s.route) }
 
 func parseStory(text string) (story, error) {
 	parts := strings.Split(text, ";")
@@ -52,8 +40,8 @@ func parseStory(text string) (story, error) {
 	if len(setting) < 2 || tools[setting[0]].String() == "" || setting[1] != standIn && setting[1] != library {
 		return story{}, fmt.Errorf("a story begins with terraform or tofu and then %s or %s, not %q", standIn, library, parts[0])
 	}
-	s := story{tool: setting[0], route: setting[1], options: setting[2:]}
-	for _, option := range s.options {
+	s := story{tool: setting[0], route: setting[1], Plot: storykit.Plot{Options: setting[2:]}}
+	for _, option := range s.Options {
 		if !slices.Contains(storyOptions, option) {
 			return story{}, fmt.Errorf("%q is none of the options %v", option, storyOptions)
 		}
@@ -66,52 +54,7 @@ func parseStory(text string) (story, error) {
 		if need := verbs[words[0]].words; len(words) <= need {
 			return story{}, fmt.Errorf("%q needs %d words after its first", part, need)
 		}
-		s.steps = append(s.steps, words)
+		s.Steps = append(s.Steps, words)
 	}
 	return s, nil
 }
-
-// shrink returns a story that still fails, and from which no one step, flag or option can be dropped.
-// fails returns the story up to the step that failed.
-func shrink(s story, fails func(story) (story, bool)) story {
-	// Going round, not back to the start, asks again for a refused cut only when all the others were tried.
-	for next, refused := 0, 0; ; {
-		candidates := simpler(s)
-		if refused >= len(candidates) {
-			return s
-		}
-		next %= len(candidates)
-		if shorter, ok := fails(candidates[next]); ok {
-			s, refused = shorter, 0
-		} else {
-			next, refused = next+1, refused+1
-		}
-	}
-}
-
-// simpler returns every story that lacks one thing of s, but for its last step.
-func simpler(s story) (all []story) {
-	for i := range len(s.steps) - 1 {
-		next := s
-		next.steps = without(s.steps, i)
-		all = append(all, next)
-	}
-	for i := range s.options {
-		next := s
-		next.options = without(s.options, i)
-		all = append(all, next)
-	}
-	for i, step := range s.steps {
-		for j, word := range step {
-			if strings.HasPrefix(word, "-") {
-				next := s
-				next.steps = slices.Clone(s.steps)
-				next.steps[i] = without(step, j)
-				all = append(all, next)
-			}
-		}
-	}
-	return all
-}
-
-func without[S ~[]E, E any](list S, i int) S { return slices.Concat(list[:i], list[i+1:]) }

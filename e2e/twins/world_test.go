@@ -29,12 +29,12 @@ func newWorld(s story, u *upstream, tool string, front ...string) *world {
 	w := &world{Rig: must(tfrig.New(tool, u.registry)), story: s, upstream: u, front: front}
 	// Every httptest server has the same certificate. GOGC spares the tools a third of their start.
 	w.Env = append(append(w.Env, gitEnv...), "GIT_SSL_CAINFO="+u.registry.CertFile(), "GOGC=800", "TF_INPUT=0",
-		"PROCSAFE_DIR="+w.procsafeDir(), "PROCSAFE_TOOL="+tool, "TF_DATA_DIR="+map[bool]string{true: "data"}[s.has(withDataDir)])
-	if s.has(withPluginCache) {
+		"PROCSAFE_DIR="+w.procsafeDir(), "PROCSAFE_TOOL="+tool, "TF_DATA_DIR="+map[bool]string{true: "data"}[s.Has(withDataDir)])
+	if s.Has(withPluginCache) {
 		check(os.MkdirAll(w.path("plugins"), 0o755))
 		w.Env = append(w.Env, "TF_PLUGIN_CACHE_DIR="+w.path("plugins"))
 	}
-	if s.has(withMirror) {
+	if s.Has(withMirror) {
 		check(w.Configure(u.registry.MirrorConfig()))
 	}
 	return w
@@ -63,7 +63,7 @@ func (w *world) run(front []string, workspace string, args []string, trap *trap)
 
 	cmd := exec.Command(front[0], front[1:]...)
 	cmd.Dir, cmd.Env = w.path(workspace), w.Env
-	if w.story.has(withChdir) {
+	if w.story.Has(withChdir) {
 		cmd.Dir, cmd.Args = w.path(), append(cmd.Args, "-chdir="+workspace)
 	}
 	cmd.Args = append(cmd.Args, args...)
