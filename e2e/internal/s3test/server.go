@@ -110,9 +110,12 @@ func Env() []string {
 // HCL returns a whole terraform block for the state at key. endpoint is a
 // Server's URL, or that of a proxy before it. The tool also needs [Env].
 func HCL(endpoint, key string) string {
-	return fmt.Sprintf(`terraform {
-  backend "s3" {
-    bucket       = %q
+	return "terraform {\n  backend \"s3\" {\n" + Settings(endpoint, key) + "  }\n}\n"
+}
+
+// Settings is the inside of [HCL]'s backend block, and so a file for -backend-config.
+func Settings(endpoint, key string) string {
+	return fmt.Sprintf(`    bucket       = %q
     key          = %q
     region       = %q
     endpoints    = { s3 = %q }
@@ -123,8 +126,6 @@ func HCL(endpoint, key string) string {
     skip_metadata_api_check     = true
     skip_region_validation      = true
     skip_requesting_account_id  = true
-  }
-}
 `, Bucket, key, Region, endpoint)
 }
 
