@@ -11,6 +11,7 @@ SOAK_FLAGS ?= -duration 10m -baseline
 .PHONY: test demo tools check lint vet tidy cross api bench $(BENCHMARKS)
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
 .PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-cancel campaign-twins
+.PHONY: campaign-states
 .PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec
 .NOTPARALLEL:
 
@@ -133,6 +134,17 @@ campaign-twins: STORIES ?= 2000
 campaign-twins:
 	scripts/install-tools.sh demo test
 	cd e2e/twins && go test -v -run TestStories -timeout 6h -parallel 8 -seed $(SEED) -from $(FROM) -stories $(STORIES) $(TWINS_FLAGS)
+
+# Some steps go through an earlier release, which shares the journal. It is built from this repository's history.
+campaign-states: FROM ?= 0
+campaign-states: STORIES ?= 1000
+campaign-states:
+	scripts/install-tools.sh demo test
+	rm -rf .build/release && mkdir -p .build/release
+	git archive a3da04b | tar -x -C .build/release
+	cd .build/release && go build -buildvcs=false ./cmd/procsafe
+	cd e2e/statemodel && go test -v -run TestStories -timeout 6h -found=false \
+		-release "$(CURDIR)/.build/release/procsafe" -seed $(SEED) -from $(FROM) -stories $(STORIES) $(STATES_FLAGS)
 
 bench: $(BENCHMARKS)
 
