@@ -51,6 +51,7 @@ func (c *call) runMarked(ctx context.Context, cmd *exec.Cmd, opts execx.Options)
 		}
 	})
 	defer install.Unlock()
+	defer install.Report(ctx, c.opts.Logger)
 	var env map[string]string
 	if err == nil {
 		ctx, env, err = install.Begin(ctx)
