@@ -86,7 +86,7 @@ func (s site) find(target backend.Target) (found site, ok bool) {
 }
 
 func wrongDirectory(name string) *Error {
-	return &Error{kind: ErrWrongDirectory, why: because("this one is not initialised for "+name, "give a Workspace that is")}
+	return &Error{kind: ErrWrongDirectory, why: reasons{{fact: name}, {fact: "init a checkout with the settings of its runs, and try again there"}}}
 }
 
 // leadsToOwnBackend reports whether the Guard's commands reach the state that the site's command uses.

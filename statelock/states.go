@@ -80,8 +80,8 @@ type Unsaved struct {
 	// ID names it for [Guard.Push] and [Guard.SetAside].
 	ID string
 
-	// Dir and Tool are those of the run that wrote it, or "" if that is not known.
-	Dir, Tool string
+	// Dir, Workspace and Tool are those of the run that wrote it, or "" if that is not known.
+	Dir, Workspace, Tool string
 }
 
 // Contents is what can be shown of a state without its secrets.
@@ -150,7 +150,7 @@ func stateOf(summary journal.Summary) State {
 	for _, unsaved := range summary.Unsaved {
 		shown := Unsaved{Path: unsaved.Path, Kept: unsaved.Kept, ID: unsaved.ID}
 		if origin := unsaved.Origin; origin != nil {
-			shown.Dir, shown.Tool = origin.Target.Dir, origin.Tool
+			shown.Dir, shown.Workspace, shown.Tool = origin.Target.Dir, origin.Target.Workspace, origin.Tool
 		}
 		state.Unsaved = append(state.Unsaved, shown)
 	}

@@ -184,7 +184,7 @@ func (r *resolution) pushState(ctx context.Context, file *unsavedFile) error {
 	case errors.Is(err, statelock.ErrLocked):
 		return refusal{err, []way{unlockWay(runner.Guard(), done.Run.Lock.ID)}}
 	case errors.Is(err, statelock.ErrWrongDirectory):
-		return refusal{err, append(afterInit(tool, again), giveUp)}
+		return refusal{err, append(afterInit(tool, file.key, file.unsaved.Workspace, again), giveUp)}
 	case errors.Is(err, statelock.ErrPushRefused) && done.Needs == nil:
 		return refusal{err, []way{giveUp}}
 	case errors.Is(err, statelock.ErrPushRefused):
@@ -194,17 +194,22 @@ func (r *resolution) pushState(ctx context.Context, file *unsavedFile) error {
 	return refusal{err, []way{{"Once the backend works, with its credentials:", again}, giveUp}}
 }
 
-// afterInit offers line in a new checkout, which an init may make the right directory.
-func afterInit(tool, line string) []way {
-	files, _ := filepath.Glob("*.tf*") // the pattern is valid
-	if _, err := os.Stat(filepath.Join(cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform"), "terraform.tfstate")); err == nil || len(files) == 0 {
+// afterInit offers line in a new checkout, if an init with no options leads to the state of this key.
+func afterInit(tool, key, workspace, line string) []way {
+	init := statelock.Workspace{Args: []string{"init"}, Env: append(os.Environ(), "TF_WORKSPACE="+workspace)}
+	if configured, _ := init.StateKey(); configured != key || isInitialised() {
 		return nil
 	}
-	init := shellWord(tool) + " init"
+	command := shellWord(tool) + " init"
 	if name := filepath.Base(tool); toolName.MatchString(name) && isUsualTool(tool) {
-		init = commandLine{args: []string{name, "init"}}.String()
+		command = commandLine{args: []string{name, "init"}}.String()
 	}
-	return []way{{"If this is a new checkout of it:", init + " && " + line}}
+	return []way{{"In this new checkout:", command + " && " + line}}
+}
+
+func isInitialised() bool {
+	_, err := os.Stat(filepath.Join(cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform"), "terraform.tfstate"))
+	return err == nil
 }
 
 func describeDifferences(done statelock.PushReport) error {

@@ -83,7 +83,7 @@ func unlock(ctx context.Context, id string, flags *toolFlags, stderr screen) (re
 	case errors.Is(err, statelock.ErrLocked):
 		return nil, refusal{err, []way{unlockWay(runner.Guard(), id)}}
 	case errors.Is(err, statelock.ErrWrongDirectory):
-		return nil, refusal{err, append([]way{seeStatus()}, afterInit(tool, unlockLine(refused))...)}
+		return nil, refusal{err, append([]way{seeStatus()}, afterInit(tool, state.Key, refused.Workspace, unlockLine(refused))...)}
 	}
 	return nil, refusal{err, []way{seeStatus()}}
 }
