@@ -10,6 +10,8 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+
+	"github.com/procsafe/procsafe/internal/hclscan"
 )
 
 // ErrNoState means that the text is something else, such as a state behind a wrapper's greeting.
@@ -56,6 +58,15 @@ type Object struct {
 	instance
 }
 
+// ID returns the attribute "id", or "".
+func (o Object) ID() string {
+	var attributes struct {
+		ID string `json:"id"`
+	}
+	_ = json.Unmarshal(o.Attributes, &attributes) // the tool shows no ID of another type
+	return attributes.ID
+}
+
 // Objects returns them in the file's order.
 func (s State) Objects() (objects []Object) {
 	for _, resource := range s.Resources {
@@ -79,7 +90,7 @@ func index(key json.RawMessage) string {
 	case len(key) == 0:
 		return ""
 	case json.Unmarshal(key, &text) == nil:
-		return "[" + strconv.Quote(text) + "]"
+		return "[" + hclscan.Quote(text) + "]"
 	}
 	return "[" + string(key) + "]"
 }

@@ -1,0 +1,96 @@
+package applylog
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
+)
+
+func scan(isJSON bool, output string) (events []Event) {
+	scanner := Scanner{JSON: isJSON}
+	for line := range strings.SplitSeq(output, "\n") {
+		if event, found := scanner.Line(line); found {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+func TestPlainOutput(t *testing.T) {
+	const odd = `module.m["x: Creating..."].t.é[0]`
+	for line, want := range map[string]Event{
+		"\x1b[1m  # t.a\x1b[0m must be \x1b[31mreplaced":         {"t.a", Replace, Planned, ""},
+		"  # t.a is tainted, so it must be replaced":             {"t.a", Replace, Planned, ""},
+		"  # " + odd + " will be created":                        {odd, Create, Planned, ""},
+		odd + ": Creation complete after 1m2s [id=a] [b]":        {odd, Create, Finished, "a] [b"},
+		"t.a: Creation complete after 0s":                        {"t.a", Create, Finished, ""},
+		"t.a: Creation complete after 0s [id=first line":         {"t.a", Create, Finished, ""},
+		"t.a: Modifying... [name=an attribute]":                  {"t.a", Update, Started, ""},
+		"t.a (deposed object 50000d73): Destroying... [id=gone]": {"t.a", Delete, Started, "gone"},
+	} {
+		require.Equal(t, []Event{want}, scan(false, line), line)
+	}
+}
+
+func TestTextIsNoEvent(t *testing.T) {
+	const event = `{"type":"apply_start","hook":{"resource":{"addr":"t.a"},"action":"create","id_key":"name","id_value":"x"}}`
+	require.Equal(t, []Event{{"t.a", Create, Started, ""}}, scan(true, event))
+	for _, output := range []string{
+		event,
+		"t.b (local-exec): t.a: Creating...",
+		"t.b (local-exec): Creation complete after 0s [id=x]",
+		"        # t.a will be created",
+		"        t.a: Creating...",
+		"data.t.a: Creating...",
+		"t.a: Still creating... [10s elapsed]",
+		"Apply complete! Resources: 0 added.\no = <<EOT\nt.a: Creating...",
+		"\nError: local-exec provisioner error\n\nOutput:\nt.a: Creating...",
+	} {
+		require.Empty(t, scan(false, output), output)
+	}
+	require.Empty(t, scan(true, "t.a: Creating...\n"+strings.Replace(event, "t.a", `t.a }\nimport {`, 1)))
+}
+
+func TestLacks(t *testing.T) {
+	const (
+		replace = "  # t.a must be replaced\n"
+		destroy = "t.a: Destroying... [id=old]\nt.a: Destruction complete after 0s\n"
+		start   = "t.a: Creating...\n"
+		create  = start + "t.a: Creation complete after 0s [id=new]\n"
+		noID    = start + "t.a: Creation complete after 0s\n"
+	)
+	for name, c := range map[string]struct {
+		output, stateHas string
+		unsaved          bool
+		want             *Lack
+	}{
+		"created":                  {create, "", true, &Lack{ID: "new"}},
+		"and saved":                {create, "new", false, nil},
+		"and made again by others": {create, "theirs", false, &Lack{ID: "new", Occupied: true}},
+		"replaced":                 {destroy + create, "old", false, &Lack{ID: "new", Occupied: true, Replaces: true, OldGone: true}},
+		"the old one last":         {create + destroy, "old", true, &Lack{ID: "new", Occupied: true, Replaces: true, OldGone: true}},
+		"the old one not yet":      {create, "old", true, &Lack{ID: "new", Occupied: true, Replaces: true}},
+		"no ID":                    {noID, "", false, &Lack{}},
+		"no ID, saved":             {noID, "hidden", false, nil},
+		"in flight":                {start, "", true, &Lack{Fate: Creating}},
+		"destroyed":                {destroy, "old", true, &Lack{ID: "old", Fate: Destroyed, Occupied: true, Replaces: true, OldGone: true}},
+		"no event":                 {replace, "old", true, &Lack{Fate: Unknown, Occupied: true, Replaces: true}},
+		"an end with no start":     {"t.a: Creation complete after 0s [id=new]", "", true, nil},
+	} {
+		resources := ""
+		if c.stateHas != "" {
+			resources = `{"mode":"managed","type":"t","name":"a","instances":[{"attributes":{"id":"` + c.stateHas + `"}}]}`
+		}
+		state, err := statefile.Parse([]byte(`{"version":4,"resources":[` + resources + `]}`))
+		require.NoError(t, err)
+		var want []Lack
+		if c.want != nil {
+			c.want.Address = "t.a"
+			want = []Lack{*c.want}
+		}
+		require.Equal(t, want, Lacks(scan(false, c.output), state, c.unsaved), name)
+	}
+}

@@ -1,0 +1,108 @@
+package applylog
+
+import (
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
+)
+
+// A Fate is what a killed apply did to a resource, which the state does not show.
+type Fate int
+
+// The fates, the gravest first.
+const (
+	Created Fate = iota
+	Creating
+	Destroyed
+	Unknown
+)
+
+// A Lack is one resource of which a state is out of date.
+type Lack struct {
+	Address, ID string
+	Fate        Fate
+
+	// Occupied means that the state has another object at the address. Replaces means that this is the
+	// one which the apply was replacing, and OldGone that it was destroyed.
+	Occupied, Replaces, OldGone bool
+}
+
+// A history is what the events say about one address.
+type history struct {
+	planned             Action
+	creating, created   bool
+	destroyed, updated  bool
+	newID, destroyingID string
+}
+
+func histories(events []Event) (order []string, all map[string]*history) {
+	all = map[string]*history{}
+	for _, event := range events {
+		h := all[event.Address]
+		if h == nil {
+			h = &history{}
+			order, all[event.Address] = append(order, event.Address), h
+		}
+		switch step := (Event{Action: event.Action, Stage: event.Stage}); {
+		case event.Stage == Planned && h.planned != Create && h.planned != Replace: // a deposed object is planned apart
+			h.planned = event.Action
+		case step == Event{Action: Create, Stage: Started}:
+			h.creating, h.created, h.newID = true, false, ""
+		case step == Event{Action: Create, Stage: Finished} && h.creating && !h.created:
+			h.created, h.newID = true, event.ID
+		case step == Event{Action: Delete, Stage: Started}:
+			h.destroyingID = event.ID
+		// The line has no ID, and is a deposed object's too. It never undoes a creation of the same run.
+		case step == Event{Action: Delete, Stage: Finished}:
+			h.destroyed = true
+		case step == Event{Action: Update, Stage: Finished}:
+			h.updated = true
+		}
+	}
+	return order, all
+}
+
+// Lacks compares the events with a state, by address and ID. unsaved says that nothing has been written
+// to it since the apply began. It is pure.
+func Lacks(events []Event, state statefile.State, unsaved bool) (lacks []Lack) {
+	current := map[string]statefile.Object{}
+	for _, object := range state.Objects() {
+		if !object.Deposed {
+			current[object.Address] = object
+		}
+	}
+	order, all := histories(events)
+	for _, address := range order {
+		object, occupied := current[address]
+		if lack, found := all[address].lack(occupied, object.ID(), unsaved); found {
+			lack.Address = address
+			lacks = append(lacks, lack)
+		}
+	}
+	return lacks
+}
+
+// lack takes what the state has at the address.
+func (h history) lack(occupied bool, stateID string, unsaved bool) (lack Lack, found bool) {
+	isDestroyedOne := occupied && h.destroyingID == stateID && (stateID != "" || unsaved)
+	isOld := isDestroyedOne || occupied && unsaved
+	lack = Lack{Occupied: occupied, Replaces: isOld, OldGone: isDestroyedOne && h.destroyed}
+	makesOne := h.planned == Create || h.planned == Replace
+	switch {
+	case h.created && h.newID != "":
+		lack.Fate, lack.ID = Created, h.newID
+		return lack, stateID != h.newID
+	case h.created:
+		lack.Fate = Created
+		return lack, !occupied || isOld
+	case h.creating:
+		lack.Fate = Creating
+		return lack, !occupied || isOld
+	case lack.OldGone:
+		lack.Fate, lack.ID = Destroyed, h.destroyingID
+		return lack, true
+	case makesOne:
+		lack.Fate = Unknown
+		return lack, !occupied || isOld
+	}
+	lack.Fate = Unknown
+	return lack, h.planned != "" && isOld && !h.updated
+}

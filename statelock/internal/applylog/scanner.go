@@ -1,0 +1,154 @@
+// Package applylog reads from an apply's output what it does to each resource, and works out what of
+// that a state lacks. The tools save their state at most every 20 seconds, so after a kill the output is
+// the only trace of what was created.
+package applylog
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+
+	"github.com/procsafe/procsafe/internal/tfdiag"
+)
+
+// An Action is done to a resource.
+type Action string
+
+// Replace is only ever planned. It is carried out as a Create and a Delete, in either order.
+const (
+	Create  Action = "create"
+	Update  Action = "update"
+	Delete  Action = "delete"
+	Replace Action = "replace"
+)
+
+// A Stage is how far an action has come.
+type Stage string
+
+// The stages, in their order.
+const (
+	Planned  Stage = "planned"
+	Started  Stage = "started"
+	Finished Stage = "finished"
+)
+
+// An Event is one line of an apply's record.
+type Event struct {
+	Address string `json:"address"`
+	Action  Action `json:"action"`
+	Stage   Stage  `json:"stage"`
+	ID      string `json:"id,omitempty"`
+}
+
+const (
+	name     = `[\pL_][\pL\pN\pM\p{Pc}-]*`
+	key      = `(?:\[(?:\d+|"(?:[^"\\]|\\.)*")\])?`
+	resource = `(?:module\.` + name + key + `\.)*` + name + `\.` + name + key
+)
+
+// All are anchored. The tool starts each line of a provisioner with the provisioner's name, and indents
+// the values in a plan more deeply than its headings, so neither can pass for an event.
+var (
+	addressAtStart = regexp.MustCompile(`^` + resource)
+	progress       = regexp.MustCompile(`^(?: \(deposed object \w+\))?: (\w+(?:\.\.\.| complete))(?: after \S+)?(?: \[(\w+)=(.*))?$`)
+
+	steps = map[string]Event{
+		"Creating...":            {Action: Create, Stage: Started},
+		"Creation complete":      {Action: Create, Stage: Finished},
+		"Modifying...":           {Action: Update, Stage: Started},
+		"Modifications complete": {Action: Update, Stage: Finished},
+		"Destroying...":          {Action: Delete, Stage: Started},
+		"Destruction complete":   {Action: Delete, Stage: Finished},
+	}
+	headings = map[string]Action{" be created": Create, " be updated": Update, " be destroyed": Delete, " be replaced": Replace}
+	stages   = map[string]Stage{"planned_change": Planned, "apply_start": Started, "apply_complete": Finished}
+
+	// After these come outputs, which can be any text.
+	lastLines = []string{"Apply complete!", "Destroy complete!", "Outputs:"}
+)
+
+// IsAddress reports whether text is that of a managed resource's instance, and so safe to write as HCL.
+func IsAddress(text string) bool { return text != "" && addressAtStart.FindString(text) == text }
+
+// A Scanner reads one stream of an apply's output.
+type Scanner struct {
+	// JSON says that the command has -json. Without it, a line of JSON is someone's text.
+	JSON bool
+
+	afterBlank, over bool
+}
+
+// Line returns the event that a line shows, if any.
+func (s *Scanner) Line(line string) (event Event, found bool) {
+	if s.JSON {
+		return readJSON(line)
+	}
+	line = tfdiag.StripColor(line)
+	// Errors come last too, and quote what a provisioner has printed.
+	s.over = s.over || s.afterBlank && strings.HasPrefix(line, "Error: ")
+	for _, last := range lastLines {
+		s.over = s.over || strings.HasPrefix(line, last)
+	}
+	s.afterBlank = line == ""
+	line, isHeading := strings.CutPrefix(line, "  # ")
+	if s.over || line == "" || line[0] == ' ' {
+		return Event{}, false
+	}
+	address := addressAtStart.FindString(line)
+	rest := line[len(address):]
+	switch {
+	case address == "":
+	case isHeading && strings.HasPrefix(rest, " ") && !strings.HasPrefix(rest, " (deposed"):
+		for words, action := range headings {
+			if strings.Contains(rest, words) {
+				return Event{Address: address, Action: action, Stage: Planned}, true
+			}
+		}
+	case !isHeading:
+		return readProgress(address, rest)
+	}
+	return Event{}, false
+}
+
+func readProgress(address, rest string) (event Event, found bool) {
+	match := progress.FindStringSubmatch(rest)
+	if match == nil {
+		return Event{}, false
+	}
+	event, found = steps[match[1]]
+	// Where there is no id, the tool may show a name. An ID of several lines lacks its bracket.
+	if id, isWhole := strings.CutSuffix(match[3], "]"); isWhole && match[2] == "id" {
+		event.ID = id
+	}
+	event.Address = address
+	return event, found
+}
+
+func readJSON(line string) (event Event, found bool) {
+	type subject struct {
+		Resource struct{ Addr string }
+		Action   Action
+		IDKey    string `json:"id_key"`
+		IDValue  string `json:"id_value"`
+	}
+	var message struct {
+		Type         string
+		Hook, Change *subject
+	}
+	if json.Unmarshal([]byte(line), &message) != nil {
+		return Event{}, false
+	}
+	about := message.Hook
+	if about == nil {
+		about = message.Change
+	}
+	stage, matters := stages[message.Type]
+	if !matters || about == nil || !IsAddress(about.Resource.Addr) {
+		return Event{}, false
+	}
+	event = Event{Address: about.Resource.Addr, Action: about.Action, Stage: stage}
+	if about.IDKey == "id" {
+		event.ID = about.IDValue
+	}
+	return event, event.Action == Create || event.Action == Update || event.Action == Delete || event.Action == Replace
+}
