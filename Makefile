@@ -10,7 +10,7 @@ SOAK_FLAGS ?= -duration 10m -baseline
 
 .PHONY: test demo tools check lint vet tidy cross api bench $(BENCHMARKS)
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
-.PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-cancel campaign-twins
+.PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-kills campaign-cancel campaign-twins
 .PHONY: campaign-states
 .PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec
 .NOTPARALLEL:
@@ -121,6 +121,12 @@ campaign-network:
 campaign-fleet:
 	scripts/install-tools.sh demo test
 	cd e2e && go test ./commandtest -run TestFleet -v -count=1 -timeout 30m -roots 60 -seed $(SEED)
+
+campaign-kills: FROM ?= 0
+campaign-kills: KILLS ?= 200
+campaign-kills:
+	scripts/install-tools.sh demo test
+	cd e2e && go test ./commandtest -run TestKillsDuringAnApply -v -count=1 -timeout 2h -from $(FROM) -kills $(KILLS) -seed $(SEED)
 
 # CELLS is a pattern for platform/wrapper/moment/tool, such as gitlab or '/tee/in-flight'.
 campaign-cancel: MOMENTS ?= 6

@@ -32,6 +32,10 @@ type attempt struct {
 	// call may start the tool to ask.
 	revision func() *statefile.Revision
 
+	suspenses []suspense // the killed applies that it runs in spite of
+	blocks    []string   // what [call.possibleBlocks] gave before it was checked, if it may wait
+	overtaken error      // the block that arose while it waited for the lock, and that stopped it
+
 	// How things stood when it began.
 	lastRelease string      // the ledger's Release
 	endedBefore []string    // the runs that were over
@@ -57,7 +61,13 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 		return a, c.unlockByHand(ctx, a)
 	}
 	a.revision = sync.OnceValue(func() *statefile.Revision { return c.readRevision(ctx, a.site) })
+	if a.mayWait() {
+		a.blocks = c.possibleBlocks(ctx)
+	}
 	pushed, err := c.vetPush(ctx, a)
+	if err == nil {
+		err = c.checkKilled(ctx, a)
+	}
 	if err == nil {
 		err = c.begin(ctx, a)
 	}
@@ -70,10 +80,14 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 		}
 	}()
 	c.execute(ctx, a)
-	if err = c.conclude(ctx, a); err == nil && pushed != nil {
-		err = c.lift(ctx, *pushed, `was pushed by "state push"`)
+	if err := c.conclude(ctx, a); err != nil {
+		return a, cmp.Or(a.overtaken, err)
 	}
-	return a, err
+	if pushed != nil {
+		return a, c.lift(ctx, *pushed, `was pushed by "state push"`)
+	}
+	c.settleKilled(ctx, a)
+	return a, nil
 }
 
 // readRevision returns nil where the tool cannot tell. It will then say what is wrong itself.
@@ -206,10 +220,14 @@ func (c *call) execute(ctx context.Context, a *attempt) {
 		return
 	}
 	beside.Go(func() { c.beat(running, a.record, journal.Heartbeat) })
-	if c.mayShortenWait(a) {
-		beside.Go(func() { c.shortenWait(ctx, running.Done(), a) })
+	toolCtx, stopTool := context.WithCancel(ctx)
+	defer stopTool()
+	if a.mayWait() {
+		beside.Go(func() { c.attendWait(ctx, running.Done(), a, stopTool) })
 	}
-	if a.end = a.run(ctx, a.hold, a.signs); a.end.found.ReleaseFailed {
+	c.startRecording(ctx, a)
+	defer c.stopRecording(ctx, a)
+	if a.end = a.run(toolCtx, a.hold, a.signs); a.end.found.ReleaseFailed {
 		a.signs.note()
 	}
 }

@@ -15,8 +15,9 @@ const (
 	EventDecision      Event = "decision"       // to release a lock or to keep it
 	EventReleased      Event = "released"       // follows a decision to release
 	EventReleaseFailed Event = "release-failed" // or else this does, unless the runner died
-	EventBlocked       Event = "blocked"        // a run was refused for an unsaved state
-	EventResolved      Event = "resolved"       // an unsaved state was dealt with
+	EventBlocked       Event = "blocked"        // a run was refused for an unsaved state or a killed apply
+	EventResolved      Event = "resolved"       // one of those was dealt with
+	EventDismissed     Event = "dismissed"      // a person gave up a killed apply's resources
 )
 
 // An AuditEntry is one line of the audit log.

@@ -51,6 +51,19 @@ func (e ending) unlockedOnRequest(run journal.Run) bool {
 	return inOrder && run.Command != "" && !e.found.ReleaseFailed && !e.found.Abrupt && !e.found.LockInDoubt
 }
 
+// mayHaveLostResources reports an apply that had no chance to save its state. One that tried and failed
+// has left errored.tfstate, which has more than any record.
+func (e ending) mayHaveLostResources(l *launch) bool {
+	switch {
+	case !e.started || e.found.SaveFailed && e.exited || e.succeeded(l):
+		return false
+	case !e.exited || e.found.Abrupt || e.result.Killed:
+		return true
+	}
+	// A version manager's shim exits by itself when its tool is killed.
+	return e.result.ExitCode > 1 || e.result.ExitCode == 1 && !e.found.OtherError && !e.lockFailed() && !e.found.ReleaseFailed
+}
+
 // gotLock reports whether the run proved that no earlier one holds the lock.
 func (e ending) gotLock(l *launch, run journal.Run) bool {
 	return backend.NeedsLock(run.Command) && !run.NoLock && !l.inv.Bool("help", false) &&

@@ -14,6 +14,10 @@ var (
 	// Another run would not know the resources that it made. See [Guard.Push].
 	ErrUnsavedState = errors.New("a run could not save the state")
 
+	// ErrUnsavedResources means that a killed apply has created resources which the state lacks, and
+	// that this apply would create them again. See [Report.KilledApply].
+	ErrUnsavedResources = errors.New("a killed apply created resources that the state lacks")
+
 	// ErrNotHeld means that [Guard.Unlock] found the state free, or locked under
 	// another ID. It has changed nothing.
 	ErrNotHeld = errors.New("the state does not have that lock")
@@ -32,8 +36,8 @@ var (
 )
 
 // An Error says why a [Guard] has refused. It matches at most one of [ErrLocked],
-// [ErrUnsavedState], [ErrNotHeld], [ErrPushRefused] and [ErrWrongDirectory]. Its text may name
-// a lock's ID and holder, and has no other output of the tool.
+// [ErrUnsavedState], [ErrUnsavedResources], [ErrNotHeld], [ErrPushRefused] and [ErrWrongDirectory]. Its text may name
+// a lock's ID and holder and the addresses of resources, and has no other output of the tool.
 type Error struct {
 	// Lock is the lock that was in the way last.
 	Lock Info

@@ -69,7 +69,7 @@ type Report struct {
 
 	// StateMayBeIncomplete reports that the state may lack resources that
 	// exist: the released lock may have been that of an unfinished apply, or
-	// the error matches [ErrUnsavedState].
+	// the error matches [ErrUnsavedState] or [ErrUnsavedResources].
 	StateMayBeIncomplete bool
 
 	// ReleaseFailed reports that the tool did its work and then could not
@@ -83,6 +83,10 @@ type Report struct {
 	// UnsavedID names it for [Guard.Push] and [Guard.SetAside]. It may be kept under another key,
 	// if the state has several addresses. It is "" if the file could not be copied.
 	UnsavedID string
+
+	// KilledApply is an earlier apply whose resources the state may lack, or nil. It is always set
+	// with [ErrUnsavedResources].
+	KilledApply *KilledApply
 }
 
 // A Guard runs Terraform or OpenTofu and recovers from the state locks of dead

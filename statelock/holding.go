@@ -29,6 +29,7 @@ type holding struct {
 	showsProgress bool
 
 	held    atomic.Bool
+	got     chan struct{}   // closed with held
 	running context.Context // ends with the run
 	stop    context.CancelFunc
 	tasks   sync.WaitGroup
@@ -39,7 +40,7 @@ type holding struct {
 }
 
 func newHolding(at *launch, file journal.FactsFile, facts journal.Facts) *holding {
-	h := &holding{at: at, repeats: at.subcommand() == "", file: file, facts: facts}
+	h := &holding{at: at, repeats: at.subcommand() == "", file: file, facts: facts, got: make(chan struct{})}
 	h.showsProgress = (h.repeats || backend.NeedsLock(at.inv.Subcommand)) && at.inv.Bool("lock", true)
 	h.running, h.stop = context.WithCancel(context.Background())
 	return h
@@ -61,6 +62,7 @@ func (h *holding) note() {
 	h.confirmTarget()
 	_ = h.file.Replace(h.facts)
 	if !h.held.Swap(true) {
+		close(h.got)
 		h.tasks.Go(func() { _ = h.file.Flush() })
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -18,13 +17,10 @@ import (
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tfcli"
-	"github.com/procsafe/procsafe/internal/tfdiag"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
+	"github.com/procsafe/procsafe/statelock/internal/journal"
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
 )
-
-// maxLine is far more than a lock error in -json output needs.
-const maxLine = 256 << 10
 
 // A launch is a command that is ready to start, from Run or from RunFunc.
 type launch struct {
@@ -34,7 +30,8 @@ type launch struct {
 	first    *exec.Cmd // nil for RunFunc
 	isProbe  bool      // it only shows who holds the lock
 
-	hasOwnStdin bool // the Guard has replaced that of first
+	recorder    *journal.Recorder // nil unless it is an apply
+	hasOwnStdin bool              // the Guard has replaced that of first
 }
 
 // abandon closes the pipes of a Cmd that was never started.
@@ -86,7 +83,7 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 		l.tool = cmd.Path
 	}
 	l.run = func(ctx context.Context, hold *alive.Hold, signs *holding) ending {
-		w, repeated := &watcher{hold: hold, signs: signs}, false
+		w, repeated := &watcher{hold: hold, signs: signs, recorder: l.recorder, isJSON: inv.Bool("json", false)}, false
 		var interrupted chan struct{}
 		if inv.Subcommand == l.subcommand() { // below a wrapper, the line may be an earlier tool's
 			interrupted = make(chan struct{})
@@ -111,73 +108,6 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 		}
 	}
 	return l, nil
-}
-
-// A watcher gives each command of an attempt the run's lock, and reads its output.
-type watcher struct {
-	hold  *alive.Hold
-	signs *holding
-	cmd   *exec.Cmd
-	stop  func()
-	heard func() // may be nil
-
-	started, cutOff bool
-	found           lockerr.Findings // of the last that started
-}
-
-func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
-	if w.finish(); cmd == nil {
-		return nil
-	}
-	w.cmd = cmd
-	var stdout, stderr lockerr.Scanner
-	outLines, errLines := w.reading(&stdout), w.reading(&stderr)
-	untap, err := cmdutil.Tap(cmd, w.listening(outLines), w.listening(errLines))
-	if err != nil {
-		cmd.Err = fmt.Errorf("statelock: %w", err) // so that it cannot start
-		return cmd
-	}
-	restore := alive.Pass(cmd, w.hold)
-	w.stop = func() {
-		restore()
-		untap()
-		if errors.Join(outLines.Close(), errLines.Close()) != nil {
-			w.cutOff = true
-		} else if cmd.Process != nil {
-			inDoubt := w.found.LockInDoubt
-			w.found = lockerr.Merge(stdout.Findings(), stderr.Findings())
-			w.found.LockInDoubt = w.found.LockInDoubt || inDoubt
-		}
-		w.started = w.started || cmd.Process != nil
-	}
-	return cmd
-}
-
-// reading returns the writer for one stream.
-func (w *watcher) reading(scanner *lockerr.Scanner) io.WriteCloser {
-	var progress lockerr.ProgressScanner
-	return execx.Lines(maxLine, func(line string, _ bool) {
-		scanner.Line(line)
-		if w.signs.wanted() && progress.Line(line) {
-			w.signs.note()
-		}
-	})
-}
-
-// listening adds a listener for the tool's interrupt. On a terminal, execx does
-// not see the output.
-func (w *watcher) listening(lines io.Writer) io.Writer {
-	if w.heard == nil {
-		return lines
-	}
-	return io.MultiWriter(&tfdiag.InterruptListener{Heard: w.heard}, lines)
-}
-
-func (w *watcher) finish() {
-	if w.stop != nil {
-		w.stop()
-		w.stop = nil
-	}
 }
 
 func funcLaunch(ws Workspace, run func(context.Context) error, timeout time.Duration) (*launch, error) {

@@ -26,7 +26,10 @@ import (
 // and apply, and never init. A "state push" of it is checked as by Push, unless it has -force,
 // and lifts that block. A force-unlock is run as it is, and audited.
 //
-// A lock that stays and an unsaved state give an [*Error]. Any other failure of
+// Run journals each resource of an apply, from its output. If that apply is killed, the next gives
+// [ErrUnsavedResources] unless the state has what it created, or the configuration imports it.
+//
+// A lock that stays and those refusals give an [*Error]. Any other failure of
 // the command is returned as execx gives it, such as the *exec.ExitError of
 // -detailed-exitcode, or of a backend that refuses the credentials.
 // If the journal cannot be written, nothing is started.

@@ -34,6 +34,10 @@ type State struct {
 
 	// Unsaved are the states that wait for [Guard.Push] or [Guard.SetAside], oldest first.
 	Unsaved []Unsaved
+
+	// Killed are the applies that may not have saved what they did, oldest first. The state's next plan or
+	// apply forgets those whose resources it has.
+	Killed []KilledApply
 }
 
 // A RunInfo describes one start of the tool.
@@ -121,6 +125,15 @@ func (g *Guard) States(ctx context.Context) (states []State, err error) {
 			states = append(states, stateOf(summary))
 		}
 	}
+	killed, killedErr := g.journal.KilledApplies()
+	for _, apply := range killed {
+		at := slices.IndexFunc(states, func(state State) bool { return state.Key == apply.State.Key() })
+		if at < 0 { // it has been pruned
+			at, states = len(states), append(states, State{Key: apply.State.Key(), Name: apply.Origin.Target.Name})
+		}
+		states[at].Killed = append(states[at].Killed, describeApply(apply))
+	}
+	err = errors.Join(err, killedErr)
 	slices.SortStableFunc(states, func(a, b State) int { return cmp.Compare(a.Key, b.Key) })
 	return states, journalError(err)
 }
@@ -173,7 +186,7 @@ type PruneOptions struct {
 }
 
 // Prune forgets states that are long unused, and returns their keys. It is safe
-// beside running commands. It keeps the audit log, and every state that has an
+// beside running commands. It keeps the audit log, the records of killed applies, and every state that has an
 // unsaved state, a live run, or a run that was cut off and may have left its lock.
 func (g *Guard) Prune(ctx context.Context, opts PruneOptions) (keys []string, err error) {
 	if opts.UnusedFor < 0 {

@@ -1,50 +1,79 @@
 package statelock
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 )
 
-// mayShortenWait reports whether the tool may wait for a lock that this call could release.
-func (c *call) mayShortenWait(a *attempt) bool {
+// mayWait reports whether the tool may wait for the state lock.
+func (a *attempt) mayWait() bool {
 	patience, _ := time.ParseDuration(a.inv.Value("lock-timeout")) // the tool reports a bad one
-	_, hopeless := hopelessBackends[a.target.Type]
-	if patience <= lookInterval || hopeless || a.tool == "" || a.isProbe || c.opts.Policy.ForceUnlock == No || c.released != nil {
-		return false
-	}
-	leads, _ := a.leadsToOwnBackend()
-	return leads && a.inv.Bool("lock", true)
+	return patience > 0 && !a.isProbe && a.inv.Bool("lock", true)
 }
 
-// shortenWait releases a dead lock while the tool waits for it. The tool names the holder only once it
-// gives up, so a probe looks in its place. The release has all the usual checks, and the tool gets
-// the lock at its next try.
-func (c *call) shortenWait(ctx context.Context, ended <-chan struct{}, waiter *attempt) {
+// attendWait runs beside a tool that may wait for the lock, until it has got that. Meanwhile the holder can
+// fail to save or be killed, and the tool must then not go on. If the lock is dead, it is released, and the tool
+// gets it at its next try.
+func (c *call) attendWait(ctx context.Context, ended <-chan struct{}, waiter *attempt, stopTool func()) {
+	mayRelease, known := c.mayReleaseFor(waiter), waiter.blocks
 	policy := c.opts.Policy
 	needsNoJournal := policy.ForceUnlock == Yes || policy.SoleUser || c.opts.Liveness != nil
 	var dead []string
 	var probed time.Time
-	for c.released == nil {
+	for held := false; !held; {
 		select {
 		case <-ended:
 			return
+		case <-waiter.signs.got:
+			held = true
 		case <-time.After(lookInterval):
-		}
-		if waiter.signs.held.Load() {
-			return
 		}
 		before := dead
 		dead = c.state.DeadHolders()
+		if now := c.possibleBlocks(ctx); !slices.Equal(now, known) {
+			known = now
+			if err := cmp.Or(c.checkUnsaved(ctx, waiter, nil, nil), c.checkKilled(ctx, waiter)); errors.As(err, new(*Error)) {
+				waiter.overtaken = err
+				stopTool()
+				return
+			}
+		}
 		isDue := time.Since(probed) > probeInterval && (needsNoJournal || len(dead) > 0)
-		if isDue || len(dead) > 0 && !slices.Equal(dead, before) {
+		if mayRelease && !held && c.released == nil && (isDue || len(dead) > 0 && !slices.Equal(dead, before)) {
 			c.lookFor(ctx, waiter)
 			probed = time.Now()
 		}
 	}
 }
 
-// lookFor reports no refusal: the tool's own comes when its time is up.
+// possibleBlocks returns the IDs of all unsaved states and killed applies, of whichever state. It is cheap, where
+// a check may start the tool.
+func (c *call) possibleBlocks(ctx context.Context) (ids []string) {
+	_ = c.state.Rescue(ctx) // the holder's runner may have died; the checks report what cannot be read
+	pending, _ := c.allUnsaved()
+	for _, unsaved := range pending {
+		ids = append(ids, unsaved.ID)
+	}
+	killed, _ := c.journal.KilledApplies()
+	for _, apply := range killed {
+		ids = append(ids, apply.ID)
+	}
+	return ids
+}
+
+func (c *call) mayReleaseFor(waiter *attempt) bool {
+	if _, hopeless := hopelessBackends[waiter.target.Type]; hopeless || waiter.tool == "" || c.opts.Policy.ForceUnlock == No {
+		return false
+	}
+	leads, _ := waiter.leadsToOwnBackend()
+	return leads
+}
+
+// lookFor probes the lock, since the tool names the holder only once it gives up. It reports no refusal:
+// the tool's own comes when its time is up.
 func (c *call) lookFor(ctx context.Context, waiter *attempt) {
 	at, cleanUp, err := c.withPlanVariables(waiter.site)
 	defer cleanUp()

@@ -107,7 +107,8 @@ func (r *Runner) Guard() *statelock.Guard { return r.guard }
 //
 // The errors are those of the layers. The tool's own failure matches
 // [*exec.ExitError], also the 2 of -detailed-exitcode; a lock that stays matches
-// [statelock.ErrLocked].
+// [statelock.ErrLocked]. After [statelock.ErrUnsavedResources], Report.State.KilledApply
+// gives the import blocks, and the ID to dismiss it by through [Runner.Guard].
 func (r *Runner) Run(ctx context.Context, state string, newCmd func() *exec.Cmd) (Report, error) {
 	report := Report{Result: execx.Result{ExitCode: -1}}
 	if ctx == nil || newCmd == nil {

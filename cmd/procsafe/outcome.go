@@ -25,6 +25,10 @@ func (o outcome) conclude(stderr screen) int {
 	if state := o.report.State; state.Unlocked {
 		stderr.line("procsafe: released state lock ", state.Lock.ID, ": ", state.Decision.Reason)
 	}
+	if killed := o.report.State.KilledApply; killed != nil && !errors.As(o.err, new(*statelock.Error)) {
+		stderr.line("procsafe: To see what the killed apply has left:")
+		stderr.line("  ", resolveLine(killed.ID, new(toolFlags).options(killed.Tool)...))
+	}
 	stop, _ := o.stoppedBy.(syscall.Signal)
 	switch {
 	case o.err == nil:
@@ -35,6 +39,10 @@ func (o outcome) conclude(stderr screen) int {
 		return stderr.refuse(refusal{o.err, []way{{"To see it, and then push it or set it aside:", resolveLine(o.report.State.UnsavedID)}}})
 	case errors.Is(o.err, statelock.ErrUnsavedState):
 		return stderr.refuse(o.err)
+	case errors.Is(o.err, statelock.ErrUnsavedResources):
+		killed := *o.report.State.KilledApply
+		stderr.toolOutputOf(o.err)
+		return stderr.refuse(refusal{o.err, killedWays(killed, new(toolFlags).options(killed.Tool))})
 	case errors.Is(o.err, tfrun.ErrUnfinished):
 		stderr.line("procsafe: ", o.err.Error())
 		return exitRefused

@@ -19,11 +19,12 @@ import (
 var resolveCommand = command{
 	name:     "resolve",
 	operands: []string{"[ID]"},
-	summary:  "Show a state that a run could not save, and push it or set it aside",
+	summary:  "Deal with a state that a run could not save, or the resources of a killed apply",
 	details: "Without an ID it takes this directory's. Without a flag it changes nothing. -push writes to the\n" +
 		"backend and workspace of the run that failed, and only if nothing has written there since; else it\n" +
 		"shows what differs. It needs the backend's credentials. Every version is kept in the folder\n" +
-		"set-aside of " + dirVariable + ". Delete them there when you are done: they can hold secrets.",
+		"set-aside of " + dirVariable + ". Delete them there when you are done: they can hold secrets.\n\n" +
+		"For a killed apply, -imports prints import blocks. An apply that has them ends the block.",
 	example: "procsafe resolve 3f9a01c27be4 -push",
 	define: func(flags *flag.FlagSet) action {
 		r := &resolution{toolFlags: defineToolFlags(flags)}
@@ -35,6 +36,8 @@ var resolveCommand = command{
 		})
 		flags.StringVar(&r.confirmed.To, "to", "", "with -push: the `name` of the state, where the journal lacks it")
 		flags.BoolVar(&r.setAside, "set-aside", false, "let runs go on without it")
+		flags.BoolVar(&r.imports, "imports", false, "print an import block for each resource that a killed apply created and the state lacks")
+		flags.BoolVar(&r.dismiss, "dismiss", false, "forget a killed apply's resources")
 		return r.run
 	},
 }
@@ -45,8 +48,8 @@ const maxDifferences = 20
 // A resolution is one call of resolve.
 type resolution struct {
 	*toolFlags
-	push, setAside bool
-	confirmed      statelock.Confirmation
+	push, setAside, imports, dismiss bool
+	confirmed                        statelock.Confirmation
 
 	stderr screen
 }
@@ -84,8 +87,9 @@ func resolveLine(id string, options ...string) string {
 }
 
 func (r *resolution) run(ctx context.Context, operands []string, stderr screen) (report, error) {
-	if r.stderr = stderr; r.push && r.setAside || !r.push && (r.confirmed.Serial != nil || r.confirmed.To != "") {
-		return nil, usageError{errors.New("give -push or -set-aside; -serial and -to go with -push"), "resolve"}
+	actions := slices.DeleteFunc([]bool{r.push, r.setAside, r.imports, r.dismiss}, func(given bool) bool { return !given })
+	if r.stderr = stderr; len(actions) > 1 || !r.push && (r.confirmed.Serial != nil || r.confirmed.To != "") {
+		return nil, usageError{errors.New("give one of -push, -set-aside, -imports and -dismiss; -serial and -to go with -push"), "resolve"}
 	}
 	runner, err := openRunner(tfrun.Options{})
 	if err != nil {
@@ -93,12 +97,19 @@ func (r *resolution) run(ctx context.Context, operands []string, stderr screen) 
 	}
 	states, err := runner.Guard().States(ctx)
 	found, others := chooseUnsaved(states, operands)
-	switch {
+	killed, killedElsewhere := chooseKilled(states, operands, found.State)
+	switch aboutKilled := r.imports || r.dismiss; {
+	case len(killed) > 0 && (aboutKilled || len(actions) == 0 && len(found.Unsaved) == 0):
+		return r.resolveKilled(ctx, runner.Guard(), killed)
+	case aboutKilled && (err != nil || killedElsewhere || len(operands) > 0):
+		return nil, refusal{cmp.Or(err, errors.New("no killed apply has that ID, or is known to be this directory's")), []way{seeStatus()}}
+	case aboutKilled:
+		return &killedReport{Applies: []killedJSON{}}, nil
 	case len(found.Unsaved) == 0 && len(operands) > 0:
 		return nil, refusal{cmp.Or(err, fmt.Errorf("nothing unsaved has the ID %.40q; it may have been resolved", operands[0])), []way{seeStatus()}}
 	case len(found.Unsaved) == 0 && len(others) > 0 && (r.push || r.setAside):
 		return nil, refusal{errors.New("nothing unsaved is known to be this directory's"), []way{seeStatus()}}
-	case len(found.Unsaved) == 0 && len(others) > 0:
+	case len(found.Unsaved) == 0 && (len(others) > 0 || killedElsewhere):
 		found.Next = []string{seeStatus().line}
 	}
 	for i := range found.Unsaved {

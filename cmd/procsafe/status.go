@@ -18,7 +18,7 @@ import (
 var statusCommand = command{
 	name:    "status",
 	summary: "Show what runs, what waits, and what needs a person",
-	details: "For each refused lock and unsaved state it prints the command to run next. It reads the\n" +
+	details: "For each refused lock, unsaved state and killed apply it prints the command to run next. It reads the\n" +
 		"journal alone, so a lock that was released by other means shows until the state's next run.",
 	example: "procsafe status -json",
 	define:  func(*flag.FlagSet) action { return status },
@@ -28,6 +28,7 @@ type statusReport struct {
 	Running []runJSON     `json:"running"`
 	Refused []refusedJSON `json:"refused"`
 	Unsaved []unsavedJSON `json:"unsaved"`
+	Killed  []killedJSON  `json:"killed_applies"`
 	States  []stateJSON   `json:"states"`
 	Cache   cacheJSON     `json:"cache"`
 }
@@ -95,7 +96,7 @@ func status(ctx context.Context, _ []string, _ screen) (report, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &statusReport{Running: []runJSON{}, Refused: []refusedJSON{}, Unsaved: []unsavedJSON{}, States: []stateJSON{}}
+	r := &statusReport{Running: []runJSON{}, Refused: []refusedJSON{}, Unsaved: []unsavedJSON{}, Killed: []killedJSON{}, States: []stateJSON{}}
 	states, statesErr := runner.Guard().States(ctx)
 	for _, state := range states {
 		r.addState(state)
@@ -135,6 +136,11 @@ func (r *statusReport) addState(state statelock.State) {
 			refused.advice, refused.Next = unlockAdvice(*kept), unlockLine(*kept)
 		}
 		r.Refused = append(r.Refused, refused)
+	}
+	for _, killed := range state.Killed {
+		shown := killedOf(killed)
+		shown.Next = resolveLine(killed.ID, new(toolFlags).options(killed.Tool)...)
+		r.Killed = append(r.Killed, shown)
 	}
 	for _, unsaved := range state.Unsaved {
 		r.Unsaved = append(r.Unsaved, unsavedJSON{
@@ -190,5 +196,15 @@ func (r *statusReport) print(s screen) {
 	}))
 	for _, unsaved := range r.Unsaved {
 		s.line("  ", unsaved.Next)
+	}
+	if len(r.Killed) > 0 {
+		s.line()
+		s.line("Killed applies, whose resources the state may lack:")
+		s.table([]string{"ID", "STATE", "DIRECTORY", "STARTED"}, rows(r.Killed, func(killed killedJSON) []string {
+			return []string{killed.ID, killed.Name, killed.Dir, killed.Started}
+		}))
+	}
+	for _, killed := range r.Killed {
+		s.line("  ", killed.Next)
 	}
 }

@@ -86,3 +86,11 @@ func TestDocumentedDeploymentIsAccepted(t *testing.T) {
 	body, _ := io.ReadAll(reply.Body)
 	require.Equal(t, http.StatusCreated, reply.StatusCode, "%s", body)
 }
+
+func TestDocumentedImports(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.killableRoot()
+	s.killApply(dir, gate, "exec TF apply -auto-approve")
+	gate.Open()
+	require.Contains(t, s.run(dir, "export TF_CLI_ARGS_apply=-auto-approve\n"+documented(t, "-imports", s), 0), "3 imported")
+}

@@ -22,7 +22,7 @@ import (
 
 var (
 	fleetRoots = flag.Int("roots", 4, "root modules in TestFleet")
-	seed       = flag.Uint64("seed", 1, "for the kills of TestFleet")
+	seed       = flag.Uint64("seed", 1, "for the moments of kills")
 )
 
 // Each way of installing serves half of the roots.

@@ -55,5 +55,5 @@ func run(ctx context.Context) (err error) {
 	fmt.Println()
 	table.Print(os.Stdout)
 	fmt.Printf("All figures are from this run, which took %.0f s.\n", time.Since(start).Seconds())
-	return errors.Join(err, w.showStandIn(ctx))
+	return errors.Join(err, w.showStandIn(ctx), w.showKilledApply(ctx))
 }

@@ -1,4 +1,4 @@
-// Statelock measures what Guard.Run adds to a plan of one resource, and how
+// Statelock measures what Guard.Run adds to a plan of one resource and to a large apply, and how
 // Parse scales.
 package main
 
@@ -22,19 +22,28 @@ import (
 )
 
 const (
-	maxOverhead = 1.05
+	maxOverhead      = 1.05
+	maxApplyOverhead = 1.02
 	// Ten times the output would take a quadratic parser a hundred times as long.
 	maxGrowth = 15
 )
 
 func main() {
 	rounds := flag.Int("rounds", 201, "plans per contender")
-	only := flag.String("row", "", "run only this row: terraform, tofu or parse")
+	only := flag.String("row", "", "run only this row: terraform, tofu, apply or parse")
+	applies := flag.Int("applies", 5, "applies of 5,000 resources per contender")
 	flag.Parse()
 	table := benchkit.Table{{"Row", "Figure", "Peer", "Ratio", "Target", ""}}
 	for _, tool := range []testkit.Tool{testkit.Terraform, testkit.Tofu} {
 		if *only == "" || *only == tool.String() {
-			if err := measurePlan(&table, tool, *rounds); err != nil {
+			plan := row{tool.String() + " plan", `resource "terraform_data" "a" {}`, []string{"plan", "-input=false"}, maxOverhead}
+			if err := plan.measure(&table, tool, *rounds); err != nil {
+				log.Fatal(err)
+			}
+		}
+		if *only == "" || *only == "apply" {
+			apply := row{tool.String() + " apply of 5,000", largeRoot(), []string{"apply", "-auto-approve"}, maxApplyOverhead}
+			if err := apply.measure(&table, tool, *applies); err != nil {
 				log.Fatal(err)
 			}
 		}
@@ -47,7 +56,23 @@ func main() {
 	table.Print(os.Stdout)
 }
 
-func measurePlan(table *benchkit.Table, tool testkit.Tool, rounds int) error {
+// largeRoot has many small counts, since the tools take quadratic time over a large one.
+func largeRoot() string {
+	var root strings.Builder
+	for i := range 500 {
+		fmt.Fprintf(&root, "resource \"terraform_data\" \"r%d\" { count = 10 }\n", i)
+	}
+	return root.String()
+}
+
+// A row is a command that is run on an empty state.
+type row struct {
+	name, config string
+	args         []string
+	target       float64
+}
+
+func (r row) measure(table *benchkit.Table, tool testkit.Tool, rounds int) error {
 	path, err := tool.Find()
 	if err != nil {
 		return err
@@ -63,7 +88,7 @@ func measurePlan(table *benchkit.Table, tool testkit.Tool, rounds int) error {
 	}
 	defer backend.Close()
 	dir := filepath.Join(rig.Dir, "root")
-	if err := tfrig.WriteRoot(dir, backend.HCL("state"), `resource "terraform_data" "a" {}`); err != nil {
+	if err := tfrig.WriteRoot(dir, backend.HCL("state"), r.config); err != nil {
 		return err
 	}
 	if _, err := rig.Run(dir, "init"); err != nil {
@@ -73,20 +98,21 @@ func measurePlan(table *benchkit.Table, tool testkit.Tool, rounds int) error {
 	if err != nil {
 		return err
 	}
-	plan := func() *exec.Cmd {
-		cmd := rig.Command(dir, "plan", "-input=false")
+	command := func() *exec.Cmd {
+		backend.Forget("state")
+		cmd := rig.Command(dir, r.args...)
 		cmd.Stdout, cmd.Stderr = execx.NewCapture(0), execx.NewCapture(0)
 		return cmd
 	}
 	times, err := benchkit.Interleave(rounds,
-		func() error { _, err := guard.Run(context.Background(), "state", plan); return err },
-		func() error { return plan().Run() })
+		func() error { _, err := guard.Run(context.Background(), "state", command); return err },
+		func() error { return command().Run() })
 	if err != nil {
 		return err
 	}
 	ratio := benchkit.Ratio(times[0], times[1])
-	table.Add("`Guard.Run`, "+tool.String()+" plan", benchkit.Round(times[0]).String(), "os/exec: "+benchkit.Round(times[1]).String(),
-		fmt.Sprintf("%.3f", ratio), fmt.Sprint("≤ ", maxOverhead), benchkit.Verdict(ratio <= maxOverhead))
+	table.Add("`Guard.Run`, "+r.name, benchkit.Round(times[0]).String(), "os/exec: "+benchkit.Round(times[1]).String(),
+		fmt.Sprintf("%.3f", ratio), fmt.Sprint("≤ ", r.target), benchkit.Verdict(ratio <= r.target))
 	return nil
 }
 

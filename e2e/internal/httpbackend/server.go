@@ -109,6 +109,13 @@ func (s *Server) State(state string) []byte {
 	return slices.Clone(s.states[state])
 }
 
+// Forget deletes what was saved.
+func (s *Server) Forget(state string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.states, state)
+}
+
 // Holder returns the current lock of a state, if it has one.
 func (s *Server) Holder(state string) (LockInfo, bool) {
 	s.mu.Lock()

@@ -92,8 +92,11 @@ func (n *Namespace) HCL() string {
     config_path   = %q
   }
 }
-`, Suffix, n.Name, filepath.Join(n.dir, "kubeconfig"))
+`, Suffix, n.Name, n.Kubeconfig())
 }
+
+// Kubeconfig returns the path of a file that leads to the server.
+func (s *Server) Kubeconfig() string { return filepath.Join(s.dir, "kubeconfig") }
 
 // Leases is the path of the namespace's Leases, for [Namespace.Must].
 const Leases = "/apis/coordination.k8s.io/v1/NS/leases"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
@@ -18,11 +19,15 @@ import (
 // are the numbers of its fields, which both tools have kept since Terraform 0.12.
 const (
 	planVariable = 2 // repeated
+	planChange   = 3 // repeated
 	planBackend  = 13
 
 	variableName, variableValue = 1, 2
 	backendType, backendConfig  = 1, 2
 	valueMsgpack                = 1
+
+	changeDeposed, changeDetails, changeAddress = 7, 9, 13
+	detailsAction, detailsImporting             = 1, 5
 
 	// maxPlan holds a plan of some 100,000 resources.
 	maxPlan = 512 << 20
@@ -60,6 +65,28 @@ func planned(inv tfcli.Invocation, path, workspace string) (Backend, error) {
 		}
 	}
 	return b, nil
+}
+
+// plannedActions are by their numbers in a plan. The last is a replacement that forgets the old object.
+var plannedActions = map[uint64]applylog.Action{
+	1: applylog.Create, 3: applylog.Update, 5: applylog.Delete, 6: applylog.Replace, 7: applylog.Replace, 9: applylog.Replace,
+}
+
+// PlannedChanges returns what a saved plan does, and the addresses that it imports. Where there is no
+// plan that can be read, ok is false.
+func (b Backend) PlannedChanges() (events []applylog.Event, imports map[string]bool, ok bool) {
+	data, err := readPlan(savedPlan(b.inv), "tfplan")
+	imports = map[string]bool{}
+	for _, encoded := range fields(data)[planChange] {
+		change := fields(encoded)
+		address, details := string(change.bytes(changeAddress)), change.message(changeDetails)
+		number, _ := binary.Uvarint(details.bytes(detailsAction))
+		if action, changes := plannedActions[number]; changes && applylog.IsAddress(address) && change[changeDeposed] == nil {
+			events = append(events, applylog.Event{Address: address, Action: action, Stage: applylog.Planned})
+		}
+		imports[address] = imports[address] || details[detailsImporting] != nil
+	}
+	return events, imports, err == nil
 }
 
 func readPlan(path, name string) ([]byte, error) {
@@ -120,6 +147,8 @@ func fields(data []byte) message {
 		data = data[size:]
 		if field := tag >> 3; tag&7 == delimited && field <= planBackend {
 			found[field] = append(found[field], data[:length])
+		} else if tag&7 == varint && field == detailsAction {
+			found[field] = append(found[field], binary.AppendUvarint(nil, number))
 		}
 		data = data[length:]
 	}

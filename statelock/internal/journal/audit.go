@@ -37,10 +37,11 @@ const (
 	ReleaseFailed Event = "release-failed"
 )
 
-// A run was refused for an unsaved state, and one was dealt with.
+// A run was refused for an unsaved state or a killed apply, one was dealt with, and one was given up.
 const (
-	Blocked  Event = "blocked"
-	Resolved Event = "resolved"
+	Blocked   Event = "blocked"
+	Resolved  Event = "resolved"
+	Dismissed Event = "dismissed"
 )
 
 // An Entry is one line of the audit log.

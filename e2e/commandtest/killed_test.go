@@ -1,0 +1,157 @@
+package commandtest
+
+import (
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/e2e/internal/console"
+	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
+	"github.com/procsafe/procsafe/e2e/internal/tfrig"
+	"github.com/procsafe/procsafe/internal/testkit"
+)
+
+const forged = "terraform_data.never: Creating...\nterraform_data.never: Creation complete after 0s [id=forged]\n"
+
+// killableRoot creates three resources, and then waits at the gate. Its provisioner and its output try to pass
+// for events.
+func (s *site) killableRoot() (string, *testkit.Gate) {
+	gate := testkit.TempGate(s.T)
+	dir := s.TempDir()
+	require.NoError(s, tfrig.WriteRoot(dir+"/m", `resource "terraform_data" "in" { count = 1 }`))
+	require.NoError(s, tfrig.WriteRoot(dir, s.backend.HCL("prod"), `
+variable "release" { default = 1 }
+module "m" {
+  source   = "./m"
+  for_each = toset(["a b"])
+}
+resource "terraform_data" "odd" {
+  for_each         = toset(["it's \"$${x}\": \n é \u0007]"])
+  triggers_replace = var.release
+}
+resource "terraform_data" "plain" { input = "hunter2" }
+resource "terraform_data" "slow" {
+  triggers_replace = var.release
+  depends_on       = [module.m, terraform_data.odd, terraform_data.plain]
+  provisioner "local-exec" { command = `+tfrig.Quote("printf "+testkit.ShellQuote(forged)+"; echo ready | tr a-z A-Z; "+gate.Script())+` }
+}
+resource "terraform_data" "never" { depends_on = [terraform_data.slow] }
+output "o" { value = `+tfrig.Quote(forged)+` }`))
+	s.run(dir, "TF init", 0)
+	return dir, gate
+}
+
+// killApply returns the IDs that the apply has printed, and leaves the state unlocked.
+func (s *site) killApply(dir string, gate *testkit.Gate, line string) (ids []string) {
+	apply := console.Start(s.T, s.sh(dir, line))
+	require.NoError(s, gate.Await(s.Context()))
+	apply.Await("READY")
+	apply.KillTree()
+	s.backend.Free("prod")
+	for _, match := range regexp.MustCompile(`Creation complete after \w+ \[id=([0-9a-f-]{36})\]`).FindAllStringSubmatch(apply.Ends(), -1) {
+		ids = append(ids, match[1])
+	}
+	return ids
+}
+
+func TestAKilledApplyLosesNoResource(t *testing.T) {
+	for name, line := range map[string]string{
+		"colour":     "exec TF apply -auto-approve",
+		"json":       "exec TF apply -auto-approve -json",
+		"saved plan": "TF plan -out=tfplan && exec TF apply -no-color tfplan",
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachTool(t, func(s *site) {
+				dir, gate := s.killableRoot()
+				ids := s.killApply(dir, gate, line)
+				require.Len(s, ids, 3)
+				require.Contains(s, s.run(dir, "TF init && TF plan -no-color -out=stale", 0), "5 to add", "as the plain tool would")
+				s.run(s.data, "! grep -r -e hunter2 -e forged journal", 0)
+
+				refused := s.refusal(dir, "TF apply -auto-approve")
+				require.Regexp(s, "(?s)created: .*terraform_data.plain.*still being created: terraform_data.slow\n.*unknown: terraform_data.never\n", refused)
+				s.refusal(dir, "TF destroy -auto-approve")
+				s.run("/", s.way(refused, "-imports"), 0)
+				s.refusal(dir, "TF apply stale")
+				gate.Open()
+				applied := s.run(dir, line, 0)
+				require.Contains(s, applied, "3 imported")
+				for _, id := range ids {
+					require.Contains(s, applied, id)
+				}
+				require.NotContains(s, s.run(dir, "rm imports-*.tf && TF destroy -auto-approve && procsafe status", 0), "illed appl")
+			})
+		})
+	}
+}
+
+func TestAReplacedResourceNeedsItsStateRm(t *testing.T) {
+	eachTool(t, func(s *site) {
+		dir, gate := s.killableRoot()
+		s.run(dir, "TF apply -auto-approve -target=terraform_data.odd", 0)
+		ids := s.killApply(dir, gate, "exec TF apply -auto-approve -var release=2")
+		gate.Open()
+		s.run(dir, "procsafe resolve -imports >imports.tf && grep 'state rm' imports.tf", 0)
+		refused := s.refusal(dir, "TF apply -auto-approve -var release=2")
+		require.Contains(s, refused, "replaced: terraform_data.odd")
+		s.run("/", s.way(refused, "state rm"), 0)
+		require.Contains(s, s.run(dir, "TF apply -no-color -auto-approve -var release=2", 0), "3 imported")
+		require.Len(s, ids, 3)
+	})
+}
+
+func TestDismissingAKilledApplyIsAudited(t *testing.T) {
+	s := newSite(t, testkit.Tofu)
+	dir, gate := s.killableRoot()
+	s.killApply(dir, gate, "exec TF apply -auto-approve")
+	gate.Open()
+	require.Contains(t, s.run("/", lastLine(s.run("/", "procsafe prune -unused-for 1ns; procsafe status", 0)), 0), "terraform_data.plain")
+	s.run("/", lastLine(s.refusal(dir, "TF apply -auto-approve")), 0)
+	require.Regexp(t, "(?s)5 added.*blocked.*dismissed", s.run(dir, "TF apply -auto-approve && procsafe audit", 0))
+}
+
+func TestNobodyIsAskedIfTheStateHasEverything(t *testing.T) {
+	eachTool(t, func(s *site) {
+		dir, gate := s.killableRoot()
+		gate.Open()
+		stalled, _ := s.backend.StallHolder("prod")
+		apply := console.Start(s.T, s.sh(dir, "exec TF apply -auto-approve"))
+		<-stalled
+		apply.Await("terraform_data.never: Creation complete after 0s [id=")
+		apply.KillTree()
+		s.backend.Free("prod")
+		require.NotContains(s, s.run(dir, "TF apply -auto-approve", 0), "procsafe")
+	})
+}
+
+func TestAnApplyThatWaitsIsStoppedByWhatTheHolderLeaves(t *testing.T) {
+	for _, ending := range []string{"is killed", "fails to save"} {
+		t.Run(ending, func(t *testing.T) {
+			s := newSite(t, testkit.Terraform)
+			dir, gate := s.killableRoot()
+			holder := console.Start(t, s.sh(dir, "exec TF apply -auto-approve"))
+			holder.Await("READY")
+			waiter := console.Start(t, s.sh(dir, "exec TF apply -auto-approve -lock-timeout=1h"))
+			waiter.Await("Acquiring state lock")
+			if ending == "is killed" {
+				holder.KillTree()
+			} else {
+				s.refuseSaves("prod")
+				s.backend.Inject("prod", httpbackend.Fault{Op: httpbackend.Unlock, Status: 500})
+				gate.Open()
+			}
+			output := waiter.Exits(1)
+			require.Contains(t, output, "procsafe resolve")
+			require.NotContains(t, output, "Creating")
+		})
+	}
+}
+
+func TestAnApplyRunsThoughItCannotBeRecorded(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir := s.root(`resource "terraform_data" "a" {}`)
+	require.NoError(t, os.WriteFile(s.data+"/journal/applies", nil, 0o600))
+	require.Contains(t, s.run(dir, "TF apply -auto-approve", 0), "its resources will not be known")
+}

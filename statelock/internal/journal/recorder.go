@@ -1,0 +1,203 @@
+package journal
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/lockfile"
+	"github.com/procsafe/procsafe/statelock/internal/applylog"
+)
+
+const (
+	// writePatience is how long output is held back for its events to be written. A healthy disk
+	// takes microseconds, and one that has run out of it is not waited for again.
+	writePatience = 50 * time.Millisecond
+
+	// flushInterval is what a power cut can lose. A kill loses nothing that was written.
+	flushInterval = 100 * time.Millisecond
+
+	closePatience = 2 * time.Second
+)
+
+// A lineLog is a [disk.Log].
+type lineLog interface {
+	Add(line []byte) error
+	Flush() error
+	Close() error
+}
+
+// A Recorder writes the events of a running apply. It does so beside the apply, which a disk that is
+// full or hangs must neither stop nor slow. A nil Recorder records nothing.
+type Recorder struct {
+	log    lineLog
+	finish func(keep bool) error // once the log is closed
+
+	mu      sync.Mutex
+	queued  []byte
+	written chan struct{} // closed once queued has been written
+	behind  bool          // a write has outlasted writePatience
+	err     error
+
+	wake, dirty, stop, stopped chan struct{}
+}
+
+// RecordApply starts the record of a run, with what a saved plan is going to do.
+func (s *State) RecordApply(ctx context.Context, run Run, origin Origin, planned []applylog.Event) (*Recorder, error) {
+	j, id := s.journal, digestOf([]byte(run.ID))[:12]
+	if err := disk.MakeDir(j.appliesDir()); err != nil {
+		return nil, err
+	}
+	lock, err := lockfile.Acquire(ctx, j.applyLock(id), lockfile.Options{NoWait: true})
+	if err != nil {
+		return nil, err
+	}
+	finish := func(keep bool) (err error) {
+		if !keep {
+			err = disk.Remove(j.applyPath(id))
+		}
+		return errors.Join(err, lock.Remove())
+	}
+	log, err := disk.OpenLog(j.applyPath(id))
+	if err != nil {
+		return nil, errors.Join(err, finish(false))
+	}
+	lines, _ := json.Marshal(applyHeader{Version, filepath.Base(s.dir), cut(s.key), run.Started, origin}) // it has plain fields
+	for _, event := range planned {
+		lines = appendEvent(lines, event)
+	}
+	if err := log.Add(lines); err != nil {
+		return nil, errors.Join(err, log.Close(), finish(false))
+	}
+	return newRecorder(log, finish), nil
+}
+
+func newRecorder(log lineLog, finish func(keep bool) error) *Recorder {
+	r := &Recorder{
+		log: log, finish: finish, written: make(chan struct{}),
+		wake: make(chan struct{}, 1), dirty: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	nudge(r.dirty)
+	go func() {
+		defer close(r.stopped)
+		var flusher sync.WaitGroup
+		flusher.Go(r.flushAll)
+		r.writeAll()
+		flusher.Wait()
+	}()
+	return r
+}
+
+func appendEvent(lines []byte, event applylog.Event) []byte {
+	line, _ := json.Marshal(event) // it has only strings
+	if len(lines) > 0 {
+		lines = append(lines, '\n')
+	}
+	return append(lines, line...)
+}
+
+func nudge(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// Add queues an event, and never waits for the disk.
+func (r *Recorder) Add(event applylog.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.queued = appendEvent(r.queued, event)
+}
+
+// Write has the queued events written. Call it before their lines are passed on, so that what a person has
+// seen is on record.
+func (r *Recorder) Write() {
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	written, isEmpty, behind := r.written, len(r.queued) == 0, r.behind
+	r.mu.Unlock()
+	if isEmpty {
+		return
+	}
+	if nudge(r.wake); behind {
+		return
+	}
+	select {
+	case <-written:
+	case <-time.After(writePatience):
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.behind = true
+	}
+}
+
+func (r *Recorder) writeAll() {
+	for last := false; !last; {
+		select {
+		case <-r.wake:
+		case <-r.stop:
+			last = true
+		}
+		r.mu.Lock()
+		lines, written := r.queued, r.written
+		r.queued, r.written = nil, make(chan struct{})
+		r.mu.Unlock()
+		if len(lines) > 0 {
+			r.noteError(r.log.Add(lines))
+			nudge(r.dirty)
+		}
+		close(written)
+	}
+}
+
+func (r *Recorder) flushAll() {
+	for {
+		select {
+		case <-r.stop:
+			return
+		case <-r.dirty:
+		}
+		r.noteError(r.log.Flush())
+		select {
+		case <-r.stop:
+		case <-time.After(flushInterval):
+		}
+	}
+}
+
+func (r *Recorder) noteError(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+// Close ends the record, and deletes it unless keep is set. The error says that it may lack events, or
+// may still be there.
+func (r *Recorder) Close(keep bool) error {
+	if r == nil {
+		return nil
+	}
+	close(r.stop)
+	done := make(chan error, 1)
+	go func() {
+		if <-r.stopped; keep {
+			r.noteError(r.log.Flush())
+		}
+		done <- errors.Join(r.err, r.log.Close(), r.finish(keep))
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(closePatience):
+		return errors.New("the journal's disk does not answer")
+	}
+}

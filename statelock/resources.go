@@ -1,0 +1,143 @@
+package statelock
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/procsafe/procsafe/internal/hclscan"
+	"github.com/procsafe/procsafe/statelock/internal/applylog"
+)
+
+// A KilledApply is an apply that was killed, and may not have saved what it did.
+type KilledApply struct {
+	// ID names it for [Guard.InspectApply] and [Guard.Dismiss]. Name is that of its state.
+	ID, Name string
+	Started  time.Time
+
+	// Dir, DataDir (TF_DATA_DIR), Workspace and Tool say how the state was reached: by the command that
+	// compared it, or else by the apply.
+	Dir, DataDir, Workspace, Tool string
+
+	// Resources are those of which the state is out of date, by their Fate. [Guard.States] reads no
+	// state, and leaves them out.
+	Resources []Resource
+}
+
+// A Fate is what a killed apply did to a resource.
+type Fate int
+
+const (
+	// Created means that the resource exists, and the state lacks it.
+	Created = Fate(applylog.Created)
+	// Creating means that its creation had begun, so it may exist.
+	Creating = Fate(applylog.Creating)
+	// Destroyed means that it is gone, and the state still has it. A plan notices that by itself.
+	Destroyed = Fate(applylog.Destroyed)
+	// Unreported means that a change was planned, and the record has no word of it. The tool does not wait
+	// for the record, so the change may have been made.
+	Unreported = Fate(applylog.Unknown)
+)
+
+// String returns "created", "still being created", "destroyed" or "unknown".
+func (f Fate) String() string {
+	return map[Fate]string{Created: "created", Creating: "still being created", Destroyed: "destroyed", Unreported: "unknown"}[f]
+}
+
+// A Resource is one instance that a killed apply worked on.
+type Resource struct {
+	Address string
+	// ID is "" if the tool showed none, as for a sensitive one.
+	ID   string
+	Fate Fate
+
+	// Occupied means that the state has another object at Address. The tool then ignores an import, so
+	// that object needs a "state rm" first.
+	Occupied bool
+	// Replaces means that this object is the one which the apply was replacing, and OldGone that it has
+	// been destroyed. Otherwise "state rm" forgets something that may exist.
+	Replaces, OldGone bool
+}
+
+func (k KilledApply) those(match func(Resource) bool) []Resource {
+	return slices.DeleteFunc(slices.Clone(k.Resources), func(r Resource) bool { return !match(r) })
+}
+
+// lost returns what the next apply would surely create a second time.
+func (k KilledApply) lost() []Resource {
+	return k.those(func(r Resource) bool { return r.Fate == Created })
+}
+
+// mayHaveLost also counts what may exist, and is not in the state.
+func (k KilledApply) mayHaveLost() bool {
+	return slices.ContainsFunc(k.Resources, func(r Resource) bool { return r.Fate == Created || r.Fate == Creating || !r.Occupied })
+}
+
+// listing names the resources, a line for each fate, and without their IDs.
+func (k KilledApply) listing() (why reasons) {
+	const readable = 10
+	byLabel, labels := map[string][]string{}, []string{}
+	for _, r := range k.Resources {
+		label := r.Fate.String()
+		if r.Fate == Created && r.Replaces {
+			label = "replaced"
+		}
+		if byLabel[label] = append(byLabel[label], r.Address); len(byLabel[label]) == 1 {
+			labels = append(labels, label)
+		}
+	}
+	for _, label := range labels {
+		addresses := byLabel[label]
+		line := label + ": " + strings.Join(addresses[:min(len(addresses), readable)], ", ")
+		if len(addresses) > readable {
+			line += fmt.Sprintf(" and %d more", len(addresses)-readable)
+		}
+		why = append(why, reason{fact: line})
+	}
+	return why
+}
+
+// Imports returns HCL for the root module: an import block for each resource that was created and whose
+// ID is known, and a comment on what to look for about each other. Not every ID is the one that import
+// wants. A plan shows whether it is.
+func (k KilledApply) Imports() string {
+	var hcl strings.Builder
+	for _, r := range k.Resources {
+		if hcl.Len() > 0 {
+			hcl.WriteByte('\n')
+		}
+		for _, line := range r.advice() {
+			fmt.Fprintln(&hcl, "#", line)
+		}
+		if r.Fate == Created && r.ID != "" {
+			fmt.Fprintf(&hcl, "import {\n  to = %s\n  id = %s\n}\n", r.Address, hclscan.Quote(r.ID))
+		}
+	}
+	return hcl.String()
+}
+
+func (r Resource) advice() (lines []string) {
+	switch {
+	case r.Fate == Destroyed:
+		return []string{r.Address + " was destroyed. The next plan notices that."}
+	case r.Fate == Unreported && r.Occupied:
+		return []string{r.Address + " is unknown: it may have been changed, destroyed or replaced. Look for a second copy."}
+	case r.Fate == Unreported:
+		lines = []string{r.Address + " is unknown: its creation was planned. Look for it, and if it exists, import it."}
+	case r.Fate == Creating:
+		lines = []string{r.Address + " was still being created. Look for it, and if it exists, import or delete it."}
+	case r.ID == "":
+		lines = []string{r.Address + " was created, but the tool showed no ID. Find that, and import it."}
+	}
+	remove := `the tool ignores its import until "state rm" has removed `
+	switch {
+	case r.OldGone:
+		lines = append(lines, r.Address+" is a replacement: "+remove+"the old object, which was destroyed.")
+	case r.Replaces:
+		lines = append(lines, r.Address+" is a replacement: "+remove+"the old object. That may still exist: delete it yourself.")
+	case r.Occupied:
+		lines = append(lines, r.Address+" exists twice: "+remove+"the other from the state. Decide which one to keep.")
+	}
+	return lines
+}
