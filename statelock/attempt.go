@@ -72,13 +72,14 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 		err = c.begin(ctx, a)
 	}
 	if err != nil {
-		return a, err
+		return a, c.withoutFallback(err)
 	}
 	defer func() {
 		if !a.metLock {
 			a.releaseHold() // for a panic
 		}
 	}()
+	noteMigration := c.watchMigration(ctx, a)
 	c.execute(ctx, a)
 	if err := c.conclude(ctx, a); err != nil {
 		return a, cmp.Or(a.overtaken, err)
@@ -86,6 +87,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 	if pushed != nil {
 		return a, c.lift(ctx, *pushed, `was pushed by "state push"`)
 	}
+	noteMigration()
 	c.settleKilled(ctx, a)
 	return a, nil
 }
@@ -103,7 +105,9 @@ func (c *call) readRevision(ctx context.Context, at site) *statefile.Revision {
 		}
 		return &state.Revision
 	}
-	if at.tool == "" || !at.target.IsKnown() || at.backend.Type == "remote" || at.backend.Type == "cloud" {
+	// An apply whose saved plan is missing will fail, and a pull can create a workspace.
+	lacksPlan := at.inv.Subcommand == "apply" && len(at.inv.Operands()) > 0
+	if at.tool == "" || lacksPlan || !at.target.IsKnown() || at.backend.Type == "remote" || at.backend.Type == "cloud" {
 		return nil // those two save each state themselves
 	}
 	pulled, err := c.pull(ctx, at)
@@ -212,21 +216,19 @@ func (c *call) execute(ctx context.Context, a *attempt) {
 	var beside sync.WaitGroup
 	defer func() {
 		stop()
+		a.record.Facts = a.signs.end()
 		beside.Wait()
-		a.record.Facts, a.record.Seen = a.signs.end(), time.Now().UTC()
+		a.record.Seen = time.Now().UTC()
 	}()
-	if err := c.replayStdin(ctx, a.launch); err != nil {
-		a.end = ending{result: notStarted, err: err}
-		return
-	}
-	beside.Go(func() { c.beat(running, a.record, journal.Heartbeat) })
+	record := a.record
+	beside.Go(func() { c.beat(running, record, journal.Heartbeat) })
 	toolCtx, stopTool := context.WithCancel(ctx)
 	defer stopTool()
+	c.startRecording(ctx, a)
+	defer c.stopRecording(ctx, a)
 	if a.mayWait() {
 		beside.Go(func() { c.attendWait(ctx, running.Done(), a, stopTool) })
 	}
-	c.startRecording(ctx, a)
-	defer c.stopRecording(ctx, a)
 	if a.end = a.run(toolCtx, a.hold, a.signs); a.end.found.ReleaseFailed {
 		a.signs.note()
 	}

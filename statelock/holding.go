@@ -8,6 +8,7 @@ import (
 
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 const (
@@ -29,6 +30,7 @@ type holding struct {
 	showsProgress bool
 
 	held    atomic.Bool
+	failing atomic.Bool     // it has printed an error, and is about to unlock
 	got     chan struct{}   // closed with held
 	running context.Context // ends with the run
 	stop    context.CancelFunc
@@ -75,6 +77,16 @@ func (h *holding) confirmTarget() {
 		h.facts.Target = now.Target()
 	case err != nil || now.Workspace != before.Workspace || !before.UsesPlan() && !before.Same(now):
 		h.facts.Target.Access = ""
+	}
+}
+
+// rebase records what was read while the run had the lock. After its end, that may be a later run's work.
+func (h *holding) rebase(base *statefile.Revision) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if base != nil && h.running.Err() == nil && !h.failing.Load() {
+		h.facts.Base, h.facts.Target.Lineage = base, base.Lineage
+		_ = h.file.Replace(h.facts) // the older base only makes a push need a person
 	}
 }
 

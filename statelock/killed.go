@@ -32,7 +32,7 @@ func (g *Guard) InspectApply(ctx context.Context, id string, ws Workspace) (Kill
 	if err != nil {
 		return KilledApply{}, err
 	}
-	at, found := here.find(apply.Origin.Target)
+	at, found := here.find(*cmp.Or(apply.Origin.MovedTo, &apply.Origin.Target))
 	if !found {
 		return KilledApply{}, wrongDirectory(apply.Origin.Target.Name)
 	}
@@ -121,6 +121,9 @@ func (c *call) killedApplies(ctx context.Context, a *attempt) (open []suspense, 
 // isSurelyOn decides whether what the attempt finds may end a record.
 func (a *attempt) isSurelyOn(apply journal.Apply) bool {
 	theirs := apply.Origin.Target
+	if apply.Origin.HasMovedTo(a.target) {
+		return true
+	}
 	if backend.SurelySame(theirs, a.target) || theirs.Dir == a.target.Dir && theirs.DataDir == a.target.DataDir && theirs.Name == a.target.Name {
 		return true
 	}

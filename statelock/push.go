@@ -93,12 +93,17 @@ func (c *call) push(ctx context.Context, unsaved journal.Unsaved, ws Workspace, 
 	if err != nil {
 		return err
 	}
+	c.followRename(ctx, here, unsaved)
 	at, err := c.destination(unsaved, here, confirmed.To)
 	if err != nil {
 		return err
 	}
 	report.Name, report.Dir = at.target.Name, at.inv.Dir
-	both, err := c.compare(ctx, at, unsaved, report)
+	kept, err := os.ReadFile(unsaved.Path)
+	if err != nil {
+		return journalError(err)
+	}
+	both, err := c.compare(ctx, at, kept, report)
 	if err != nil {
 		return err
 	}
@@ -124,7 +129,7 @@ func (c *call) destination(unsaved journal.Unsaved, here site, named string) (si
 	switch workspace := backend.WorkspaceOfKey(c.key); {
 	case unsaved.Origin != nil:
 		name = unsaved.Origin.Target.Name
-		at, found = here.find(unsaved.Origin.Target)
+		at, found = here.find(*cmp.Or(unsaved.Origin.MovedTo, &unsaved.Origin.Target))
 		if !unsaved.Sure && (!found || at.backend.Type == "") && here.backend.Type != "" { // a wrapper can have run the tool anywhere
 			at, found = here, unsaved.Origin.Target.Type == "local"
 		}
@@ -156,13 +161,9 @@ type comparison struct {
 	differences  []statefile.Difference
 }
 
-// compare reads both states, and keeps them aside.
-func (c *call) compare(ctx context.Context, at site, unsaved journal.Unsaved, report *PushReport) (both comparison, err error) {
-	kept, err := os.ReadFile(unsaved.Path)
-	if err == nil {
-		report.Copy, err = c.keepAside("errored", kept, kept)
-	}
-	if err != nil {
+// compare reads the backend's state, and keeps both aside.
+func (c *call) compare(ctx context.Context, at site, kept []byte, report *PushReport) (both comparison, err error) {
+	if report.Copy, err = c.keepAside("errored", kept, kept); err != nil {
 		return both, journalError(err)
 	}
 	both.ours.data = kept
@@ -199,7 +200,10 @@ func doubts(unsaved journal.Unsaved, target backend.Target, both comparison, con
 		if unsaved.Sure {
 			why = because("its run used "+origin.Target.Name+", and with these settings "+target.Name+" may be another state", "")
 		}
-		if current.Lineage != "" && current.Lineage != both.ours.Lineage || current.Lineage == "" && unsaved.Sure && origin.Target.Lineage != "" {
+		isAnother := current.Lineage != both.ours.Lineage && (current.Lineage != "" || unsaved.Sure && origin.Target.Lineage != "")
+		if origin.HasMovedTo(target) {
+			why = because("the state has moved from "+origin.Target.Name+" to "+target.Name, "")
+		} else if isAnother {
 			return nil, append(why, reason{fact: "the backend has a state of another lineage, or none"})
 		}
 	}
@@ -210,6 +214,8 @@ func doubts(unsaved journal.Unsaved, target backend.Target, both comparison, con
 	case confirmed.Serial != nil:
 	case !unsaved.Sure || origin.Base == nil:
 		why = append(why, reason{fact: "what the backend had when the run began is not on record"})
+	case origin.Base.Lineage != "" && origin.Base.Lineage != current.Lineage:
+		why = append(why, reason{fact: target.Name + " has another lineage than when the run began"})
 	case *origin.Base != current:
 		// Serials alone would not show it: each failed save has raised that of the unsaved state.
 		why = append(why, reason{fact: fmt.Sprintf("%s has been written since the run began at serial %d, and is at serial %d",
@@ -222,18 +228,23 @@ func doubts(unsaved journal.Unsaved, target backend.Target, both comparison, con
 }
 
 // write pushes the unsaved state as the successor of the one that it was compared with.
-func (c *call) write(ctx context.Context, at site, both comparison) (err error) {
-	if c.stdin, err = statefile.Successor(both.ours.data, both.theirs.Revision); err != nil {
+func (c *call) write(ctx context.Context, at site, both comparison) error {
+	successor, err := statefile.Successor(both.ours.data, both.theirs.Revision)
+	if err != nil {
 		return fmt.Errorf("statelock: %w", err)
 	}
 	var output *execx.Capture
 	err = c.run(ctx, func() (*launch, error) {
-		return commandLaunch(func() *exec.Cmd {
+		push, err := commandLaunch(func() *exec.Cmd {
 			cmd := at.command("state push", "-")
 			output = execx.NewCapture(0)
-			cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(nil), output, output
+			cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(successor), output, output
 			return cmd
 		}, plainStarter(c.opts.Exec))
+		if err == nil {
+			push.hasOwnStdin = true
+		}
+		return push, err
 	})
 	if errors.As(err, new(*exec.ExitError)) && !errors.As(err, new(*Error)) {
 		return &Error{Output: output.String(), Err: err, why: because(`"state push" failed: `+err.Error(), "")}

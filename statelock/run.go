@@ -99,7 +99,7 @@ func (c *call) run(ctx context.Context, prepare func() (*launch, error)) error {
 		} else if again, err := c.recover(ctx, a); !again {
 			return err
 		}
-		if a.inv.ReadsOnce() && c.stdin == nil {
+		if a.inv.ReadsOnce() && !a.hasOwnStdin {
 			return &Error{Lock: c.report.Lock, kind: ErrLocked, why: because(
 				"the lock may be free now, but the command has an input that can be read only once; run it again", "")}
 		}

@@ -19,80 +19,91 @@ import (
 
 // vetPush gives a "state push" of an unsaved state, which the tool itself advises, the checks of
 // [Guard.Push]. It returns the state whose block the command's success lifts, or nil.
-func (c *call) vetPush(ctx context.Context, a *attempt) (*journal.Unsaved, error) {
-	unsaved, err := c.pushedUnsaved(ctx, a.launch)
-	if unsaved == nil {
+func (c *call) vetPush(ctx context.Context, a *attempt) (lifts *journal.Unsaved, err error) {
+	data, err := c.pushedState(ctx, a.launch)
+	if data == nil {
 		return nil, err
-	}
-	concerns := c.mayConcern(a, unsaved.State, unsaved.Origin)
-	if a.inv.Bool("force", false) {
-		_, _ = c.compare(ctx, a.site, *unsaved, &PushReport{}) // to keep what it replaces, if that can be read
-	} else if !concerns {
-		return nil, c.blocked(ctx, *unsaved, because("this file is the state of "+unsaved.Origin.Target.Name+", not of "+a.target.Name, ""), nil)
-	} else if err := c.pushAsSuccessor(ctx, a, *unsaved); err != nil {
-		return nil, err
-	}
-	if c.resolving || !concerns {
-		return nil, nil //nolint:nilnil // Resolve lifts it, or it is still unsaved
-	}
-	return unsaved, nil
-}
-
-// pushedUnsaved returns the unsaved state that the command pushes, or nil.
-func (c *call) pushedUnsaved(ctx context.Context, l *launch) (*journal.Unsaved, error) {
-	file := backend.PushedFile(l.inv)
-	if file == "" || l.first == nil || l.inv.IsStream(file) {
-		return nil, nil //nolint:nilnil // it pushes none that can be read here
 	}
 	pending, err := c.allUnsaved()
-	if len(pending) == 0 {
+	at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return !u.IsStray() && isCopyOf(u, data) })
+	if at < 0 && !c.state.WasResolved(data) {
 		return nil, journalError(err)
 	}
-	if err := c.replayStdin(ctx, l); err != nil {
+	var unsaved journal.Unsaved // zero for one that was set aside, which is no less of a danger
+	if at >= 0 {
+		unsaved = pending[at]
+	}
+	concerns := at < 0 || c.mayConcern(a, unsaved.State, unsaved.Origin)
+	switch {
+	case a.inv.Bool("force", false):
+		_, _ = c.compare(ctx, a.site, data, &PushReport{}) // to keep what it replaces, if that can be read
+	case !concerns:
+		return nil, c.blocked(ctx, unsaved, because("this file is the state of "+unsaved.Origin.Target.Name+", not of "+a.target.Name, ""), nil)
+	default:
+		err = c.pushAsSuccessor(ctx, a, unsaved, data)
+	}
+	if err != nil || at < 0 || !concerns || c.resolving {
 		return nil, err
 	}
-	data := c.stdin
-	if file != "-" {
-		data, _ = os.ReadFile(tfcli.Resolve(l.inv.Dir, file)) // the tool reports it
+	_, err = c.copyAside(unsaved) // what is pushed may be an edit of it
+	return &unsaved, err
+}
+
+// isCopyOf also knows one that was reformatted, decrypted or merged with the backend's.
+func isCopyOf(unsaved journal.Unsaved, data []byte) bool {
+	kept, _ := os.ReadFile(unsaved.Path) // it may have been only printed
+	ours, err := statefile.Parse(kept)
+	pushed, _ := statefile.Parse(data)
+	return unsaved.Has(data) || err == nil && ours.Lineage != "" && ours.Revision == pushed.Revision
+}
+
+// pushedState returns the file of a "state push", or nil for another command or one that cannot be read here.
+func (c *call) pushedState(ctx context.Context, l *launch) ([]byte, error) {
+	switch file := backend.PushedFile(l.inv); {
+	case l.hasOwnStdin: // it is the Guard's own push
+		return nil, nil
+	case file == "-":
+		err := c.replayStdin(ctx, l)
+		return c.stdin, err
+	case file == "" || l.inv.IsStream(file) || l.tool == "":
+		return nil, nil
+	default:
+		data, _ := os.ReadFile(tfcli.Resolve(l.inv.Dir, file)) // the tool reports it
+		return data, nil
 	}
-	if at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return !u.IsStray() && u.Has(data) }); at >= 0 {
-		return &pending[at], nil
-	}
-	return nil, journalError(err)
 }
 
 // pushAsSuccessor makes the command push the state with the serial that follows the backend's. With
 // its own, which each failed save has raised, the tool would let it replace a later apply.
-func (c *call) pushAsSuccessor(ctx context.Context, a *attempt, unsaved journal.Unsaved) error {
-	both, err := c.compare(ctx, a.site, unsaved, &PushReport{})
+func (c *call) pushAsSuccessor(ctx context.Context, a *attempt, unsaved journal.Unsaved, data []byte) error {
+	both, err := c.compare(ctx, a.site, data, &PushReport{})
 	if failed := new(Error); errors.As(err, &failed) {
 		return c.blocked(ctx, unsaved, append(because("its push could not be checked", ""), failed.why...), failed.Err)
 	} else if err != nil {
 		return err
 	}
-	// The command names its target itself. With no base on record, it runs if it loses nothing.
+	// The command names its target itself. As with the plain tool it runs, if the backend loses nothing by it.
 	_, why := doubts(unsaved, a.target, both, Confirmation{To: a.target.Name})
 	onlyAdds := len(both.differences) > 0 && both.differences[0].Side == statefile.OnlyOurs && both.theirs.Serial < both.ours.Serial
-	if why != nil && (unsaved.Sure && unsaved.Origin.Base != nil || !onlyAdds) {
-		return c.blocked(ctx, unsaved, reasons{{fact: "this push could undo another run's work"}, {why[0].fact, "Guard.Push shows the differences"}}, nil)
+	if why != nil && !onlyAdds {
+		return c.blocked(ctx, unsaved, reasons{{fact: "this push could undo another run's work, and needs -force for that"}, {fact: why[0].fact}}, nil)
 	}
 	successor, err := statefile.Successor(both.ours.data, both.theirs.Revision)
 	if err != nil {
 		return fmt.Errorf("statelock: %w", err)
 	}
-	args := slices.Clone(a.first.Args)
-	if args[len(args)-1] != backend.PushedFile(a.inv) {
-		return nil // the tool takes no option after the file, and will say so
+	// RunFunc's command cannot be changed. The tool takes no option after the file, and will say so.
+	if operands := a.inv.Operands(); a.first != nil && a.first.Args[len(a.first.Args)-1] == operands[1] {
+		a.first.Args = append(slices.Clone(a.first.Args[:len(a.first.Args)-1]), "-")
+		a.first.Stdin, a.hasOwnStdin = bytes.NewReader(successor), true
 	}
-	args[len(args)-1] = "-"
-	a.first.Args, a.first.Stdin, a.hasOwnStdin = args, bytes.NewReader(successor), true
 	return nil
 }
 
 // replayStdin gives each start of "state push -" the same input, so that it can be started again
 // after a release.
 func (c *call) replayStdin(ctx context.Context, l *launch) error {
-	if backend.PushedFile(l.inv) != "-" || l.first == nil || l.first.Stdin == nil || l.hasOwnStdin {
+	if l.first == nil || l.first.Stdin == nil {
 		return nil
 	}
 	if c.stdin == nil {
@@ -116,4 +127,13 @@ func (c *call) replayStdin(ctx context.Context, l *launch) error {
 	}
 	l.first.Stdin, l.hasOwnStdin = bytes.NewReader(c.stdin), true
 	return nil
+}
+
+// withoutFallback makes an error before the start a refusal, if the command's input has been used up. A caller
+// that would run the command unguarded then knows that it cannot.
+func (c *call) withoutFallback(err error) error {
+	if c.stdin == nil || errors.As(err, new(*Error)) {
+		return err
+	}
+	return &Error{Err: err, why: because(err.Error()+"; push the state from a file, which needs no journal", "")}
 }

@@ -62,14 +62,8 @@ func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx cont
 // may create its resources again. An ID that is not known matches [os.ErrNotExist].
 func (g *Guard) SetAside(ctx context.Context, id string) (path string, err error) {
 	err = g.resolving(ctx, id, func(ctx context.Context, c *call, unsaved journal.Unsaved) error {
-		if unsaved.Path != "" {
-			data, err := os.ReadFile(unsaved.Path)
-			if err == nil {
-				path, err = c.keepAside("errored", data, data)
-			}
-			if err != nil {
-				return journalError(err)
-			}
+		if path, err = c.copyAside(unsaved); err != nil {
+			return err
 		}
 		return c.lift(ctx, unsaved, "was set aside")
 	})
@@ -95,6 +89,18 @@ func (g *Guard) resolving(ctx context.Context, id string, fn func(context.Contex
 		}
 		return fn(ctx, g.callOn(unsaved.State), unsaved)
 	})
+}
+
+// copyAside returns "" for a state that the tool could only print.
+func (c *call) copyAside(unsaved journal.Unsaved) (path string, err error) {
+	if unsaved.Path == "" {
+		return "", nil
+	}
+	data, err := os.ReadFile(unsaved.Path)
+	if err == nil {
+		path, err = c.keepAside("errored", data, data)
+	}
+	return path, journalError(err)
 }
 
 // keepAside returns once the file is on the disk. It is named for its content, so that each
@@ -129,7 +135,7 @@ func (c *call) allUnsaved() ([]journal.Unsaved, error) {
 
 // mayConcern reports whether what a run on origin has left may belong to the attempt's state.
 func (c *call) mayConcern(a *attempt, state *journal.State, origin *journal.Origin) bool {
-	if state.Is(c.state) && (origin == nil || isChosenKey(c.key)) {
+	if state.Is(c.state) && (origin == nil || isChosenKey(c.key)) || origin.HasMovedTo(a.target) {
 		return true
 	}
 	if isChosenKey(c.key) && isChosenKey(state.Key()) {
@@ -159,6 +165,9 @@ func (c *call) checkUnsaved(ctx context.Context, a *attempt, rescueErr, runErr e
 		return c.blocked(ctx, journal.Unsaved{Path: failed.Original}, because(failed.Error(), ""), errors.Join(runErr, rescueErr))
 	}
 	pending, err := c.allUnsaved()
+	for _, unsaved := range pending {
+		c.followRename(ctx, a.site, unsaved)
+	}
 	// One that no guarded run wrote may be years old, and the plain tool runs beside it.
 	at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return !u.IsStray() && c.mayConcern(a, u.State, u.Origin) })
 	if err = errors.Join(rescueErr, err); at < 0 && err != nil {

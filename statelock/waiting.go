@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 )
@@ -47,21 +48,22 @@ func (c *call) attendWait(ctx context.Context, ended <-chan struct{}, waiter *at
 			probed = time.Now()
 		}
 	}
+	c.rebase(ctx, waiter)
 }
 
-// possibleBlocks returns the IDs of all unsaved states and killed applies, of whichever state. It is cheap, where
+// possibleBlocks returns the IDs of the unsaved states and killed applies, of whichever state. It is cheap, where
 // a check may start the tool.
-func (c *call) possibleBlocks(ctx context.Context) (ids []string) {
-	_ = c.state.Rescue(ctx) // the holder's runner may have died; the checks report what cannot be read
-	pending, _ := c.allUnsaved()
-	for _, unsaved := range pending {
-		ids = append(ids, unsaved.ID)
+func (c *call) possibleBlocks(ctx context.Context) []string {
+	_ = c.state.Rescue(ctx) // the holder's runner may have died; the checks report a failure
+	return slices.Sorted(maps.Keys(c.allOrigins()))
+}
+
+// rebase reads the state again once an apply has got the lock, since whoever it waited for has written that.
+func (c *call) rebase(ctx context.Context, waiter *attempt) {
+	hasWaited := time.Since(waiter.record.Started) > lookInterval
+	if waiter.changesResources() && hasWaited && !waiter.backend.UsesPlan() {
+		waiter.signs.rebase(c.readRevision(ctx, waiter.site))
 	}
-	killed, _ := c.journal.KilledApplies()
-	for _, apply := range killed {
-		ids = append(ids, apply.ID)
-	}
-	return ids
 }
 
 func (c *call) mayReleaseFor(waiter *attempt) bool {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"strings"
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/alive"
@@ -69,6 +70,9 @@ func (w *watcher) reading(scanner *lockerr.Scanner) io.WriteCloser {
 		scanner.Line(line)
 		if w.signs.wanted() && progress.Line(line) {
 			w.signs.note()
+		}
+		if w.signs != nil && strings.Contains(line, "Error: ") {
+			w.signs.failing.Store(true)
 		}
 		if w.recorder == nil {
 			return

@@ -38,7 +38,7 @@ func (o outcome) conclude(stderr screen) int {
 	case errors.Is(o.err, statelock.ErrUnsavedState) && o.report.State.UnsavedID != "":
 		return stderr.refuse(refusal{o.err, []way{{"To see it, and then push it or set it aside:", resolveLine(o.report.State.UnsavedID)}}})
 	case errors.Is(o.err, statelock.ErrUnsavedState):
-		return stderr.refuse(o.err)
+		return stderr.refuse(refusal{o.err, []way{seeStatus()}})
 	case errors.Is(o.err, statelock.ErrUnsavedResources):
 		killed := *o.report.State.KilledApply
 		stderr.toolOutputOf(o.err)

@@ -103,6 +103,7 @@ func TestAPushKeepsAColleaguesApply(t *testing.T) {
 		require.Contains(s, refused, "terraform_data.theirs is only in the backend")
 		require.Contains(s, s.refusal(dir, "TF state push errored.tfstate"), "could undo")
 		s.refusal(dir, "TF state push - <errored.tfstate")
+		s.refusal(dir, `tr -d '\n' <errored.tfstate | TF state push /dev/stdin`)
 		s.refusal("/", push+" -serial 1")
 		require.True(s, s.has("prod", "theirs"))
 		s.run(s.data, `grep theirs set-aside/backend-* && grep '"b"' set-aside/errored-*`, 0)
@@ -117,6 +118,7 @@ func TestAPushKeepsAColleaguesApply(t *testing.T) {
 		push = s.failToSave(dir)
 		apply()
 		s.run("/", lastLine(s.refusal("/", push)), 0)
+		s.refusal(dir, "TF state push errored.tfstate")
 		s.run(dir, "TF plan && "+s.rig.Tool+" state push errored.tfstate", 0)
 		require.False(s, s.has("prod", "theirs"), "the plain tool loses it")
 	})
@@ -238,4 +240,27 @@ terraform {
 	require.Contains(t, s.refusal("/", push), "terraform_data.theirs is only in the backend")
 	require.Contains(t, string(s.backend.State("prod")), "encrypted_data")
 	s.run(s.data, "! grep -r terraform_data set-aside journal/states", 0)
+}
+
+func TestTheBlockFollowsAStateThatMoves(t *testing.T) {
+	eachTool(t, func(s *site) {
+		dir := s.partialRoot(`resource "terraform_data" "a" {}`)
+		s.run(dir, "TF init"+s.addressOf(s.backend.URL("prod"))+` && TF apply -auto-approve && echo 'resource "terraform_data" "b" {}' >b.tf`, 0)
+		push := s.failToSave(dir)
+		s.run(dir, "TF init -force-copy"+s.addressOf(s.backend.URL("new")), 0)
+		s.refusal(dir, "TF apply -auto-approve")
+		s.run(dir, s.way(s.refusal(dir, push), "-to")+" && TF plan -detailed-exitcode", 0)
+		require.False(s, s.has("prod", "b"))
+	})
+}
+
+func TestTheBlockFollowsALocalStateThatIsRenamed(t *testing.T) {
+	s := newSite(t, testkit.Tofu)
+	dir := t.TempDir() + "/before"
+	require.NoError(t, tfrig.WriteRoot(dir, `resource "terraform_data" "a" {
+  provisioner "local-exec" { command = "echo '{\"version\":4,\"serial\":1,\"lineage\":\"x\"}' >errored.tfstate; false" }
+}`))
+	s.refusal(dir, "TF apply -auto-approve")
+	require.NoError(t, os.Rename(dir, dir+"-renamed"))
+	require.Contains(t, s.refusal(dir+"-renamed", "TF plan"), "could not save")
 }

@@ -70,6 +70,9 @@ func namedWorkspace(inv tfcli.Invocation) string {
 // PushedFile returns the operand of "state push", which is "-" for stdin, or "" for another command.
 func PushedFile(inv tfcli.Invocation) string {
 	if operands := inv.Operands(); inv.Subcommand == "state" && len(operands) == 2 && operands[0] == "push" {
+		if slices.Contains([]string{"/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"}, operands[1]) {
+			return "-"
+		}
 		return operands[1]
 	}
 	return ""

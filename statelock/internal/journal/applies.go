@@ -55,7 +55,7 @@ func (j *Journal) KilledApplies() (killed []Apply, err error) {
 		data, readErr := disk.ReadFile(j.applyPath(id))
 		first, _, _ := bytes.Cut(data, []byte("\n"))
 		header, found, decodeErr := disk.Decode[applyHeader](j.applyPath(id), first, Version)
-		if err = errors.Join(err, readErr, decodeErr); found {
+		if err = errors.Join(err, readErr, decodeErr, j.readMove(id, &header.Origin)); found {
 			killed = append(killed, Apply{id, j.stateIn(filepath.Base(header.State), header.Key), header.Started, header.Origin})
 		}
 	}
@@ -89,5 +89,6 @@ func (a Apply) Events() (events []applylog.Event, err error) {
 func (a Apply) Forget(ctx context.Context) error {
 	j := a.State.journal
 	_ = lockfile.Remove(context.WithoutCancel(ctx), j.applyLock(a.ID)) // without the record it means nothing
+	defer j.forgetMove(a.ID)
 	return disk.Remove(j.applyPath(a.ID))
 }

@@ -24,6 +24,14 @@ type Origin struct {
 	// Base is what the backend had before an apply, or nil if that is not known. If it is
 	// out of date it is too old, never too new.
 	Base *statefile.Revision `json:"base,omitempty"`
+
+	// MovedTo is where the state has gone since, or nil.
+	MovedTo *backend.Target `json:"-"`
+}
+
+// HasMovedTo reports whether the state has gone to target since the run.
+func (o *Origin) HasMovedTo(target backend.Target) bool {
+	return o != nil && o.MovedTo != nil && backend.SurelySame(*o.MovedTo, target)
 }
 
 // Facts are what version 1 of runs.json has no field for. They are in a file of their own, since

@@ -70,6 +70,18 @@ func idOf(file string) string {
 // Has reports whether data is the state that was kept.
 func (u Unsaved) Has(data []byte) bool { return u.digest == digestOf(data) }
 
+// LiesIn reports whether dir has its original.
+func (u Unsaved) LiesIn(dir string) bool {
+	data, err := os.ReadFile(filepath.Join(dir, erroredName))
+	return err == nil && u.Has(data)
+}
+
+// WasResolved reports whether data is one of the last unsaved states that were pushed or set aside.
+func (s *State) WasResolved(data []byte) bool {
+	stored, _ := s.read() // the run reports it
+	return slices.Contains(stored.Resolved, digestOf(data))
+}
+
 // IsStray reports that it was found in a directory, and no guarded run wrote it.
 func (u Unsaved) IsStray() bool { return u.dir != "" }
 
@@ -101,10 +113,12 @@ func (s *State) Unsaved() ([]Unsaved, error) {
 			u.Path = u.file
 		}
 		u.ID = idOf(u.file)
-		if record, has, err := disk.ReadRecord[originRecord](s.journal.originPath(u.ID), Version); err != nil {
+		record, has, err := disk.ReadRecord[originRecord](s.journal.originPath(u.ID), Version)
+		if has {
+			u.Origin, u.Sure, err = &record.Origin, record.Sure, s.journal.readMove(u.ID, &record.Origin)
+		}
+		if err != nil {
 			return nil, err
-		} else if has {
-			u.Origin, u.Sure = &record.Origin, record.Sure
 		}
 		found = append(found, u)
 	}
@@ -170,5 +184,6 @@ func (l *Ledger) Resolve(unsaved Unsaved) error {
 		return err
 	}
 	_ = os.Remove(l.state.journal.originPath(unsaved.ID)) // it means nothing now
+	l.state.journal.forgetMove(unsaved.ID)
 	return nil
 }
