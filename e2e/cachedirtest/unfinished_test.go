@@ -164,25 +164,30 @@ func TestAStoppedUpgradeLosesNoModule(t *testing.T) {
 		f := w.forge()
 		dir := f.applied()
 		write(t, dir+modulesDir+"vpc.subnet/notes", "someone's")
-		for _, stop := range []func(){
-			func() { f.killIn("subnet", f.route("Init", dir, "init", "-upgrade")) },
-			func() {
-				arrived := f.stallClone("vpc")
-				ctx, cancel := context.WithCancel(t.Context())
-				go func() { <-arrived; cancel() }()
-				_, err := w.tryInit(ctx, dir, "-upgrade")
-				require.ErrorIs(t, err, context.Canceled)
-			},
-		} {
-			stop()
-			up := f.refuse("")
-			require.NoError(t, f.bare(dir, "state", "pull"))
-			require.ErrorIs(t, f.bare(dir, "apply", "-auto-approve"), tfrun.ErrUnfinished)
-			f.init(dir)
-			require.NoError(t, f.bare(dir, "plan", "-detailed-exitcode"))
-			require.FileExists(t, dir+modulesDir+"vpc.subnet/notes")
-			up()
-		}
+		arrived := f.stallClone("vpc")
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() { <-arrived; cancel() }()
+		_, err := w.tryInit(ctx, dir, "-upgrade")
+		require.ErrorIs(t, err, context.Canceled)
+		up := f.refuse("")
+		require.NoError(t, f.bare(dir, "state", "pull"))
+		require.ErrorIs(t, f.bare(dir, "apply", "-auto-approve"), tfrun.ErrUnfinished)
+		f.init(dir)
+		require.NoError(t, f.bare(dir, "plan", "-detailed-exitcode"))
+		require.FileExists(t, dir+modulesDir+"vpc.subnet/notes")
+		up()
+
+		// A killed runner has put nothing back, and no later one does.
+		f.killIn("subnet", f.route("Init", dir, "init", "-upgrade"))
+		require.ErrorIs(t, f.bare(dir, "apply", "-auto-approve"), tfrun.ErrUnfinished)
+		up = f.refuse("")
+		_, err = f.tryInit(t.Context(), dir)
+		require.Error(t, err)
+		require.Error(t, f.bare(dir, "plan"))
+		require.FileExists(t, dir+modulesDir+".procsafe-backup/vpc.subnet/notes")
+		up()
+		f.init(dir)
+		require.NoError(t, f.bare(dir, "plan", "-detailed-exitcode"))
 
 		// A plain init takes the empty shell for a module.
 		f.killIn("vpc", f.route("bare", dir, "get", "-update"))
@@ -231,6 +236,75 @@ func TestWhatAnUnfinishedUpgradeHasInstalledStays(t *testing.T) {
 			require.Equal(t, "# edited", read(t, dir+modulesDir+"vpc/killed.tf"))
 			require.FileExists(t, dir+modulesDir+"vpc.subnet/killed.tf")
 		}
+	})
+}
+
+func TestAKilledUpgradesBackupDowngradesNothing(t *testing.T) {
+	forEachTool(t, nil, func(t *testing.T, w *world) {
+		f := w.forge()
+		dir := f.applied()
+		for name, lose := range map[string]func(){
+			"outage.tf": func() {
+				f.plainly(dir, "init", "-upgrade")
+				defer f.refuse("")()
+				_, err := f.rig.Run(dir, "init", "-upgrade")
+				require.Error(t, err)
+			},
+			"wipe.tf": func() { require.NoError(t, exec.Command("sh", "-c", `rm -r "$0"*`, dir+modulesDir).Run()) },
+		} {
+			f.release("vpc", "v1", map[string]string{name: "# newer"})
+			f.killIn("subnet", f.route("bare", dir, "init", "-upgrade"))
+			lose()
+			f.init(dir)
+			require.FileExists(t, dir+modulesDir+"vpc/"+name)
+		}
+	})
+}
+
+func TestAFailedUpgradeIsNotUndoneBesideARenamedModule(t *testing.T) {
+	forEachTool(t, nil, func(t *testing.T, w *world) {
+		f := w.forge()
+		dir := f.applied(f.call("subnet", "?ref=v1"))
+		f.release("vpc", "v1", map[string]string{"newer.tf": "# newer"})
+		renamed := strings.Replace(f.call("subnet", "?ref=v1"), `"subnet"`, `"renamed"`, 1)
+		require.NoError(t, tfrig.WriteRoot(dir, f.call("vpc", "?ref=v1"), renamed))
+		up := f.refuse("vpc")
+		require.Error(t, f.bare(dir, "init", "-upgrade"))
+		up()
+		f.init(dir)
+		require.FileExists(t, dir+modulesDir+"vpc/newer.tf")
+	})
+}
+
+// The tools record this source in other words than the block has.
+func TestAModuleThatTheToolDidNotWriteKeepsItsEdits(t *testing.T) {
+	forEachTool(t, nil, func(t *testing.T, w *world) {
+		f := w.forge()
+		blocks := []string{f.call("subnet", "//"), f.call("vpc", "//sub?ref=v1")}
+		dir := w.root("", blocks[0])
+		f.init(dir)
+		f.release("subnet", "v2", map[string]string{"moved.tf": "# newer"})
+		write(t, dir+modulesDir+"subnet/.main.tf.swp", "an editor's")
+		require.NoError(t, tfrig.WriteRoot(dir, blocks...))
+		f.killIn("vpc", f.route("bare", dir, "init"))
+		copied := t.TempDir()
+		require.NoError(t, exec.Command("cp", "-r", dir+"/.", copied).Run())
+		write(t, copied+modulesDir+"subnet/main.tf", "# after the kill")
+
+		var saved error
+		save := sync.OnceFunc(func() {
+			saved = os.Rename(copied+modulesDir+"subnet/.main.tf.swp", copied+modulesDir+"subnet/during")
+		})
+		f.server.Intercept(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+			save()
+			next.ServeHTTP(w, req)
+		})
+		f.init(copied)
+		save()
+		require.NoError(t, saved)
+		require.FileExists(t, copied+modulesDir+"subnet/during")
+		require.Equal(t, "# after the kill", read(t, copied+modulesDir+"subnet/main.tf"))
+		require.NoFileExists(t, copied+modulesDir+"subnet/moved.tf")
 	})
 }
 

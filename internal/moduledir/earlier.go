@@ -13,7 +13,7 @@ func (in *Install) readRunningFile() (marker, error) {
 	if _, err := os.Lstat(in.path(runningFile)); err != nil {
 		return marker{}, fs.ErrNotExist
 	}
-	return marker{earlier: true}, nil
+	return marker{Boot: bootID()}, nil
 }
 
 // checkRunningFile refuses only for a module that the tool has not finished.
@@ -23,7 +23,7 @@ func (in *Install) checkRunningFile() error {
 	}
 	found, _ := in.readManifest() // the tool reports it
 	for _, rec := range found.Modules {
-		if _, err := os.Lstat(in.path(rec.Key)); err == nil && rec.hasDirectory() && isHollow(in.path(rec.Key)) {
+		if rec.hasDirectory() && isDir(in.path(rec.Key)) && isHollow(in.path(rec.Key)) {
 			return ErrUnfinished
 		}
 	}

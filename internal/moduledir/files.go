@@ -1,63 +1,32 @@
 package moduledir
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
 )
 
-// A comparison is of a module's directory with its backup, leaving out git's own files.
-// Times play no part, since a copy of the workspace changes them.
-type comparison struct {
-	lacks  bool // a file of the backup
-	adds   bool // a file, or other content
-	shares bool // a file is still linked to the backup's, so the tool has written nothing: it deletes all first
-}
-
-func compare(dir, backup string) (c comparison) {
-	old := map[string]fs.FileInfo{}
-	walk(backup, func(path string, entry fs.DirEntry) {
-		if info, err := entry.Info(); err == nil && !entry.IsDir() {
-			old[path[len(backup):]] = info
-		}
-	})
+// digest is of the names and contents that can be read, without git's own files.
+func digest(dir string) string {
+	sum := sha256.New()
 	walk(dir, func(path string, entry fs.DirEntry) {
-		if entry.IsDir() {
+		destination, _ := os.Readlink(path)
+		fmt.Fprintf(sum, "%q %q", path[len(dir):], destination)
+		if !entry.Type().IsRegular() {
 			return
 		}
-		name := path[len(dir):]
-		info, err := entry.Info()
-		switch was := old[name]; {
-		case err != nil || was == nil:
-			c.adds = true
-		case os.SameFile(info, was):
-			c.shares = true
-		case !c.adds:
-			c.adds = info.Size() != was.Size() || !bytes.Equal(digest(path, info), digest(backup+name, was))
+		if file, err := os.Open(path); err == nil {
+			defer file.Close()
+			_, _ = io.Copy(sum, file)
 		}
-		delete(old, name)
 	})
-	c.lacks = len(old) > 0
-	return c
-}
-
-// digest is of what can be read.
-func digest(path string, info fs.FileInfo) []byte {
-	if !info.Mode().IsRegular() {
-		destination, _ := os.Readlink(path)
-		return []byte(destination)
-	}
-	sum := sha256.New()
-	if file, err := os.Open(path); err == nil {
-		defer file.Close()
-		_, _ = io.Copy(sum, file)
-	}
-	return sum.Sum(nil)
+	return string(sum.Sum(nil))
 }
 
 // linkTree copies the files that it cannot link.
@@ -79,31 +48,29 @@ func linkTree(from, to string) error {
 			if err := os.Link(path, target); err == nil || !info.Mode().IsRegular() {
 				return err
 			}
-			return copyFile(path, target, info.Mode().Perm())
+			text, err := os.ReadFile(path)
+			return errors.Join(err, atomicfile.Write(target, text, info.Mode().Perm()))
 		}
 	})
 }
 
-func copyFile(from, to string, mode fs.FileMode) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Sync(), target.Close())
-}
-
 // isHollow reports nothing at all, or the shell that a stopped download or clone leaves.
 func isHollow(dir string) bool {
-	hasContent := false
-	checkouts := walk(dir, func(_ string, entry fs.DirEntry) { hasContent = hasContent || !entry.IsDir() && !isEmptyFile(entry) })
-	_, err := os.Lstat(filepath.Join(dir, ".git", "index")) // git writes it last
-	return !hasContent || slices.Contains(checkouts, dir) && errors.Is(err, fs.ErrNotExist)
+	return !hasFile(dir, func(entry fs.DirEntry) bool { return !isEmptyFile(entry) }) ||
+		isDir(filepath.Join(dir, ".git")) && !exists(filepath.Join(dir, ".git", "index")) // git writes it last
+}
+
+func hasFile(dir string, matches func(fs.DirEntry) bool) (found bool) {
+	walk(dir, func(_ string, entry fs.DirEntry) { found = found || !entry.IsDir() && matches(entry) })
+	return found
+}
+
+func checkoutsIn(dir string) []string { return walk(dir, func(string, fs.DirEntry) {}) }
+
+// isDir is false for a link, as to a module at an absolute path.
+func isDir(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
 }
 
 func isEmptyFile(entry fs.DirEntry) bool {
@@ -116,15 +83,15 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// walk visits what it can read of dir, without git's own files, and returns the checkouts in
-// it. It does not follow dir if that is a link, as to a module at an absolute path.
+// walk visits what it can read of dir, without git's own files and the sentinel, and returns the
+// checkouts in it. It follows no link.
 func walk(dir string, visit func(path string, entry fs.DirEntry)) (checkouts []string) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Name() == ".git" {
 			if checkouts = append(checkouts, filepath.Dir(path)); entry.IsDir() {
 				return fs.SkipDir
 			}
-		} else if err == nil {
+		} else if err == nil && entry.Name() != sentinelFile {
 			visit(path, entry)
 		}
 		return nil

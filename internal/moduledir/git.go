@@ -1,6 +1,7 @@
 package moduledir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,35 +56,32 @@ func (in *Install) compareWithIndex(ctx context.Context, checkouts []string, siz
 	return unproven
 }
 
-// isFinishedClone reports that git has done all that the tool asks of it: the clone, then the
-// checkout of the ref, then the submodules.
-func (in *Install) isFinishedClone(ctx context.Context, rec record) bool {
+// judgeClone asks git whether it has done all that the tool asks for the record: the clone, and
+// then the checkout of the ref. It cannot tell for submodules, or for a registry's module.
+func (in *Install) judgeClone(ctx context.Context, rec record) verdict {
 	dir, git := in.path(rec.Key), LocalGit(in.inv.Env)
-	if git == nil || !exists(filepath.Join(dir, ".git", "index")) || exists(filepath.Join(dir, ".git", "index.lock")) ||
-		exists(filepath.Join(dir, ".gitmodules")) || in.compareWithIndex(ctx, []string{dir}, true) != nil {
-		return false
-	}
-	ask := func(args ...string) (string, bool) {
-		out, err := git(ctx, "", append([]string{
+	ask := func(args ...string) string {
+		out, _ := git(ctx, "", append([]string{
 			"--git-dir", filepath.Join(dir, ".git"), "--work-tree", dir, "-c", "core.fsmonitor=false",
 		}, args...)...)
-		return strings.TrimSpace(out), err == nil
+		return strings.TrimSpace(out)
 	}
-	if deleted, ok := ask("ls-files", "--deleted"); !ok || deleted != "" {
-		return false
+	source, isGit := strings.CutPrefix(rec.Source, "git::")
+	if git == nil || !isGit || in.compareWithIndex(ctx, []string{dir}, true) != nil {
+		return unproven
 	}
-	if rec.Version != "" { // only the registry knows the ref; the checkout of a tag leaves the branch
-		branch, _ := ask("rev-parse", "--symbolic-full-name", "HEAD")
-		return branch == "HEAD"
-	}
-	_, query, _ := strings.Cut(rec.Source, "?")
+	address, query, _ := strings.Cut(source, "?")
 	values, _ := url.ParseQuery(query)
-	if values.Get("ref") == "" {
-		return true
+	origin, _, _ := strings.Cut(ask("config", "remote.origin.url"), "?")
+	wanted := ask("rev-parse", "--verify", "--end-of-options", cmp.Or(values.Get("ref"), "origin/HEAD")+"^{commit}")
+	switch {
+	case exists(filepath.Join(dir, ".git", "index.lock")), wanted != ask("rev-parse", "HEAD"),
+		address != origin && !strings.HasPrefix(address, origin+"//"):
+		return broken
+	case exists(filepath.Join(dir, ".gitmodules")), ask("ls-files", "--deleted") != "":
+		return unproven
 	}
-	head, _ := ask("rev-parse", "HEAD")
-	wanted, ok := ask("rev-parse", "--verify", "--end-of-options", values.Get("ref")+"^{commit}")
-	return ok && head == wanted
+	return replaced
 }
 
 // fileName reads "H 100644 HASH 0\tNAME", where git quotes an unusual name much as Go does.

@@ -1,6 +1,7 @@
 package moduledir
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -29,16 +30,14 @@ type marker struct {
 	Mended  bool     `json:"mended,omitempty"` // the run's damage is gone, and only its work is left to do
 	Modules []module `json:"modules,omitempty"`
 	Boot    string   `json:"boot,omitempty"` // tells a power cut from a kill
-
-	earlier bool // it stands for an earlier release's runningFile
-	seen    bool // this process has run the tool, and seen its end
+	Torn    bool     `json:"torn,omitempty"` // modules.json was
 }
 
 type module struct {
 	record
-	AtRisk   bool `json:"atRisk,omitempty"`   // the tool may write it; it was then backed up
-	Outdated bool `json:"outdated,omitempty"` // the configuration asks for another source or version, of it or of a caller
-	Present  bool `json:"present,omitempty"`  // it had a directory of its own
+	Watched  bool     `json:"watched,omitempty"` // it got a sentinel, or had no directory
+	First    []string `json:"first,omitempty"`   // the two files that an upgrade deletes first
+	backedUp bool     // by this call: no other puts a backup back
 }
 
 // A record is one module in modules.json. The root's Key is "".
@@ -56,9 +55,7 @@ func (r record) hasDirectory() bool {
 
 type manifest struct {
 	Modules []record
-	// Pending is ours. The tool ignores it, and so drops it when it has got to the end of the
-	// modules. Unlike a file's time, that evidence survives a copy of the workspace.
-	Pending bool `json:"ProcsafePending,omitempty"`
+	padded  bool
 }
 
 var errTorn = errors.New("modules.json is damaged")
@@ -73,6 +70,7 @@ func (in *Install) readManifest() (found manifest, err error) {
 	if json.Unmarshal(text, &found) != nil {
 		return manifest{}, errTorn
 	}
+	found.padded = bytes.HasSuffix(text, []byte(padding))
 	return found, nil
 }
 
@@ -101,8 +99,11 @@ func bootID() string {
 	return strings.TrimSpace(string(id))
 }
 
-func (m marker) risksAny() bool {
-	return slices.ContainsFunc(m.Modules, func(m module) bool { return m.AtRisk })
+func (m marker) records() (records []record) {
+	for _, module := range m.Modules {
+		records = append(records, module.record)
+	}
+	return records
 }
 
 func (in *Install) markerPath() string { return filepath.Join(in.inv.DataDir, markerFile) }

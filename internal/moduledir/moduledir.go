@@ -6,8 +6,12 @@
 // destroys the module's resources.
 //
 // Hence a marker lies in the data directory from before the tool starts until it has ended
-// in order. It says which modules the tool may write, and those are backed up. What the tool
-// has finished stays. With no marker, nothing is checked and nothing is changed.
+// in order. With no marker, nothing is checked and nothing is changed. Otherwise:
+//
+//  1. A module that still has the sentinel which the run put there is left alone (watch.go).
+//  2. So is every module after a success, unless git could not write it.
+//  3. Any other must be shown to be whole and what its record says (judge.go), or is set aside.
+//  4. Only the call that backed modules up puts them back, and only if that undoes all (backup.go).
 package moduledir
 
 import (
@@ -137,6 +141,9 @@ func (in *Install) mend(ctx context.Context, left marker) error {
 		return err
 	}
 	hold, err := in.writeMarker(marker{Version: formatVersion, Mended: true})
+	if err == nil {
+		in.unwatch(left)
+	}
 	return errors.Join(err, hold.Revoke(), in.removeRunningFile())
 }
 
@@ -146,19 +153,20 @@ func (in *Install) Begin(ctx context.Context) (context.Context, map[string]strin
 		return ctx, nil, nil
 	}
 	found, err := in.readManifest()
-	if err == nil || errors.Is(err, errTorn) { // that is for the tool to report
-		in.before = marker{Version: formatVersion, ID: in.id, Modules: in.forecast(found.Modules), Boot: bootID(), seen: true}
-		in.backUp(in.before)
+	in.before = marker{Version: formatVersion, ID: in.id, Boot: bootID(), Torn: errors.Is(err, errTorn)}
+	if err == nil {
+		in.before.Modules, err = in.watch(ctx, found.Modules)
+	}
+	if err == nil || in.before.Torn { // that is for the tool to report
 		in.running, err = in.writeMarker(in.before)
 	}
-	if isUnwritable(err) {
-		return ctx, nil, nil
-	} else if err != nil {
+	if err != nil {
+		if in.unwatch(in.before); isUnwritable(err) {
+			err = nil
+		}
 		return ctx, nil, err
 	}
-	if found.Pending = in.before.risksAny(); found.Pending {
-		_ = in.writeManifest(found) // without it, only a hollow or half-deleted module is noticed
-	}
+	in.pad(true)
 	in.dir, in.manifest = stampOf(in.path("")), stampOf(in.path(manifestFile))
 	return alive.With(ctx, in.turn), map[string]string{Variable: in.id}, nil
 }
@@ -187,7 +195,6 @@ func (in *Install) End(ctx context.Context, outcome Outcome) error {
 		if in.orphans = hasProcesses(in.id); in.orphans {
 			return nil
 		}
-		outcome = Stopped // for the modules; the workspace is as finished as the plain tool leaves it
 	}
 	changed, err := in.settle(ctx, in.before, outcome)
 	if err != nil && !errors.Is(err, errUnwritten) {
@@ -196,8 +203,11 @@ func (in *Install) End(ctx context.Context, outcome Outcome) error {
 	if removeErr := os.Remove(in.markerPath()); !isAbsent(removeErr) {
 		err = errors.Join(err, removeErr)
 	}
-	if changed {
+	if changed || len(in.before.Modules) > 0 {
 		err = errors.Join(err, atomicfile.SyncDir(in.inv.DataDir))
+	}
+	if !exists(in.markerPath()) {
+		in.unwatch(in.before)
 	}
 	return err
 }
@@ -205,11 +215,7 @@ func (in *Install) End(ctx context.Context, outcome Outcome) error {
 // brokeOff reports that the tool may have changed modules and not their records. Newer versions
 // fail in that way, and a wrapper or a second interrupt makes a stop look like a failure.
 func (in *Install) brokeOff() bool {
-	if !stampOf(in.path(manifestFile)).Same(in.manifest) {
-		_, err := in.readManifest()
-		return errors.Is(err, errTorn)
-	}
-	return !stampOf(in.path("")).Same(in.dir) || in.before.risksAny()
+	return stampOf(in.path(manifestFile)).Same(in.manifest) && !stampOf(in.path("")).Same(in.dir)
 }
 
 // Report logs, once, where files of a module have been put.

@@ -15,7 +15,7 @@ import (
 	"github.com/procsafe/procsafe/internal/tfcli"
 )
 
-const twoModules = `{"Modules":[{"Key":"a","Source":"s","Dir":".terraform/modules/a"},` +
+const twoModules = `{"Modules":[{"Key":"","Source":"","Dir":"."},{"Key":"a","Source":"s","Dir":".terraform/modules/a"},` +
 	`{"Key":"b","Source":"s","Dir":".terraform/modules/b"}]}`
 
 type workspace struct {
@@ -70,6 +70,15 @@ func (w workspace) read(name string) string {
 
 func (w workspace) remove(name string) { require.NoError(w, os.RemoveAll(w.path(name))) }
 
+// beginToDelete gets as far as the files, and not to the sentinel.
+func (w workspace) beginToDelete(key string) {
+	for _, name := range firstFiles(w.path(key), "", 3) {
+		if name != sentinelFile {
+			w.remove(key + "/" + name)
+		}
+	}
+}
+
 // kill is a run whose runner dies with the tool.
 func (w workspace) kill(args []string, tool func()) {
 	w.inv.Args = args
@@ -93,8 +102,8 @@ var upgrade = []string{"-upgrade"}
 func TestAStopInTheMiddleOfADeletionIsSeenWhateverTheExitCode(t *testing.T) {
 	for _, outcome := range []Outcome{Stopped, Failed} {
 		w := withModules(t)
-		w.configure("other")
-		w.run(outcome, func() { w.remove("a/sub/main.tf") })
+		w.inv.Args = upgrade
+		w.run(outcome, func() { w.beginToDelete("a") })
 		require.Equal(t, outcome == Stopped, Check(w.inv) != nil)
 		require.FileExists(t, w.path("a/sub/main.tf"))
 		require.JSONEq(t, twoModules, w.read(manifestFile))
@@ -161,15 +170,46 @@ func TestWhatAPlainInitHasInstalledSinceAKillStays(t *testing.T) {
 	}
 }
 
-func TestAModuleThatAKilledInitHadNoReasonToWriteStays(t *testing.T) {
+func TestAnEditADeletionAndACopyAreNoEvidence(t *testing.T) {
+	for _, args := range [][]string{nil, upgrade} {
+		w := withModules(t)
+		w.configure("other")
+		w.kill(args, func() {})
+		w.remove("a/main.tf")
+		w.remove("b/main.tf")
+		w.write("b/main.tf", "# saved under a new inode\n")
+		w = w.copied()
+		w.run(Failed, func() {})
+		require.NoFileExists(t, w.path("a/main.tf"))
+		require.FileExists(t, w.path("a/sub/main.tf"))
+		require.Equal(t, "# saved under a new inode\n", w.read("b/main.tf"))
+		require.NoDirExists(t, w.path(backupDir))
+	}
+}
+
+func TestASuccessLeavesEditsAndNothingOfOurs(t *testing.T) {
+	for _, args := range [][]string{nil, upgrade} {
+		w := withModules(t)
+		w.inv.Args = args
+		w.run(Succeeded, func() { w.beginToDelete("a"); w.write("a/new.tf", "") })
+		require.FileExists(t, w.path("a/new.tf"))
+		require.NoFileExists(t, w.path("a/main.tf"))
+		require.Equal(t, twoModules, w.read(manifestFile))
+		require.NoError(t, filepath.WalkDir(w.inv.DataDir, func(_ string, entry os.DirEntry, err error) error {
+			require.NotContains(t, entry.Name(), "procsafe")
+			return err
+		}))
+	}
+}
+
+func TestNoLaterRunPutsABackupBack(t *testing.T) {
 	w := withModules(t)
-	w.configure("other")
-	w.kill(nil, func() { w.remove("b/main.tf"); w.write("b/mine.tf", "# edited\n") })
-	w = w.copied()
-	w.run(Failed, func() {})
-	require.NoFileExists(t, w.path("b/main.tf"))
-	require.FileExists(t, w.path("b/mine.tf"))
-	require.FileExists(t, w.path("a/main.tf"), "it was at risk, but not reached")
+	w.kill(upgrade, func() { w.remove("a") })
+	for _, w.inv.Args = range [][]string{nil, upgrade} {
+		w.run(Failed, func() {})
+		require.NoDirExists(t, w.path("a"))
+		require.FileExists(t, w.path(backupDir+"/a/main.tf"))
+	}
 }
 
 func TestAnUpgradeThatChangedNothingElseIsAsIfItHadNeverRun(t *testing.T) {
@@ -227,8 +267,6 @@ func TestAnUpgradeThatFailsAfterItsModulesKeepsThem(t *testing.T) {
 func TestWhatIsInDoubtIsSetAsideAndNamed(t *testing.T) {
 	w := withModules(t)
 	w.kill(upgrade, func() { w.remove("a"); w.write("a/unpacked.tf", "# all of the archive, or part\n") })
-	w.remove("b/main.tf")
-	w.write("b/mine.tf", "# edited\n")
 	in, err := Lock(t.Context(), w.inv, func() {})
 	require.NoError(t, err)
 	var log strings.Builder
@@ -238,60 +276,51 @@ func TestWhatIsInDoubtIsSetAsideAndNamed(t *testing.T) {
 	require.Contains(t, log.String(), w.path(asideDir+"/a"))
 	w.run(Succeeded, func() {})
 	require.FileExists(t, w.path(asideDir+"/a/unpacked.tf"))
-	require.FileExists(t, w.path(asideDir+"/b/mine.tf"))
 }
 
-func TestACloneIsFinishedOnlyAtItsRef(t *testing.T) {
+func TestACloneIsFinishedOnlyAtItsSourceAndRef(t *testing.T) {
 	w := withModules(t)
 	w.inv.Env = []string{"PATH=" + os.Getenv("PATH")}
-	git := func(args ...string) {
-		_, err := LocalGit(w.inv.Env)(t.Context(), "", append([]string{"-C", w.path("a"), "-c", "user.name=t", "-c", "user.email=t@t"}, args...)...)
+	git := func(line string) {
+		_, err := LocalGit(w.inv.Env)(t.Context(), "",
+			append([]string{"-C", w.path("a")}, strings.Fields("-c user.name=t -c user.email=t@t "+line)...)...)
 		require.NoError(t, err)
 	}
-	finished := func(source, version string) bool {
-		return (&Install{inv: w.inv}).isFinishedClone(t.Context(), record{Key: "a", Source: source, Version: version})
+	judge := func(source string) verdict {
+		return (&Install{inv: w.inv}).judgeClone(t.Context(), record{Key: "a", Source: source})
 	}
-	git("init")
-	git("add", ".")
-	git("commit", "-m", "one")
-	git("tag", "v1")
-	git("commit", "--allow-empty", "-m", "two")
-	require.True(t, finished("s", ""))
-	require.False(t, finished("s?ref=v1", "") || finished("s", "1.0.0"))
-	git("checkout", "v1")
-	require.True(t, finished("s?ref=v1", "") && finished("s", "1.0.0"))
-	w.remove("a/sub")
-	require.False(t, finished("s?ref=v1", ""))
-}
-
-func TestABlockAcceptsWhatTheToolRecordsForIt(t *testing.T) {
-	const registry = "registry.terraform.io/n/m/p"
-	for _, c := range []struct {
-		call     call
-		recorded string
-		accepts  bool
-	}{
-		{call{"github.com/o/r?ref=a/b&depth=1", ""}, "git::https://github.com/o/r.git?depth=1&ref=a%2Fb", true},
-		{call{"github.com/o/r//sub?ref=v1", ""}, "git::https://github.com/o/r.git//sub?ref=v1", true},
-		{call{"github.com/o/r?ref=v2", ""}, "git::https://github.com/o/r.git?ref=v1", false},
-		{call{"git@github.com:o/r.git", ""}, "git::ssh://git@github.com/o/r.git", true},
-		{call{"git@github.com:o/r.git", ""}, "git::https://github.com/o/r.git", false},
-		{call{"/srv/m", ""}, "file:///srv/m", true},
-		{call{"./m/", ""}, "./m", true},
-		{call{"n/m/p", "1.2.3"}, registry, true},
-		{call{"n/m/p", "~> 1.1"}, registry, true},
-		{call{"n/m/p", "~> 1.1.0"}, registry, false},
-		{call{"n/m/p", ">= 1, < 2.0"}, registry, true},
-		{call{"n/m/p", ">= 1, != 1.2.3"}, registry, false},
+	for _, line := range []string{
+		"init", "add .", "commit -m one", "tag v1", "commit --allow-empty -m two",
+		"remote add origin file:///r", "update-ref refs/remotes/origin/HEAD HEAD",
 	} {
-		require.Equal(t, c.accepts, c.call.accepts(record{Source: c.recorded, Version: "1.2.3"}), c)
+		git(line)
 	}
+	require.Equal(t, replaced, judge("git::file:///r"))
+	require.Equal(t, broken, judge("git::file:///r?ref=v1"))
+	git("checkout v1")
+	require.Equal(t, replaced, judge("git::file:///r//sub?ref=v1"))
+	require.Equal(t, broken, judge("git::file:///r"))
+	require.Equal(t, broken, judge("git::file:///r2?ref=v1"))
+	require.Equal(t, unproven, judge("registry.terraform.io/n/m/p"))
+	w.remove("a/sub")
+	require.Equal(t, unproven, judge("git::file:///r?ref=v1"))
 }
 
-func TestBlocksAreReadFromJSONAndOverrides(t *testing.T) {
-	w := withModules(t)
-	w.write("../../a_override.tf", `module "a" { version = "2" }`)
-	w.write("../../more.tf.json", `{"module":{"c":{"source":"t"}}}`)
-	w.write("../../more.tofu", `module "d" { source = var.source }`)
-	require.Equal(t, map[string]call{"a": {"s", "2"}, "b": {"s", ""}, "c": {"t", ""}}, readCalls(w.inv.Dir))
+func TestAModuleIsPendingUnlessItsBlockRepeatsItsRecord(t *testing.T) {
+	records := []record{{Dir: "."}, {Key: "r", Source: "registry.terraform.io/n/m/p", Version: "1.2.3", Dir: t.TempDir()}}
+	for _, c := range []struct {
+		file, text string
+		pending    []string
+	}{
+		{"main.tf", "module \"r\" {\nsource = \"n/m/p\"\nversion = \"1.2.3\"\n}", nil},
+		{"main.tf", `module "r" { source = "n/m/q" }`, []string{"r"}},
+		{"main.tf", `module "new" { source = "n/m/p" }`, []string{"new"}},
+		{"override.tf", `module "r" { version = "~> 1.2" }`, []string{"r"}},
+		{"main.tofu", `module "r" { source = var.source }`, []string{"r"}},
+		{"main.tf.json", `{"module":[]}`, []string{""}},
+	} {
+		w := newWorkspace(t)
+		w.write("../../"+c.file, c.text)
+		require.Equal(t, c.pending, (&Install{inv: w.inv}).pending(records, nil), c.text)
+	}
 }
