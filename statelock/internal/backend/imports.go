@@ -63,9 +63,10 @@ func importBlocks(name, text string) (blocks []importBlock) {
 		var block importBlock
 		settings, _ := item.Value.Items()
 		for _, setting := range settings {
-			if setting.Name == "to" {
+			switch setting.Name {
+			case "to":
 				block.To = setting.Value.Text
-			} else if setting.Name == "for_each" {
+			case "for_each":
 				block.ForEach = json.RawMessage("{}")
 			}
 		}
