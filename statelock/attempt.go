@@ -28,9 +28,9 @@ type attempt struct {
 	// released the lock meanwhile.
 	metLock bool
 
-	// revision returns what the backend had before the start, or nil if that is not known. The first
+	// before returns what the backend had before the start, or nil if that is not known. The first
 	// call may start the tool to ask.
-	revision func() *statefile.Revision
+	before func() *statefile.State
 
 	suspenses []suspense // the killed applies that it runs in spite of
 	blocks    []string   // what [call.possibleBlocks] gave before it was checked, if it may wait
@@ -60,7 +60,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 	if a.inv.Subcommand == "force-unlock" {
 		return a, c.unlockByHand(ctx, a)
 	}
-	a.revision = sync.OnceValue(func() *statefile.Revision { return c.readRevision(ctx, a.site) })
+	a.before = sync.OnceValue(func() *statefile.State { return c.readState(ctx, a.site) })
 	if a.mayWait() {
 		a.blocks = c.possibleBlocks(ctx)
 	}
@@ -81,8 +81,8 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 	}()
 	noteMigration := c.watchMigration(ctx, a)
 	c.execute(ctx, a)
-	if err := c.conclude(ctx, a); err != nil {
-		return a, cmp.Or(a.overtaken, err)
+	if err := cmp.Or(a.overtaken, c.conclude(ctx, a)); err != nil {
+		return a, err
 	}
 	if pushed != nil {
 		return a, c.lift(ctx, *pushed, `was pushed by "state push"`)
@@ -92,8 +92,8 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 	return a, nil
 }
 
-// readRevision returns nil where the tool cannot tell. It will then say what is wrong itself.
-func (c *call) readRevision(ctx context.Context, at site) *statefile.Revision {
+// readState returns nil where the tool cannot tell. It will then say what is wrong itself.
+func (c *call) readState(ctx context.Context, at site) *statefile.State {
 	if at.backend.Planned != nil {
 		return at.backend.Planned
 	}
@@ -103,7 +103,7 @@ func (c *call) readRevision(ctx context.Context, at site) *statefile.Revision {
 		if err != nil || parseErr != nil && len(data) > 0 {
 			return nil
 		}
-		return &state.Revision
+		return &state
 	}
 	// An apply whose saved plan is missing will fail, and a pull can create a workspace.
 	lacksPlan := at.inv.Subcommand == "apply" && len(at.inv.Operands()) > 0
@@ -114,7 +114,7 @@ func (c *call) readRevision(ctx context.Context, at site) *statefile.Revision {
 	if err != nil {
 		return nil
 	}
-	return &statefile.Revision{Lineage: pulled.Lineage, Serial: pulled.Serial}
+	return &pulled.State
 }
 
 // conclude journals the end of the attempt, and returns its error.
@@ -126,7 +126,7 @@ func (c *call) conclude(ctx context.Context, a *attempt) error {
 	}
 	claim := end.claim(a.launch)
 	rescueErr := c.state.RescueAfter(ctx, a.record, claim) // before the caller can clean the directory
-	if a.metLock = rescueErr == nil && end.byItself() && end.lockFailed() && end.found.Held; a.metLock {
+	if a.metLock = a.overtaken == nil && rescueErr == nil && end.byItself() && end.lockFailed() && end.found.Held; a.metLock {
 		return end.err
 	}
 	c.finish(ctx, a, rescueErr != nil)
@@ -157,8 +157,8 @@ func (c *call) begin(ctx context.Context, a *attempt) error {
 	}
 	facts := journal.Facts{Origin: journal.Origin{Target: a.target, Tool: a.tool}}
 	if a.record.Command == "apply" || a.record.Command == "destroy" {
-		if facts.Base = a.revision(); facts.Base != nil {
-			facts.Target.Lineage = facts.Base.Lineage
+		if state := a.before(); state != nil {
+			facts.Base, facts.Target.Lineage = &state.Revision, state.Lineage
 		}
 	}
 	ledger, err := c.state.Lock(ctx)

@@ -81,11 +81,11 @@ func (h *holding) confirmTarget() {
 }
 
 // rebase records what was read while the run had the lock. After its end, that may be a later run's work.
-func (h *holding) rebase(base *statefile.Revision) {
+func (h *holding) rebase(base *statefile.State) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if base != nil && h.running.Err() == nil && !h.failing.Load() {
-		h.facts.Base, h.facts.Target.Lineage = base, base.Lineage
+		h.facts.Base, h.facts.Target.Lineage = &base.Revision, base.Lineage
 		_ = h.file.Replace(h.facts) // the older base only makes a push need a person
 	}
 }

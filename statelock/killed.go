@@ -32,7 +32,7 @@ func (g *Guard) InspectApply(ctx context.Context, id string, ws Workspace) (Kill
 	if err != nil {
 		return KilledApply{}, err
 	}
-	at, found := here.find(*cmp.Or(apply.Origin.MovedTo, &apply.Origin.Target))
+	at, found := here.find(apply.Origin.Places()...)
 	if !found {
 		return KilledApply{}, wrongDirectory(apply.Origin.Target.Name)
 	}
@@ -40,7 +40,7 @@ func (g *Guard) InspectApply(ctx context.Context, id string, ws Workspace) (Kill
 	if err != nil {
 		return KilledApply{}, withVariablesHint(err, apply.Origin.Target)
 	}
-	return compareApply(apply, at, state.State)
+	return c.compareApply(apply, at, state.State)
 }
 
 // Dismiss forgets the killed apply of this ID, so that the next apply runs, and may create its resources
@@ -73,12 +73,26 @@ func describeApply(apply journal.Apply) KilledApply {
 	}
 }
 
-func compareApply(apply journal.Apply, at site, state statefile.State) (KilledApply, error) {
+func (c *call) compareApply(apply journal.Apply, at site, state statefile.State) (KilledApply, error) {
 	events, err := apply.Events()
 	killed, base := describeApply(apply), apply.Origin.Base
 	killed.Dir, killed.DataDir, killed.Workspace, killed.Tool = at.inv.Dir, at.inv.DataDir, at.backend.Workspace, at.tool
-	for _, lack := range applylog.Lacks(events, state, base != nil && *base == state.Revision) {
-		killed.Resources = append(killed.Resources, Resource{lack.Address, lack.ID, Fate(lack.Fate), lack.Occupied, lack.Replaces, lack.OldGone})
+	killed.VarFiles = at.target.VarFiles
+	lacks := applylog.Lacks(events, state, base != nil && *base == state.Revision)
+
+	// An apply that imported these resources can have replaced some, and been killed too.
+	others, _ := c.journal.KilledApplies() // without them, more is listed
+	for _, later := range others {
+		if later.Started.After(apply.Started) && later.State.Is(apply.State) {
+			laterEvents, _ := later.Events()
+			destroys := applylog.Destroys(laterEvents)
+			lacks = slices.DeleteFunc(lacks, func(lack applylog.Lack) bool { return lack.Fate == applylog.Created && destroys(lack.Address, lack.ID) })
+		}
+	}
+	for _, lack := range lacks {
+		killed.Resources = append(killed.Resources, Resource{
+			lack.Address, lack.ID, Fate(lack.Fate), lack.Occupied, lack.Replaces, lack.OldGone && !lack.Deposed, lack.OldAddress,
+		})
 	}
 	slices.SortStableFunc(killed.Resources, func(a, b Resource) int { return cmp.Compare(a.Fate, b.Fate) })
 	return killed, journalError(err)
@@ -105,7 +119,7 @@ func (c *call) killedApplies(ctx context.Context, a *attempt) (open []suspense, 
 	}
 	state, unread := c.pullFor(ctx, a)
 	for _, apply := range killed {
-		compared, err := compareApply(apply, a.site, state.State)
+		compared, err := c.compareApply(apply, a.site, state.State)
 		switch {
 		case err != nil:
 			return nil, nil, err
@@ -127,12 +141,17 @@ func (a *attempt) isSurelyOn(apply journal.Apply) bool {
 	if backend.SurelySame(theirs, a.target) || theirs.Dir == a.target.Dir && theirs.DataDir == a.target.DataDir && theirs.Name == a.target.Name {
 		return true
 	}
-	current := a.revision()
+	current := a.before()
 	return current != nil && current.Lineage != "" && current.Lineage == theirs.Lineage
 }
 
 // pullFor reads the state that the attempt's command uses.
 func (c *call) pullFor(ctx context.Context, a *attempt) (snapshot, error) {
+	if a.backend.LocalFile() != "" && !a.backend.UsesPlan() { // which -state can name, unlike for a pull
+		if state := c.readState(ctx, a.site); state != nil && state.Encrypted == "" {
+			return snapshot{State: *state}, nil
+		}
+	}
 	if leads, _ := a.leadsToOwnBackend(); a.tool == "" || !leads && a.target.IsKnown() {
 		return snapshot{}, errors.New("the tool cannot read it from here")
 	}
@@ -156,7 +175,7 @@ func (c *call) checkKilled(ctx context.Context, a *attempt) error {
 	}
 	for _, killed := range open {
 		c.report.KilledApply = &killed.KilledApply
-		if a.changesResources() && !a.importsAll(killed.KilledApply) {
+		if a.changesResources() && !a.importsAll(killed) {
 			return c.blockedByKilled(ctx, a, killed.KilledApply, unread)
 		}
 	}
@@ -170,12 +189,12 @@ func (c *call) checkKilled(ctx context.Context, a *attempt) error {
 }
 
 // importsAll reports whether the command would take up all that the killed apply has lost.
-func (a *attempt) importsAll(killed KilledApply) bool {
+func (a *attempt) importsAll(killed suspense) bool {
 	lost := killed.lost()
 	if len(lost) == 0 || a.inv.Subcommand == "destroy" || a.inv.Bool("destroy", false) { // which ignores imports
 		return len(lost) == 0
 	}
-	imports := a.backend.Imports(killed.Started)
+	imports := a.backend.Imports(killed.record.Imports)
 	return !slices.ContainsFunc(lost, func(r Resource) bool { return r.Occupied || !imports(r.Address) })
 }
 
@@ -204,7 +223,7 @@ func (c *call) settleKilled(ctx context.Context, a *attempt) {
 	state, err := c.pullFor(ctx, a)
 	isWhole := a.inv.Value("target") == "" && a.inv.Value("exclude") == ""
 	for _, killed := range a.suspenses {
-		now, readErr := compareApply(killed.record, a.site, state.State)
+		now, readErr := c.compareApply(killed.record, a.site, state.State)
 		isMissing := func(r Resource) bool { return !r.Occupied && (r.Fate == Created || !isWhole) }
 		mayEnd := a.isSurelyOn(killed.record) || len(killed.lost()) > 0 && len(now.lost()) == 0
 		if err == nil && readErr == nil && mayEnd && !slices.ContainsFunc(now.Resources, isMissing) && killed.record.Forget(ctx) == nil {
@@ -219,9 +238,15 @@ func (c *call) startRecording(ctx context.Context, a *attempt) {
 	if !a.changesResources() || a.first == nil || a.target.Type == "remote" || a.target.Type == "cloud" { // which save by themselves
 		return
 	}
-	planned, _, _ := a.backend.PlannedChanges()
+	start := journal.ApplyStart{Origin: a.signs.facts.Origin, Imports: a.backend.ImportDigests(), Objects: map[string]string{}}
+	start.Planned, _, _ = a.backend.PlannedChanges()
+	for _, object := range cmp.Or(a.before(), &statefile.State{}).Objects() {
+		if !object.Deposed {
+			start.Objects[object.Address] = object.Fingerprint()
+		}
+	}
 	var err error
-	if a.recorder, err = c.state.RecordApply(ctx, a.record, a.signs.facts.Origin, planned); err != nil {
+	if a.recorder, err = c.state.RecordApply(ctx, a.record, start); err != nil {
 		c.opts.Logger.WarnContext(ctx, "if this apply is killed, its resources will not be known", "error", err)
 	}
 }

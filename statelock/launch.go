@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
@@ -30,12 +32,18 @@ type launch struct {
 	first    *exec.Cmd // nil for RunFunc
 	isProbe  bool      // it only shows who holds the lock
 
-	recorder    *journal.Recorder // nil unless it is an apply
-	hasOwnStdin bool              // the Guard has replaced that of first
+	recorder    *journal.Recorder          // nil unless it is an apply
+	process     atomic.Pointer[os.Process] // set if it may wait for the lock
+	hasOwnStdin bool                       // the Guard has replaced that of first
 }
 
 // abandon closes the pipes of a Cmd that was never started.
-func (l *launch) abandon() { cmdutil.Abandon(l.first) }
+func (l *launch) abandon() {
+	cmdutil.Abandon(l.first)
+	if tool := l.process.Load(); tool != nil {
+		_ = tool.Release() // it has ended
+	}
+}
 
 // subcommand returns "" for a wrapper's argument, which must be
 // neither stored nor trusted.
@@ -83,7 +91,7 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 		l.tool = cmd.Path
 	}
 	l.run = func(ctx context.Context, hold *alive.Hold, signs *holding) ending {
-		w, repeated := &watcher{hold: hold, signs: signs, recorder: l.recorder, isJSON: inv.Bool("json", false)}, false
+		w, repeated := &watcher{hold: hold, signs: signs, recorder: l.recorder, events: applylog.ScannerFor(inv)}, false
 		var interrupted chan struct{}
 		if inv.Subcommand == l.subcommand() { // below a wrapper, the line may be an earlier tool's
 			interrupted = make(chan struct{})
@@ -96,7 +104,12 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 			}
 			repeated = true
 			return w.watch(newCmd())
-		}, hooks{interrupted, func(pid int) { signs.watchProviders(pid, nil) }})
+		}, hooks{interrupted, func(pid int) {
+			if signs.watchProviders(pid, nil); inv.Value("lock-timeout") != "" && l.subcommand() != "" {
+				tool, _ := os.FindProcess(pid) // which pins it, where the kernel can
+				l.process.Store(tool)
+			}
+		}})
 		w.finish()
 		// Output that was not read to its end proves nothing.
 		if w.cutOff || errors.Is(err, execx.ErrOutputBlocked) {

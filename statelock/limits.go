@@ -25,6 +25,10 @@ const (
 	lookInterval  = time.Second
 	probeInterval = 15 * time.Second
 
+	// A holder writes errored.tfstate before it unlocks, and the next takes longer than blockInterval from
+	// getting the lock to its first change.
+	blockInterval = 20 * time.Millisecond
+
 	// finishTimeout bounds the wait for the journal once the caller has given up.
 	finishTimeout = 2 * time.Second
 )

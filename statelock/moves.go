@@ -5,10 +5,11 @@ package statelock
 import (
 	"context"
 	"os"
+	"slices"
 
-	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 // watchMigration is called before an init. Its result, called after the init has succeeded, notes where that has
@@ -23,14 +24,40 @@ func (c *call) watchMigration(ctx context.Context, a *attempt) (after func()) {
 		if err != nil || from.Same(to) {
 			return
 		}
+		pending, _ := c.allUnsaved() // the checks report what cannot be read
+		for _, unsaved := range pending {
+			c.followRename(ctx, from.Target(), unsaved)
+		}
 		for id, origin := range c.allOrigins() {
 			from.Workspace, to.Workspace = origin.Target.Workspace, origin.Target.Workspace
-			if backend.SurelySame(from.Target(), origin.Target) || origin.HasMovedTo(from.Target()) {
-				c.opts.Logger.WarnContext(ctx, "the state has moved without what a run could not save", "id", id)
-				c.noteMove(ctx, id, to.Target())
+			if !backend.SurelySame(from.Target(), origin.Target) && !origin.HasMovedTo(from.Target()) {
+				continue
+			}
+			c.opts.Logger.WarnContext(ctx, "the backend has changed, and the old one lacks what a run could not save", "id", id)
+			there := site{inv: a.inv, tool: a.tool, attr: a.attr, backend: to}
+			at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return u.ID == id })
+			if at < 0 || c.mayBeCopiedTo(ctx, there, pending[at]) {
+				c.noteMove(ctx, id, origin, to.Target())
 			}
 		}
 	}
+}
+
+// mayBeCopiedTo is false if the new backend has a state of its own, as when the person declined the copy. A copy
+// can have a new lineage, so only its resources tell.
+func (c *call) mayBeCopiedTo(ctx context.Context, there site, unsaved journal.Unsaved) bool {
+	kept, _ := os.ReadFile(unsaved.Path) // one that cannot be read may be any state
+	ours, parseErr := statefile.Parse(kept)
+	theirs, err := c.pull(ctx, there)
+	if err != nil || parseErr != nil || ours.Encrypted != "" || ours.Lineage == theirs.Lineage {
+		return true
+	}
+	ids := map[string]string{}
+	for _, object := range ours.Objects() {
+		ids[object.Address] = object.Fingerprint()
+	}
+	isShared := func(object statefile.Object) bool { return ids[object.Address] == object.Fingerprint() }
+	return len(theirs.Objects()) == 0 || slices.ContainsFunc(theirs.Objects(), isShared)
 }
 
 // allOrigins returns those of all unsaved states and killed applies, by ID. The checks report what cannot be read.
@@ -50,19 +77,18 @@ func (c *call) allOrigins() map[string]*journal.Origin {
 }
 
 // followRename notices a checkout with a local state that was renamed, with its errored.tfstate.
-func (c *call) followRename(ctx context.Context, at site, unsaved journal.Unsaved) {
+func (c *call) followRename(ctx context.Context, here backend.Target, unsaved journal.Unsaved) {
 	origin := unsaved.Origin
-	if origin == nil || origin.Target.Type != "local" || at.target.Type != "local" || origin.Target.Workspace != at.target.Workspace {
+	if origin == nil || origin.Target.Type != "local" || here.Type != "local" || origin.Target.Workspace != here.Workspace {
 		return
 	}
-	if _, err := os.Stat(origin.Target.Dir); disk.IsAbsent(err) && unsaved.LiesIn(at.inv.Dir) && !origin.HasMovedTo(at.target) {
-		origin.MovedTo = &at.target
-		c.noteMove(ctx, unsaved.ID, at.target)
+	if !origin.HasMovedTo(here) && unsaved.LiesIn(here.Dir) && !unsaved.LiesIn(origin.Target.Dir) {
+		c.noteMove(ctx, unsaved.ID, origin, here)
 	}
 }
 
-func (c *call) noteMove(ctx context.Context, id string, to backend.Target) {
-	if err := c.journal.NoteMove(id, to); err != nil {
+func (c *call) noteMove(ctx context.Context, id string, origin *journal.Origin, to backend.Target) {
+	if err := c.journal.NoteMove(id, origin, to); err != nil {
 		c.opts.Logger.WarnContext(ctx, "could not journal that a state has moved", "id", id, "error", err)
 	}
 }

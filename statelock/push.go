@@ -93,7 +93,7 @@ func (c *call) push(ctx context.Context, unsaved journal.Unsaved, ws Workspace, 
 	if err != nil {
 		return err
 	}
-	c.followRename(ctx, here, unsaved)
+	c.followRename(ctx, here.target, unsaved)
 	at, err := c.destination(unsaved, here, confirmed.To)
 	if err != nil {
 		return err
@@ -129,7 +129,7 @@ func (c *call) destination(unsaved journal.Unsaved, here site, named string) (si
 	switch workspace := backend.WorkspaceOfKey(c.key); {
 	case unsaved.Origin != nil:
 		name = unsaved.Origin.Target.Name
-		at, found = here.find(*cmp.Or(unsaved.Origin.MovedTo, &unsaved.Origin.Target))
+		at, found = here.find(unsaved.Origin.Places()...)
 		if !unsaved.Sure && (!found || at.backend.Type == "") && here.backend.Type != "" { // a wrapper can have run the tool anywhere
 			at, found = here, unsaved.Origin.Target.Type == "local"
 		}

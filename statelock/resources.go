@@ -19,6 +19,7 @@ type KilledApply struct {
 	// Dir, DataDir (TF_DATA_DIR), Workspace and Tool say how the state was reached: by the command that
 	// compared it, or else by the apply.
 	Dir, DataDir, Workspace, Tool string
+	VarFiles                      []string
 
 	// Resources are those of which the state is out of date, by their Fate. [Guard.States] reads no
 	// state, and leaves them out.
@@ -56,8 +57,10 @@ type Resource struct {
 	// that object needs a "state rm" first.
 	Occupied bool
 	// Replaces means that this object is the one which the apply was replacing, and OldGone that it has
-	// been destroyed. Otherwise "state rm" forgets something that may exist.
+	// been destroyed, with no deposed one beside it. Otherwise "state rm" forgets something that may exist.
 	Replaces, OldGone bool
+	// OldAddress is where the state has that object. It is not Address after a move.
+	OldAddress string
 }
 
 func (k KilledApply) those(match func(Resource) bool) []Resource {
@@ -133,9 +136,9 @@ func (r Resource) advice() (lines []string) {
 	remove := `the tool ignores its import until "state rm" has removed `
 	switch {
 	case r.OldGone:
-		lines = append(lines, r.Address+" is a replacement: "+remove+"the old object, which was destroyed.")
+		lines = append(lines, r.Address+" is a replacement: "+remove+r.OldAddress+", which was destroyed.")
 	case r.Replaces:
-		lines = append(lines, r.Address+" is a replacement: "+remove+"the old object. That may still exist: delete it yourself.")
+		lines = append(lines, r.Address+" is a replacement: "+remove+r.OldAddress+". An old object may still exist: delete it yourself.")
 	case r.Occupied:
 		lines = append(lines, r.Address+" exists twice: "+remove+"the other from the state. Decide which one to keep.")
 	}

@@ -74,12 +74,14 @@ func (s site) routesTo(target backend.Target) (routes []site) {
 	return routes
 }
 
-// find returns the site that surely leads to a recorded state, or else one that may.
-func (s site) find(target backend.Target) (found site, ok bool) {
-	routes := s.routesTo(target)
+// find returns the site that surely leads to a recorded state, at one of its places, or else one that may.
+func (s site) find(places ...backend.Target) (found site, ok bool) {
 	for _, same := range []func(a, b backend.Target) bool{backend.SurelySame, backend.MaySame} {
-		if at := slices.IndexFunc(routes, func(route site) bool { return same(route.target, target) }); at >= 0 {
-			return routes[at], true
+		for _, target := range places {
+			routes := s.routesTo(target)
+			if at := slices.IndexFunc(routes, func(route site) bool { return same(route.target, target) }); at >= 0 {
+				return routes[at], true
+			}
 		}
 	}
 	return site{}, false

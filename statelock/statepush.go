@@ -49,12 +49,12 @@ func (c *call) vetPush(ctx context.Context, a *attempt) (lifts *journal.Unsaved,
 	return &unsaved, err
 }
 
-// isCopyOf also knows one that was reformatted, decrypted or merged with the backend's.
+// isCopyOf also knows one that was reformatted or renumbered. The serial says nothing: any next state has it.
 func isCopyOf(unsaved journal.Unsaved, data []byte) bool {
 	kept, _ := os.ReadFile(unsaved.Path) // it may have been only printed
 	ours, err := statefile.Parse(kept)
 	pushed, _ := statefile.Parse(data)
-	return unsaved.Has(data) || err == nil && ours.Lineage != "" && ours.Revision == pushed.Revision
+	return unsaved.Has(data) || err == nil && ours.Encrypted == "" && ours.Lineage == pushed.Lineage && len(statefile.Compare(ours, pushed)) == 0
 }
 
 // pushedState returns the file of a "state push", or nil for another command or one that cannot be read here.

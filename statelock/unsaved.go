@@ -148,7 +148,7 @@ func (c *call) mayConcern(a *attempt, state *journal.State, origin *journal.Orig
 	}
 	// Where the addresses leave a doubt, the lineage may settle it.
 	if !backend.SurelySame(origin.Target, target) && origin.Target.Lineage != "" {
-		if current := a.revision(); current != nil {
+		if current := a.before(); current != nil {
 			target.Lineage = cmp.Or(current.Lineage, "none yet")
 		}
 	}
@@ -166,7 +166,7 @@ func (c *call) checkUnsaved(ctx context.Context, a *attempt, rescueErr, runErr e
 	}
 	pending, err := c.allUnsaved()
 	for _, unsaved := range pending {
-		c.followRename(ctx, a.site, unsaved)
+		c.followRename(ctx, a.target, unsaved)
 	}
 	// One that no guarded run wrote may be years old, and the plain tool runs beside it.
 	at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return !u.IsStray() && c.mayConcern(a, u.State, u.Origin) })

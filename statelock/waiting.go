@@ -1,10 +1,10 @@
 package statelock
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"time"
 )
@@ -23,32 +23,57 @@ func (c *call) attendWait(ctx context.Context, ended <-chan struct{}, waiter *at
 	policy := c.opts.Policy
 	needsNoJournal := policy.ForceUnlock == Yes || policy.SoleUser || c.opts.Liveness != nil
 	var dead []string
-	var probed time.Time
+	probed, asked := time.Time{}, time.Now()
 	for held := false; !held; {
 		select {
 		case <-ended:
 			return
 		case <-waiter.signs.got:
 			held = true
-		case <-time.After(lookInterval):
+		case <-time.After(blockInterval):
 		}
-		before := dead
-		dead = c.state.DeadHolders()
+		before, mayLook := dead, mayRelease && !held && c.released == nil && time.Since(asked) > lookInterval
+		if mayLook { // first, so that the blocks below cover every holder that is known to be dead
+			dead, asked = c.state.DeadHolders(), time.Now()
+		}
 		if now := c.possibleBlocks(ctx); !slices.Equal(now, known) {
 			known = now
-			if err := cmp.Or(c.checkUnsaved(ctx, waiter, nil, nil), c.checkKilled(ctx, waiter)); errors.As(err, new(*Error)) {
-				waiter.overtaken = err
-				stopTool()
+			if waiter.overtaken = c.findBlock(ctx, waiter); waiter.overtaken != nil {
+				waiter.interrupt(ended, stopTool)
 				return
 			}
 		}
 		isDue := time.Since(probed) > probeInterval && (needsNoJournal || len(dead) > 0)
-		if mayRelease && !held && c.released == nil && (isDue || len(dead) > 0 && !slices.Equal(dead, before)) {
+		if mayLook && (isDue || len(dead) > 0 && !slices.Equal(dead, before)) {
 			c.lookFor(ctx, waiter)
 			probed = time.Now()
 		}
 	}
 	c.rebase(ctx, waiter)
+}
+
+// findBlock passes over a journal that cannot be read, which is no reason to stop a run.
+func (c *call) findBlock(ctx context.Context, waiter *attempt) error {
+	err := c.checkUnsaved(ctx, waiter, nil, nil)
+	if err == nil {
+		err = c.checkKilled(ctx, waiter)
+	}
+	if !errors.As(err, new(*Error)) {
+		return nil
+	}
+	return err
+}
+
+// interrupt signals the tool at once, since a stop first waits to learn of other signals. That follows only for a
+// tool that did not react, such as one behind a shim.
+func (a *attempt) interrupt(ended <-chan struct{}, stopTool func()) {
+	if tool := a.process.Load(); tool != nil && tool.Signal(os.Interrupt) == nil {
+		select {
+		case <-ended:
+		case <-time.After(ownGrace):
+		}
+	}
+	stopTool()
 }
 
 // possibleBlocks returns the IDs of the unsaved states and killed applies, of whichever state. It is cheap, where
@@ -62,7 +87,7 @@ func (c *call) possibleBlocks(ctx context.Context) []string {
 func (c *call) rebase(ctx context.Context, waiter *attempt) {
 	hasWaited := time.Since(waiter.record.Started) > lookInterval
 	if waiter.changesResources() && hasWaited && !waiter.backend.UsesPlan() {
-		waiter.signs.rebase(c.readRevision(ctx, waiter.site))
+		waiter.signs.rebase(c.readState(ctx, waiter.site))
 	}
 }
 

@@ -28,7 +28,7 @@ type watcher struct {
 	heard func() // may be nil
 
 	recorder *journal.Recorder // may be nil
-	isJSON   bool
+	events   applylog.Scanner  // of which each stream gets a copy
 
 	started, cutOff bool
 	found           lockerr.Findings // of the last that started
@@ -65,7 +65,7 @@ func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
 // reading returns the writer for one stream.
 func (w *watcher) reading(scanner *lockerr.Scanner) io.WriteCloser {
 	var progress lockerr.ProgressScanner
-	events := applylog.Scanner{JSON: w.isJSON}
+	events := w.events
 	return recorded{recorder: w.recorder, WriteCloser: execx.Lines(maxLine, func(line string, _ bool) {
 		scanner.Line(line)
 		if w.signs.wanted() && progress.Line(line) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/procsafe/procsafe/statelock"
 	"github.com/procsafe/procsafe/tfrun"
@@ -46,14 +47,15 @@ func killedOf(killed statelock.KilledApply) killedJSON {
 	return shown
 }
 
-// chooseKilled finds the killed apply with the ID, or else those of this directory's state, or else those
+// chooseKilled finds the killed apply with the ID, and with whole all others of its state; or else those of this directory's state, or else those
 // that ran here, if they are all of one state.
-func chooseKilled(states []statelock.State, operands []string, key string) (chosen []statelock.KilledApply, others bool) {
+func chooseKilled(states []statelock.State, operands []string, key string, whole bool) (chosen []statelock.KilledApply, others bool) {
 	var ranHere [][]statelock.KilledApply
 	for _, state := range states {
 		others = others || len(state.Killed) > 0
+		isNamed := func(killed statelock.KilledApply) bool { return slices.Contains(operands, killed.ID) }
 		for _, killed := range state.Killed {
-			if slices.Contains(operands, killed.ID) || len(operands) == 0 && state.Key == key {
+			if isNamed(killed) || whole && slices.ContainsFunc(state.Killed, isNamed) || len(operands) == 0 && state.Key == key {
 				chosen = append(chosen, killed)
 			}
 		}
@@ -85,23 +87,24 @@ func (r *resolution) resolveKilled(ctx context.Context, guard *statelock.Guard, 
 		if found.Applies = append(found.Applies, shown); !r.dismiss {
 			found.ways = append(found.ways, killedWays(killed, r.options(killed.Tool))...)
 		}
-		all.Resources = append(all.Resources, killed.Resources...)
+		all.Resources = slices.Concat(killed.Resources, all.Resources)
 	}
 	all.Resources = oncePerAddress(all.Resources)
 	found.Imports = all.Imports()
 	return found, nil
 }
 
-// oncePerAddress leaves out the doubts about a resource that one of several killed applies has created. The
-// tool takes only one import for an address.
+// oncePerAddress takes the resources of several killed applies, the newest first. The tool takes only one import for an
+// address, so an earlier copy is left to a comment.
 func oncePerAddress(resources []statelock.Resource) []statelock.Resource {
-	slices.SortStableFunc(resources, func(a, b statelock.Resource) int { return int(a.Fate - b.Fate) })
-	seen := map[string]bool{}
-	return slices.DeleteFunc(resources, func(r statelock.Resource) bool {
-		was := seen[r.Address]
-		seen[r.Address] = true
-		return was
-	})
+	imported := map[string]bool{}
+	for i, r := range resources {
+		if r.Fate == statelock.Created && imported[r.Address] {
+			resources[i].Fate, resources[i].Occupied = statelock.Unreported, true
+		}
+		imported[r.Address] = imported[r.Address] || r.Fate == statelock.Created
+	}
+	return resources
 }
 
 func (r *resolution) inspect(ctx context.Context, killed statelock.KilledApply) (statelock.KilledApply, error) {
@@ -124,33 +127,43 @@ func dismissWay(killed statelock.KilledApply) way {
 	return way{"To forget them; the next apply may then create them again:", resolveLine(killed.ID, "-dismiss")}
 }
 
+// importsFile has one name, since the tool refuses a second import of an address.
+const importsFile = "procsafe-imports.tf"
+
 // killedWays lead to an apply that runs: first all that the imports need, and last the way around them.
 func killedWays(killed statelock.KilledApply, options []string) (ways []way) {
-	var replaced []string
-	gone := true
-	for _, r := range killed.Resources {
-		if r.Fate == statelock.Created && r.Replaces {
-			replaced, gone = append(replaced, r.Address), gone && r.OldGone
-		}
-	}
-	if len(replaced) > 0 {
-		advice := "An import is ignored while the state has the old object of a replacement. To remove those"
-		if !gone {
-			advice += ", which may still exist"
-		}
-		ways = append(ways, way{advice + ":", toolLine(killed, append([]string{"state", "rm"}, replaced...))})
-	}
 	if len(killed.Resources) > 0 {
-		file := filepath.Join(killed.Dir, "imports-"+killed.ID+".tf")
-		ways = append(ways, way{"To write import blocks; read their comments, check the plan, and apply:",
-			resolveLine(killed.ID, append([]string{"-imports"}, options...)...) + " >" + shellWord(file)})
+		ways = append(ways, way{"To write import blocks; read their comments, check the plan, apply, and delete the file:",
+			resolveLine(killed.ID, append([]string{"-imports"}, options...)...) + " >" + shellWord(filepath.Join(killed.Dir, importsFile))})
+	}
+	var gone, standing []string
+	for _, r := range killed.Resources {
+		if r.Fate == statelock.Created && r.OldGone {
+			gone = append(gone, r.OldAddress)
+		} else if r.Fate == statelock.Created && r.Replaces {
+			standing = append(standing, r.OldAddress)
+		}
+	}
+	if len(gone) > 0 {
+		ways = append(ways, way{"An import is ignored while the state has the object that was replaced. To remove the destroyed ones:",
+			toolLine(killed, "rm", gone...)})
+	}
+	if len(standing) > 0 {
+		before := shellWord(filepath.Join(killed.Dir, "before-"+killed.ID+".tfstate"))
+		ways = append(ways, way{"These replaced objects may still exist, and only you can delete them then. To note their IDs in a file, and remove them:",
+			"(umask 077 && " + toolLine(killed, "pull") + " >" + before + ") && " + toolLine(killed, "rm", standing...)})
 	}
 	return append(ways, dismissWay(killed))
 }
 
-// toolLine runs the tool on the killed apply's state.
-func toolLine(killed statelock.KilledApply, args []string) string {
-	name := filepath.Base(killed.Tool)
+// toolLine runs one of the tool's state commands on the killed apply's state.
+func toolLine(killed statelock.KilledApply, subcommand string, addresses ...string) string {
+	name, args := filepath.Base(killed.Tool), []string{"state", subcommand}
+	for _, file := range killed.VarFiles {
+		if strings.Contains(name, "tofu") { // for its backend and its encryption; terraform takes none here
+			args = append(args, "-var-file="+file)
+		}
+	}
 	line := commandLine{dir: killed.Dir, variables: []string{"TF_WORKSPACE=" + killed.Workspace}}
 	if killed.DataDir != filepath.Join(killed.Dir, ".terraform") {
 		line.variables = append(line.variables, "TF_DATA_DIR="+killed.DataDir)
@@ -161,7 +174,7 @@ func toolLine(killed statelock.KilledApply, args []string) string {
 	if !isUsualTool(killed.Tool) || !toolName.MatchString(name) {
 		line.variables, name = append(line.variables, toolVariable+"="+killed.Tool), "terraform"
 	}
-	line.args = append([]string{name}, args...)
+	line.args = slices.Concat([]string{name}, args, addresses)
 	return line.String()
 }
 

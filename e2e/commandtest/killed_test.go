@@ -81,7 +81,7 @@ func TestAKilledApplyLosesNoResource(t *testing.T) {
 				for _, id := range ids {
 					require.Contains(s, applied, id)
 				}
-				require.NotContains(s, s.run(dir, "rm imports-*.tf && TF destroy -auto-approve && procsafe status", 0), "illed appl")
+				require.NotContains(s, s.run(dir, "rm procsafe-imports.tf && TF destroy -auto-approve && procsafe status", 0), "illed appl")
 			})
 		})
 	}
@@ -154,4 +154,17 @@ func TestAnApplyRunsThoughItCannotBeRecorded(t *testing.T) {
 	dir := s.root(`resource "terraform_data" "a" {}`)
 	require.NoError(t, os.WriteFile(s.data+"/journal/applies", nil, 0o600))
 	require.Contains(t, s.run(dir, "TF apply -auto-approve", 0), "its resources will not be known")
+}
+
+func TestAnImportBlockThatWasThereBeforeLiftsNothing(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.killableRoot()
+	s.killApply(dir, gate, "exec TF apply -auto-approve")
+	s.run(dir, "procsafe resolve -imports >first.tf", 0)
+	// Its import of terraform_data.odd is followed by a replacement.
+	replaced := s.killApply(dir, gate, "exec TF apply -auto-approve")
+	require.Len(t, replaced, 1)
+	s.refusal(dir, "TF apply -auto-approve")
+	gate.Open()
+	require.Contains(t, s.run(dir, "procsafe resolve -imports >first.tf && TF apply -auto-approve", 0), replaced[0])
 }

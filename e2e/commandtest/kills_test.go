@@ -144,12 +144,13 @@ func (k *killSite) recover() {
 	} else {
 		k.note("resources in doubt were named")
 	}
-	if strings.Contains(advice, "state rm") {
-		k.run("/", k.way(advice, "state rm"), 0)
-	}
 	file, _ := strings.CutPrefix(regexp.MustCompile(`>\S+$`).FindString(k.way(advice, "-imports")), ">")
-	// What the comments say comes from before the old objects were removed from the state.
 	comments := k.run("/", k.way(advice, "-imports")+" && cat "+file, 0)
+	for line := range strings.Lines(advice) {
+		if strings.HasPrefix(line, "  ") && strings.Contains(line, "state rm") {
+			k.run("/", line, 0)
+		}
+	}
 	var named []string
 	for _, match := range namedInComment.FindAllStringSubmatch(comments, -1) {
 		named = append(named, match[1])

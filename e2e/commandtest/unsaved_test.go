@@ -264,3 +264,24 @@ func TestTheBlockFollowsALocalStateThatIsRenamed(t *testing.T) {
 	require.NoError(t, os.Rename(dir, dir+"-renamed"))
 	require.Contains(t, s.refusal(dir+"-renamed", "TF plan"), "could not save")
 }
+
+func TestOnlyTheUnsavedStateItselfLiftsItsBlock(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, apply := s.rootWithOneApplied(), s.colleagueApplies()
+	s.failToSave(dir)
+	apply()
+	s.refusal(dir, `sed 's/"serial": *[0-9]*/"serial": 9/' errored.tfstate | TF state push -`)
+	s.run(dir, "TF state pull >pulled && TF state push pulled", 0)
+	s.refusal(dir, "TF plan")
+}
+
+func TestADeclinedMigrationMovesNoBlock(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	other := s.partialRoot(`resource "terraform_data" "z" {}`)
+	s.run(other, "TF init"+s.addressOf(s.backend.URL("other"))+" && TF apply -auto-approve", 0)
+	dir := s.partialRoot(`resource "terraform_data" "a" {}`)
+	s.run(dir, "TF init"+s.addressOf(s.backend.URL("prod"))+` && TF apply -auto-approve && echo 'resource "terraform_data" "b" {}' >b.tf`, 0)
+	s.failToSave(dir)
+	s.run(dir, "echo no | TF init -migrate-state"+s.addressOf(s.backend.URL("other")), 0)
+	s.run(other, "TF plan -detailed-exitcode", 0)
+}

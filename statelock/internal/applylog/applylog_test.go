@@ -10,7 +10,7 @@ import (
 )
 
 func scan(isJSON bool, output string) (events []Event) {
-	scanner := Scanner{JSON: isJSON}
+	scanner := Scanner{isJSON: isJSON}
 	for line := range strings.SplitSeq(output, "\n") {
 		if event, found := scanner.Line(line); found {
 			events = append(events, event)
@@ -22,14 +22,14 @@ func scan(isJSON bool, output string) (events []Event) {
 func TestPlainOutput(t *testing.T) {
 	const odd = `module.m["x: Creating..."].t.é[0]`
 	for line, want := range map[string]Event{
-		"\x1b[1m  # t.a\x1b[0m must be \x1b[31mreplaced":         {"t.a", Replace, Planned, ""},
-		"  # t.a is tainted, so it must be replaced":             {"t.a", Replace, Planned, ""},
-		"  # " + odd + " will be created":                        {odd, Create, Planned, ""},
-		odd + ": Creation complete after 1m2s [id=a] [b]":        {odd, Create, Finished, "a] [b"},
-		"t.a: Creation complete after 0s":                        {"t.a", Create, Finished, ""},
-		"t.a: Creation complete after 0s [id=first line":         {"t.a", Create, Finished, ""},
-		"t.a: Modifying... [name=an attribute]":                  {"t.a", Update, Started, ""},
-		"t.a (deposed object 50000d73): Destroying... [id=gone]": {"t.a", Delete, Started, "gone"},
+		"\x1b[1m  # t.a\x1b[0m must be \x1b[31mreplaced":         {Address: "t.a", Action: Replace, Stage: Planned, ID: ""},
+		"  # t.a is tainted, so it must be replaced":             {Address: "t.a", Action: Replace, Stage: Planned, ID: ""},
+		"  # " + odd + " will be created":                        {Address: odd, Action: Create, Stage: Planned, ID: ""},
+		odd + ": Creation complete after 1m2s [id=a] [b]":        {Address: odd, Action: Create, Stage: Finished, ID: "a] [b"},
+		"t.a: Creation complete after 0s":                        {Address: "t.a", Action: Create, Stage: Finished, ID: ""},
+		"t.a: Creation complete after 0s [id=first line":         {Address: "t.a", Action: Create, Stage: Finished, ID: ""},
+		"t.a: Modifying... [name=an attribute]":                  {Address: "t.a", Action: Update, Stage: Started, ID: ""},
+		"t.a (deposed object 50000d73): Destroying... [id=gone]": {Address: "t.a", Action: Delete, Stage: Started, ID: "gone"},
 	} {
 		require.Equal(t, []Event{want}, scan(false, line), line)
 	}
@@ -37,7 +37,7 @@ func TestPlainOutput(t *testing.T) {
 
 func TestTextIsNoEvent(t *testing.T) {
 	const event = `{"type":"apply_start","hook":{"resource":{"addr":"t.a"},"action":"create","id_key":"name","id_value":"x"}}`
-	require.Equal(t, []Event{{"t.a", Create, Started, ""}}, scan(true, event))
+	require.Equal(t, []Event{{Address: "t.a", Action: Create, Stage: Started, ID: ""}}, scan(true, event))
 	for _, output := range []string{
 		event,
 		"t.b (local-exec): t.a: Creating...",
@@ -88,9 +88,32 @@ func TestLacks(t *testing.T) {
 		require.NoError(t, err)
 		var want []Lack
 		if c.want != nil {
-			c.want.Address = "t.a"
+			if c.want.Address = "t.a"; c.want.Occupied {
+				c.want.OldAddress = "t.a"
+			}
 			want = []Lack{*c.want}
 		}
 		require.Equal(t, want, Lacks(scan(false, c.output), state, c.unsaved), name)
 	}
+}
+
+func TestAWarningBeforeThePromptNeitherForgesNorMutes(t *testing.T) {
+	scanner := Scanner{asks: true}
+	var events []Event
+	for _, line := range []string{"t.forged: Creating...", "", "Error: a check's text", "  Only 'yes' will be accepted to approve.", "t.a: Creating..."} {
+		if event, found := scanner.Line(line); found {
+			events = append(events, event)
+		}
+	}
+	require.Equal(t, []Event{{Address: "t.a", Action: Create, Stage: Started}}, events)
+}
+
+// The tool has saved the state once, before the replacement.
+func TestTheOldObjectIsKnownWhereverItIs(t *testing.T) {
+	state, err := statefile.Parse([]byte(`{"version":4,"resources":[{"mode":"managed","type":"t","name":"old","instances":[
+		{"attributes":{"x":1}},{"deposed":"1","attributes":{"x":0}}]}]}`))
+	require.NoError(t, err)
+	events := scan(false, "  # t.a must be replaced\n  # (moved from t.old)\nt.a: Creating...\nt.a: Creation complete after 0s")
+	events[0].Was = state.Objects()[0].Fingerprint()
+	require.Equal(t, []Lack{{Address: "t.a", Occupied: true, Replaces: true, OldAddress: "t.old", Deposed: true}}, Lacks(events, state, false))
 }

@@ -1,6 +1,8 @@
 package applylog
 
 import (
+	"cmp"
+
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
@@ -23,6 +25,10 @@ type Lack struct {
 	// Occupied means that the state has another object at the address. Replaces means that this is the
 	// one which the apply was replacing, and OldGone that it was destroyed.
 	Occupied, Replaces, OldGone bool
+
+	// OldAddress is where the state has that object. Deposed means that it has earlier ones there too.
+	OldAddress string
+	Deposed    bool
 }
 
 // A history is what the events say about one address.
@@ -31,6 +37,7 @@ type history struct {
 	creating, created   bool
 	destroyed, updated  bool
 	newID, destroyingID string
+	from, was           string
 }
 
 func histories(events []Event) (order []string, all map[string]*history) {
@@ -41,6 +48,7 @@ func histories(events []Event) (order []string, all map[string]*history) {
 			h = &history{}
 			order, all[event.Address] = append(order, event.Address), h
 		}
+		h.from, h.was = cmp.Or(h.from, event.From), cmp.Or(h.was, event.Was)
 		switch step := (Event{Action: event.Action, Stage: event.Stage}); {
 		case event.Stage == Planned && h.planned != Create && h.planned != Replace: // a deposed object is planned apart
 			h.planned = event.Action
@@ -63,28 +71,41 @@ func histories(events []Event) (order []string, all map[string]*history) {
 // Lacks compares the events with a state, by address and ID. unsaved says that nothing has been written
 // to it since the apply began. It is pure.
 func Lacks(events []Event, state statefile.State, unsaved bool) (lacks []Lack) {
-	current := map[string]statefile.Object{}
+	current, deposed := map[string]statefile.Object{}, map[string]bool{}
 	for _, object := range state.Objects() {
-		if !object.Deposed {
+		if deposed[object.Address] = deposed[object.Address] || object.Deposed; !object.Deposed {
 			current[object.Address] = object
 		}
 	}
 	order, all := histories(events)
 	for _, address := range order {
+		h := all[address]
 		object, occupied := current[address]
-		if lack, found := all[address].lack(occupied, object.ID(), unsaved); found {
-			lack.Address = address
+		if !occupied && IsAddress(h.from) {
+			object, occupied = current[h.from]
+		}
+		if lack, found := h.lack(occupied, object, unsaved); found {
+			lack.Address, lack.OldAddress, lack.Deposed = address, object.Address, deposed[object.Address]
 			lacks = append(lacks, lack)
 		}
 	}
 	return lacks
 }
 
+// Destroys returns the test of whether the events show the end of an object.
+func Destroys(events []Event) func(address, id string) bool {
+	_, all := histories(events)
+	return func(address, id string) bool {
+		h := all[address]
+		return h != nil && h.destroyed && h.destroyingID == id && (h.newID != id || id == "")
+	}
+}
+
 // lack takes what the state has at the address.
-func (h history) lack(occupied bool, stateID string, unsaved bool) (lack Lack, found bool) {
-	isDestroyedOne := occupied && h.destroyingID == stateID && (stateID != "" || unsaved)
-	isOld := isDestroyedOne || occupied && unsaved
-	lack = Lack{Occupied: occupied, Replaces: isOld, OldGone: isDestroyedOne && h.destroyed}
+func (h history) lack(occupied bool, object statefile.Object, unsaved bool) (lack Lack, found bool) {
+	stateID := object.ID()
+	isOld := occupied && (unsaved || h.was == object.Fingerprint() || stateID != "" && h.destroyingID == stateID)
+	lack = Lack{Occupied: occupied, Replaces: isOld, OldGone: isOld && h.destroyed && (h.destroyingID == stateID || h.destroyingID == "")}
 	makesOne := h.planned == Create || h.planned == Replace
 	switch {
 	case h.created && h.newID != "":

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/internal/tfdiag"
 )
 
@@ -38,6 +39,10 @@ type Event struct {
 	Action  Action `json:"action"`
 	Stage   Stage  `json:"stage"`
 	ID      string `json:"id,omitempty"`
+
+	// From is where the state has a planned resource, if it has been moved. Was is the fingerprint of that object.
+	From string `json:"from,omitempty"`
+	Was  string `json:"was,omitempty"`
 }
 
 const (
@@ -72,15 +77,23 @@ func IsAddress(text string) bool { return text != "" && addressAtStart.FindStrin
 
 // A Scanner reads one stream of an apply's output.
 type Scanner struct {
-	// JSON says that the command has -json. Without it, a line of JSON is someone's text.
-	JSON bool
+	isJSON bool // without -json, a line of JSON is someone's text
+
+	// asks means that the tool has yet to ask for approval. Before that it prints warnings, which can be any text.
+	asks bool
 
 	afterBlank, over bool
+	heading          Event // the last
+}
+
+// ScannerFor returns one for either stream of the command.
+func ScannerFor(inv tfcli.Invocation) Scanner {
+	return Scanner{isJSON: inv.Bool("json", false), asks: !inv.Bool("auto-approve", false) && len(inv.Operands()) == 0}
 }
 
 // Line returns the event that a line shows, if any.
 func (s *Scanner) Line(line string) (event Event, found bool) {
-	if s.JSON {
+	if s.isJSON {
 		return readJSON(line)
 	}
 	line = tfdiag.StripColor(line)
@@ -89,22 +102,31 @@ func (s *Scanner) Line(line string) (event Event, found bool) {
 	for _, last := range lastLines {
 		s.over = s.over || strings.HasPrefix(line, last)
 	}
+	if s.asks && strings.Contains(line, "Only 'yes' will be accepted") {
+		s.asks, s.over = false, false
+	}
 	s.afterBlank = line == ""
 	line, isHeading := strings.CutPrefix(line, "  # ")
 	if s.over || line == "" || line[0] == ' ' {
 		return Event{}, false
 	}
+	if from, isMoved := strings.CutPrefix(line, "(moved from "); isHeading && isMoved && s.heading.Address != "" {
+		s.heading.From = addressAtStart.FindString(from)
+		return s.heading, true
+	}
 	address := addressAtStart.FindString(line)
 	rest := line[len(address):]
 	switch {
 	case address == "":
-	case isHeading && strings.HasPrefix(rest, " ") && !strings.HasPrefix(rest, " (deposed"):
+	case isHeading:
+		s.heading = Event{}
 		for words, action := range headings {
-			if strings.Contains(rest, words) {
-				return Event{Address: address, Action: action, Stage: Planned}, true
+			if strings.Contains(rest, words) && strings.HasPrefix(rest, " ") && !strings.HasPrefix(rest, " (deposed") {
+				s.heading = Event{Address: address, Action: action, Stage: Planned}
+				return s.heading, true
 			}
 		}
-	case !isHeading:
+	case !s.asks:
 		return readProgress(address, rest)
 	}
 	return Event{}, false
@@ -127,6 +149,7 @@ func readProgress(address, rest string) (event Event, found bool) {
 func readJSON(line string) (event Event, found bool) {
 	type subject struct {
 		Resource struct{ Addr string }
+		Previous struct{ Addr string } `json:"previous_resource"`
 		Action   Action
 		IDKey    string `json:"id_key"`
 		IDValue  string `json:"id_value"`
@@ -146,7 +169,7 @@ func readJSON(line string) (event Event, found bool) {
 	if !matters || about == nil || !IsAddress(about.Resource.Addr) {
 		return Event{}, false
 	}
-	event = Event{Address: about.Resource.Addr, Action: about.Action, Stage: stage}
+	event = Event{Address: about.Resource.Addr, Action: about.Action, Stage: stage, From: about.Previous.Addr}
 	if about.IDKey == "id" {
 		event.ID = about.IDValue
 	}

@@ -33,7 +33,7 @@ type Backend struct {
 	// Variables are those of a saved plan, which OpenTofu's backend block can use.
 	Variables map[string]json.RawMessage
 	// Planned is the state that a saved plan was made from. The tool applies it to no other.
-	Planned *statefile.Revision
+	Planned *statefile.State
 
 	config map[string]json.RawMessage
 	inv    tfcli.Invocation // supplies the settings that config leaves out

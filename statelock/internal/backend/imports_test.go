@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -22,7 +21,7 @@ func TestImportsOfAConfiguration(t *testing.T) {
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	imports := Backend{inv: tfcli.Invocation{Dir: dir, Subcommand: "apply"}}.Imports(time.Time{})
+	imports := Backend{inv: tfcli.Invocation{Dir: dir, Subcommand: "apply"}}.Imports(nil)
 	for address, want := range map[string]bool{
 		`module.m["a b"].t.a`: true, `t.each["]"]`: true, "t.list[0]": true, "t.one": true,
 		`module.m["ab"].t.a`: false, "t.list[1]": false, "t.comment": false, "t.saved": false,

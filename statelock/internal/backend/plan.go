@@ -26,8 +26,8 @@ const (
 	backendType, backendConfig  = 1, 2
 	valueMsgpack                = 1
 
-	changeDeposed, changeDetails, changeAddress = 7, 9, 13
-	detailsAction, detailsImporting             = 1, 5
+	changeDeposed, changeDetails, changeAddress, changeFrom = 7, 9, 13, 14
+	detailsAction, detailsImporting                         = 1, 5
 
 	// maxPlan holds a plan of some 100,000 resources.
 	maxPlan = 512 << 20
@@ -54,7 +54,7 @@ func planned(inv tfcli.Invocation, path, workspace string) (Backend, error) {
 	}
 	if prior, err := readPlan(path, "tfstate"); err == nil {
 		if state, err := statefile.Parse(prior); err == nil {
-			b.Planned = &state.Revision
+			b.Planned = &state
 		}
 	}
 	for _, encoded := range plan[planVariable] {
@@ -82,7 +82,7 @@ func (b Backend) PlannedChanges() (events []applylog.Event, imports map[string]b
 		address, details := string(change.bytes(changeAddress)), change.message(changeDetails)
 		number, _ := binary.Uvarint(details.bytes(detailsAction))
 		if action, changes := plannedActions[number]; changes && applylog.IsAddress(address) && change[changeDeposed] == nil {
-			events = append(events, applylog.Event{Address: address, Action: action, Stage: applylog.Planned})
+			events = append(events, applylog.Event{Address: address, Action: action, Stage: applylog.Planned, From: string(change.bytes(changeFrom))})
 		}
 		imports[address] = imports[address] || details[detailsImporting] != nil
 	}
@@ -145,7 +145,7 @@ func fields(data []byte) message {
 			return nil
 		}
 		data = data[size:]
-		if field := tag >> 3; tag&7 == delimited && field <= planBackend {
+		if field := tag >> 3; tag&7 == delimited && field <= changeFrom {
 			found[field] = append(found[field], data[:length])
 		} else if tag&7 == varint && field == detailsAction {
 			found[field] = append(found[field], binary.AppendUvarint(nil, number))

@@ -25,6 +25,7 @@ type applyHeader struct {
 	State   string    `json:"state"` // the name of its directory
 	Key     string    `json:"key"`
 	Started time.Time `json:"started"`
+	Imports []string  `json:"imports,omitempty"`
 	Origin
 }
 
@@ -34,6 +35,7 @@ type Apply struct {
 	State   *State
 	Started time.Time
 	Origin  Origin
+	Imports []string // digests of the import blocks that it had
 }
 
 func (j *Journal) appliesDir() string { return filepath.Join(j.dir, "applies") }
@@ -56,7 +58,7 @@ func (j *Journal) KilledApplies() (killed []Apply, err error) {
 		first, _, _ := bytes.Cut(data, []byte("\n"))
 		header, found, decodeErr := disk.Decode[applyHeader](j.applyPath(id), first, Version)
 		if err = errors.Join(err, readErr, decodeErr, j.readMove(id, &header.Origin)); found {
-			killed = append(killed, Apply{id, j.stateIn(filepath.Base(header.State), header.Key), header.Started, header.Origin})
+			killed = append(killed, Apply{id, j.stateIn(filepath.Base(header.State), header.Key), header.Started, header.Origin, header.Imports})
 		}
 	}
 	slices.SortFunc(killed, func(a, b Apply) int { return a.Started.Compare(b.Started) })

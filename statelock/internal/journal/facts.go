@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,14 +26,17 @@ type Origin struct {
 	// out of date it is too old, never too new.
 	Base *statefile.Revision `json:"base,omitempty"`
 
-	// MovedTo is where the state has gone since, or nil.
-	MovedTo *backend.Target `json:"-"`
+	// MovedTo is where the state has gone since, the last place first.
+	MovedTo []backend.Target `json:"-"`
 }
 
 // HasMovedTo reports whether the state has gone to target since the run.
 func (o *Origin) HasMovedTo(target backend.Target) bool {
-	return o != nil && o.MovedTo != nil && backend.SurelySame(*o.MovedTo, target)
+	return o != nil && slices.ContainsFunc(o.MovedTo, func(to backend.Target) bool { return backend.SurelySame(to, target) })
 }
+
+// Places returns where the state has been, the last place first.
+func (o *Origin) Places() []backend.Target { return append(slices.Clip(o.MovedTo), o.Target) }
 
 // Facts are what version 1 of runs.json has no field for. They are in a file of their own, since
 // an earlier release would strip them. Each line of it replaces the one before.

@@ -11,22 +11,21 @@ import (
 // A move is a file of the directory "moved". It says that the state of an unsaved copy or of a killed
 // apply has gone to another place since, where its lineage may be new.
 type move struct {
-	Version int            `json:"version"`
-	To      backend.Target `json:"to"`
+	Version int              `json:"version"`
+	To      []backend.Target `json:"to"`
 }
 
 func (j *Journal) movePath(id string) string { return filepath.Join(j.dir, "moved", id+".json") }
 
-// NoteMove takes the ID of an [Unsaved] or an [Apply].
-func (j *Journal) NoteMove(id string, to backend.Target) error {
-	return disk.WriteRecord(j.movePath(id), move{Version, to})
+// NoteMove takes the ID and the origin of an [Unsaved] or an [Apply].
+func (j *Journal) NoteMove(id string, origin *Origin, to backend.Target) error {
+	origin.MovedTo = append([]backend.Target{to}, origin.MovedTo...)
+	return disk.WriteRecord(j.movePath(id), move{Version, origin.MovedTo})
 }
 
 func (j *Journal) readMove(id string, origin *Origin) error {
-	record, found, err := disk.ReadRecord[move](j.movePath(id), Version)
-	if found {
-		origin.MovedTo = &record.To
-	}
+	record, _, err := disk.ReadRecord[move](j.movePath(id), Version)
+	origin.MovedTo = record.To
 	return err
 }
 

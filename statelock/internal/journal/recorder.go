@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -34,8 +35,9 @@ type lineLog interface {
 // A Recorder writes the events of a running apply. It does so beside the apply, which a disk that is
 // full or hangs must neither stop nor slow. A nil Recorder records nothing.
 type Recorder struct {
-	log    lineLog
-	finish func(keep bool) error // once the log is closed
+	log     lineLog
+	objects map[string]string
+	finish  func(keep bool) error // once the log is closed
 
 	mu      sync.Mutex
 	queued  []byte
@@ -46,8 +48,16 @@ type Recorder struct {
 	wake, dirty, stop, stopped chan struct{}
 }
 
-// RecordApply starts the record of a run, with what a saved plan is going to do.
-func (s *State) RecordApply(ctx context.Context, run Run, origin Origin, planned []applylog.Event) (*Recorder, error) {
+// An ApplyStart is what is known before an apply starts.
+type ApplyStart struct {
+	Origin  Origin
+	Imports []string          // see [Apply]
+	Planned []applylog.Event  // by a saved plan
+	Objects map[string]string // the fingerprints of the state's, by address
+}
+
+// RecordApply starts the record of a run.
+func (s *State) RecordApply(ctx context.Context, run Run, start ApplyStart) (*Recorder, error) {
 	j, id := s.journal, digestOf([]byte(run.ID))[:12]
 	if err := disk.MakeDir(j.appliesDir()); err != nil {
 		return nil, err
@@ -66,14 +76,16 @@ func (s *State) RecordApply(ctx context.Context, run Run, origin Origin, planned
 	if err != nil {
 		return nil, errors.Join(err, finish(false))
 	}
-	lines, _ := json.Marshal(applyHeader{Version, filepath.Base(s.dir), cut(s.key), run.Started, origin}) // it has plain fields
-	for _, event := range planned {
-		lines = appendEvent(lines, event)
+	lines, _ := json.Marshal(applyHeader{Version, filepath.Base(s.dir), cut(s.key), run.Started, start.Imports, start.Origin}) // it has plain fields
+	for _, event := range start.Planned {
+		lines = appendEvent(lines, event, start.Objects)
 	}
 	if err := log.Add(lines); err != nil {
 		return nil, errors.Join(err, log.Close(), finish(false))
 	}
-	return newRecorder(log, finish), nil
+	recorder := newRecorder(log, finish)
+	recorder.objects = start.Objects
+	return recorder, nil
 }
 
 func newRecorder(log lineLog, finish func(keep bool) error) *Recorder {
@@ -92,7 +104,11 @@ func newRecorder(log lineLog, finish func(keep bool) error) *Recorder {
 	return r
 }
 
-func appendEvent(lines []byte, event applylog.Event) []byte {
+func appendEvent(lines []byte, event applylog.Event, objects map[string]string) []byte {
+	if event.From == event.Address {
+		event.From = ""
+	}
+	event.Was = objects[cmp.Or(event.From, event.Address)]
 	line, _ := json.Marshal(event) // it has only strings
 	if len(lines) > 0 {
 		lines = append(lines, '\n')
@@ -111,7 +127,7 @@ func nudge(signal chan<- struct{}) {
 func (r *Recorder) Add(event applylog.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.queued = appendEvent(r.queued, event)
+	r.queued = appendEvent(r.queued, event, r.objects)
 }
 
 // Write has the queued events written. Call it before their lines are passed on, so that what a person has

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -130,12 +131,25 @@ func (l *Ledger) Rescue(ctx context.Context) error {
 
 func (s *State) rescueRuns(ctx context.Context, runs []Run) error {
 	for _, run := range runs {
+		if s.isHeld(run) && isBeingWritten(filepath.Join(run.Dir, erroredName)) {
+			continue
+		}
 		// In a group's journal, another user's directory is for that user to search.
 		if err := s.RescueAfter(ctx, run, Silent); err != nil && (!errors.Is(err, fs.ErrPermission) || !groupdir.IsShared(s.dir)) {
 			return err
 		}
 	}
 	return nil
+}
+
+// isBeingWritten keeps the first part of a state from being kept as one of its own.
+func isBeingWritten(path string) bool {
+	info, err := os.Lstat(path)
+	if err != nil || !info.Mode().IsRegular() || time.Since(info.ModTime()).Abs() > time.Second {
+		return false
+	}
+	data, _ := os.ReadFile(path) // the rescue reports it
+	return !json.Valid(data)
 }
 
 // RescueAfter copies what the run may have left. Every file that was there at its start is

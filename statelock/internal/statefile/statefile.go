@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -65,6 +66,15 @@ func (o Object) ID() string {
 	}
 	_ = json.Unmarshal(o.Attributes, &attributes) // the tool shows no ID of another type
 	return attributes.ID
+}
+
+// Fingerprint tells the object from its replacement, and is too short to give a value away.
+func (o Object) Fingerprint() string {
+	var identity bytes.Buffer
+	if identity.WriteString(o.ID()); identity.Len() == 0 {
+		_ = json.Compact(&identity, o.Attributes) // it came from JSON
+	}
+	return fmt.Sprintf("%.3x", sha256.Sum256(identity.Bytes()))
 }
 
 // Objects returns them in the file's order.
