@@ -96,7 +96,9 @@ func (w *world) choose(j job, output string) (lines []string) {
 		})
 		// Naming a target is the person's judgement. This one can be sure only where there is no other.
 		unsure := namesTarget.MatchString(line) && len(w.visited) > 1
-		if !holderRuns && !unsure && (j.has(overwrite) || !confirmsLoss.MatchString(line)) {
+		// Imports need an apply and the file's removal, which the kills of commandtest play through.
+		imports := strings.Contains(line, " -imports") || strings.Contains(line, " state rm ")
+		if !holderRuns && !unsure && !imports && (j.has(overwrite) || !confirmsLoss.MatchString(line)) {
 			lines = append(lines, line)
 		}
 	}
