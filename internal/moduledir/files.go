@@ -91,7 +91,7 @@ func walk(dir string, visit func(path string, entry fs.DirEntry)) (checkouts []s
 			if checkouts = append(checkouts, filepath.Dir(path)); entry.IsDir() {
 				return fs.SkipDir
 			}
-		} else if err == nil && entry.Name() != sentinelFile {
+		} else if err == nil && entry.Name() != sentinel {
 			visit(path, entry)
 		}
 		return nil

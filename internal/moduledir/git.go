@@ -73,15 +73,33 @@ func (in *Install) judgeClone(ctx context.Context, rec record) verdict {
 	address, query, _ := strings.Cut(source, "?")
 	values, _ := url.ParseQuery(query)
 	origin, _, _ := strings.Cut(ask("config", "remote.origin.url"), "?")
-	wanted := ask("rev-parse", "--verify", "--end-of-options", cmp.Or(values.Get("ref"), "origin/HEAD")+"^{commit}")
 	switch {
-	case exists(filepath.Join(dir, ".git", "index.lock")), wanted != ask("rev-parse", "HEAD"),
+	case exists(filepath.Join(dir, ".git", "index.lock")), !hasBeenAt(ask, values.Get("ref")),
 		address != origin && !strings.HasPrefix(address, origin+"//"):
 		return broken
 	case exists(filepath.Join(dir, ".gitmodules")), ask("ls-files", "--deleted") != "":
 		return unproven
 	}
 	return replaced
+}
+
+// hasBeenAt reports whether the tool got as far as the checkout of the ref. A person may have fetched or committed since.
+func hasBeenAt(ask func(args ...string) string, ref string) bool {
+	commitOf := func(name string) string { return ask("rev-parse", "--verify", "--end-of-options", name+"^{commit}") }
+	var checkedOut []string
+	for line := range strings.Lines(ask("reflog", "--format=%H %gs")) {
+		if commit, _, isCheckout := strings.Cut(line, " checkout: "); isCheckout {
+			checkedOut = append(checkedOut, commit)
+		}
+	}
+	head, branch := commitOf("HEAD"), commitOf("origin/"+cmp.Or(ref, "HEAD"))
+	if ref == "" {
+		return head != "" && (len(checkedOut) == 0 || head == branch)
+	}
+	// terraform leaves HEAD detached at a branch, and makes no local one.
+	wasOnBranch := func(commit string) bool { return branch != "" && ask("merge-base", commit, branch) == commit }
+	wanted := cmp.Or(commitOf(ref), branch)
+	return head != "" && head == wanted || slices.Contains(checkedOut, wanted) || slices.ContainsFunc(checkedOut, wasOnBranch)
 }
 
 // fileName reads "H 100644 HASH 0\tNAME", where git quotes an unusual name much as Go does.

@@ -55,6 +55,8 @@ func (in *Install) judge(ctx context.Context, f finding, outcome Outcome, record
 		return broken
 	case !isDir(dir), in.isIntact(f.module): // a local module has none, and a link is made in one step
 		return untouched
+	case f.Source != "" && !f.Watched && !isHollow(dir): // where no sentinel can be written, the tool cannot write either
+		return untouched
 	case outcome != Stopped && errors.Is(in.compareWithIndex(ctx, checkoutsIn(dir), false), errUnwritten):
 		return unwritten
 	case outcome == Succeeded:

@@ -73,9 +73,7 @@ func (w workspace) remove(name string) { require.NoError(w, os.RemoveAll(w.path(
 // beginToDelete gets as far as the files, and not to the sentinel.
 func (w workspace) beginToDelete(key string) {
 	for _, name := range firstFiles(w.path(key), "", 3) {
-		if name != sentinelFile {
-			w.remove(key + "/" + name)
-		}
+		w.remove(key + "/" + name)
 	}
 }
 
@@ -133,6 +131,19 @@ func TestAReadOnlyWorkspaceNeedsNoMarker(t *testing.T) {
 	t.Cleanup(func() { require.NoError(t, os.Chmod(w.inv.DataDir, 0o755)) })
 	w.run(Succeeded, func() {})
 	require.NoError(t, Check(w.inv))
+}
+
+func TestAModuleThatTakesNoSentinelStays(t *testing.T) {
+	w := withModules(t)
+	w.write("a/"+sentinel, "in the way, as a read-only directory is for any user but root")
+	w.run(Stopped, func() { w.remove("a/" + sentinel) })
+	w.run(Failed, func() {})
+	require.FileExists(t, w.path("a/main.tf"))
+}
+
+func TestTheToolSeesNoNewFileInAModule(t *testing.T) {
+	w := withModules(t)
+	w.run(Succeeded, func() { require.Equal(t, []string{"main.tf"}, firstFiles(w.path("b"), "", 9)) })
 }
 
 func TestANewerMarkerIsRefusedAndKept(t *testing.T) {
@@ -302,6 +313,10 @@ func TestACloneIsFinishedOnlyAtItsSourceAndRef(t *testing.T) {
 	require.Equal(t, broken, judge("git::file:///r"))
 	require.Equal(t, broken, judge("git::file:///r2?ref=v1"))
 	require.Equal(t, unproven, judge("registry.terraform.io/n/m/p"))
+	git("update-ref refs/remotes/origin/next HEAD")
+	require.Equal(t, replaced, judge("git::file:///r?ref=next"), "terraform makes no local branch")
+	git("commit --allow-empty -m mine")
+	require.Equal(t, replaced, judge("git::file:///r?ref=v1"), "a person has committed since")
 	w.remove("a/sub")
 	require.Equal(t, unproven, judge("git::file:///r?ref=v1"))
 }

@@ -13,10 +13,11 @@ import (
 )
 
 // Two signs show what a tool has done since a run began. Unlike times and inodes, they survive
-// an edit and a copy of the workspace.
+// an edit and a copy of the workspace. The sentinel is an empty directory, since fileset and git status
+// would show a file.
 const (
-	sentinelFile = ".procsafe-intact" // in each module; the tool deletes a directory before it writes there
-	padding      = " \t\n"            // after the text of modules.json; the tool rewrites that when it has finished
+	sentinel = ".procsafe-intact" // in each module; the tool deletes a directory before it writes there
+	padding  = " \t\n"            // after the text of modules.json; the tool rewrites that when it has finished
 )
 
 // watch puts the sentinels on the disk. Before an upgrade, it also backs the modules up.
@@ -29,7 +30,7 @@ func (in *Install) watch(ctx context.Context, records []record) (modules []modul
 			if m.backedUp {
 				m.First = firstFiles(dir, "", 2)
 			}
-			m.Watched = os.WriteFile(in.path(rec.Key, sentinelFile), nil, 0o666) == nil
+			m.Watched = os.MkdirAll(in.path(rec.Key, sentinel), 0o777) == nil
 			dirs = append(dirs, dir)
 		}
 		modules = append(modules, m)
@@ -61,7 +62,7 @@ func firstFiles(dir, sub string, n int) (names []string) {
 // first file to go, and a single missing file is more likely a person's doing.
 func (in *Install) isIntact(m module) bool {
 	has := func(name string) bool { return exists(in.path(m.Key, name)) }
-	return m.Watched && has(sentinelFile) && (len(m.First) < 2 || slices.ContainsFunc(m.First, has))
+	return m.Watched && has(sentinel) && (len(m.First) < 2 || slices.ContainsFunc(m.First, has))
 }
 
 // pad adds or removes the padding. Without it, a module that only looks whole is trusted.
@@ -81,7 +82,7 @@ func (in *Install) pad(add bool) {
 func (in *Install) unwatch(before marker) {
 	for _, m := range before.Modules {
 		if m.hasDirectory() && isDir(in.path(m.Key)) {
-			_ = os.Remove(in.path(m.Key, sentinelFile)) // or the next run does
+			_ = os.Remove(in.path(m.Key, sentinel)) // or the next run does
 		}
 	}
 	in.pad(false)
