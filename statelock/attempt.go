@@ -158,7 +158,7 @@ func (c *call) begin(ctx context.Context, a *attempt) error {
 	facts := journal.Facts{Origin: journal.Origin{Target: a.target, Tool: a.tool}}
 	if a.record.Command == "apply" || a.record.Command == "destroy" {
 		if state := a.before(); state != nil {
-			facts.Base, facts.Target.Lineage = &state.Revision, state.Lineage
+			facts.StartFrom(state)
 		}
 	}
 	ledger, err := c.state.Lock(ctx)

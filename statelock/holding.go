@@ -85,7 +85,7 @@ func (h *holding) rebase(base *statefile.State) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if base != nil && h.running.Err() == nil && !h.failing.Load() {
-		h.facts.Base, h.facts.Target.Lineage = &base.Revision, base.Lineage
+		h.facts.StartFrom(base)
 		_ = h.file.Replace(h.facts) // the older base only makes a push need a person
 	}
 }

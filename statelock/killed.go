@@ -173,9 +173,13 @@ func (c *call) checkKilled(ctx context.Context, a *attempt) error {
 	if err != nil || ctx.Err() != nil {
 		return cmp.Or(err, c.notStarted(ctx, ctx.Err()))
 	}
+	var ids []string
+	for _, killed := range open {
+		ids = append(ids, killed.ID)
+	}
 	for _, killed := range open {
 		c.report.KilledApply = &killed.KilledApply
-		if a.changesResources() && !a.importsAll(killed) {
+		if a.changesResources() && !a.importsAll(killed, ids) {
 			return c.blockedByKilled(ctx, a, killed.KilledApply, unread)
 		}
 	}
@@ -188,14 +192,14 @@ func (c *call) checkKilled(ctx context.Context, a *attempt) error {
 	return nil
 }
 
-// importsAll reports whether the command would take up all that the killed apply has lost.
-func (a *attempt) importsAll(killed suspense) bool {
+// importsAll reports whether the command would take up all that the killed apply has lost. ids are of all the state's killed applies.
+func (a *attempt) importsAll(killed suspense, ids []string) bool {
 	lost := killed.lost()
 	if len(lost) == 0 || a.inv.Subcommand == "destroy" || a.inv.Bool("destroy", false) { // which ignores imports
 		return len(lost) == 0
 	}
-	imports := a.backend.Imports(killed.record.Imports)
-	return !slices.ContainsFunc(lost, func(r Resource) bool { return r.Occupied || !imports(r.Address) })
+	imports := a.backend.Imports(killed.record.Imports, ids)
+	return !slices.ContainsFunc(lost, func(r Resource) bool { return r.Occupied || !imports(r.Address, r.ID) })
 }
 
 func (c *call) blockedByKilled(ctx context.Context, a *attempt, killed KilledApply, unread error) error {

@@ -44,7 +44,7 @@ func (c *call) watchMigration(ctx context.Context, a *attempt) (after func()) {
 }
 
 // mayBeCopiedTo is false if the new backend has a state of its own, as when the person declined the copy. A copy
-// can have a new lineage, so only its resources tell.
+// can have a new lineage, so only its resources tell: those of the unsaved state, or those that the run began with.
 func (c *call) mayBeCopiedTo(ctx context.Context, there site, unsaved journal.Unsaved) bool {
 	kept, _ := os.ReadFile(unsaved.Path) // one that cannot be read may be any state
 	ours, parseErr := statefile.Parse(kept)
@@ -52,12 +52,9 @@ func (c *call) mayBeCopiedTo(ctx context.Context, there site, unsaved journal.Un
 	if err != nil || parseErr != nil || ours.Encrypted != "" || ours.Lineage == theirs.Lineage {
 		return true
 	}
-	ids := map[string]string{}
-	for _, object := range ours.Objects() {
-		ids[object.Address] = object.Fingerprint()
-	}
-	isShared := func(object statefile.Object) bool { return ids[object.Address] == object.Fingerprint() }
-	return len(theirs.Objects()) == 0 || slices.ContainsFunc(theirs.Objects(), isShared)
+	marks := theirs.Marks()
+	isShared := func(mark string) bool { _, found := slices.BinarySearch(marks, mark); return found }
+	return len(marks) == 0 || slices.ContainsFunc(append(ours.Marks(), unsaved.Origin.Sample...), isShared)
 }
 
 // allOrigins returns those of all unsaved states and killed applies, by ID. The checks report what cannot be read.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/hclscan"
 	"github.com/procsafe/procsafe/statelock/internal/applylog"
+	"github.com/procsafe/procsafe/statelock/internal/backend"
 )
 
 // A KilledApply is an apply that was killed, and may not have saved what it did.
@@ -107,9 +108,10 @@ func (k KilledApply) listing() (why reasons) {
 func (k KilledApply) Imports() string {
 	var hcl strings.Builder
 	for _, r := range k.Resources {
-		if hcl.Len() > 0 {
-			hcl.WriteByte('\n')
+		if hcl.Len() == 0 && k.ID != "" {
+			fmt.Fprintf(&hcl, "%s%s of %q. Use it with no other state.\n", backend.ImportsHeading, k.ID, k.Name)
 		}
+		hcl.WriteByte('\n')
 		for _, line := range r.advice() {
 			fmt.Fprintln(&hcl, "#", line)
 		}
@@ -124,6 +126,8 @@ func (r Resource) advice() (lines []string) {
 	switch {
 	case r.Fate == Destroyed:
 		return []string{r.Address + " was destroyed. The next plan notices that."}
+	case r.Fate == Unreported && r.ID != "":
+		return []string{r.Address + " had an earlier object, " + hclscan.Quote(r.ID) + ". If that still exists, delete it yourself."}
 	case r.Fate == Unreported && r.Occupied:
 		return []string{r.Address + " is unknown: it may have been changed, destroyed or replaced. Look for a second copy."}
 	case r.Fate == Unreported:

@@ -87,7 +87,7 @@ func (r *resolution) resolveKilled(ctx context.Context, guard *statelock.Guard, 
 		if found.Applies = append(found.Applies, shown); !r.dismiss {
 			found.ways = append(found.ways, killedWays(killed, r.options(killed.Tool))...)
 		}
-		all.Resources = slices.Concat(killed.Resources, all.Resources)
+		all.ID, all.Name, all.Resources = killed.ID, killed.Name, slices.Concat(killed.Resources, all.Resources)
 	}
 	all.Resources = oncePerAddress(all.Resources)
 	found.Imports = all.Imports()
@@ -146,19 +146,19 @@ func killedWays(killed statelock.KilledApply, options []string) (ways []way) {
 	}
 	if len(gone) > 0 {
 		ways = append(ways, way{"An import is ignored while the state has the object that was replaced. To remove the destroyed ones:",
-			toolLine(killed, "rm", gone...)})
+			toolLine(killed, "state rm", gone...)})
 	}
 	if len(standing) > 0 {
-		before := shellWord(filepath.Join(killed.Dir, "before-"+killed.ID+".tfstate"))
+		before := shellWord(filepath.Join(killed.Dir, "before-"+killed.ID+".txt"))
 		ways = append(ways, way{"These replaced objects may still exist, and only you can delete them then. To note their IDs in a file, and remove them:",
-			"(umask 077 && " + toolLine(killed, "pull") + " >" + before + ") && " + toolLine(killed, "rm", standing...)})
+			"(umask 077 && " + toolLine(killed, "show -no-color") + " >>" + before + ") && " + toolLine(killed, "state rm", standing...)})
 	}
 	return append(ways, dismissWay(killed))
 }
 
-// toolLine runs one of the tool's state commands on the killed apply's state.
+// toolLine runs one of the tool's commands on the killed apply's state.
 func toolLine(killed statelock.KilledApply, subcommand string, addresses ...string) string {
-	name, args := filepath.Base(killed.Tool), []string{"state", subcommand}
+	name, args := filepath.Base(killed.Tool), strings.Fields(subcommand)
 	for _, file := range killed.VarFiles {
 		if strings.Contains(name, "tofu") { // for its backend and its encryption; terraform takes none here
 			args = append(args, "-var-file="+file)

@@ -168,3 +168,24 @@ func TestAnImportBlockThatWasThereBeforeLiftsNothing(t *testing.T) {
 	gate.Open()
 	require.Contains(t, s.run(dir, "procsafe resolve -imports >first.tf && TF apply -auto-approve", 0), replaced[0])
 }
+
+func TestASavedPlanBringsItsImportsWithIt(t *testing.T) {
+	eachTool(t, func(s *site) {
+		dir, gate := s.killableRoot()
+		s.killApply(dir, gate, "exec TF apply -auto-approve")
+		gate.Open()
+		applied := s.run(dir, "procsafe resolve -imports >i.tf && TF plan -out=tfplan && rm i.tf && TF apply tfplan", 0)
+		require.Contains(s, applied, "3 imported")
+	})
+}
+
+func TestImportsForAnotherStateLiftNothing(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.killableRoot()
+	s.killApply(dir, gate, "exec TF apply -auto-approve")
+	s.run(dir, `procsafe resolve -imports | sed 's/killed apply /&another/; s/id = "/&x/' >i.tf`, 0)
+	s.refusal(dir, "TF apply -auto-approve")
+	gate.Open()
+	corrected := `procsafe resolve -imports | sed 's/id = "/&x/' >i.tf && TF apply -auto-approve`
+	require.Contains(t, s.run(dir, corrected, 0), "3 imported")
+}

@@ -254,6 +254,15 @@ func TestTheBlockFollowsAStateThatMoves(t *testing.T) {
 	})
 }
 
+func TestTheBlockFollowsAMoveThoughTheApplyReplacedEverything(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir := s.partialRoot(`resource "terraform_data" "a" { triggers_replace = fileexists("new") }`)
+	s.run(dir, "TF init"+s.addressOf(s.backend.URL("prod"))+" && TF apply -auto-approve && touch new", 0)
+	s.failToSave(dir)
+	s.run(dir, "TF init -force-copy"+s.addressOf(s.backend.URL("new")), 0)
+	require.Contains(t, s.refusal(dir, "TF apply -auto-approve"), "could not save")
+}
+
 func TestTheBlockFollowsALocalStateThatIsRenamed(t *testing.T) {
 	s := newSite(t, testkit.Tofu)
 	dir := t.TempDir() + "/before"

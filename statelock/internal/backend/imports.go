@@ -1,13 +1,13 @@
 package backend
 
 import (
+	"archive/zip"
 	"encoding/json"
+	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/procsafe/procsafe/internal/hclscan"
 )
@@ -20,36 +20,62 @@ func (b Backend) ImportDigests() (digests []string) {
 	return digests
 }
 
-// Imports returns the test of whether an apply imports an address. Blocks with the known digests do not count: they
-// were there when the address was created, and so are about something else. What cannot be read imports nothing.
-// An encrypted plan is taken to follow the configuration if it is younger.
-func (b Backend) Imports(known []string) func(address string) bool {
+// ImportsHeading begins a file of import blocks. The ID of the killed apply for which it was printed follows.
+const ImportsHeading = "# For killed apply "
+
+var importsHeading = regexp.MustCompile(`(?m)^` + ImportsHeading + `([\w-]+)`)
+
+// Imports returns the test of whether an apply imports an object. What cannot be read imports nothing.
+//
+// A block can have another form of the object's ID. Then it must not be about something else: its digest
+// is none of the known ones, which were there when the object was created, and its file is for none but these applies.
+func (b Backend) Imports(known, applies []string) func(address, id string) bool {
 	_, planned, isReadable := b.PlannedChanges()
-	plan, planErr := os.Stat(savedPlan(b.inv))
-	exact, anyKey := map[string]bool{}, map[string]bool{}
+	type object struct{ address, id string }
+	byID, exact, anyKey := map[object]bool{}, map[string]bool{}, map[string]bool{}
 	for _, block := range b.importBlocks() {
+		if id, isLiteral := (hclscan.Span{Text: string(block.ID)}).Literal(); isLiteral && id != "" {
+			byID[object{withoutSpace(block.To), id}] = true
+		}
 		switch {
-		case slices.Contains(known, block.digest) || !isReadable && planErr == nil && plan.ModTime().Before(block.modified):
+		case slices.Contains(known, block.digest), block.apply != "" && !slices.Contains(applies, block.apply):
 		case block.ForEach != nil:
 			anyKey[withoutKeys(block.To)] = true // only the tool can tell which
 		default:
 			exact[withoutSpace(block.To)] = true
 		}
 	}
-	return func(address string) bool {
-		return (exact[address] || anyKey[withoutKeys(address)]) && (!isReadable || planned[address])
+	return func(address, id string) bool {
+		return (byID[object{address, id}] || exact[address] || anyKey[withoutKeys(address)]) && (!isReadable || planned[address])
 	}
 }
 
+// importBlocks reads the copy of the root module in a saved plan. An encrypted plan is taken to follow the older files of the directory.
 func (b Backend) importBlocks() (blocks []importBlock) {
-	entries, _ := os.ReadDir(b.inv.Dir) // the tool reports it
+	root, isLater := os.DirFS(b.inv.Dir), func(fs.FileInfo) bool { return false }
+	if plan, err := os.Stat(savedPlan(b.inv)); err == nil && plan.Mode().IsRegular() {
+		if archive, err := zip.OpenReader(savedPlan(b.inv)); err == nil {
+			defer archive.Close()
+			root, _ = fs.Sub(archive, "tfconfig/m-") // the name is valid
+		} else {
+			isLater = func(file fs.FileInfo) bool { return file.ModTime().After(plan.ModTime()) }
+		}
+	}
+	entries, _ := fs.ReadDir(root, ".") // the tool reports it
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && configFile.MatchString(entry.Name()) {
-			text, _ := readOptional(filepath.Join(b.inv.Dir, entry.Name()))
-			for _, block := range importBlocks(entry.Name(), text) {
-				block.modified, block.digest = info.ModTime(), digest(withoutSpace(block.To + "=" + string(block.ID) + string(block.ForEach)))[:8]
-				blocks = append(blocks, block)
+		info, err := fs.Stat(root, entry.Name())
+		if err != nil || !configFile.MatchString(entry.Name()) || !info.Mode().IsRegular() || info.Size() > maxSettings || isLater(info) {
+			continue
+		}
+		data, _ := fs.ReadFile(root, entry.Name())
+		text := strings.TrimPrefix(string(data), "\ufeff")
+		heading := importsHeading.FindStringSubmatch(text)
+		for _, block := range importBlocks(entry.Name(), text) {
+			if heading != nil {
+				block.apply = heading[1]
 			}
+			block.digest = digest(withoutSpace(block.To + "=" + string(block.ID) + string(block.ForEach)))[:8]
+			blocks = append(blocks, block)
 		}
 	}
 	return blocks
@@ -60,8 +86,8 @@ type importBlock struct {
 	ForEach json.RawMessage `json:"for_each"`
 	ID      json.RawMessage
 
-	digest   string
-	modified time.Time
+	digest string
+	apply  string // from its file's heading
 }
 
 func importBlocks(name, text string) (blocks []importBlock) {

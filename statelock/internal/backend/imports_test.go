@@ -21,11 +21,22 @@ func TestImportsOfAConfiguration(t *testing.T) {
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	imports := Backend{inv: tfcli.Invocation{Dir: dir, Subcommand: "apply"}}.Imports(nil)
+	imports := Backend{inv: tfcli.Invocation{Dir: dir, Subcommand: "apply"}}.Imports(nil, nil)
 	for address, want := range map[string]bool{
 		`module.m["a b"].t.a`: true, `t.each["]"]`: true, "t.list[0]": true, "t.one": true,
 		`module.m["ab"].t.a`: false, "t.list[1]": false, "t.comment": false, "t.saved": false,
 	} {
-		require.Equal(t, want, imports(address), address)
+		require.Equal(t, want, imports(address, "another form"), address)
+	}
+}
+
+func TestABlockAboutSomethingElseCountsOnlyWithTheSameID(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(dir+"/i.tf", []byte(ImportsHeading+"prod1 of x\r\nimport {\n to = t.a\n id = \"1\"\n}"), 0o600))
+	b := Backend{inv: tfcli.Invocation{Dir: dir, Subcommand: "apply"}}
+	require.True(t, b.Imports(nil, []string{"prod1"})("t.a", "2"))
+	for _, imports := range []func(string, string) bool{b.Imports(nil, []string{"dev1"}), b.Imports(b.ImportDigests(), []string{"prod1"})} {
+		require.True(t, imports("t.a", "1"))
+		require.False(t, imports("t.a", "2"))
 	}
 }

@@ -25,9 +25,18 @@ type Origin struct {
 	// Base is what the backend had before an apply, or nil if that is not known. If it is
 	// out of date it is too old, never too new.
 	Base *statefile.Revision `json:"base,omitempty"`
+	// Sample stands for some objects of that state, by which a copy of it is known.
+	Sample []string `json:"sample,omitempty"`
 
 	// MovedTo is where the state has gone since, the last place first.
 	MovedTo []backend.Target `json:"-"`
+}
+
+// StartFrom records what the backend has.
+func (o *Origin) StartFrom(base *statefile.State) {
+	const sampleSize = 64
+	marks := base.Marks()
+	o.Base, o.Target.Lineage, o.Sample = &base.Revision, base.Lineage, marks[:min(len(marks), sampleSize)]
 }
 
 // HasMovedTo reports whether the state has gone to target since the run.

@@ -94,6 +94,15 @@ func (s State) Objects() (objects []Object) {
 	return objects
 }
 
+// Marks returns a short hash of each object's address and fingerprint. They are sorted, so the first few are a fair sample.
+func (s State) Marks() (marks []string) {
+	for _, object := range s.Objects() {
+		marks = append(marks, fmt.Sprintf("%.6x", sha256.Sum256([]byte(object.Address+object.Fingerprint()))))
+	}
+	slices.Sort(marks)
+	return marks
+}
+
 func index(key json.RawMessage) string {
 	var text string
 	switch {
