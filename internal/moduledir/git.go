@@ -73,8 +73,11 @@ func (in *Install) judgeClone(ctx context.Context, rec record) verdict {
 	address, query, _ := strings.Cut(source, "?")
 	values, _ := url.ParseQuery(query)
 	origin, _, _ := strings.Cut(ask("config", "remote.origin.url"), "?")
+	log := ask("reflog", "--format=%H %gs")
 	switch {
-	case exists(filepath.Join(dir, ".git", "index.lock")), !hasBeenAt(ask, values.Get("ref")),
+	case strings.Contains(log, " commit"): // no tool commits, so a person has taken it over
+		return replaced
+	case exists(filepath.Join(dir, ".git", "index.lock")), !hasBeenAt(ask, log, values.Get("ref")),
 		address != origin && !strings.HasPrefix(address, origin+"//"):
 		return broken
 	case exists(filepath.Join(dir, ".gitmodules")), ask("ls-files", "--deleted") != "":
@@ -83,23 +86,22 @@ func (in *Install) judgeClone(ctx context.Context, rec record) verdict {
 	return replaced
 }
 
-// hasBeenAt reports whether the tool got as far as the checkout of the ref. A person may have fetched or committed since.
-func hasBeenAt(ask func(args ...string) string, ref string) bool {
+// hasBeenAt reports whether the tool got as far as the checkout of the ref, by HEAD's log. A person may have fetched since.
+func hasBeenAt(ask func(args ...string) string, log, ref string) bool {
 	commitOf := func(name string) string { return ask("rev-parse", "--verify", "--end-of-options", name+"^{commit}") }
 	var checkedOut []string
-	for line := range strings.Lines(ask("reflog", "--format=%H %gs")) {
+	for line := range strings.Lines(log) {
 		if commit, _, isCheckout := strings.Cut(line, " checkout: "); isCheckout {
 			checkedOut = append(checkedOut, commit)
 		}
 	}
-	head, branch := commitOf("HEAD"), commitOf("origin/"+cmp.Or(ref, "HEAD"))
-	if ref == "" {
-		return head != "" && (len(checkedOut) == 0 || head == branch)
+	head, branch := commitOf("HEAD"), "origin/"+cmp.Or(ref, "HEAD")
+	if ref == "" { // a shallow clone of another ref has no origin/HEAD
+		return commitOf(branch) != "" && (len(checkedOut) == 0 || head == commitOf(branch))
 	}
-	// terraform leaves HEAD detached at a branch, and makes no local one.
-	wasOnBranch := func(commit string) bool { return branch != "" && ask("merge-base", commit, branch) == commit }
-	wanted := cmp.Or(commitOf(ref), branch)
-	return head != "" && head == wanted || slices.Contains(checkedOut, wanted) || slices.ContainsFunc(checkedOut, wasOnBranch)
+	// terraform leaves HEAD detached at a branch, and makes no local one. The date asks where that was when it was cloned.
+	wanted := []string{commitOf(ref), commitOf(branch), commitOf(branch + "@{1980-01-01}")}
+	return slices.ContainsFunc(append(checkedOut, head), func(commit string) bool { return commit != "" && slices.Contains(wanted, commit) })
 }
 
 // fileName reads "H 100644 HASH 0\tNAME", where git quotes an unusual name much as Go does.

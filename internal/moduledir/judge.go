@@ -70,10 +70,14 @@ func (in *Install) judge(ctx context.Context, f finding, outcome Outcome, record
 	case f.now == record{}:
 		return broken // the tool has given up on it
 	}
-	if clone := in.judgeClone(ctx, f.now); clone != unproven || !recorded {
+	switch clone := in.judgeClone(ctx, f.now); {
+	case clone == unproven && recorded:
+		return replaced
+	case clone == unproven && !f.backedUp && !exists(in.path(sentinel)): // a copy has dropped every sentinel
+		return untouched
+	default:
 		return clone
 	}
-	return replaced
 }
 
 // lostContent looks for what a power cut leaves of files that were not flushed: their names

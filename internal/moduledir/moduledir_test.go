@@ -301,7 +301,7 @@ func TestACloneIsFinishedOnlyAtItsSourceAndRef(t *testing.T) {
 		return (&Install{inv: w.inv}).judgeClone(t.Context(), record{Key: "a", Source: source})
 	}
 	for _, line := range []string{
-		"init", "add .", "commit -m one", "tag v1", "commit --allow-empty -m two",
+		"init", "add .", "commit -m one", "tag v1", "commit --allow-empty -m two", "reflog expire --expire=all --all",
 		"remote add origin file:///r", "update-ref refs/remotes/origin/HEAD HEAD",
 	} {
 		git(line)
@@ -315,10 +315,24 @@ func TestACloneIsFinishedOnlyAtItsSourceAndRef(t *testing.T) {
 	require.Equal(t, unproven, judge("registry.terraform.io/n/m/p"))
 	git("update-ref refs/remotes/origin/next HEAD")
 	require.Equal(t, replaced, judge("git::file:///r?ref=next"), "terraform makes no local branch")
-	git("commit --allow-empty -m mine")
-	require.Equal(t, replaced, judge("git::file:///r?ref=v1"), "a person has committed since")
+	git("update-ref refs/remotes/origin/next refs/remotes/origin/HEAD")
+	require.Equal(t, replaced, judge("git::file:///r?ref=next"), "a person has fetched since")
+	git("update-ref refs/remotes/origin/later refs/remotes/origin/HEAD")
+	require.Equal(t, broken, judge("git::file:///r?ref=later"), "an ancestor is another ref")
 	w.remove("a/sub")
 	require.Equal(t, unproven, judge("git::file:///r?ref=v1"))
+	git("commit --allow-empty -m mine")
+	require.Equal(t, replaced, judge("git::file:///fork"), "a person has committed since")
+}
+
+func TestACopyWithoutEmptyDirectoriesLosesNoModule(t *testing.T) {
+	w := withModules(t)
+	w.kill(nil, func() {})
+	for _, dir := range []string{"", "a/", "b/"} {
+		w.remove(dir + sentinel)
+	}
+	w.run(Succeeded, func() {})
+	require.FileExists(t, w.path("a/main.tf"))
 }
 
 func TestAModuleIsPendingUnlessItsBlockRepeatsItsRecord(t *testing.T) {

@@ -87,7 +87,7 @@ func (in *Install) clear(f finding) error {
 		aside = in.path(asideDir, fmt.Sprint(f.Key, "~", n))
 	}
 	if err := errors.Join(os.MkdirAll(in.path(asideDir), 0o777), os.Rename(dir, aside)); err != nil {
-		return err
+		return fmt.Errorf("module %s may be incomplete: make its directory writable, or remove it: %w", f.Key, err)
 	}
 	in.setAside = append(in.setAside, aside)
 	return nil

@@ -14,7 +14,7 @@ import (
 
 // Two signs show what a tool has done since a run began. Unlike times and inodes, they survive
 // an edit and a copy of the workspace. The sentinel is an empty directory, since fileset and git status
-// would show a file.
+// would show a file. One more lies beside the modules, to show a copy that has dropped empty directories.
 const (
 	sentinel = ".procsafe-intact" // in each module; the tool deletes a directory before it writes there
 	padding  = " \t\n"            // after the text of modules.json; the tool rewrites that when it has finished
@@ -34,6 +34,9 @@ func (in *Install) watch(ctx context.Context, records []record) (modules []modul
 			dirs = append(dirs, dir)
 		}
 		modules = append(modules, m)
+	}
+	if len(dirs) > 0 && os.MkdirAll(in.path(sentinel), 0o777) == nil {
+		dirs = append(dirs, in.path(""))
 	}
 	return modules, durable.Flush(ctx, dirs)
 }
@@ -85,5 +88,6 @@ func (in *Install) unwatch(before marker) {
 			_ = os.Remove(in.path(m.Key, sentinel)) // or the next run does
 		}
 	}
+	_ = os.Remove(in.path(sentinel)) // likewise
 	in.pad(false)
 }
