@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -84,11 +83,9 @@ func TestFleet(t *testing.T) {
 			for _, args := range []string{"init -input=false", "plan -input=false", "apply -auto-approve"} {
 				kill(stand + args)
 				out, err := step(stand + args)
-				if err != nil && assert.Contains(t, out, "an apply that did not finish") {
+				if err != nil && assert.Regexp(t, "an apply that did not finish|was not seen to get the lock", out) {
 					persons.Add(1)
-					status, _ := step("procsafe status")
-					next := regexp.MustCompile(`(?m)^  cd ` + regexp.QuoteMeta(dir) + ` && .*`).FindString(status)
-					out, err = step(next + " && " + stand + args)
+					out, err = step(lastLine(out) + " && " + stand + args)
 				}
 				assert.NoError(t, err, out)
 			}

@@ -50,9 +50,10 @@ func TestRunFuncWithTerraformExec(t *testing.T) {
 			return fmt.Errorf("%w\n%s", victim.err, victim.output)
 		})
 		require.ErrorContains(t, err, "signal: killed")
+		options := []tfexec.PlanOption{tfexec.Var("answer=1")}
 		_, err = run(statelock.Policy{}, "plan", func(ctx context.Context) error {
 			var events bytes.Buffer
-			if _, err := tf.PlanJSON(ctx, &events, tfexec.Var("answer=1")); err != nil {
+			if _, err := tf.PlanJSON(ctx, &events, options...); err != nil {
 				return fmt.Errorf("%w\n%s", err, &events)
 			}
 			return nil

@@ -141,7 +141,7 @@ func invocationOf(pid int, argv, environ []string) (tfcli.Invocation, error) {
 // only is not nil, the command must be on that state.
 func HasStartedProvider(pid int, only *Target) bool {
 	return slices.ContainsFunc(proctable.Children(pid), func(child int) bool {
-		if p, err := proctable.Stat(child); err != nil || p.Comm != "terraform-provider"[:commLength] {
+		if !isProvider(child) {
 			return HasStartedProvider(child, only)
 		}
 		argv, _ := proctable.Argv(pid) // nothing, if it has ended
@@ -156,5 +156,13 @@ func HasStartedProvider(pid int, only *Target) bool {
 		b, err := Of(inv)
 		theirs := b.Target()
 		return err == nil && theirs.Dir == only.Dir && SurelySame(theirs, *only)
+	})
+}
+
+// isProvider looks at the second argument too, which is the program for an interpreter or an emulator.
+func isProvider(pid int) bool {
+	argv, _ := proctable.Argv(pid) // nothing, if it has ended
+	return slices.ContainsFunc(argv[:min(len(argv), 2)], func(arg string) bool {
+		return strings.HasPrefix(filepath.Base(arg), "terraform-provider-")
 	})
 }
