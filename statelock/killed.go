@@ -23,7 +23,7 @@ func (g *Guard) InspectApply(ctx context.Context, id string, ws Workspace) (Kill
 	if g.opts.Tool == "" {
 		return KilledApply{}, errors.New("statelock: InspectApply needs Options.Tool")
 	}
-	apply, err := g.findApply(id)
+	apply, err := findApply(g.journal, id)
 	if err != nil {
 		return KilledApply{}, err
 	}
@@ -46,7 +46,7 @@ func (g *Guard) InspectApply(ctx context.Context, id string, ws Workspace) (Kill
 // Dismiss forgets the killed apply of this ID, so that the next apply runs, and may create its resources
 // again. That is audited. An ID that is not known matches [os.ErrNotExist].
 func (g *Guard) Dismiss(ctx context.Context, id string) error {
-	apply, err := g.findApply(id)
+	apply, err := findApply(g.journal, id)
 	if err != nil {
 		return err
 	}
@@ -56,8 +56,8 @@ func (g *Guard) Dismiss(ctx context.Context, id string) error {
 	return journalError(apply.Forget(ctx))
 }
 
-func (g *Guard) findApply(id string) (journal.Apply, error) {
-	killed, err := g.journal.KilledApplies()
+func findApply(in *journal.Journal, id string) (journal.Apply, error) {
+	killed, err := in.KilledApplies()
 	if at := slices.IndexFunc(killed, func(apply journal.Apply) bool { return apply.ID == id }); at >= 0 {
 		return killed[at], nil
 	}
@@ -89,9 +89,15 @@ func (c *call) compareApply(apply journal.Apply, at site, state statefile.State)
 			lacks = slices.DeleteFunc(lacks, func(lack applylog.Lack) bool { return lack.Fate == applylog.Created && destroys(lack.Address, lack.ID) })
 		}
 	}
+	ids := map[string][]string{}
+	for _, object := range state.Objects() {
+		if id := object.ShownID(); id != "" {
+			ids[object.Address] = append(ids[object.Address], id)
+		}
+	}
 	for _, lack := range lacks {
 		killed.Resources = append(killed.Resources, Resource{
-			lack.Address, lack.ID, Fate(lack.Fate), lack.Occupied, lack.Replaces, lack.OldGone && !lack.Deposed, lack.OldAddress,
+			lack.Address, lack.ID, Fate(lack.Fate), lack.Occupied, lack.Replaces, lack.OldGone && !lack.Deposed, lack.OldAddress, ids[lack.OldAddress],
 		})
 	}
 	slices.SortStableFunc(killed.Resources, func(a, b Resource) int { return cmp.Compare(a.Fate, b.Fate) })
@@ -179,7 +185,7 @@ func (c *call) checkKilled(ctx context.Context, a *attempt) error {
 	}
 	for _, killed := range open {
 		c.report.KilledApply = &killed.KilledApply
-		if a.changesResources() && !a.importsAll(killed, ids) {
+		if a.changesResources() && !c.importsAll(ctx, a, killed, ids) {
 			return c.blockedByKilled(ctx, a, killed.KilledApply, unread)
 		}
 	}
@@ -193,12 +199,15 @@ func (c *call) checkKilled(ctx context.Context, a *attempt) error {
 }
 
 // importsAll reports whether the command would take up all that the killed apply has lost. ids are of all the state's killed applies.
-func (a *attempt) importsAll(killed suspense, ids []string) bool {
+func (c *call) importsAll(ctx context.Context, a *attempt, killed suspense, ids []string) bool {
 	lost := killed.lost()
 	if len(lost) == 0 || a.inv.Subcommand == "destroy" || a.inv.Bool("destroy", false) { // which ignores imports
 		return len(lost) == 0
 	}
-	imports := a.backend.Imports(killed.record.Imports, ids)
+	imports := a.backend.Imports(killed.record.Imports, ids, func(plan string) []byte {
+		shown, _ := c.output(ctx, a.site, "show", "-json", plan) // then it imports nothing
+		return shown
+	})
 	return !slices.ContainsFunc(lost, func(r Resource) bool { return r.Occupied || !imports(r.Address, r.ID) })
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
@@ -34,27 +35,44 @@ func (c *call) watchMigration(ctx context.Context, a *attempt) (after func()) {
 				continue
 			}
 			c.opts.Logger.WarnContext(ctx, "the backend has changed, and the old one lacks what a run could not save", "id", id)
-			there := site{inv: a.inv, tool: a.tool, attr: a.attr, backend: to}
-			at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return u.ID == id })
-			if at < 0 || c.mayBeCopiedTo(ctx, there, pending[at]) {
-				c.noteMove(ctx, id, origin, to.Target())
-			}
+			c.followMigration(ctx, site{inv: a.inv, tool: a.tool, attr: a.attr, backend: to}, id, origin)
 		}
 	}
 }
 
-// mayBeCopiedTo is false if the new backend has a state of its own, as when the person declined the copy. A copy
-// can have a new lineage, so only its resources tell: those of the unsaved state, or those that the run began with.
-func (c *call) mayBeCopiedTo(ctx context.Context, there site, unsaved journal.Unsaved) bool {
-	kept, _ := os.ReadFile(unsaved.Path) // one that cannot be read may be any state
-	ours, parseErr := statefile.Parse(kept)
+// followMigration looks for the copy in the run's workspace. A backend that has none gets the one that was selected.
+func (c *call) followMigration(ctx context.Context, there site, id string, origin *journal.Origin) {
 	theirs, err := c.pull(ctx, there)
-	if err != nil || parseErr != nil || ours.Encrypted != "" || ours.Lineage == theirs.Lineage {
+	if selected, _ := backend.Recorded(there.inv); err != nil && selected.Workspace != there.backend.Workspace {
+		single := there
+		single.backend = selected
+		if only, singleErr := c.pull(ctx, single); singleErr == nil {
+			there, theirs, err = single, only, nil
+		}
+	}
+	if err != nil || c.mayBeCopy(theirs.State, id, origin) {
+		c.noteMove(ctx, id, origin, there.backend.Target())
+	}
+}
+
+// mayBeCopy is false for a state of the new backend's own, as when the person declined the copy. A copy
+// can have a new lineage, so only its resources tell: those that the run began with, or those that it made.
+func (c *call) mayBeCopy(theirs statefile.State, id string, origin *journal.Origin) bool {
+	marks, ours := theirs.Marks(), slices.Clip(origin.Sample)
+	if origin.Base == nil || theirs.Lineage == origin.Base.Lineage || len(marks)+len(ours) == 0 {
 		return true
 	}
-	marks := theirs.Marks()
-	isShared := func(mark string) bool { _, found := slices.BinarySearch(marks, mark); return found }
-	return len(marks) == 0 || slices.ContainsFunc(append(ours.Marks(), unsaved.Origin.Sample...), isShared)
+	if apply, err := findApply(c.journal, id); err == nil {
+		events, _ := apply.Events() // the next check reports it
+		ours = append(ours, applylog.Marks(events)...)
+	}
+	pending, _ := c.allUnsaved()
+	if at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return u.ID == id }); at >= 0 {
+		kept, _ := os.ReadFile(pending[at].Path) // one that cannot be read has no marks
+		state, _ := statefile.Parse(kept)
+		ours = append(ours, state.Marks()...)
+	}
+	return slices.ContainsFunc(ours, func(mark string) bool { _, found := slices.BinarySearch(marks, mark); return found })
 }
 
 // allOrigins returns those of all unsaved states and killed applies, by ID. The checks report what cannot be read.

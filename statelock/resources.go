@@ -62,6 +62,8 @@ type Resource struct {
 	Replaces, OldGone bool
 	// OldAddress is where the state has that object. It is not Address after a move.
 	OldAddress string
+	// OldIDs are those of that object and its deposed ones, but for sensitive ones.
+	OldIDs []string
 }
 
 func (k KilledApply) those(match func(Resource) bool) []Resource {
@@ -142,7 +144,7 @@ func (r Resource) advice() (lines []string) {
 	case r.OldGone:
 		lines = append(lines, r.Address+" is a replacement: "+remove+r.OldAddress+", which was destroyed.")
 	case r.Replaces:
-		lines = append(lines, r.Address+" is a replacement: "+remove+r.OldAddress+". An old object may still exist: delete it yourself.")
+		lines = append(lines, r.Address+" is a replacement: "+remove+r.OldAddress+fmt.Sprintf(". Old objects may still exist: delete %q yourself.", r.OldIDs))
 	case r.Occupied:
 		lines = append(lines, r.Address+" exists twice: "+remove+"the other from the state. Decide which one to keep.")
 	}

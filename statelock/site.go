@@ -163,20 +163,25 @@ type snapshot struct {
 	data []byte
 }
 
-// pull reads the site's state. Where there is none, its Revision is zero. Output that is not
-// one state is an error, since taking it for none would let a push overwrite anything.
-func (c *call) pull(ctx context.Context, at site) (pulled snapshot, err error) {
+// output runs a command that only reads.
+func (c *call) output(ctx context.Context, at site, subcommand string, args ...string) ([]byte, error) {
 	var stdout bytes.Buffer
 	stderr := execx.NewCapture(0)
-	cmd := at.command("state pull")
+	cmd := at.command(subcommand, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, stderr
 	opts := c.ownExec(pullTimeout)
 	opts.Watchdog, opts.WatchdogProgram = false, "" // it ends by itself, and holds no lock
 	if _, err := execx.Run(ctx, cmd, opts); err != nil {
-		return pulled, &Error{Output: stderr.String(), Err: err, why: because(`"state pull" failed: `+err.Error(), "")}
+		return nil, &Error{Output: stderr.String(), Err: err, why: because(fmt.Sprintf("%q failed: %v", subcommand, err), "")}
 	}
-	if pulled.data = stdout.Bytes(); len(bytes.TrimSpace(pulled.data)) == 0 {
-		return snapshot{}, nil
+	return stdout.Bytes(), nil
+}
+
+// pull reads the site's state. Where there is none, its Revision is zero. Output that is not
+// one state is an error, since taking it for none would let a push overwrite anything.
+func (c *call) pull(ctx context.Context, at site) (pulled snapshot, err error) {
+	if pulled.data, err = c.output(ctx, at, "state pull"); len(bytes.TrimSpace(pulled.data)) == 0 {
+		return snapshot{}, err
 	}
 	if pulled.State, err = statefile.Parse(pulled.data); err != nil {
 		return snapshot{}, &Error{Err: err, why: because(`"state pull" printed more than a state, or none; does a wrapper write to stdout?`, "")}

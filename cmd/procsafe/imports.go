@@ -47,15 +47,15 @@ func killedOf(killed statelock.KilledApply) killedJSON {
 	return shown
 }
 
-// chooseKilled finds the killed apply with the ID, and with whole all others of its state; or else those of this directory's state, or else those
-// that ran here, if they are all of one state.
-func chooseKilled(states []statelock.State, operands []string, key string, whole bool) (chosen []statelock.KilledApply, others bool) {
+// chooseKilled finds the killed apply with the ID, and for imports all others of its state; or else those of this directory's state.
+// To be looked at, those that ran here will do, if they are all of one state. That can be another workspace's.
+func (r *resolution) chooseKilled(states []statelock.State, operands []string, key string) (chosen []statelock.KilledApply, others bool) {
 	var ranHere [][]statelock.KilledApply
 	for _, state := range states {
 		others = others || len(state.Killed) > 0
 		isNamed := func(killed statelock.KilledApply) bool { return slices.Contains(operands, killed.ID) }
 		for _, killed := range state.Killed {
-			if isNamed(killed) || whole && slices.ContainsFunc(state.Killed, isNamed) || len(operands) == 0 && state.Key == key {
+			if isNamed(killed) || r.imports && slices.ContainsFunc(state.Killed, isNamed) || len(operands) == 0 && state.Key == key {
 				chosen = append(chosen, killed)
 			}
 		}
@@ -63,7 +63,7 @@ func chooseKilled(states []statelock.State, operands []string, key string, whole
 			ranHere = append(ranHere, state.Killed)
 		}
 	}
-	if len(chosen) == 0 && len(operands) == 0 && len(ranHere) == 1 {
+	if len(chosen) == 0 && len(operands) == 0 && len(ranHere) == 1 && !r.imports && !r.dismiss {
 		return ranHere[0], others
 	}
 	return chosen, others
@@ -136,12 +136,12 @@ func killedWays(killed statelock.KilledApply, options []string) (ways []way) {
 		ways = append(ways, way{"To write import blocks; read their comments, check the plan, apply, and delete the file:",
 			resolveLine(killed.ID, append([]string{"-imports"}, options...)...) + " >" + shellWord(filepath.Join(killed.Dir, importsFile))})
 	}
-	var gone, standing []string
+	var gone, standing, ids []string
 	for _, r := range killed.Resources {
 		if r.Fate == statelock.Created && r.OldGone {
 			gone = append(gone, r.OldAddress)
 		} else if r.Fate == statelock.Created && r.Replaces {
-			standing = append(standing, r.OldAddress)
+			standing, ids = append(standing, r.OldAddress), append(ids, fmt.Sprintf("%s %q", r.OldAddress, r.OldIDs))
 		}
 	}
 	if len(gone) > 0 {
@@ -149,9 +149,8 @@ func killedWays(killed statelock.KilledApply, options []string) (ways []way) {
 			toolLine(killed, "state rm", gone...)})
 	}
 	if len(standing) > 0 {
-		before := shellWord(filepath.Join(killed.Dir, "before-"+killed.ID+".txt"))
-		ways = append(ways, way{"These replaced objects may still exist, and only you can delete them then. To note their IDs in a file, and remove them:",
-			"(umask 077 && " + toolLine(killed, "show -no-color") + " >>" + before + ") && " + toolLine(killed, "state rm", standing...)})
+		ways = append(ways, way{"These replaced objects may still exist, and only you can delete them then: " + strings.Join(ids, ", ") +
+			". Note their IDs (state show has the rest). To remove them from the state:", toolLine(killed, "state rm", standing...)})
 	}
 	return append(ways, dismissWay(killed))
 }

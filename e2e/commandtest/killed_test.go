@@ -9,6 +9,7 @@ import (
 
 	"github.com/procsafe/procsafe/e2e/internal/console"
 	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
+	"github.com/procsafe/procsafe/e2e/internal/s3test"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
@@ -188,4 +189,46 @@ func TestImportsForAnotherStateLiftNothing(t *testing.T) {
 	gate.Open()
 	corrected := `procsafe resolve -imports | sed 's/id = "/&x/' >i.tf && TF apply -auto-approve`
 	require.Contains(t, s.run(dir, corrected, 0), "3 imported")
+}
+
+func TestAKilledApplyFollowsOnlyItsOwnStateToANewBackend(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	other := s.partialRoot(`resource "terraform_data" "z" {}`)
+	s.run(other, "TF init"+s.addressOf(s.backend.URL("other"))+" && TF apply -auto-approve", 0)
+	dir, gate := s.killableRoot()
+	s.run(dir, "TF apply -auto-approve -target=terraform_data.plain", 0)
+	s.killApply(dir, gate, "exec TF apply -auto-approve")
+	gate.Open()
+	s.run(dir, "echo no | TF init -migrate-state"+s.addressOf(s.backend.URL("other")), 0)
+	s.run(other, "TF apply -auto-approve", 0)
+	s.run(dir, "TF init -reconfigure && TF init -force-copy"+s.addressOf(s.backend.URL("new")), 0)
+	s.refusal(dir, "TF apply -auto-approve")
+}
+
+func TestImportsAreNeverThoseOfAnotherWorkspace(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.killableRoot()
+	require.NoError(t, os.WriteFile(dir+"/override.tf", []byte(s3test.HCL(s3test.ForTest(t).URL, "key")), 0o600))
+	s.rig.Env = append(s.rig.Env, s3test.Env()...)
+	s.run(dir, "TF init -reconfigure && TF workspace new prod && TF apply -auto-approve -target=terraform_data.plain", 0)
+	s.killApply(dir, gate, "exec TF apply -auto-approve -lock=false")
+	gate.Open()
+	require.NotContains(t, s.run(dir, "TF workspace new dev && procsafe resolve -imports", 1), "import {")
+
+	// A backend without workspaces gets the selected one.
+	s.run(dir, "TF workspace select prod && TF workspace delete dev", 0)
+	s.run(dir, "rm override.tf && TF init -force-copy", 0)
+	s.run("/", s.way(s.refusal(dir, "TF apply -auto-approve"), "-imports"), 0)
+	require.Contains(t, s.run(dir, "TF apply -auto-approve", 0), "2 imported")
+}
+
+func TestAnEncryptedPlanIsAskedWhatItImports(t *testing.T) {
+	s := newSite(t, testkit.Tofu)
+	s.rig.Env = append(s.rig.Env, planEncryption)
+	dir, gate := s.killableRoot()
+	s.killApply(dir, gate, "exec TF apply -auto-approve")
+	gate.Open()
+	s.run(dir, "TF plan -out=without && procsafe resolve -imports >i.tf && TF plan -out=with && touch without", 0)
+	require.Contains(t, s.run(dir, "TF apply without", 1), "the state lacks")
+	require.Contains(t, s.run(dir, "rm i.tf && TF apply with", 0), "3 imported")
 }

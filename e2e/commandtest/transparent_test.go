@@ -81,14 +81,16 @@ func TestACommandThatCannotBeProtectedRunsWithOneLine(t *testing.T) {
 	require.NoDirExists(t, dir+"/~")
 }
 
-func TestAnEncryptedPlanIsAppliedButNeverPushed(t *testing.T) {
-	s := newSite(t, testkit.Tofu)
-	s.rig.Env = append(s.rig.Env, `TF_ENCRYPTION=key_provider "pbkdf2" "k" {
+const planEncryption = `TF_ENCRYPTION=key_provider "pbkdf2" "k" {
   passphrase = "a passphrase of some length"
   iterations = 200000
 }
 method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
-plan { method = method.aes_gcm.m }`)
+plan { method = method.aes_gcm.m }`
+
+func TestAnEncryptedPlanIsAppliedButNeverPushed(t *testing.T) {
+	s := newSite(t, testkit.Tofu)
+	s.rig.Env = append(s.rig.Env, planEncryption)
 	dir := s.root(replicas)
 	s.run(dir, "TF plan -out=p && TF apply p && TF plan -var replicas=2 -out=p", 0)
 	mend := s.backend.Inject("prod", httpbackend.Fault{Op: httpbackend.Save, Status: http.StatusForbidden})

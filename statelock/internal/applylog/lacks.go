@@ -92,6 +92,17 @@ func Lacks(events []Event, state statefile.State, unsaved bool) (lacks []Lack) {
 	return lacks
 }
 
+// Marks returns those of the objects that were created, as [statefile.State.Marks] would.
+func Marks(events []Event) (marks []string) {
+	_, all := histories(events)
+	for address, h := range all {
+		if h.newID != "" {
+			marks = append(marks, statefile.Mark(address, h.newID))
+		}
+	}
+	return marks
+}
+
 // Destroys returns the test of whether the events show the end of an object.
 func Destroys(events []Event) func(address, id string) bool {
 	_, all := histories(events)

@@ -23,16 +23,31 @@ func (b Backend) ImportDigests() (digests []string) {
 // ImportsHeading begins a file of import blocks. The ID of the killed apply for which it was printed follows.
 const ImportsHeading = "# For killed apply "
 
-var importsHeading = regexp.MustCompile(`(?m)^` + ImportsHeading + `([\w-]+)`)
+var applyID = regexp.MustCompile(`^[\w-]+`)
 
-// Imports returns the test of whether an apply imports an object. What cannot be read imports nothing.
+// Imports returns the test of whether an apply imports an object. What cannot be read imports nothing. show
+// returns a saved plan as JSON, which only the tool can do for an encrypted one.
 //
 // A block can have another form of the object's ID. Then it must not be about something else: its digest
-// is none of the known ones, which were there when the object was created, and its file is for none but these applies.
-func (b Backend) Imports(known, applies []string) func(address, id string) bool {
-	_, planned, isReadable := b.PlannedChanges()
+// is none of the known ones, which were there when the object was created, and it was printed for none but these applies.
+func (b Backend) Imports(known, applies []string, show func(plan string) []byte) func(address, id string) bool {
 	type object struct{ address, id string }
 	byID, exact, anyKey := map[object]bool{}, map[string]bool{}, map[string]bool{}
+	_, planned, isReadable := b.PlannedChanges()
+	if info, err := os.Stat(savedPlan(b.inv)); !isReadable && err == nil && info.Mode().IsRegular() {
+		var shown struct {
+			Changes []struct {
+				Address string
+				Change  struct{ Importing *struct{ ID string } }
+			} `json:"resource_changes"`
+		}
+		isReadable, _ = true, json.Unmarshal(show(savedPlan(b.inv)), &shown)
+		for _, c := range shown.Changes {
+			if c.Change.Importing != nil {
+				planned[c.Address], byID[object{c.Address, c.Change.Importing.ID}] = true, true
+			}
+		}
+	}
 	for _, block := range b.importBlocks() {
 		if id, isLiteral := (hclscan.Span{Text: string(block.ID)}).Literal(); isLiteral && id != "" {
 			byID[object{withoutSpace(block.To), id}] = true
@@ -50,32 +65,31 @@ func (b Backend) Imports(known, applies []string) func(address, id string) bool 
 	}
 }
 
-// importBlocks reads the copy of the root module in a saved plan. An encrypted plan is taken to follow the older files of the directory.
+// importBlocks reads the copy of the root module in a saved plan, unless that is encrypted.
 func (b Backend) importBlocks() (blocks []importBlock) {
-	root, isLater := os.DirFS(b.inv.Dir), func(fs.FileInfo) bool { return false }
+	root := os.DirFS(b.inv.Dir)
 	if plan, err := os.Stat(savedPlan(b.inv)); err == nil && plan.Mode().IsRegular() {
 		if archive, err := zip.OpenReader(savedPlan(b.inv)); err == nil {
 			defer archive.Close()
 			root, _ = fs.Sub(archive, "tfconfig/m-") // the name is valid
-		} else {
-			isLater = func(file fs.FileInfo) bool { return file.ModTime().After(plan.ModTime()) }
 		}
 	}
 	entries, _ := fs.ReadDir(root, ".") // the tool reports it
 	for _, entry := range entries {
 		info, err := fs.Stat(root, entry.Name())
-		if err != nil || !configFile.MatchString(entry.Name()) || !info.Mode().IsRegular() || info.Size() > maxSettings || isLater(info) {
+		if err != nil || !configFile.MatchString(entry.Name()) || !info.Mode().IsRegular() || info.Size() > maxSettings {
 			continue
 		}
 		data, _ := fs.ReadFile(root, entry.Name())
-		text := strings.TrimPrefix(string(data), "\ufeff")
-		heading := importsHeading.FindStringSubmatch(text)
-		for _, block := range importBlocks(entry.Name(), text) {
-			if heading != nil {
-				block.apply = heading[1]
+		for i, text := range strings.Split("\n"+strings.TrimPrefix(string(data), "\ufeff"), "\n"+ImportsHeading) {
+			var apply string
+			if i > 0 {
+				apply, text = applyID.FindString(text), "#"+text
 			}
-			block.digest = digest(withoutSpace(block.To + "=" + string(block.ID) + string(block.ForEach)))[:8]
-			blocks = append(blocks, block)
+			for _, block := range importBlocks(entry.Name(), text) {
+				block.apply, block.digest = apply, digest(withoutSpace(block.To + "=" + string(block.ID) + string(block.ForEach)))[:8]
+				blocks = append(blocks, block)
+			}
 		}
 	}
 	return blocks
@@ -87,7 +101,7 @@ type importBlock struct {
 	ID      json.RawMessage
 
 	digest string
-	apply  string // from its file's heading
+	apply  string // from the heading above it
 }
 
 func importBlocks(name, text string) (blocks []importBlock) {

@@ -42,6 +42,7 @@ type instance struct {
 	Deposed    string
 	Attributes json.RawMessage
 	Flat       json.RawMessage `json:"attributes_flat"`
+	Sensitive  json.RawMessage `json:"sensitive_attributes"`
 }
 
 // Parse accepts one state and nothing beside it.
@@ -68,13 +69,30 @@ func (o Object) ID() string {
 	return attributes.ID
 }
 
+// ShownID is "" for an ID that may be sensitive.
+func (o Object) ShownID() string {
+	if bytes.Contains(o.Sensitive, []byte(`"id"`)) {
+		return ""
+	}
+	return o.ID()
+}
+
 // Fingerprint tells the object from its replacement, and is too short to give a value away.
 func (o Object) Fingerprint() string {
 	var identity bytes.Buffer
 	if identity.WriteString(o.ID()); identity.Len() == 0 {
 		_ = json.Compact(&identity, o.Attributes) // it came from JSON
 	}
-	return fmt.Sprintf("%.3x", sha256.Sum256(identity.Bytes()))
+	return fingerprint(identity.String())
+}
+
+func fingerprint(identity string) string { return fmt.Sprintf("%.3x", sha256.Sum256([]byte(identity))) }
+
+// Mark returns the one of [State.Marks] for an object with that ID.
+func Mark(address, id string) string { return mark(address, fingerprint(id)) }
+
+func mark(address, fingerprint string) string {
+	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(address+fingerprint)))
 }
 
 // Objects returns them in the file's order.
@@ -97,7 +115,7 @@ func (s State) Objects() (objects []Object) {
 // Marks returns a short hash of each object's address and fingerprint. They are sorted, so the first few are a fair sample.
 func (s State) Marks() (marks []string) {
 	for _, object := range s.Objects() {
-		marks = append(marks, fmt.Sprintf("%.6x", sha256.Sum256([]byte(object.Address+object.Fingerprint()))))
+		marks = append(marks, mark(object.Address, object.Fingerprint()))
 	}
 	slices.Sort(marks)
 	return marks
