@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,17 +75,18 @@ func (in *Install) judgeClone(ctx context.Context, rec record) verdict {
 	values, _ := url.ParseQuery(query)
 	origin, _, _ := strings.Cut(ask("config", "remote.origin.url"), "?")
 	log := ask("reflog", "--format=%H %gs")
+	isRecorded := hasBeenAt(ask, log, values.Get("ref")) && (address == origin || strings.HasPrefix(address, origin+"//"))
 	switch {
-	case strings.Contains(log, " commit"): // no tool commits, so a person has taken it over
-		return replaced
-	case exists(filepath.Join(dir, ".git", "index.lock")), !hasBeenAt(ask, log, values.Get("ref")),
-		address != origin && !strings.HasPrefix(address, origin+"//"):
+	case exists(filepath.Join(dir, ".git", "index.lock")), !isRecorded && !commitInLog.MatchString(log):
 		return broken
 	case exists(filepath.Join(dir, ".gitmodules")), ask("ls-files", "--deleted") != "":
 		return unproven
 	}
 	return replaced
 }
+
+// commitInLog shows that a person has taken a clone over, since no tool commits.
+var commitInLog = regexp.MustCompile(`(?m)^\w+ commit`)
 
 // hasBeenAt reports whether the tool got as far as the checkout of the ref, by HEAD's log. A person may have fetched since.
 func hasBeenAt(ask func(args ...string) string, log, ref string) bool {
@@ -97,7 +99,8 @@ func hasBeenAt(ask func(args ...string) string, log, ref string) bool {
 	}
 	head, branch := commitOf("HEAD"), "origin/"+cmp.Or(ref, "HEAD")
 	if ref == "" { // a shallow clone of another ref has no origin/HEAD
-		return commitOf(branch) != "" && (len(checkedOut) == 0 || head == commitOf(branch))
+		stayed := len(checkedOut) == 0 || strings.Contains(log, checkedOut[len(checkedOut)-1]+" clone: ")
+		return commitOf(branch) != "" && (stayed || head == commitOf(branch))
 	}
 	// terraform leaves HEAD detached at a branch, and makes no local one. The date asks where that was when it was cloned.
 	wanted := []string{commitOf(ref), commitOf(branch), commitOf(branch + "@{1980-01-01}")}

@@ -73,7 +73,8 @@ func (in *Install) judge(ctx context.Context, f finding, outcome Outcome, record
 	switch clone := in.judgeClone(ctx, f.now); {
 	case clone == unproven && recorded:
 		return replaced
-	case clone == unproven && !f.backedUp && !exists(in.path(sentinel)): // a copy has dropped every sentinel
+	case clone == unproven && !f.backedUp && !exists(in.path(sentinel)) && !exists(in.path(f.Key, ".git")):
+		// A copy has dropped every sentinel. Unlike a clone, an archive is rarely caught halfway.
 		return untouched
 	default:
 		return clone

@@ -321,8 +321,21 @@ func TestACloneIsFinishedOnlyAtItsSourceAndRef(t *testing.T) {
 	require.Equal(t, broken, judge("git::file:///r?ref=later"), "an ancestor is another ref")
 	w.remove("a/sub")
 	require.Equal(t, unproven, judge("git::file:///r?ref=v1"))
+	git("checkout -b commit-fix")
+	require.Equal(t, broken, judge("git::file:///fork"))
 	git("commit --allow-empty -m mine")
+	require.Equal(t, unproven, judge("git::file:///fork"), "it may be half deleted")
+	git("restore .")
 	require.Equal(t, replaced, judge("git::file:///fork"), "a person has committed since")
+}
+
+func TestModulesThatWereAllAbsentAreWatchedToo(t *testing.T) {
+	w := withModules(t)
+	w.remove("a")
+	w.remove("b")
+	w.kill(nil, func() { w.write("a/part.tf", "# of an archive\n") })
+	w.run(Failed, func() {})
+	require.NoDirExists(t, w.path("a"))
 }
 
 func TestACopyWithoutEmptyDirectoriesLosesNoModule(t *testing.T) {

@@ -35,7 +35,7 @@ func (in *Install) watch(ctx context.Context, records []record) (modules []modul
 		}
 		modules = append(modules, m)
 	}
-	if len(dirs) > 0 && os.MkdirAll(in.path(sentinel), 0o777) == nil {
+	if slices.ContainsFunc(records, record.hasDirectory) && os.MkdirAll(in.path(sentinel), 0o777) == nil {
 		dirs = append(dirs, in.path(""))
 	}
 	return modules, durable.Flush(ctx, dirs)
