@@ -59,7 +59,7 @@ func (c *call) followMigration(ctx context.Context, there site, id string, origi
 // can have a new lineage, so only its resources tell: those that the run began with, or those that it made.
 func (c *call) mayBeCopy(theirs statefile.State, id string, origin *journal.Origin) bool {
 	marks, ours := theirs.Marks(), slices.Clip(origin.Sample)
-	if origin.Base == nil || theirs.Lineage == origin.Base.Lineage || len(marks)+len(ours) == 0 {
+	if origin.Base == nil || theirs.Lineage == origin.Base.Lineage || len(marks) == 0 {
 		return true
 	}
 	if apply, err := findApply(c.journal, id); err == nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/hclscan"
+	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 )
@@ -64,6 +65,14 @@ type Resource struct {
 	OldAddress string
 	// OldIDs are those of that object and its deposed ones, but for sensitive ones.
 	OldIDs []string
+}
+
+// RanIn reports whether a command in ws has the apply's directory, data directory and workspace.
+func (k KilledApply) RanIn(ws Workspace) bool {
+	inv, parseErr := tfcli.Parse(ws.Dir, ws.Args, ws.Env)
+	recorded, err := backend.Recorded(inv)
+	here := recorded.Target()
+	return parseErr == nil && err == nil && here.Dir == k.Dir && here.DataDir == k.DataDir && here.Workspace == k.Workspace
 }
 
 func (k KilledApply) those(match func(Resource) bool) []Resource {

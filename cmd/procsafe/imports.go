@@ -47,8 +47,8 @@ func killedOf(killed statelock.KilledApply) killedJSON {
 	return shown
 }
 
-// chooseKilled finds the killed apply with the ID, and for imports all others of its state; or else those of this directory's state.
-// To be looked at, those that ran here will do, if they are all of one state. That can be another workspace's.
+// chooseKilled finds the killed apply with the ID, and for imports all others of its state; or else those of this directory's state;
+// or else those that ran in this workspace, if they are all of one state.
 func (r *resolution) chooseKilled(states []statelock.State, operands []string, key string) (chosen []statelock.KilledApply, others bool) {
 	var ranHere [][]statelock.KilledApply
 	for _, state := range states {
@@ -59,11 +59,11 @@ func (r *resolution) chooseKilled(states []statelock.State, operands []string, k
 				chosen = append(chosen, killed)
 			}
 		}
-		if slices.ContainsFunc(state.Killed, func(killed statelock.KilledApply) bool { return sameFile(killed.Dir, ".") }) {
+		if slices.ContainsFunc(state.Killed, func(killed statelock.KilledApply) bool { return killed.RanIn(statelock.Workspace{}) }) {
 			ranHere = append(ranHere, state.Killed)
 		}
 	}
-	if len(chosen) == 0 && len(operands) == 0 && len(ranHere) == 1 && !r.imports && !r.dismiss {
+	if len(chosen) == 0 && len(operands) == 0 && len(ranHere) == 1 {
 		return ranHere[0], others
 	}
 	return chosen, others

@@ -201,8 +201,10 @@ func TestAKilledApplyFollowsOnlyItsOwnStateToANewBackend(t *testing.T) {
 	gate.Open()
 	s.run(dir, "echo no | TF init -migrate-state"+s.addressOf(s.backend.URL("other")), 0)
 	s.run(other, "TF apply -auto-approve", 0)
-	s.run(dir, "TF init -reconfigure && TF init -force-copy"+s.addressOf(s.backend.URL("new")), 0)
+	s.run(dir, "TF init -reconfigure && TF state mv terraform_data.plain terraform_data.moved", 0)
+	s.run(dir, "TF init -force-copy"+s.addressOf(s.backend.URL("new")), 0)
 	s.refusal(dir, "TF apply -auto-approve")
+	require.Contains(t, s.run(dir, "procsafe resolve -imports", 0), "import {")
 }
 
 func TestImportsAreNeverThoseOfAnotherWorkspace(t *testing.T) {
@@ -213,7 +215,7 @@ func TestImportsAreNeverThoseOfAnotherWorkspace(t *testing.T) {
 	s.run(dir, "TF init -reconfigure && TF workspace new prod && TF apply -auto-approve -target=terraform_data.plain", 0)
 	s.killApply(dir, gate, "exec TF apply -auto-approve -lock=false")
 	gate.Open()
-	require.NotContains(t, s.run(dir, "TF workspace new dev && procsafe resolve -imports", 1), "import {")
+	require.NotContains(t, s.run(dir, "TF workspace new dev && procsafe resolve && procsafe resolve -imports", 1), "terraform_data")
 
 	// A backend without workspaces gets the selected one.
 	s.run(dir, "TF workspace select prod && TF workspace delete dev", 0)

@@ -156,7 +156,7 @@ func (k *killSite) recover() {
 		named = append(named, match[1])
 	}
 	for id, address := range k.objects() {
-		if !strings.Contains(string(k.backend.State("prod"))+comments, `"`+id+`"`) {
+		if !strings.Contains(string(k.backend.State("prod")), `"`+id+`"`) && !strings.Contains(comments, `id = "`+id+`"`) {
 			require.Contains(k, named, address, "%s is neither in the state nor named:\n%s", id, comments)
 			k.note("objects found by a comment")
 			k.cluster.Must(http.MethodDelete, configMaps+"/"+filepath.Base(id), "")

@@ -95,9 +95,9 @@ func Lacks(events []Event, state statefile.State, unsaved bool) (lacks []Lack) {
 // Marks returns those of the objects that were created, as [statefile.State.Marks] would.
 func Marks(events []Event) (marks []string) {
 	_, all := histories(events)
-	for address, h := range all {
+	for _, h := range all {
 		if h.newID != "" {
-			marks = append(marks, statefile.Mark(address, h.newID))
+			marks = append(marks, statefile.Fingerprint(h.newID))
 		}
 	}
 	return marks

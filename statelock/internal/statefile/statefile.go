@@ -83,17 +83,11 @@ func (o Object) Fingerprint() string {
 	if identity.WriteString(o.ID()); identity.Len() == 0 {
 		_ = json.Compact(&identity, o.Attributes) // it came from JSON
 	}
-	return fingerprint(identity.String())
+	return Fingerprint(identity.String())
 }
 
-func fingerprint(identity string) string { return fmt.Sprintf("%.3x", sha256.Sum256([]byte(identity))) }
-
-// Mark returns the one of [State.Marks] for an object with that ID.
-func Mark(address, id string) string { return mark(address, fingerprint(id)) }
-
-func mark(address, fingerprint string) string {
-	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(address+fingerprint)))
-}
+// Fingerprint returns that of an object with the ID.
+func Fingerprint(id string) string { return fmt.Sprintf("%.3x", sha256.Sum256([]byte(id))) }
 
 // Objects returns them in the file's order.
 func (s State) Objects() (objects []Object) {
@@ -112,10 +106,10 @@ func (s State) Objects() (objects []Object) {
 	return objects
 }
 
-// Marks returns a short hash of each object's address and fingerprint. They are sorted, so the first few are a fair sample.
+// Marks returns the objects' fingerprints, which outlast a move. They are sorted, so the first few are a fair sample.
 func (s State) Marks() (marks []string) {
 	for _, object := range s.Objects() {
-		marks = append(marks, mark(object.Address, object.Fingerprint()))
+		marks = append(marks, object.Fingerprint())
 	}
 	slices.Sort(marks)
 	return marks
