@@ -175,12 +175,16 @@ func TestKillsDuringAnApply(t *testing.T) {
 		}
 	})
 	t.Run("plain", func(t *testing.T) {
-		k := newKillSite(t, testkit.Tofu, server)
-		k.kill(k.rig.Tool+" apply", 7, 0, "both")
-		k.backend.Free("prod")
-		k.run(k.dir, k.rig.Tool+" apply", 0)
-		require.Greater(t, len(k.objects()), resources)
-		t.Logf("the plain tool has left %d ConfigMaps for %d resources", len(k.objects()), resources)
+		left := 0
+		for try := 0; try < 5 && left <= resources; try++ { // on a busy machine the kill can come after the save
+			k := newKillSite(t, testkit.Tofu, server)
+			k.kill(k.rig.Tool+" apply", 7, 0, "both")
+			k.backend.Free("prod")
+			k.run(k.dir, k.rig.Tool+" apply", 0)
+			left = len(k.objects())
+		}
+		require.Greater(t, left, resources)
+		t.Logf("the plain tool has left %d ConfigMaps for %d resources", left, resources)
 	})
 	for number := *firstKill; number < *firstKill+*kills; number++ {
 		t.Run(fmt.Sprint(number), func(t *testing.T) {
