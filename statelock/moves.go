@@ -50,16 +50,17 @@ func (c *call) followMigration(ctx context.Context, there site, id string, origi
 			there, theirs, err = single, only, nil
 		}
 	}
-	if err != nil || c.mayBeCopy(theirs.State, id, origin) {
+	if err != nil || c.mayBeCopy(theirs.State, id, origin, there.inv.Bool("force-copy", false)) {
 		c.noteMove(ctx, id, origin, there.backend.Target())
 	}
 }
 
 // mayBeCopy is false for a state of the new backend's own, as when the person declined the copy. A copy
 // can have a new lineage, so only its resources tell: those that the run began with, or those that it made.
-func (c *call) mayBeCopy(theirs statefile.State, id string, origin *journal.Origin) bool {
+func (c *call) mayBeCopy(theirs statefile.State, id string, origin *journal.Origin, isForced bool) bool {
 	marks, ours := theirs.Marks(), slices.Clip(origin.Sample)
-	if origin.Base == nil || theirs.Lineage == origin.Base.Lineage || len(marks) == 0 {
+	// The tools copy no empty state, and ours may have been emptied since.
+	if origin.Base == nil || theirs.Lineage == origin.Base.Lineage || len(marks) == 0 && (len(ours) == 0 || isForced) {
 		return true
 	}
 	if apply, err := findApply(c.journal, id); err == nil {

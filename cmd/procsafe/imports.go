@@ -63,7 +63,7 @@ func (r *resolution) chooseKilled(states []statelock.State, operands []string, k
 			ranHere = append(ranHere, state.Killed)
 		}
 	}
-	if len(chosen) == 0 && len(operands) == 0 && len(ranHere) == 1 {
+	if len(chosen) == 0 && len(operands) == 0 && len(ranHere) == 1 && !r.dismiss { // which reads no backend, and the directory may have another by now
 		return ranHere[0], others
 	}
 	return chosen, others
