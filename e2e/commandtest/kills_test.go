@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/e2e/internal/console"
+	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/e2e/internal/kubetest"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -68,7 +69,9 @@ func newKillSite(t *testing.T, tool testkit.Tool, server *kubetest.Server) *kill
 	if _, err := os.Stat(plugins); err != nil {
 		testkit.Unavailable(t, "the kubernetes provider is not installed: run `make tools`")
 	}
-	k := &killSite{site: newSite(t, tool), cluster: server.NewNamespace(t), dir: t.TempDir()}
+	program, err := gobuild.Program(t.Context(), "cmd/procsafe")
+	require.NoError(t, err)
+	k := &killSite{site: siteWith(t, tool, program), cluster: server.NewNamespace(t), dir: t.TempDir()}
 	require.NoError(t, k.rig.Configure(fmt.Sprintf("provider_installation {\n filesystem_mirror { path = %q }\n}\n", plugins)))
 	k.rig.Env = append(k.rig.Env, "KUBE_CONFIG_PATH="+k.cluster.Kubeconfig(), "TF_VAR_namespace="+k.cluster.Name, "TF_VAR_release=2",
 		"TF_CLI_ARGS_apply=-auto-approve -parallelism=2")
@@ -175,6 +178,7 @@ func TestKillsDuringAnApply(t *testing.T) {
 		}
 	})
 	t.Run("plain", func(t *testing.T) {
+		t.Parallel()
 		left := 0
 		for try := 0; try < 5 && left <= resources; try++ { // on a busy machine the kill can come after the save
 			k := newKillSite(t, testkit.Tofu, server)
@@ -188,6 +192,7 @@ func TestKillsDuringAnApply(t *testing.T) {
 	})
 	for number := *firstKill; number < *firstKill+*kills; number++ {
 		t.Run(fmt.Sprint(number), func(t *testing.T) {
+			t.Parallel()
 			random := rand.New(rand.NewPCG(*seed, uint64(number)))
 			k := newKillSite(t, bothTools[number%2], server)
 			k.note = func(what string) {
