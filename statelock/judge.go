@@ -184,6 +184,8 @@ func (f facts) weighEndedRuns() judgement {
 			proven, j.source = false, describe(run)+" fits the lock, but some of its processes cannot be traced"
 		case proven && f.hadLock(run):
 			held, j.source = true, describe(run)+" had the lock, and all its processes have ended"
+		case proven && !held && run.Facts != nil && createdWithin(f.lock, run.Started, run.Facts.Held):
+			j.source = describe(run) + " has ended, but had other backend settings or another user, so the lock that it got may be another state's"
 		case proven && !held:
 			j.source = describe(run) + " has ended, but was not seen to get the lock"
 		}
