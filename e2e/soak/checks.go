@@ -75,6 +75,7 @@ func (w *world) inspect(ctx context.Context) ([]finding, error) {
 
 	sound, stored := w.checkPackages()
 	counts, peak := w.tally.messages, w.tally.peak
+	named, mostNamed := counts[releasedByName], 3+counts[lockReleased]/4
 	return []finding{
 		some("Jobs that planned during the faults", counts[jobPlanned]),
 		{"Jobs that failed, also those killed or cancelled", "", fmt.Sprint(counts[jobFailed]), true},
@@ -82,6 +83,7 @@ func (w *world) inspect(ctx context.Context) ([]finding, error) {
 		all("Clones that match their commit and pass fsck", w.soundClones(), cloneCount),
 		none("Live git locks removed", countLines(w.stolenGitLocks())),
 		none("Live state locks released", w.witness.stolenLocks()),
+		{"Dead state locks that had to be named", "at most 3 plus a quarter", fmt.Sprintf("%d of %d", named, counts[lockReleased]), named <= mostNamed},
 		all("Stored packages that match their hash", sound, stored),
 		none("Processes left", len(left)),
 		within("Disk at the peak, MB", megabytes(w.peakDisk), megabytes(atWork)),

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir"
@@ -34,13 +35,17 @@ func (e outputError) Unwrap() error { return e.error }
 
 func newProcsafeEngine(o orders, logger *slog.Logger) (procsafeEngine, error) {
 	cache, cacheErr := cachedir.Open(o.Dir.cache(), cachedir.Options{Logger: logger})
-	guard, guardErr := statelock.Open(o.Dir.path("data", "journal"), statelock.Options{
-		Policy: statelock.Policy{ForceUnlock: statelock.Auto, AllowRacy: true},
+	guard, guardErr := openGuard(o, logger, statelock.Policy{ForceUnlock: statelock.Auto, AllowRacy: true})
+	return procsafeEngine{o, cache, guard, logger}, errors.Join(cacheErr, guardErr)
+}
+
+func openGuard(o orders, logger *slog.Logger, policy statelock.Policy) (*statelock.Guard, error) {
+	return statelock.Open(o.Dir.path("data", "journal"), statelock.Options{
+		Policy: policy,
 		// Without a watchdog, a killed runner leaves providers that never exit.
 		Exec:   execx.Options{Grace: 10 * time.Second, Watchdog: true},
 		Logger: logger,
 	})
-	return procsafeEngine{o, cache, guard, logger}, errors.Join(cacheErr, guardErr)
 }
 
 func (e procsafeEngine) run(ctx context.Context, j job) (err error) {
@@ -70,8 +75,24 @@ func (e procsafeEngine) run(ctx context.Context, j job) (err error) {
 		}); err != nil {
 			return err
 		}
-		return e.runTool(ctx, j, workspace.File(), nil, "plan", "-input=false", "-no-color")
+		return e.plan(ctx, j, workspace.File())
 	})
+}
+
+// plan also plays the person that it takes if a run was killed between getting the lock and showing that.
+func (e procsafeEngine) plan(ctx context.Context, j job, workspace *os.File) error {
+	args := []string{"plan", "-input=false", "-no-color"}
+	err := e.runTool(ctx, j, workspace, nil, args...)
+	var refusal *statelock.Error
+	if !errors.As(err, &refusal) || !strings.Contains(refusal.Facts(), "was not seen to get the lock") {
+		return err
+	}
+	e.logger.Info(releasedByName, "id", refusal.Lock.ID)
+	e.guard, err = openGuard(e.orders, e.logger, statelock.Policy{ForceUnlock: statelock.Yes, LockIdentifier: refusal.Lock.ID, AllowRacy: true})
+	if err != nil {
+		return err
+	}
+	return e.runTool(ctx, j, workspace, nil, args...)
 }
 
 func (e procsafeEngine) runTool(ctx context.Context, j job, workspace *os.File, extraEnv map[string]string, args ...string) error {

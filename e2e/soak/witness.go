@@ -32,11 +32,12 @@ func gitLockWitness(pause, report string) string {
 		`grep -qs git /proc/$PPID/cmdline && echo $PPID >>%[3]s; fi`, identity, pause, testkit.ShellQuote(report))
 }
 
-const identityVariable = "TF_HTTP_USERNAME"
+// identityVariable is not the user's name, by which a backend can choose the state.
+const identityVariable = "TF_HTTP_PASSWORD"
 
 // runIdentity makes a run name itself to the backend.
 func runIdentity() []string {
-	return []string{identityVariable + "=" + rand.Text(), "TF_HTTP_PASSWORD=unused"}
+	return []string{identityVariable + "=" + rand.Text(), "TF_HTTP_USERNAME=runner"}
 }
 
 // A stateWitness stands before the backend. It learns which run takes each
@@ -79,7 +80,7 @@ func (w *stateWitness) ServeHTTP(rw http.ResponseWriter, req *http.Request) {
 	}
 	w.proxy.ServeHTTP(rw, req)
 	if after, held := w.backend.Holder(state); held && after.ID != before.ID {
-		w.holders[after.ID], _, _ = req.BasicAuth()
+		_, w.holders[after.ID], _ = req.BasicAuth()
 	}
 }
 

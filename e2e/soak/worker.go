@@ -34,6 +34,9 @@ const (
 	finalFailed  = "final job failed"
 	pruneFailed  = "prune failed"
 	betweenJobs  = "between jobs"
+
+	lockReleased   = "released the state lock" // the library's
+	releasedByName = "named a state lock to release"
 )
 
 // orders is a worker's configuration.
