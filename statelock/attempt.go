@@ -81,13 +81,13 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 	}()
 	noteMigration := c.watchMigration(ctx, a)
 	c.execute(ctx, a)
+	noteMigration()
 	if err := cmp.Or(a.overtaken, c.conclude(ctx, a)); err != nil {
 		return a, err
 	}
 	if pushed != nil {
 		return a, c.lift(ctx, *pushed, `was pushed by "state push"`)
 	}
-	noteMigration()
 	c.settleKilled(ctx, a)
 	return a, nil
 }

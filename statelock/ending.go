@@ -15,6 +15,8 @@ type ending struct {
 	started  bool
 	repeated bool // RunWith started it more than once, and all this is about the last
 	exited   bool // no signal ended it, and all its output was read
+
+	askedToCopy bool // an init asked whether to copy a state to the new backend
 }
 
 func (e ending) byItself() bool {

@@ -69,7 +69,7 @@ func describeApply(apply journal.Apply) KilledApply {
 	target := apply.Origin.Target
 	return KilledApply{
 		ID: apply.ID, Name: target.Name, Started: apply.Started,
-		Dir: target.Dir, DataDir: target.DataDir, Workspace: target.Workspace, Tool: apply.Origin.Tool,
+		Dir: target.Dir, DataDir: target.DataDir, Workspace: target.Workspace, Tool: apply.Origin.Tool, places: apply.Origin.Places(),
 	}
 }
 
@@ -78,6 +78,9 @@ func (c *call) compareApply(apply journal.Apply, at site, state statefile.State)
 	killed, base := describeApply(apply), apply.Origin.Base
 	killed.Dir, killed.DataDir, killed.Workspace, killed.Tool = at.inv.Dir, at.inv.DataDir, at.backend.Workspace, at.tool
 	killed.VarFiles = at.target.VarFiles
+	if apply.Origin.HasMovedTo(at.target) {
+		killed.Name = at.target.Name
+	}
 	lacks := applylog.Lacks(events, state, base != nil && *base == state.Revision)
 
 	// An apply that imported these resources can have replaced some, and been killed too.

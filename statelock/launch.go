@@ -117,7 +117,7 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 		}
 		return ending{
 			result: result, err: err, found: w.found,
-			started: w.started, repeated: repeated, exited: result.ExitCode >= 0,
+			started: w.started, repeated: repeated, exited: result.ExitCode >= 0, askedToCopy: w.askedToCopy.Load(),
 		}
 	}
 	return l, nil

@@ -13,13 +13,17 @@ import (
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
-// watchMigration is called before an init. Its result, called after the init has succeeded, notes where that has
-// copied the states to.
+// watchMigration is called before a command. Its result, called afterwards, notes where that has copied the
+// states to. An init that fails may have done so first.
 func (c *call) watchMigration(ctx context.Context, a *attempt) (after func()) {
+	if backend.PushedFile(a.inv) != "" {
+		return func() { c.followPush(ctx, a) }
+	}
 	if a.inv.Subcommand != "init" || a.inv.Bool("reconfigure", false) { // which copies nothing
 		return func() {}
 	}
 	from, _ := backend.Recorded(a.inv) // one that cannot be read is the same as none
+	selected := from.Workspace
 	return func() {
 		to, err := backend.Recorded(a.inv)
 		if err != nil || from.Same(to) {
@@ -35,34 +39,51 @@ func (c *call) watchMigration(ctx context.Context, a *attempt) (after func()) {
 				continue
 			}
 			c.opts.Logger.WarnContext(ctx, "the backend has changed, and the old one lacks what a run could not save", "id", id)
-			c.followMigration(ctx, site{inv: a.inv, tool: a.tool, attr: a.attr, backend: to}, id, origin)
+			there := site{inv: a.inv, tool: a.tool, attr: a.attr, backend: to}
+			there, theirs, err := c.pullCopy(ctx, there, origin.Target.Workspace == selected)
+			if err != nil || c.mayBeCopy(theirs.State, id, origin, a.end.askedToCopy) {
+				c.noteMove(ctx, id, origin, there.backend.Target())
+			}
 		}
 	}
 }
 
-// followMigration looks for the copy in the run's workspace. A backend that has none gets the one that was selected.
-func (c *call) followMigration(ctx context.Context, there site, id string, origin *journal.Origin) {
+// pullCopy reads the workspace of the same name. A backend that has none gets the one that was selected.
+func (c *call) pullCopy(ctx context.Context, there site, wasSelected bool) (site, snapshot, error) {
 	theirs, err := c.pull(ctx, there)
-	if selected, _ := backend.Recorded(there.inv); err != nil && selected.Workspace != there.backend.Workspace {
-		single := there
-		single.backend = selected
-		if only, singleErr := c.pull(ctx, single); singleErr == nil {
-			there, theirs, err = single, only, nil
+	single := there
+	single.backend, _ = backend.Recorded(there.inv) // then the pull fails
+	if err != nil && wasSelected && single.backend.Workspace != there.backend.Workspace {
+		if only, err := c.pull(ctx, single); err == nil {
+			return single, only, nil
 		}
 	}
-	if err != nil || c.mayBeCopy(theirs.State, id, origin, there.inv.Bool("force-copy", false)) {
-		c.noteMove(ctx, id, origin, there.backend.Target())
+	return there, theirs, err
+}
+
+// followPush notices a migration by hand: a pull, an init for another backend, and a push.
+func (c *call) followPush(ctx context.Context, a *attempt) {
+	for id, origin := range c.allOrigins() {
+		if origin.Target.Dir != a.target.Dir || backend.SurelySame(origin.Target, a.target) || origin.HasMovedTo(a.target) {
+			continue
+		}
+		if theirs, err := c.pull(ctx, a.site); err == nil && c.sharesAnObject(theirs.State, id, origin) {
+			c.noteMove(ctx, id, origin, a.target)
+		}
 	}
 }
 
-// mayBeCopy is false for a state of the new backend's own, as when the person declined the copy. A copy
-// can have a new lineage, so only its resources tell: those that the run began with, or those that it made.
-func (c *call) mayBeCopy(theirs statefile.State, id string, origin *journal.Origin, isForced bool) bool {
-	marks, ours := theirs.Marks(), slices.Clip(origin.Sample)
-	// The tools copy no empty state, and ours may have been emptied since.
-	if origin.Base == nil || theirs.Lineage == origin.Base.Lineage || len(marks) == 0 && (len(ours) == 0 || isForced) {
-		return true
+// mayBeCopy is false for a state of the new backend's own, as when the person declined the copy.
+func (c *call) mayBeCopy(theirs statefile.State, id string, origin *journal.Origin, askedToCopy bool) bool {
+	if len(theirs.Marks()) == 0 {
+		return !askedToCopy // the tools ask only about a state that has something, and a yes would have brought that
 	}
+	return origin.Base == nil || theirs.Lineage == origin.Base.Lineage || c.sharesAnObject(theirs, id, origin)
+}
+
+// sharesAnObject is all that shows a copy with a new lineage: an object that the run began with, or one that it made.
+func (c *call) sharesAnObject(theirs statefile.State, id string, origin *journal.Origin) bool {
+	marks, ours := theirs.Marks(), slices.Clip(origin.Sample)
 	if apply, err := findApply(c.journal, id); err == nil {
 		events, _ := apply.Events() // the next check reports it
 		ours = append(ours, applylog.Marks(events)...)

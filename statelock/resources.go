@@ -26,6 +26,8 @@ type KilledApply struct {
 	// Resources are those of which the state is out of date, by their Fate. [Guard.States] reads no
 	// state, and leaves them out.
 	Resources []Resource
+
+	places []backend.Target // where its state has been
 }
 
 // A Fate is what a killed apply did to a resource.
@@ -67,12 +69,20 @@ type Resource struct {
 	OldIDs []string
 }
 
-// RanIn reports whether a command in ws has the apply's directory, data directory and workspace.
-func (k KilledApply) RanIn(ws Workspace) bool {
+// IsOf reports whether a command in ws surely uses the apply's state, which may have been migrated since.
+func (k KilledApply) IsOf(ws Workspace) bool {
 	inv, parseErr := tfcli.Parse(ws.Dir, ws.Args, ws.Env)
 	recorded, err := backend.Recorded(inv)
-	here := recorded.Target()
-	return parseErr == nil && err == nil && here.Dir == k.Dir && here.DataDir == k.DataDir && here.Workspace == k.Workspace
+	return parseErr == nil && err == nil && k.wasAt(recorded.Target())
+}
+
+// SharesState reports whether both applies are surely of one state.
+func (k KilledApply) SharesState(other KilledApply) bool {
+	return k.ID == other.ID || slices.ContainsFunc(other.places, k.wasAt)
+}
+
+func (k KilledApply) wasAt(target backend.Target) bool {
+	return slices.ContainsFunc(k.places, func(place backend.Target) bool { return backend.SurelySame(place, target) })
 }
 
 func (k KilledApply) those(match func(Resource) bool) []Resource {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/alive"
@@ -30,6 +31,7 @@ type watcher struct {
 	recorder *journal.Recorder // may be nil
 	events   applylog.Scanner  // of which each stream gets a copy
 
+	askedToCopy     atomic.Bool
 	started, cutOff bool
 	found           lockerr.Findings // of the last that started
 }
@@ -73,6 +75,9 @@ func (w *watcher) reading(scanner *lockerr.Scanner) io.WriteCloser {
 		}
 		if w.signs != nil && strings.Contains(line, "Error: ") {
 			w.signs.failing.Store(true)
+		}
+		if strings.Contains(line, "Do you want to copy existing state") {
+			w.askedToCopy.Store(true)
 		}
 		if w.recorder == nil {
 			return

@@ -47,26 +47,23 @@ func killedOf(killed statelock.KilledApply) killedJSON {
 	return shown
 }
 
-// chooseKilled finds the killed apply with the ID, and for imports all others of its state; or else those of this directory's state;
-// or else those that ran in this workspace, if they are all of one state.
-func (r *resolution) chooseKilled(states []statelock.State, operands []string, key string) (chosen []statelock.KilledApply, others bool) {
-	var ranHere [][]statelock.KilledApply
+// chooseKilled finds the killed apply with the ID, and for imports all others of its state; or else those of this
+// directory's state. The oldest comes first.
+func (r *resolution) chooseKilled(states []statelock.State, operands []string) (chosen []statelock.KilledApply, others bool) {
+	var all, named []statelock.KilledApply
 	for _, state := range states {
-		others = others || len(state.Killed) > 0
-		isNamed := func(killed statelock.KilledApply) bool { return slices.Contains(operands, killed.ID) }
 		for _, killed := range state.Killed {
-			if isNamed(killed) || r.imports && slices.ContainsFunc(state.Killed, isNamed) || len(operands) == 0 && state.Key == key {
-				chosen = append(chosen, killed)
+			isHere := state.Key == setting(stateVariable) || killed.IsOf(statelock.Workspace{})
+			if all = append(all, killed); slices.Contains(operands, killed.ID) || len(operands) == 0 && isHere {
+				named = append(named, killed)
 			}
 		}
-		if slices.ContainsFunc(state.Killed, func(killed statelock.KilledApply) bool { return killed.RanIn(statelock.Workspace{}) }) {
-			ranHere = append(ranHere, state.Killed)
-		}
 	}
-	if len(chosen) == 0 && len(operands) == 0 && len(ranHere) == 1 && !r.dismiss { // which reads no backend, and the directory may have another by now
-		return ranHere[0], others
+	if chosen = named; r.imports {
+		chosen = slices.DeleteFunc(slices.Clone(all), func(killed statelock.KilledApply) bool { return !slices.ContainsFunc(named, killed.SharesState) })
 	}
-	return chosen, others
+	slices.SortStableFunc(chosen, func(a, b statelock.KilledApply) int { return a.Started.Compare(b.Started) })
+	return chosen, len(all) > 0
 }
 
 func (r *resolution) resolveKilled(ctx context.Context, guard *statelock.Guard, chosen []statelock.KilledApply) (report, error) {

@@ -97,7 +97,7 @@ func (r *resolution) run(ctx context.Context, operands []string, stderr screen) 
 	}
 	states, err := runner.Guard().States(ctx)
 	found, others := chooseUnsaved(states, operands)
-	killed, killedElsewhere := r.chooseKilled(states, operands, found.State)
+	killed, killedElsewhere := r.chooseKilled(states, operands)
 	switch aboutKilled := r.imports || r.dismiss; {
 	case len(killed) > 0 && (aboutKilled || len(actions) == 0 && len(found.Unsaved) == 0):
 		return r.resolveKilled(ctx, runner.Guard(), killed)

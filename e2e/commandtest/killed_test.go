@@ -3,6 +3,7 @@ package commandtest
 import (
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -208,6 +209,49 @@ func TestAKilledApplyFollowsOnlyItsOwnStateToANewBackend(t *testing.T) {
 	s.run(dir, "TF init -force-copy"+s.addressOf(s.backend.URL("new")), 0)
 	s.refusal(dir, "TF apply -auto-approve")
 	require.Contains(t, s.run(dir, "procsafe resolve -imports", 0), "import {")
+}
+
+func TestAKilledApplyFollowsEveryKindOfCopy(t *testing.T) {
+	t.Parallel()
+	for name, migrate := range map[string]string{
+		"an init that then fails": `echo 'provider "absent" {}' >absent.tf; TF init -force-copy NEW && exit 1; rm absent.tf; TF init NEW`,
+		"nothing left to copy":    "TF state rm terraform_data.plain && echo yes | TF init -migrate-state NEW",
+		"by hand":                 "TF state pull >copy && TF init -reconfigure NEW && TF state push copy",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, testkit.Tofu)
+			dir, gate := s.killableRoot()
+			s.run(dir, "TF apply -auto-approve -target=terraform_data.plain", 0)
+			s.killApply(dir, gate, "exec TF apply -auto-approve")
+			gate.Open()
+			s.run(dir, strings.ReplaceAll(migrate, " NEW", s.addressOf(s.backend.URL("new"))), 0)
+			s.refusal(dir, "TF apply -auto-approve")
+			s.run(dir, "procsafe resolve -dismiss && TF apply -auto-approve", 0)
+		})
+	}
+}
+
+func TestImportsCoverKillsBeforeAndAfterAMigration(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.killableRoot()
+	s.killApply(dir, gate, "exec TF apply -auto-approve")
+	s.run(dir, "TF init -force-copy"+s.addressOf(s.backend.URL("new")), 0)
+	s.run("/", s.way(s.refusal(dir, "TF apply -auto-approve"), "-imports"), 0)
+	require.NoError(t, os.WriteFile(dir+"/more.tf", []byte(`resource "terraform_data" "more" {}`), 0o600))
+	s.run(dir, "sed -i 's/depends_on       = ./&terraform_data.more, /' main.tf", 0)
+	s.killApply(dir, gate, "exec TF apply -auto-approve -lock=false")
+	gate.Open()
+	s.run("/", s.way(s.refusal(dir, "TF apply -auto-approve"), "-imports"), 0)
+	require.Contains(t, s.run(dir, "cat procsafe-imports.tf", 0), "terraform_data.more")
+	require.Contains(t, s.run(dir, "TF apply -auto-approve", 0), "4 imported")
+}
+
+func TestResolveLeavesTheKilledApplyOfAnotherUsersState(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.killableRoot()
+	s.killApply(dir, gate, "export TF_HTTP_USERNAME=prod; exec TF apply -auto-approve")
+	s.run(dir, "TF_HTTP_USERNAME=dev procsafe resolve -dismiss", 1)
+	s.run(dir, "TF_HTTP_USERNAME=prod procsafe resolve -dismiss", 0)
 }
 
 func TestImportsAreNeverThoseOfAnotherWorkspace(t *testing.T) {
