@@ -2,6 +2,7 @@
 package filestamp
 
 import (
+	"io/fs"
 	"time"
 )
 
@@ -13,8 +14,18 @@ const Tick = 10 * time.Millisecond
 type Stamp struct {
 	Inode                   uint64
 	Size                    int64
-	Owner                   int // -1: unknown
+	Mode                    fs.FileMode // what is neither a file, a directory nor a link is irregular
+	Owner                   int         // -1: unknown
 	Modified, Changed, Born time.Time
+}
+
+// Of stamps the file at path, and not what it may link to.
+func Of(path string) (Stamp, error) {
+	stamp, err := Lstat(path)
+	if err == nil {
+		stamp.Born = birth(path)
+	}
+	return stamp, err
 }
 
 // Same reports whether nothing has touched or replaced the file between two stamps.

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Of stamps the file at path, and not what it may link to.
-func Of(path string) (Stamp, error) {
+// Lstat is [Of] without Born, which costs a call of its own.
+func Lstat(path string) (Stamp, error) {
 	var stat unix.Stat_t
 	err := unix.Lstat(path, &stat)
 	for err == unix.EINTR {
@@ -20,9 +20,19 @@ func Of(path string) (Stamp, error) {
 	if err != nil {
 		return Stamp{}, &fs.PathError{Op: "lstat", Path: path, Err: err}
 	}
+	mode := fs.FileMode(stat.Mode) & fs.ModePerm
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+	case unix.S_IFDIR:
+		mode |= fs.ModeDir
+	case unix.S_IFLNK:
+		mode |= fs.ModeSymlink
+	default:
+		mode |= fs.ModeIrregular
+	}
 	return Stamp{
-		Inode: stat.Ino, Size: stat.Size, Owner: int(stat.Uid),
-		Modified: time.Unix(stat.Mtim.Unix()), Changed: time.Unix(stat.Ctim.Unix()), Born: birth(path),
+		Inode: stat.Ino, Size: stat.Size, Mode: mode, Owner: int(stat.Uid),
+		Modified: time.Unix(stat.Mtim.Unix()), Changed: time.Unix(stat.Ctim.Unix()),
 	}, nil
 }
 

@@ -1,0 +1,121 @@
+// Package gitindex reads git's index. With it a Sync can see what differs in a work tree, and start no git.
+package gitindex
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/procsafe/procsafe/internal/filestamp"
+)
+
+// ErrUnknownForm means that git must rewrite the index first, as it must a split or a sparse one.
+var ErrUnknownForm = errors.New("the index is damaged, or in a form that only git can read")
+
+// An Entry is one path.
+type Entry struct {
+	Mode, Object string
+
+	// Skipped and AssumeUnchanged keep git from looking at the file.
+	Skipped, AssumeUnchanged, Unmerged bool
+
+	// Changed and the rest are of the file, when git last wrote or read it whole.
+	Changed, modified time.Time
+	inode, size       uint32
+}
+
+// Describes reports whether the file has not been touched since. The index has its times only if git wrote it
+// to its end.
+func (e Entry) Describes(file filestamp.Stamp) bool {
+	same := func(stored, found time.Time) bool {
+		return found.IsZero() || stored.Equal(found) || stored.Equal(found.Truncate(time.Second))
+	}
+	return e.size == uint32(file.Size) && (file.Inode == 0 || e.inode == uint32(file.Inode)) &&
+		same(e.modified, file.Modified) && same(e.Changed, file.Changed)
+}
+
+// The layout of an entry, from gitformat-index(5).
+const (
+	statLength = 40
+
+	assumeValid, extended, stageMask = 0x8000, 0x4000, 0x3000
+	skipWorktree                     = 0x4000
+)
+
+// Read returns the entries by path. idLength is that of an object's id in hex.
+func Read(path string, idLength int) (map[string]Entry, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	hashLength := idLength / 2
+	if len(data) < 12+hashLength || string(data[:4]) != "DIRC" {
+		return nil, ErrUnknownForm
+	}
+	version, count := number(data[4:]), int(number(data[8:]))
+	if data = data[12 : len(data)-hashLength]; version < 2 || version > 4 || count < 0 || count > len(data) {
+		return nil, ErrUnknownForm
+	}
+	entries, name := make(map[string]Entry, count), ""
+	for range count {
+		entry, length := readFixedPart(data, hashLength)
+		if length == 0 {
+			return nil, ErrUnknownForm
+		}
+		if name, length = readName(data, length, name, version); length == 0 || length > len(data) {
+			return nil, ErrUnknownForm
+		}
+		entries[name], data = entry, data[length:]
+	}
+	// An extension in lower case changes what the entries mean.
+	for ; len(data) >= 8; data = data[min(8+uint64(number(data[4:])), uint64(len(data))):] {
+		if data[0] < 'A' || data[0] > 'Z' {
+			return nil, ErrUnknownForm
+		}
+	}
+	return entries, nil
+}
+
+func number(data []byte) uint32 { return binary.BigEndian.Uint32(data) }
+
+// readFixedPart returns a length of 0 for one that is cut off.
+func readFixedPart(data []byte, hashLength int) (entry Entry, length int) {
+	if length = statLength + hashLength + 2; len(data) < length+2 {
+		return entry, 0
+	}
+	moment := func(at int) time.Time { return time.Unix(int64(number(data[at:])), int64(number(data[at+4:]))) }
+	flags := binary.BigEndian.Uint16(data[length-2:])
+	entry = Entry{
+		Mode: strconv.FormatUint(uint64(number(data[24:])), 8), Object: hex.EncodeToString(data[statLength : length-2]),
+		AssumeUnchanged: flags&assumeValid != 0, Unmerged: flags&stageMask != 0,
+		Changed: moment(0), modified: moment(8), inode: number(data[20:]), size: number(data[36:]),
+	}
+	if flags&extended != 0 {
+		entry.Skipped, length = binary.BigEndian.Uint16(data[length:])&skipWorktree != 0, length+2
+	}
+	return entry, length
+}
+
+// readName returns where the entry ends, or 0. Version 4 stores how much to drop from the previous name,
+// and the others pad an entry to eight bytes.
+func readName(data []byte, at int, previous string, version uint32) (name string, end int) {
+	drop := len(previous)
+	if version == 4 {
+		drop = -1
+		for more := true; more && at < len(data) && drop <= len(previous); at++ {
+			drop, more = (drop+1)<<7|int(data[at]&0x7f), data[at]&0x80 != 0
+		}
+	}
+	rest, _, whole := bytes.Cut(data[at:], []byte{0})
+	if !whole || drop < 0 || drop > len(previous) {
+		return "", 0
+	}
+	if end = at + len(rest) + 1; version < 4 {
+		end = (end + 7) &^ 7
+	}
+	return previous[:len(previous)-drop] + string(rest), end
+}
