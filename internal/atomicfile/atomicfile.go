@@ -21,7 +21,15 @@ import (
 // (see [groupdir]) the group gets the owner's rights. A symbolic link at path
 // is replaced, not followed.
 func Write(path string, data []byte, perm fs.FileMode) error {
-	if err := replace(path, data, perm, true); err != nil {
+	if err := replace(groupdir.OpenFile, path, data, perm, true); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// WriteSecret is [Write] for a file that not even the group of a shared directory may read.
+func WriteSecret(path string, data []byte) error {
+	if err := replace(os.OpenFile, path, data, 0o600, true); err != nil {
 		return err
 	}
 	return SyncDir(filepath.Dir(path))
@@ -30,12 +38,12 @@ func Write(path string, data []byte, perm fs.FileMode) error {
 // WriteNoSync is [Write] without the wait for the disk: after a power loss
 // the file may be old or empty.
 func WriteNoSync(path string, data []byte, perm fs.FileMode) error {
-	return replace(path, data, perm, false)
+	return replace(groupdir.OpenFile, path, data, perm, false)
 }
 
-func replace(path string, data []byte, perm fs.FileMode, durable bool) error {
+func replace(open func(string, int, fs.FileMode) (*os.File, error), path string, data []byte, perm fs.FileMode, durable bool) error {
 	temp := TempPath(filepath.Dir(path))
-	file, err := groupdir.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	file, err := open(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
 	if err != nil {
 		return err
 	}
