@@ -176,7 +176,7 @@ func TestAStoppedQueryExplainsNoLock(t *testing.T) {
 		kept    bool
 	}{{"checkout", false}, {"rev-parse", true}} {
 		gate := testkit.TempGate(t)
-		git := r.script(r.root+"/slow-"+c.command, `: >`+lock+`; `+gate.Script()) // as a hidden git would, meanwhile
+		git := r.script(r.root+"/slow-"+c.command, `test $1 = `+c.command+` || exit 0; : >`+lock+`; `+gate.Script()) // as a hidden git would, meanwhile
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() {
 			_ = gate.Await(ctx)

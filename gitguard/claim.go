@@ -14,6 +14,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
 // claimDirectory makes sure that there is a git directory, however empty, to
@@ -51,7 +52,7 @@ func (r *Repo) claimDirectory(ctx context.Context, force bool) (location, error)
 	if badGitfile && os.Remove(dotGit) == nil {
 		r.log.InfoContext(ctx, "repaired the repository", "path", dotGit, "reason", "it led to no git directory")
 	}
-	if err := os.MkdirAll(dotGit, 0o777); err != nil {
+	if err := groupdir.MkdirAll(dotGit, 0o777); err != nil {
 		return at, err
 	}
 	return r.locate()

@@ -3,6 +3,7 @@ package gitguard
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
 	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/filestamp"
@@ -203,7 +205,12 @@ func (r *Repo) judge(at location, files []leftover, runs []runlog.Run, lease lea
 	}
 	locks := make([]Lock, len(files))
 	for i, file := range files {
-		locks[i] = evidence.judge(file)
+		// JGit, libgit2 and their like take git's locks under any name, and keep them open.
+		if locks[i] = evidence.judge(file); locks[i].Verdict == Stale && !file.Temporary {
+			if pid := gitproc.OpenedBy(file.Path); pid != 0 {
+				locks[i].Verdict, locks[i].Reason = Live, fmt.Sprintf("process %d has it open: wait for it, or stop it", pid)
+			}
+		}
 	}
 	return locks, evidence.gits.Err
 }

@@ -88,6 +88,42 @@ func (c command) mayDownload() bool {
 	}, c.name)
 }
 
+// writesFiles reports a command that can leave the work tree half-written.
+func (c command) writesFiles() bool {
+	if c.name == "stash" || c.name == "bisect" {
+		return !slices.Contains(strings.Fields("list show drop clear create store log terms visualize view"), c.operand())
+	}
+	return slices.Contains(strings.Fields(`checkout checkout-index switch reset restore read-tree sparse-checkout merge pull rebase
+		cherry-pick revert submodule clone`), c.name)
+}
+
+// writesAnyFile reports one that is not confined to the files in which HEAD and its operands differ.
+func (c command) writesAnyFile() bool {
+	return slices.Contains([]string{"reset", "sparse-checkout", "stash", "bisect"}, c.name) || c.hasOption("-f", "--force")
+}
+
+// revisions returns the operands that may name what the command checks out. None can be a URL, with its password.
+func (c command) revisions() (revs []string) {
+	for _, arg := range c.args {
+		if arg = strings.TrimPrefix(arg, "--source="); arg == "--" {
+			break
+		} else if arg == "-" {
+			revs = append(revs, "@{-1}")
+		} else if !strings.HasPrefix(arg, "-") && !strings.ContainsAny(arg, ": ") && len(revs) < 8 {
+			if _, last, isRange := strings.Cut(arg, ".."); isRange {
+				arg = strings.TrimPrefix(last, ".")
+			}
+			revs = append(revs, arg, "origin/"+arg)
+		}
+	}
+	if c.name == "pull" {
+		return []string{"FETCH_HEAD"}
+	} else if len(revs) == 0 && (c.name == "merge" || c.name == "rebase") {
+		return []string{"@{upstream}"}
+	}
+	return revs
+}
+
 // repeatable reports whether running the command again, after it gave up
 // part-way, does what one run would have done.
 func (c command) repeatable() bool {

@@ -25,4 +25,8 @@ const (
 
 	// undoPatience bounds taking back a stopped merge, whose context has ended.
 	undoPatience = time.Minute
+
+	// pinPatience bounds looking up what a stopped command named. Whatever held that
+	// git up may hold up this one too, and the next Sync looks again.
+	pinPatience = time.Second
 )

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
@@ -33,7 +34,8 @@ var (
 // An Error is a failed command or Sync.
 type Error struct {
 	// Stderr is the head and tail of git's error output, with the credentials
-	// of URLs masked. A remote can put any text in it.
+	// of URLs masked. A remote can put any text in it. For a Sync's [ErrConflict]
+	// or [ErrLocalChanges], it names the files, one on a line.
 	Stderr string
 	// Err is what execx returned, such as an *exec.ExitError, or what kept
 	// git from running.
@@ -100,6 +102,11 @@ func wrap(step string, err error) error {
 		return err
 	}
 	wrapped = &Error{op: strings.TrimSpace("gitguard " + step), Err: err}
+	var conflict checkout.Conflict
+	var inTheWay checkout.InTheWay
+	if errors.As(err, &conflict) || errors.As(err, &inTheWay) {
+		wrapped.Stderr = strings.Join(append(conflict.Paths, inTheWay.Paths...), "\n") + "\n"
+	}
 	switch {
 	case errors.As(err, &wrapped.cause): // the step has named it
 	case isUnwritable(err):

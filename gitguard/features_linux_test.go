@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -93,6 +90,7 @@ func TestAConflictLeavesNothingBehind(t *testing.T) {
 		for _, src := range []Source{src, forced(src), discarding(src)} {
 			err := r.fails(src)
 			require.ErrorIs(t, err, ErrConflict)
+			require.Equal(t, "new\n", stderrOf(err))
 			require.NoError(t, r.check(r.dir, merged))
 			require.NoFileExists(t, r.dir+"/.git/MERGE_HEAD")
 		}
@@ -218,16 +216,14 @@ func TestDepthBoundsTheDisk(t *testing.T) {
 			r.write(r.dir+"/kept", "mine")
 			r.run(r.dir, "stash")
 		}
-		out, err := exec.Command("du", "-sk", r.dir+"/.git").Output()
-		require.NoError(t, err)
-		size, _ := strconv.Atoi(strings.Fields(string(out))[0])
-		require.Less(t, size, 40_000, i)
+		require.Less(t, r.kilobytes(r.dir+"/.git"), 40_000, i)
 	}
 	require.Equal(t, "mine", r.run(r.dir, "show", "stash@{0}:kept"))
 }
 
 func TestMaintenanceNeverFailsASyncAndThenRests(t *testing.T) {
 	eachGit(t, func(t *testing.T, r *rig) {
+		r.configure("[fetch]\nunpackLimit=1\n[gc]\nautoPackLimit=1\n")
 		r.commit(r.origin, "a", "1")
 		r.sync(r.source())
 		// A git whose maintenance outlasts the call.

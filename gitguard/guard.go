@@ -22,7 +22,7 @@ var errBusy = errors.New("the repository needs a repair, which must wait")
 type guard struct {
 	repo *Repo
 	at   location
-	turn *lockfile.Lock // a host that has lost it starts no git and no repair
+	turn *lockfile.Lock // a host that has lost it starts no git and no repair; nil while a Sync only looks
 }
 
 // A gitError lets the steps of a Sync see the cause of an [*Error].
@@ -35,6 +35,7 @@ func (g guard) Git(ctx context.Context, call checkout.Call) (string, error) {
 	if err := g.checkTurn(); err != nil {
 		return "", err
 	}
+	call.OfSync, call.Unleased = true, g.turn == nil
 	stdout, _, err := g.repo.invoke(ctx, call)
 	var failed *Error
 	if errors.As(err, &failed) {
@@ -45,6 +46,9 @@ func (g guard) Git(ctx context.Context, call checkout.Call) (string, error) {
 
 // checkTurn leaves a lock file that was replaced to the check at the Sync's end.
 func (g guard) checkTurn() error {
+	if g.turn == nil {
+		return nil
+	}
 	if err := g.turn.Check(); errors.Is(err, lockfile.ErrLost) {
 		return err
 	}
@@ -53,7 +57,15 @@ func (g guard) checkTurn() error {
 
 func (g guard) HasRuns() bool {
 	runs, err := g.at.runs()
-	return len(runs) > 0 || err != nil
+	return slices.ContainsFunc(runs, func(run runlog.Run) bool { return !run.Over() }) || err != nil
+}
+
+func (g guard) Env(ctx context.Context) ([]string, error) {
+	added, err := g.repo.addedEnv(ctx)
+	if g.repo.opts.Env == nil {
+		return mergeEnv(os.Environ(), added), err
+	}
+	return mergeEnv(g.repo.opts.Env, added), err
 }
 
 func (g guard) Alone(ctx context.Context, paths []string, repair func() error) error {
@@ -90,11 +102,11 @@ func (g guard) AwaitCheckouts(ctx context.Context, gitDir string) error {
 		if err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(runs, func(run runlog.Run) bool { return run.Held && run.Command == "checkout" }) {
+		if !slices.ContainsFunc(runs, func(run runlog.Run) bool { return run.Held && command{name: run.Command}.writesFiles() }) {
 			break
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("%w: a git checkout, or a process that it started, is still running", errBusy)
+			return fmt.Errorf("%w: a git that writes the work tree, or a process that it started, is still running", errBusy)
 		}
 		if err := sleep(ctx, lingerTime/4); err != nil {
 			return err

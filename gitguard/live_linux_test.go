@@ -412,3 +412,16 @@ func TestGitsThatComeAndGoElsewhereBlockNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestALockThatAnyProgramHasOpenIsLive(t *testing.T) {
+	r := oneGit(t)
+	r.clone()
+	lock := r.dir + "/.git/index.lock"
+	v, _ := r.hold(exec.Command("sh", "-c", `exec 9>"$0"; eval "$GATE"`, lock), func(gate *testkit.Gate) []string { return []string{"GATE=" + gate.Script()} })
+	repo := r.open(Options{Exclusive: true})
+	r.requireKept(repo, lock, "has it open")
+	v.killAll()
+	report, err := repo.Clean(t.Context())
+	require.NoError(t, err)
+	require.Len(t, report.Removed, 1)
+}

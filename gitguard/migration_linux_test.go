@@ -11,12 +11,12 @@ import (
 	"github.com/procsafe/procsafe/internal/testkit/gitserver"
 )
 
-// The two functions that docs/migrating.md shows.
+// The functions that docs/migrating.md shows.
 
 func checkOutPullRequest(ctx context.Context, repo *Repo, baseURL, baseBranch, headURL, headBranch string) (string, error) {
 	return repo.Sync(ctx, Source{
-		URL: baseURL, Rev: baseBranch,
-		MergeURL: headURL, Merge: headBranch,
+		URL: baseURL, Rev: "refs/heads/" + baseBranch, // a tag of the same name would win
+		MergeURL: headURL, Merge: "refs/heads/" + headBranch,
 		Depth:      1, // deepened as far as the merge needs
 		Branch:     baseBranch,
 		Discard:    true, // plans and .terraform stay
@@ -33,6 +33,10 @@ func checkOutRevision(ctx context.Context, repo *Repo, url, revision string) (st
 	})
 }
 
+func fetchRevision(ctx context.Context, repo *Repo, url, revision string) (string, error) {
+	return repo.Fetch(ctx, Source{URL: url, Rev: revision, Tags: true, Force: true})
+}
+
 func TestTheDocumentedCallsOverHTTPSAndSSH(t *testing.T) {
 	t.Parallel()
 	for _, transport := range []string{"https", "ssh"} {
@@ -45,6 +49,8 @@ func TestTheDocumentedCallsOverHTTPSAndSSH(t *testing.T) {
 			head := r.commit(r.root+"/fork", "proposed.tf", "1")
 			base := r.commit(r.origin, "merged.tf", "1")
 			r.run(r.origin, "tag", "v1")
+			r.run(r.origin, "tag", "main", "HEAD~1")
+			r.run(r.root+"/fork", "tag", "feature", "HEAD~1")
 			var url string
 			var env []string
 			if transport == "ssh" {
@@ -57,7 +63,9 @@ func TestTheDocumentedCallsOverHTTPSAndSSH(t *testing.T) {
 			}
 			repo, want := r.open(Options{Env: env}), r.files(r.origin)
 
-			commit, err := checkOutRevision(t.Context(), repo, url+"/origin", "v1")
+			fetched, err := fetchRevision(t.Context(), repo, url+"/origin", "v1")
+			require.NoError(t, err, stderrOf(err))
+			commit, err := checkOutRevision(t.Context(), repo, url+"/origin", fetched)
 			require.NoError(t, err, stderrOf(err))
 			require.Equal(t, base, commit)
 			require.True(t, assert.ObjectsAreEqual(want, r.files(r.dir)))

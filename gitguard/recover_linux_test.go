@@ -45,8 +45,8 @@ func TestSyncTellsItsOwnCheckoutFromEdits(t *testing.T) {
 		r.write(r.dir+"/edited", "mine, after the crash")
 
 		_, err := r.open(Options{}).Sync(t.Context(), r.source())
-		require.ErrorContains(t, err, "local edits")
-		require.Equal(t, "M edited\n M untouched\n?? .terraform/", r.run(r.dir, "status", "--porcelain"))
+		require.ErrorIs(t, err, ErrLocalChanges)
+		require.Equal(t, "edited\n", stderrOf(err))
 
 		// The remote has moved on meanwhile, to a commit without the conflict.
 		third := r.commit(r.origin, "edited", "1", "added/file", "", "a", "3")
@@ -304,7 +304,6 @@ func TestAnOrphanedFetchDoesNotChooseTheCommit(t *testing.T) {
 	commit, err := r.open(Options{Git: late}).Sync(t.Context(), Source{URL: src.URL, Rev: "wanted"})
 	require.NoError(t, err, stderrOf(err))
 	require.Equal(t, want, commit)
-	require.Empty(t, r.run(r.dir, "for-each-ref", checkout.IncomingRefs))
 	gate.Open()
 	orphan.awaitAll()
 }

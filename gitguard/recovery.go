@@ -1,5 +1,8 @@
 package gitguard
 
+// Every repair of a repository starts in this file. What a stopped run has left in the work tree needs none of its
+// own: it is one more thing in a checkout's way.
+
 import (
 	"context"
 	"errors"
@@ -15,6 +18,8 @@ type repairs struct {
 	pruned   bool
 	rehashed bool
 	thorough bool // read every loose object, and fetch the lost ones
+
+	movesHead bool // HEAD's commit was lost, and the fetch may bring it back
 }
 
 // A damageError is a failure in a tree that git cannot read in full.
@@ -25,18 +30,20 @@ func (e damageError) Unwrap() error { return e.error }
 // withRepairs calls try again for as long as its failure calls for a repair
 // that has not been tried. Git's words only choose the cheap repair: whether a
 // tree is damaged is found out by reading it.
-func withRepairs(ctx context.Context, t checkout.Tree, try func(repairs) (string, error)) (string, error) {
+func withRepairs(ctx context.Context, t checkout.Tree, want *goal, try func(checkout.Tree, repairs) error) (checkout.Tree, error) {
 	var done repairs
 	for {
-		commit, err := try(done)
+		t, err := prepare(ctx, t, want, done)
+		if done.movesHead = t.Progress.Incomplete[t.Name]; err == nil {
+			err = try(t, done)
+		}
 		if err == nil || ctx.Err() != nil {
-			return commit, err
+			return t, err
 		}
 		cause := checkout.CauseOf(err)
 		var git gitError
-		fromGit := errors.As(err, &git)
 		switch {
-		case cause.Remedy == gitfail.Unlock && fromGit && git.failed.cleaned && !done.unlocked:
+		case cause.Remedy == gitfail.Unlock && errors.As(err, &git) && git.failed.cleaned && !done.unlocked:
 			done.unlocked = true
 		case cause.Remedy == gitfail.Prune && !done.pruned:
 			done.pruned = true
@@ -44,44 +51,81 @@ func withRepairs(ctx context.Context, t checkout.Tree, try func(repairs) (string
 		case cause.Remedy == gitfail.Rehash && !done.rehashed:
 			done.rehashed = true
 			if switched, switchErr := checkout.SwitchHash(ctx, t); switchErr != nil {
-				return "", switchErr
+				return t, switchErr
 			} else if !switched && t.Mode >= checkout.Discard {
-				return "", damageError{err} // the URL now leads to another repository
+				return t, damageError{err} // the URL now leads to another repository
 			} else if !switched {
-				return "", err
+				return t, err
 			}
-		case cause.External || cause == gitfail.LocalChanges || cause == gitfail.Conflict || !fromGit && !errors.Is(err, checkout.ErrIncomplete):
-			return "", err
-		case checkout.ExitStatus(err) < 0 && fromGit && !gitfail.Crashed(err): // it was stopped or killed
-			return "", err
+		case !mayBeDamage(err):
+			return t, err
 		case cause.Remedy != gitfail.Mend && !checkout.IsDamaged(ctx, t):
-			return "", err
+			return t, err
 		case !done.thorough:
 			done.thorough = true
 		default:
-			return "", damageError{err}
+			return t, damageError{err}
 		}
 		t.Log.DebugContext(ctx, "repairing", "dir", t.Dir, "cause", err.Error())
 	}
 }
 
+// mayBeDamage rules out the network, the disk, a person's work, and a git that was stopped or killed.
+func mayBeDamage(err error) bool {
+	cause := checkout.CauseOf(err)
+	if cause.External || cause == gitfail.LocalChanges || cause == gitfail.Conflict {
+		return false
+	}
+	if errors.As(err, new(gitError)) {
+		return checkout.ExitStatus(err) >= 0 || gitfail.Crashed(err)
+	}
+	return errors.Is(err, checkout.ErrIncomplete) || cause == gitfail.Corrupt
+}
+
+// prepare leaves a repository that git can fetch into. It needs no network.
+func prepare(ctx context.Context, t checkout.Tree, want *goal, repair repairs) (checkout.Tree, error) {
+	t, err := checkout.Open(t)
+	if err == nil {
+		err = checkout.Mend(ctx, t, repair.thorough)
+	}
+	if err == nil {
+		t, err = checkout.Initialize(ctx, t, want.URL, want.login)
+	}
+	if err != nil {
+		return t, err
+	}
+	return t, checkout.DropBrokenRefs(ctx, t)
+}
+
+// repairAfterFetch asks the remote for what [checkout.Mend] has found lost.
+func repairAfterFetch(ctx context.Context, t checkout.Tree, want *goal) error {
+	return checkout.RestoreObjects(ctx, t, want.Depth)
+}
+
+// asDamaged gives a damageError its public form.
+func asDamaged(failure error) error {
+	if !errors.As(failure, new(damageError)) {
+		return failure
+	}
+	damaged := &Error{op: "gitguard sync", cause: gitfail.Damaged, Err: errors.New(failure.Error())}
+	if git := (gitError{}); errors.As(failure, &git) {
+		damaged.Stderr, damaged.Err = git.failed.Stderr, fmt.Errorf("%s: %w", git.failed.op, git.failed.Err)
+	}
+	return damaged
+}
+
 // syncOrRebuild adds the last resort to [syncTree]. The fresh repository is
 // built in private, and put in place only once its own Sync has been verified,
 // so a failure on the way costs the old one nothing.
-func syncOrRebuild(ctx context.Context, top checkout.Tree, want goal) ([]checkout.Synced, error) {
+func syncOrRebuild(ctx context.Context, top checkout.Tree, want *goal) ([]checkout.Synced, error) {
 	if err := checkout.FinishReplacing(ctx, top); err != nil {
 		return nil, err
 	}
 	trees, failure := syncTree(ctx, top, want)
-	if !errors.As(failure, new(damageError)) {
-		return trees, failure
-	}
-	if top.Mode == checkout.Keep {
-		damaged := &Error{op: "gitguard sync", cause: gitfail.Damaged, Err: errors.New(failure.Error())}
-		if git := (gitError{}); errors.As(failure, &git) {
-			damaged.Stderr, damaged.Err = git.failed.Stderr, fmt.Errorf("%s: %w", git.failed.op, git.failed.Err)
-		}
-		return nil, damaged
+	if failure == nil {
+		return trees, top.Progress.ForgetCommands()
+	} else if !errors.As(failure, new(damageError)) || top.Mode == checkout.Keep {
+		return nil, asDamaged(failure)
 	}
 
 	private, err := checkout.PrivateTree(ctx, top)

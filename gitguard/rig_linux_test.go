@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -333,4 +334,11 @@ func (r *rig) files(dir string) map[string]string {
 		return nil
 	}))
 	return files
+}
+
+func (r *rig) kilobytes(dir string) int {
+	out, err := exec.Command("du", "-sk", dir).Output()
+	require.NoError(r.t, err)
+	size, _ := strconv.Atoi(strings.Fields(string(out))[0])
+	return size
 }

@@ -64,9 +64,14 @@ func (r *Repo) run(ctx context.Context, cmd *exec.Cmd, call checkout.Call) (exec
 	if err := r.prepare(ctx, at, cmd, c); err != nil {
 		return resultBeforeStart(ctx), wrap("", err)
 	}
+	if at.hasRepository() && !call.OfSync && (!c.queries() || c.downloads()) {
+		call = checkout.WithLogins(call, checkout.StoredLogin(at.Outermost()))
+	}
 	cmd.Env = withConfig(append(cmd.Env, call.Env...), call.Config...)
 	began := time.Now()
-	end, err := r.runLeased(ctx, at, cmd, c, call.Exclusive)
+	noteEnd := r.noteWriting(ctx, at, cmd, c, call)
+	end, err := r.runLeased(ctx, at, cmd, c, call)
+	noteEnd(end)
 	if err != nil {
 		return resultBeforeStart(ctx), wrap("", err)
 	}
@@ -127,15 +132,16 @@ type ending struct {
 	err     *Error
 	unclean bool // it may have left files behind
 	outcome runlog.Outcome
+	broke   bool // it gave up on some files of the work tree
 }
 
 // runLeased returns an error only if the command could not be tried.
-func (r *Repo) runLeased(ctx context.Context, at location, cmd *exec.Cmd, c command, exclusive bool) (ending, error) {
-	if at.lease == "" { // a lease file would make git clone refuse the directory
+func (r *Repo) runLeased(ctx context.Context, at location, cmd *exec.Cmd, c command, call checkout.Call) (ending, error) {
+	if at.lease == "" || call.Unleased { // a lease file would make git clone refuse the directory
 		return r.execute(ctx, cmd, c)
 	}
 	acquire := r.share
-	if exclusive {
+	if call.Exclusive {
 		acquire = r.leaseIfIdle
 	}
 	lock, err := acquire(ctx, at, commandName(c.name))
@@ -254,6 +260,7 @@ func (r *Repo) execute(ctx context.Context, cmd *exec.Cmd, c command, holds ...*
 	output := stderr.String()
 	if cmd.Process != nil {
 		end.outcome, end.unclean = outcomeOf(result, c, output)
+		end.broke = c.writesFiles() && gitfail.CheckoutBroke(output)
 	}
 	if err != nil {
 		end.err = &Error{

@@ -17,8 +17,9 @@ import (
 // A Source says what [Repo.Sync] brings a directory to.
 type Source struct {
 	// URL is anything that git clone accepts. A relative path starts at this
-	// process's working directory. It is stored as the remote "origin"; an
-	// http or https password goes to a file that only the owner can read.
+	// process's working directory. It is stored as the remote "origin". An http
+	// or https user and password go to a file that only the owner can read, and serve
+	// submodules, Git LFS and a fork on that host.
 	URL string
 
 	// Rev is a branch, a tag, a ref such as refs/pull/1/head, or a commit,
@@ -44,12 +45,13 @@ type Source struct {
 	// git directory, or gives [ErrLocalChanges] if it is a *.tfstate.
 	Discard bool
 
-	// Branch is a local branch to move to the commit and leave HEAD on. "" means
-	// a detached HEAD.
+	// Branch is a local branch to move to the commit and leave HEAD on. It tracks the
+	// remote's branch, if Rev names one. "" means a detached HEAD.
 	Branch string
 
 	// Tags fetches all the remote's tags. With Force or Discard, tags that the
-	// remote has moved are moved, and those that it lacks are deleted.
+	// remote has moved are moved, and those that it lacks are deleted. A whole commit
+	// id that is here already needs no network, and so brings no tags.
 	Tags bool
 
 	// Merge is a revision, such as a pull request's head, to merge into Rev. The

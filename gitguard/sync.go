@@ -3,10 +3,12 @@ package gitguard
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os/exec"
 	"slices"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/gitfail"
 	"github.com/procsafe/procsafe/internal/gitmirror"
 	"github.com/procsafe/procsafe/lockfile"
@@ -16,15 +18,17 @@ import (
 // directory and the repository if need be, and fetches only what src names and
 // the tags in its history. Syncs of one repository take turns.
 //
-// When it returns nil, HEAD is that commit, every tracked file in the sparse
-// cone is as the commit has it, but for edits that were carried along, and all
-// that is on disk. It has checked this, in submodules too.
+// When it returns nil, HEAD is that commit, the tracked files are those of a fresh
+// clone with the same options, but for edits that were carried along, and all
+// that is on disk. It has checked this, in submodules too. If nothing has changed,
+// here or at the remote, it writes nothing.
 //
 // Without src.Force or src.Discard it loses no edit and no file. Edits that the
 // new commit does not touch are carried along. Others, and an unfinished rebase
 // or merge, give [ErrLocalChanges]. What an interrupted checkout wrote is not
-// an edit. A directory that holds files and no repository is refused, even with
-// Force if it is the root or holds a home directory.
+// an edit; a file that may be either is moved to .git/procsafe.displaced. A
+// directory that holds files and no repository is refused, even with Force if
+// it is the root or holds a home directory.
 //
 // It recovers from what a crash has left by the smallest step that will do.
 // With Force or Discard, a repository that stays damaged is replaced by a fresh
@@ -33,23 +37,59 @@ import (
 //
 // A failure is an [*Error].
 func (r *Repo) Sync(ctx context.Context, src Source) (commit string, err error) {
-	commit, err = r.sync(ctx, src)
-	var failed *Error
-	if errors.As(err, &failed) {
+	commit, err = r.bring(ctx, src, syncOrRebuild)
+	return commit, explain("sync", src, err)
+}
+
+// Fetch brings src's commit into the repository and returns it, as [Repo.Sync] would. It changes neither HEAD nor
+// the work tree, so src.Branch and src.Submodules have no effect, and it never rebuilds the repository. The commit
+// stays for at least the next 30 revisions, unless src.Depth lets old history go.
+func (r *Repo) Fetch(ctx context.Context, src Source) (commit string, err error) {
+	src.Discard, src.Force = src.Discard || src.Force, false // tags still follow the remote's
+	commit, err = r.bring(ctx, src, fetchOnly)
+	return commit, explain("fetch", src, err)
+}
+
+func explain(step string, src Source, err error) error {
+	err = wrap(step, err)
+	if failed := new(Error); errors.As(err, &failed) {
 		failed.Stderr = gitfail.Redact(failed.Stderr, src.URL, src.MergeURL)
 	}
-	return commit, wrap("sync", err)
+	return err
 }
 
-// A goal is what one tree is to become. A submodule's names only a commit.
+// A goal is what one tree is to become. A submodule's names only a commit. Its URLs have no login.
 type goal struct {
 	Source
+	login  checkout.Login
 	remote checkout.Remote
 	cone   checkout.Cone
+
+	offer *checkout.Offer // what the remote has said, once it has been asked
 }
 
-func (r *Repo) sync(ctx context.Context, src Source) (string, error) {
-	want, err := r.goalOf(src)
+// look asks the remote once for each attempt.
+func (g *goal) look(ctx context.Context, t checkout.Tree) error {
+	if g.offer != nil {
+		return nil
+	}
+	offer, err := checkout.Look(ctx, t, g.Rev, g.MergeURL, g.Merge)
+	if err == nil {
+		g.offer = &offer
+	}
+	return err
+}
+
+// String has all that the result depends on. Of the mode, that is whether tags move.
+func (g *goal) String() string {
+	return fmt.Sprintf("%q %q %q %d %t %t %t %q %v", g.URL, g.MergeURL, g.Branch, g.Depth, g.Submodules, g.Tags, g.mode() > checkout.Keep, g.cone, *g.offer)
+}
+
+// A journey takes the top tree to a goal. It returns that tree, and then its submodules.
+type journey func(context.Context, checkout.Tree, *goal) ([]checkout.Synced, error)
+
+func (r *Repo) bring(ctx context.Context, src Source, travel journey) (commit string, err error) {
+	want, logins, err := r.goalOf(src)
 	if err != nil {
 		return "", err
 	}
@@ -59,167 +99,227 @@ func (r *Repo) sync(ctx context.Context, src Source) (string, error) {
 	if err := ctx.Err(); err != nil {
 		return "", err
 	}
-
-	// Each git holds the lease by itself. This lock only keeps Syncs apart.
-	at, err := r.claimDirectory(ctx, src.Force)
-	if err != nil {
-		return "", err
-	}
-	turn, err := lockfile.Acquire(ctx, at.lease+".sync", lockfile.Options{
-		Purpose: "git sync", OnWait: r.logWait(ctx, "waiting for another sync", at),
-	})
-	if err != nil {
-		return "", err
-	}
-	defer r.release(ctx, turn)
-	if err := at.refresh(ctx); err != nil {
-		return "", err
-	}
-	top := checkout.Tree{Layout: at.Layout, Dir: at.dir, Name: ".", Mode: src.mode(), Guard: guard{r, at, turn}, Log: r.log, Lease: at.lease}
-	if top.Progress, err = checkout.LoadProgress(at.Git); err != nil {
-		return "", err
-	}
-
-	var trees []checkout.Synced
+	var turn *lockfile.Lock // each git holds the lease by itself; this only keeps Syncs apart
+	defer func() {
+		if turn != nil {
+			r.release(ctx, turn)
+		}
+	}()
 	err = r.retry(ctx, func(*Error) bool { return true }, func(ctx context.Context) (err error) {
-		// Only a lock that verdict.go proves stale goes. What fails after that climbs
-		// the repairs of recovery.go, which runs syncTree again after each.
-		if err = r.cleanAll(ctx, at); err == nil {
-			trees, err = syncOrRebuild(ctx, top, want)
+		if want.offer = nil; turn == nil {
+			if commit, err = r.findSettled(ctx, want, logins); commit != "" || err != nil {
+				return wrap("sync", err)
+			}
+			if turn, err = r.takeTurn(ctx, want); err != nil {
+				return wrap("sync", err)
+			}
 		}
-		if err == nil {
-			err = turn.Check() // else another Sync may have been at work too
-		}
-		if err == nil {
-			r.maintain(ctx, trees, want)
-		}
+		commit, err = r.travelInTurn(ctx, turn, want, logins, travel)
 		return wrap("sync", err)
 	})
+	return commit, err
+}
+
+// findSettled returns the commit if the last Sync has left nothing to do, and else "". It takes no lock: another
+// Sync that is under way has either not written yet, and comes after this one, or shows in what is checked.
+func (r *Repo) findSettled(ctx context.Context, want *goal, logins []checkout.Login) (string, error) {
+	at, err := r.locate()
+	if err != nil || at.Bare || at.refresh(ctx) != nil {
+		return "", nil //nolint:nilerr // the full Sync deals with it
+	}
+	top, err := checkout.Open(r.topTree(at, nil, want, logins))
+	runs, runsErr := at.runs()
+	leftovers, walkErr := gitdir.Leftovers(at.Layout)
+	isClean := errors.Join(err, runsErr, walkErr) == nil && len(leftovers) == 0 && len(runs) == 0
+	if !isClean || !checkout.IsSetUp(top, want.URL, want.login) {
+		return "", nil //nolint:nilerr // likewise
+	}
+	if err := want.look(ctx, top); err != nil && checkout.CauseOf(err).External {
+		return "", err
+	} else if err != nil {
+		return "", nil //nolint:nilerr // the repository may be at fault
+	}
+	return checkout.FindSettled(ctx, top, want.String(), want.cone), nil
+}
+
+func (r *Repo) takeTurn(ctx context.Context, want *goal) (*lockfile.Lock, error) {
+	if err := r.outlastClone(ctx); err != nil {
+		return nil, err
+	}
+	at, err := r.claimDirectory(ctx, want.Force)
+	if err != nil {
+		return nil, err
+	}
+	waiting := r.logWait(ctx, "waiting for another sync", at)
+	return lockfile.Acquire(ctx, at.lease+".sync", lockfile.Options{Purpose: "git sync", OnWait: func(holder lockfile.Holder) {
+		want.offer = nil // that one may bring something newer
+		waiting(holder)
+	}})
+}
+
+func (r *Repo) topTree(at location, turn *lockfile.Lock, want *goal, logins []checkout.Login) checkout.Tree {
+	return checkout.Tree{
+		Layout: at.Layout, Dir: at.dir, Name: ".", Mode: want.mode(), WithSubmodules: want.Submodules,
+		Guard: guard{r, at, turn}, Log: r.log, Lease: at.lease, Logins: logins,
+	}
+}
+
+func (r *Repo) travelInTurn(ctx context.Context, turn *lockfile.Lock, want *goal, logins []checkout.Login, travel journey) (string, error) {
+	at, err := r.locate()
+	if err == nil {
+		err = at.refresh(ctx)
+	}
+	top := r.topTree(at, turn, want, logins)
+	if err == nil {
+		err = checkout.PinCommands(ctx, top)
+	}
+	if err == nil {
+		top.Progress, err = checkout.LoadProgress(at.Git)
+	}
+	if err == nil {
+		// Only a lock that verdict.go proves stale goes. What fails after that climbs the repairs of recovery.go.
+		err = r.cleanAll(ctx, at)
+	}
 	if err != nil {
 		return "", err
 	}
-	return trees[0].Commit, nil
+	trees, err := travel(ctx, top, want)
+	if err != nil {
+		return "", err
+	}
+	return trees[0].Commit, turn.Check() // else another Sync may have been at work too
 }
 
 // syncTree brings a tree to its goal, and then its submodules, and returns them
 // in that order. It can be cut off at any point and run again.
-func syncTree(ctx context.Context, t checkout.Tree, want goal) ([]checkout.Synced, error) {
-	commit, err := withRepairs(ctx, t, func(repair repairs) (string, error) {
-		if err := prepare(ctx, t, want, repair); err != nil {
-			return "", err
+func syncTree(ctx context.Context, t checkout.Tree, want *goal) ([]checkout.Synced, error) {
+	var commit string
+	t, err := withRepairs(ctx, t, want, func(t checkout.Tree, repair repairs) error {
+		head, err := checkout.HeadOf(ctx, t)
+		if err == nil {
+			err = checkout.SaveLocalCommits(ctx, t, head, want.Branch)
 		}
-		commit, err := fetch(ctx, t, want, repair)
+		if err == nil {
+			commit, err = fetch(ctx, t, want, repair)
+		}
+		if err == nil && repair.movesHead {
+			head, err = checkout.HeadOf(ctx, t)
+		}
+		if err == nil {
+			err = checkout.CheckOut(ctx, t, head, commit, want.Branch, want.cone)
+		}
 		if err != nil {
-			return "", err
+			return err
 		}
-		return commit, checkOut(ctx, t, want, commit)
+		return checkout.Track(ctx, t, want.Branch, want.offer.Rev, commit)
 	})
 	if err != nil {
 		return nil, err
 	}
-	below, err := syncSubmodules(ctx, t, want)
-	return append([]checkout.Synced{{Tree: t, Commit: commit}}, below...), err
+	submodules, below, err := syncSubmodules(ctx, t, want)
+	if err != nil {
+		return nil, err
+	}
+	maintain(ctx, t, want)
+	checkout.Settle(ctx, t, want.URL, want.String(), submodules)
+	return append([]checkout.Synced{{Tree: t, Commit: commit}}, below...), nil
 }
 
-// prepare leaves a repository that git can fetch into. It needs no network.
-func prepare(ctx context.Context, t checkout.Tree, want goal, repair repairs) error {
-	if err := checkout.Mend(ctx, t, repair.thorough); err != nil {
+func fetchOnly(ctx context.Context, t checkout.Tree, want *goal) ([]checkout.Synced, error) {
+	var commit string
+	t, err := withRepairs(ctx, t, want, func(t checkout.Tree, repair repairs) (err error) {
+		commit, err = fetch(ctx, t, want, repair)
 		return err
+	})
+	if err == nil {
+		maintain(ctx, t, want)
 	}
-	if err := checkout.Initialize(ctx, t, want.URL); err != nil {
-		return err
-	}
-	if err := checkout.DropBrokenRefs(ctx, t); err != nil {
-		return err
-	}
-	return checkout.SaveLocalCommits(ctx, t, want.Branch)
+	return []checkout.Synced{{Tree: t, Commit: commit}}, asDamaged(err)
 }
 
 // fetch returns the commit to check out. It does not touch the work tree, so
 // neither an outage nor a conflict costs anything there.
-func fetch(ctx context.Context, t checkout.Tree, want goal, repair repairs) (commit string, err error) {
-	remote := want.remote
-	remote.NoTags = repair.pruned || want.Tags // tag a may have become a/b, and only FetchTags copes with that
-	if want.Tags {
-		if err := checkout.FetchTags(ctx, t, remote); err != nil {
-			return "", err
-		}
+func fetch(ctx context.Context, t checkout.Tree, want *goal, repair repairs) (commit string, err error) {
+	if err := want.look(ctx, t); err != nil {
+		return "", err
 	}
+	if commit := checkout.FindFetched(t, want.String()); commit != "" && repair == (repairs{}) {
+		return commit, nil
+	}
+	remote := want.remote
+	remote.NoTags = repair.pruned // tag a may have become a/b
+	commit, err = checkout.Fetch(ctx, t, remote, *want.offer, want.Tags)
 	var head string
-	if want.Merge == "" {
-		commit, err = checkout.Fetch(ctx, t, remote, want.Rev)
-	} else {
-		commit, head, err = checkout.FetchForMerge(ctx, t, remote, want.Rev, want.MergeURL, want.Merge)
+	if err == nil && want.Merge != "" {
+		head, err = checkout.FetchForMerge(ctx, t, remote, *want.offer, want.MergeURL, commit)
 	}
 	if err == nil {
-		err = checkout.RestoreObjects(ctx, t, want.Depth)
+		err = repairAfterFetch(ctx, t, want)
 	}
 	if err != nil || want.Merge == "" {
 		return commit, err
 	}
+	checkout.FetchLFS(ctx, t, want.MergeURL, head)
 	return checkout.Merge(ctx, t, commit, head)
 }
 
-// checkOut writes the files, and does not believe git's exit code. Until Finish,
-// a record on disk tells the next Sync that any of them may be half-written, and
-// that Sync's CheckOut begins by undoing them.
-func checkOut(ctx context.Context, t checkout.Tree, want goal, commit string) error {
-	written, err := checkout.CheckOut(ctx, t, commit, want.cone)
-	if err != nil {
-		return err
+func syncSubmodules(ctx context.Context, parent checkout.Tree, want *goal) (submodules []checkout.Submodule, trees []checkout.Synced, err error) {
+	if want.Submodules {
+		submodules, err = checkout.Submodules(ctx, parent, want.URL, want.cone)
 	}
-	if want.Branch != "" {
-		if err := checkout.AttachHead(ctx, t, want.Branch, commit); err != nil {
-			return err
-		}
+	for i := 0; i < len(submodules) && err == nil; i++ {
+		var synced []checkout.Synced
+		synced, err = syncFromAny(ctx, submodules[i], want.remote)
+		trees = slices.Concat(trees, synced)
 	}
-	err = checkout.Finish(ctx, t, written)
-	if errors.Is(err, checkout.ErrIncomplete) && t.Mode >= checkout.Discard {
-		if err = checkout.Reset(ctx, t, written); err == nil && want.Branch != "" {
-			err = checkout.AttachHead(ctx, t, want.Branch, commit)
-		}
-		if err == nil {
-			err = checkout.Finish(ctx, t, written)
-		}
-	}
-	return err
+	return submodules, trees, err
 }
 
-func syncSubmodules(ctx context.Context, parent checkout.Tree, want goal) (trees []checkout.Synced, err error) {
-	if !want.Submodules {
-		return nil, nil
+// syncFromAny tries a submodule's origins in turn. Its error is one that another attempt may get past, if any is.
+func syncFromAny(ctx context.Context, sub checkout.Submodule, parent checkout.Remote) (_ []checkout.Synced, failure error) {
+	for _, origin := range sub.Origins {
+		sub.Logins = origin.Logins
+		synced, err := syncSubmodule(ctx, sub, origin.URL, parent)
+		if cause := checkout.CauseOf(err); !cause.External && !cause.Transient() || ctx.Err() != nil {
+			return synced, err
+		}
+		if !checkout.CauseOf(failure).Transient() {
+			failure = err
+		}
 	}
-	submodules, err := checkout.Submodules(ctx, parent, want.URL, want.cone)
-	if err != nil {
+	return nil, failure
+}
+
+func syncSubmodule(ctx context.Context, sub checkout.Submodule, url string, parent checkout.Remote) ([]checkout.Synced, error) {
+	remote := checkout.Remote{URL: url, Depth: parent.Depth, Mirrors: parent.Mirrors}
+	if sub.Shallow && remote.Depth == 0 {
+		remote.Depth = 1
+	}
+	want := &goal{Source: Source{URL: url, Rev: sub.Commit, Depth: remote.Depth, Submodules: true}, remote: remote}
+	if err := errors.Join(checkout.Connect(ctx, sub.Tree), want.look(ctx, sub.Tree)); err != nil {
 		return nil, err
 	}
-	for _, sub := range submodules {
-		if err := checkout.Connect(ctx, parent, sub.Tree); err != nil {
-			return nil, err
-		}
-		remote := checkout.Remote{URL: sub.URL, Depth: want.Depth, Mirrors: want.remote.Mirrors}
-		if sub.Shallow && remote.Depth == 0 {
-			remote.Depth = 1
-		}
-		below, err := syncTree(ctx, sub.Tree, goal{Source: Source{URL: sub.URL, Rev: sub.Commit, Depth: remote.Depth, Submodules: true}, remote: remote})
-		if err != nil {
-			return nil, err
-		}
-		trees = slices.Concat(trees, below)
+	if opened, err := checkout.Open(sub.Tree); err == nil && checkout.FindSettled(ctx, opened, want.String(), nil) != "" {
+		return nil, nil
 	}
-	return trees, nil
+	return syncTree(ctx, sub.Tree, want)
 }
 
-func (r *Repo) goalOf(src Source) (want goal, err error) {
+func (r *Repo) goalOf(src Source) (want *goal, logins []checkout.Login, err error) {
+	want = &goal{}
 	if want.Source, err = src.normalized(); err != nil {
-		return want, err
+		return nil, nil, err
 	}
+	var forkLogin checkout.Login
+	var urlErr, forkErr error
+	want.URL, want.login, urlErr = checkout.SplitLogin(want.URL)
+	want.MergeURL, forkLogin, forkErr = checkout.SplitLogin(want.MergeURL)
 	want.cone, err = coneOf(r.opts.Sparse)
 	want.remote = checkout.Remote{URL: want.URL, Depth: want.Depth, NoBlobs: want.cone != nil}
 	if r.opts.Mirrors != "" {
 		want.remote.Mirrors = &gitmirror.Store{Dir: r.opts.Mirrors, Log: r.log}
 	}
-	return want, err
+	return want, []checkout.Login{want.login, forkLogin}, errors.Join(urlErr, forkErr, err)
 }
 
 // cleanAll walks the whole repository, which a fetch is about to do anyway.
@@ -235,10 +335,8 @@ func (r *Repo) cleanAll(ctx context.Context, at location) error {
 }
 
 // maintain comes once the work is done, and cannot fail it.
-func (r *Repo) maintain(ctx context.Context, trees []checkout.Synced, want goal) {
-	for _, tree := range trees {
-		if err := checkout.Maintain(ctx, tree.Tree, want.Depth > 0); err != nil {
-			r.log.InfoContext(ctx, "maintenance did not finish", "dir", tree.Dir, "error", err)
-		}
+func maintain(ctx context.Context, t checkout.Tree, want *goal) {
+	if err := checkout.Maintain(ctx, t, want.Depth > 0, want.Tags); err != nil {
+		t.Log.InfoContext(ctx, "maintenance did not finish", "dir", t.Dir, "error", err)
 	}
 }

@@ -158,10 +158,10 @@ func TestSyncErrorsNameTheCauseInOneLine(t *testing.T) {
 			opts Options
 			want string
 		}{
-			{Source{URL: url + "-secret"}, Options{}, "git fetch: there is no repository at the URL (exit status 128)"},
-			{Source{URL: "secret://host/x"}, Options{}, "git fetch: the URL is not valid"},
-			{Source{URL: "--upload-pack=touch " + ran}, Options{}, "git fetch: the URL is not valid"},
-			{Source{URL: url, Rev: "secret"}, Options{}, "git fetch: the remote has no such revision"},
+			{Source{URL: url + "-secret"}, Options{}, "git ls-remote: there is no repository at the URL (exit status 128)"},
+			{Source{URL: "secret://host/x"}, Options{}, "git ls-remote: the URL is not valid"},
+			{Source{URL: "--upload-pack=touch " + ran}, Options{}, "git ls-remote: the URL is not valid"},
+			{Source{URL: url, Rev: "secret"}, Options{}, "the remote has no such revision"},
 			{Source{URL: url, Rev: "--upload-pack=" + r.script(r.root+"/s", "touch "+ran)}, Options{}, "no such revision"},
 			{Source{URL: url, Rev: strings.Repeat("1", 40)}, Options{}, "no such revision"},
 			{Source{URL: url, Rev: "abcdef1"}, Options{}, "no such revision"},

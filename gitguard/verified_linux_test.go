@@ -18,7 +18,7 @@ import (
 func TestACheckoutThatExitsZeroOverDamageIsAnError(t *testing.T) {
 	eachGit(t, func(t *testing.T, r *rig) {
 		whole := strings.Repeat("line\n", 1000)
-		for i, damage := range []string{"rm new", "truncate -s 4096 new", "truncate -s 5 changed", "rm changed; echo 1 >changed", "echo 1 >dropped"} {
+		for i, damage := range []string{"truncate -s 4096 new", "truncate -s 5 changed", "rm new changed; echo 1 >changed", "echo 1 >dropped"} {
 			r.origin, r.dir = fmt.Sprint(r.root, "/origin", i), fmt.Sprint(r.root, "/work", i)
 			r.commit(r.origin, "changed", "1\n", "dropped", "1\n", "edited", "1")
 			r.sync(r.source())
@@ -257,7 +257,7 @@ func TestAHiddenQueryInAPartialCloneKeepsItsPack(t *testing.T) {
 
 		endQuery := r.startReader(r.git, "cat-file", "--batch-check")
 		pack, index := r.dir+"/.git/objects/pack/tmp_pack_lazy", r.dir+"/.git/index.lock"
-		dying := r.script(r.root+"/dying", ": >"+pack+"; : >"+index+"; kill -9 $$") // as if the query wrote the pack meanwhile
+		dying := r.script(r.root+"/dying", "test $1 = checkout || exit 0; : >"+pack+"; : >"+index+"; kill -9 $$") // as if the query wrote the pack meanwhile
 		_, err = blindfold(r.open(Options{Git: dying})).Git(t.Context(), "checkout")
 		require.Error(t, err)
 		require.FileExists(t, pack)

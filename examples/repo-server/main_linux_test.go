@@ -41,7 +41,7 @@ func TestSyncsManyAndReportsLocks(t *testing.T) {
 
 	var out strings.Builder
 	err := syncAll(t.Context(), &out, opts, 4, root+"/data", append(sources, sources[1]+"#missing"))
-	require.EqualError(t, err, "source 4: git fetch: the remote has no such revision (exit status 128)")
+	require.EqualError(t, err, "source 4: gitguard sync: the remote has no such revision")
 	lines := strings.Split(strings.TrimSpace(out.String()), "\n")
 	require.Len(t, lines, 3)
 	var dir string

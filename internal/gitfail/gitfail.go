@@ -110,11 +110,16 @@ func TransferBroke(stderr string) bool {
 	return strings.Contains(stderr, "index-pack") || strings.Contains(stderr, "unpack-objects")
 }
 
-// CheckoutBroke reports whether a clone or a submodule update had its objects,
-// and failed while it wrote the files. Another run would not complete those.
+// CheckoutBroke reports whether git failed while it wrote the work tree, as on a full disk or when a
+// filter fails. Its exit code does not tell that from a refusal, and can be 0.
 func CheckoutBroke(stderr string) bool {
-	return strings.Contains(stderr, "Clone succeeded, but checkout failed") || strings.Contains(stderr, "Unable to checkout '")
+	return stderr != "" && brokenCheckout().MatchString(withoutRemoteLines(stderr))
 }
+
+var brokenCheckout = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)unable to (write|create) (file|symlink)|unable to unlink|cannot create directory|smudge filter \S+ failed` +
+		`|unable to write new[ _]index|unable to read sha1 file|from promisor remote|Unable to checkout '`)
+})
 
 // IndexWasLocked reports whether git gave up at index.lock, the first lock that
 // a checkout or a reset takes. It has then changed nothing.

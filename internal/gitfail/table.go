@@ -96,7 +96,7 @@ var table = []struct {
 	{Corrupt, localGit,
 		`(?m)^(error|fatal): .*(bad object|bad tree object|is corrupt|object file .* is empty|unable to read (tree|sha1 file|[0-9a-f]{40})|invalid object|missing (blob|tree|commit) object` +
 			`|did not send all necessary objects|unresolved delta|reference broken|Could not (read|parse object) '?[0-9a-f]{40}|reference is not a tree|unable to (unpack|parse commit)|inflate: ` +
-			`|line in \S*packed-refs|bad shallow line)`},
+			`|line in \S*packed-refs|bad shallow line|error in object: unshallow)`},
 	{internal("a config file of git's is damaged", Mend), localGit, `fatal: bad config line`},
 	{NoRepository, localGit, `not a git repository`},
 }

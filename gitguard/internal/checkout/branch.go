@@ -1,12 +1,14 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 )
 
 // SavedRefs hold commits that a Sync would have left to the garbage collector.
@@ -15,20 +17,16 @@ const SavedRefs = ownRefs + "saved/"
 // SaveLocalCommits gives a ref to commits that only HEAD holds, or only a
 // branch that the Sync is going to move. It comes before the fetch, which moves
 // the refs that show a commit to be the remote's.
-func SaveLocalCommits(ctx context.Context, t Tree, branch string) error {
+func SaveLocalCommits(ctx context.Context, t Tree, head, branch string) error {
 	if t.Mode == Force {
 		return nil
 	}
-	moved, err := branchesInTheWay(ctx, t, branch)
-	if err != nil {
-		return err
-	}
-	head, err := t.commitOf(ctx, "HEAD")
+	moved, err := branchesInTheWay(ctx, t, head, branch)
 	if err != nil {
 		return err
 	}
 	for _, commit := range slices.Compact(append(slices.Collect(maps.Values(moved)), head)) {
-		if commit == "" {
+		if commit == "" || t.isOwnCommit(commit) {
 			continue
 		}
 		if held, err := isHeld(ctx, t, commit, moved); err != nil {
@@ -62,38 +60,56 @@ func isHeld(ctx context.Context, t Tree, commit string, branches map[string]stri
 
 // branchesInTheWay returns the commits of the branch itself, and of those that
 // cannot exist beside it, as a beside a/b.
-func branchesInTheWay(ctx context.Context, t Tree, branch string) (map[string]string, error) {
+func branchesInTheWay(ctx context.Context, t Tree, head, branch string) (map[string]string, error) {
 	if branch == "" {
 		return nil, nil
+	} else if head != "" && gitdir.ReadLine(filepath.Join(t.Git, "HEAD")) == "ref: refs/heads/"+branch {
+		return map[string]string{branch: head}, nil
 	}
 	branches, err := listRefs(ctx, t, "refs/heads/")
 	maps.DeleteFunc(branches, func(name, _ string) bool { return !clash(name, branch) })
 	return branches, err
 }
 
-// AttachHead moves the branch to the commit at which HEAD is detached, and leaves HEAD on it.
-func AttachHead(ctx context.Context, t Tree, branch, commit string) error {
-	others, err := branchesInTheWay(ctx, t, branch)
-	if err != nil {
-		return err
-	}
+// prepareBranch makes room for the branch that git checkout is about to move.
+func prepareBranch(ctx context.Context, t Tree, head, branch string) error {
+	others, err := branchesInTheWay(ctx, t, head, branch)
 	for name := range others {
-		if name != branch {
-			if _, err := t.git(ctx, "branch", "--quiet", "-D", "--", name); err != nil {
-				return err
+		if name != branch && err == nil {
+			// HEAD may be on it.
+			if _, err = t.git(ctx, "update-ref", "--no-deref", "HEAD", cmp.Or(head, others[name])); err == nil {
+				_, err = t.git(ctx, "branch", "--quiet", "-D", "--", name)
 			}
 		}
 	}
-	// This ref shows the next Sync that no person has put the branch here.
-	placed := fmt.Sprintf("%splaced/%x", ownRefs, sha256.Sum256([]byte(branch)))
-	for _, args := range [][]string{
-		{"update-ref", placed, commit},
-		{"branch", "--quiet", "--force", "--no-track", "--", branch, commit}, // it refuses another work tree's branch
-		{"symbolic-ref", "HEAD", "refs/heads/" + branch},
-	} {
-		if _, err := t.git(ctx, args...); err != nil {
+	// Before git 2.44, checkout -B takes a branch away from another work tree, and git branch refuses.
+	isOwn := gitdir.ReadLine(filepath.Join(t.Git, "HEAD")) == "ref: refs/heads/"+branch || t.HasRefsElsewhere()
+	if err == nil && others[branch] != "" && !isOwn && gitdir.Exists(filepath.Join(t.Common, "worktrees")) {
+		_, err = t.git(ctx, "branch", "--quiet", "--force", "--no-track", "--", branch, others[branch])
+	}
+	return err
+}
+
+// Track has the branch follow the remote's, as after git clone --branch, and notes that a Sync has placed it.
+func Track(ctx context.Context, t Tree, branch string, rev Revision, commit string) error {
+	if branch != "" {
+		others := slices.DeleteFunc(t.record.Placed, func(p placement) bool { return p.Branch == branch })
+		t.record.Placed = append(others, placement{branch, commit})
+	}
+	if branch == "" || rev.Branch() == "" {
+		return nil
+	}
+	// A shallow clone follows one branch. To name another would fail every fetch once that has gone.
+	isFollowed := func(refspec string) bool {
+		return strings.Contains(refspec, "refs/heads/*:") || strings.Contains(refspec, rev.Ref+":")
+	}
+	if !slices.ContainsFunc(t.config[fetchKey], isFollowed) {
+		if err := t.config.set(ctx, t, fetchKey, allBranches); err != nil {
 			return err
 		}
 	}
-	return nil
+	if err := t.config.set(ctx, t, "branch."+branch+".remote", "origin"); err != nil {
+		return err
+	}
+	return t.config.set(ctx, t, "branch."+branch+".merge", rev.Ref)
 }

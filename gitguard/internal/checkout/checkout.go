@@ -1,8 +1,8 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,145 +13,240 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/filestamp"
 	"github.com/procsafe/procsafe/internal/gitfail"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
-// VolumeDirectory is at the top of a fresh ext4 volume, and belongs to root.
-const VolumeDirectory = "lost+found"
+const (
+	// VolumeDirectory is at the top of a fresh ext4 volume, and belongs to root.
+	VolumeDirectory = "lost+found"
 
-// A Written is a checkout that git has ended, and that is yet to be verified.
-type Written struct {
-	Unfinished
-	changes  []change
-	sparse   sparseness
-	oldIndex time.Time // see indexTime
-}
+	// displacedDirectory, in the top tree's git directory, receives what is set aside.
+	displacedDirectory = "procsafe.displaced"
+)
 
-// CheckOut moves the work tree to the commit, and detaches HEAD there. It notes
-// in the progress what it is about to write, and [Finish] removes the note.
-func CheckOut(ctx context.Context, t Tree, commit string, cone Cone) (Written, error) {
+// CheckOut moves the work tree from head to the commit, and HEAD too: onto the branch, unless that is "".
+// It loses only what the mode gives up, and does not believe git's exit code. Until it has verified the
+// files and has them on the disk, a record tells the next Sync that they may be half-written.
+func CheckOut(ctx context.Context, t Tree, head, commit, branch string, cone Cone) error {
 	if err := endOperations(ctx, t); err != nil {
-		return Written{}, err
+		return err
 	}
-	head, err := rollBack(ctx, t)
+	s, err := observe(ctx, t, head, commit, cone)
 	if err != nil {
-		return Written{}, err
+		return err
 	}
-	w, err := plan(ctx, t, head, commit, cone)
+	p, err := makePlan(ctx, s)
 	if err != nil {
-		return w, err
+		return err
 	}
 	if head != commit && t.Mode == Keep {
 		// After a power cut, only this commit can tell what was written from an edit.
 		if err := flushObjects(ctx, t); err != nil {
-			return w, err
-		}
-	}
-	if head != commit || w.AnyFile {
-		if err := t.Progress.begin(t, w.Unfinished); err != nil {
-			return w, err
-		}
-	}
-	if err = clearTheWay(ctx, t, w.changes); err == nil {
-		if err = w.sparse.apply(ctx, t); err == nil {
-			err = write(ctx, t, w)
-		}
-	}
-	cause := CauseOf(err)
-	lockedOut := cause.Remedy == gitfail.Unlock && gitdir.Exists(filepath.Join(t.Git, "index.lock"))
-	if t.Mode == Keep && (cause == gitfail.LocalChanges || lockedOut) { // those two have written nothing
-		if finishErr := t.Progress.finish(t); finishErr != nil {
-			return w, finishErr
-		}
-	}
-	if err != nil {
-		return w, err
-	}
-	return w, removeUntracked(ctx, t)
-}
-
-func plan(ctx context.Context, t Tree, head, commit string, cone Cone) (w Written, err error) {
-	now, err := volume.Now(t.Git)
-	if err != nil {
-		return w, err
-	}
-	if w.sparse, err = planSparseness(t, cone); err != nil {
-		return w, err
-	}
-	w.Unfinished = Unfinished{From: head, To: commit, Since: now.Add(-filestamp.Tick).UTC(), AnyFile: t.Mode >= Discard || w.sparse.changes}
-	w.oldIndex = indexTime(t)
-	w.changes, err = listChanges(ctx, t, head, commit)
-	return w, err
-}
-
-// write runs git checkout, and once more if what stopped it is no edit.
-func write(ctx context.Context, t Tree, w Written) error {
-	err := runCheckout(ctx, t, w.To)
-	switch {
-	case t.Mode >= Discard && (saidNo(err) || CauseOf(err) == gitfail.Unwritable):
-		return Reset(ctx, t, w)
-	case CauseOf(err) != gitfail.LocalChanges:
-		return err
-	}
-	removed, removeErr := removeFalseEdits(ctx, t, w.changes)
-	if len(removed) == 0 || removeErr != nil {
-		return errors.Join(removeErr, err)
-	}
-	if err = runCheckout(ctx, t, w.To); CauseOf(err) == gitfail.LocalChanges {
-		if _, restoreErr := t.feed(ctx, joinZ(removed), "checkout-index", "-z", "--index", "--stdin"); restoreErr != nil {
-			return restoreErr
-		}
-	}
-	return err
-}
-
-func runCheckout(ctx context.Context, t Tree, commit string) error {
-	call := Call{Args: []string{"checkout", "--quiet", "--no-recurse-submodules", "--detach", "--no-overwrite-ignore", commit, "--"}}
-	if t.Mode >= Discard {
-		call.Args[4] = "--force"
-		call.Config = []string{"core.trustctime=true", "core.checkStat=default", "sparse.expectFilesOutsideOfPatterns=false"}
-	}
-	_, err := t.run(ctx, call)
-	return err
-}
-
-// Reset checks out again, past what a job can put in the way of git checkout
-// --force: read-only directories, and index flags that hide an edit.
-func Reset(ctx context.Context, t Tree, w Written) error {
-	flags, err := listFlags(ctx, t)
-	if err != nil {
-		return err
-	}
-	hidden := joinZ(w.sparse.cone.hiddenIn(flags))
-	for _, option := range []string{"--no-assume-unchanged", "--no-skip-worktree"} {
-		if _, err := t.feed(ctx, hidden, "update-index", option, "-z", "--stdin"); err != nil {
 			return err
 		}
 	}
-	openDirectories(t.Dir, t.Git)
-	if err := runCheckout(ctx, t, w.To); err != nil {
-		return err
+	run := Unfinished{From: head, To: commit, AnyFile: t.Mode >= Discard || s.sparse.changes || s.restyled || len(s.stops) > 0}
+	if err = write(ctx, s, p, run, branch); err == nil {
+		err = finish(ctx, s, p, run)
 	}
-	return removeUntracked(ctx, t)
+	if err != nil && !t.Guard.HasRuns() {
+		t.Progress.noteEnd(t)
+	}
+	return err
 }
 
-// endOperations deals with an unfinished rebase and its like. A forced
-// checkout ends a merge or a single cherry-pick, but not those with a directory.
+// observe reads the commits, the index and the records of stopped runs. The commit "" has no files.
+func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s situation, err error) {
+	s = situation{Tree: t, files: viewOf(t)}
+	runs := t.Progress.stoppedIn(t)
+	hasIndex, err := gitdir.HasIndex(t.Git)
+	if err == nil && (len(runs) > 0 || !hasIndex) { // a git may have outlived its runner
+		err = t.Guard.AwaitCheckouts(ctx, t.Git)
+	}
+	if err != nil {
+		return s, err
+	}
+	if hasIndex {
+		if s.index, err = readIndex(ctx, t, cmp.Or(commit, head)); err != nil {
+			return s, err
+		}
+		s.indexStamp, _ = filestamp.Lstat(filepath.Join(t.Git, "index")) // without it, every file is read
+	} else if head != "" { // a clone that was killed, or a power cut, may have cut any file short
+		runs = append(runs, Unfinished{To: head, AnyFile: true})
+	}
+	if s.stops, err = loadStops(ctx, t, runs); err != nil {
+		return s, err
+	}
+	if last := t.record.Settled; last != nil && last.Commit == head && last.Exact && s.ownsIndex() {
+		s.head = s.index.listing()
+	} else if s.head, err = listCommit(ctx, t, head); err != nil {
+		return s, err
+	}
+	if s.target = s.head; commit != head {
+		s.target, err = listCommit(ctx, t, commit)
+	}
+	if err == nil && commit != "" {
+		s.sparse, err = planSparseness(t, cone)
+	}
+	s.restyled = t.style.of(s.head) != t.style.of(s.target) || t.record.Style != "" && t.record.Style != t.style.of(s.target)
+	s.restyled = s.restyled || t.record.Style == "" && t.style.getsLFS && s.files.hasPointer(s.index) // as a plain clone can
+	return s, err
+}
+
+// write carries out the plan, and has git write the rest.
+func write(ctx context.Context, s situation, p plan, run Unfinished, branch string) error {
+	t := s.Tree
+	// The record of a stopped run explains its files and its entries, so they go before it is replaced.
+	stopped, isReplaced := t.Progress.Checkouts[t.Name]
+	var err error
+	if stopped.AnyFile = true; isReplaced {
+		t.Progress.Checkouts[t.Name] = stopped
+		err = t.Progress.save()
+	} else {
+		err = t.Progress.begin(t, run)
+	}
+	if err == nil {
+		err = clearTheWay(ctx, s, p)
+	}
+	if err == nil && isReplaced {
+		err = t.Progress.begin(t, run)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.sparse.apply(ctx, t); err != nil {
+		return err
+	}
+	if err := prepareBranch(ctx, t, run.From, branch); err != nil {
+		return err
+	}
+	err = runCheckout(ctx, t, run.To, branch)
+	if t.Mode >= Discard && CauseOf(err) == gitfail.Unwritable {
+		openDirectories(t.Dir, t.Git)
+		err = runCheckout(ctx, t, run.To, branch)
+	}
+	if err == nil {
+		err = writeMissing(ctx, t, p, run)
+	}
+	if err != nil {
+		return err
+	}
+	return removeUntracked(ctx, t, run.To)
+}
+
+func clearTheWay(ctx context.Context, s situation, p plan) error {
+	for _, path := range p.forgotten {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	if err := setAside(ctx, s.Tree, p.setAside); err != nil {
+		return err
+	}
+	for _, name := range slices.Concat(p.setAside, p.remove) {
+		if err := removeFile(s.Tree, name); err != nil {
+			return err
+		}
+	}
+	if len(s.stops) > 0 && len(p.remove)+len(p.restage) > 0 {
+		s.logRepair(ctx, s.Dir, "a checkout was interrupted, or its index was lost")
+	}
+	var removals, updates strings.Builder
+	for name, file := range p.restage {
+		if file == (entry{}) {
+			fmt.Fprintf(&removals, "0 %s\t%s\x00", s.index[name].Object, name)
+		} else {
+			fmt.Fprintf(&updates, "%s %s\t%s\x00", file.mode, file.object, name)
+		}
+	}
+	if len(p.restage) == 0 {
+		return nil
+	}
+	_, err := s.feed(ctx, removals.String()+updates.String(), "update-index", "-z", "--index-info")
+	return err
+}
+
+func setAside(ctx context.Context, t Tree, names []string) error {
+	aside := filepath.Join(t.Progress.dir, displacedDirectory, time.Now().UTC().Format("20060102T150405.000Z"), t.Name)
+	for _, name := range names {
+		to := filepath.Join(aside, name)
+		if err := groupdir.MkdirAll(filepath.Dir(to), 0o777); err != nil {
+			return err
+		}
+		if err := os.Rename(filepath.Join(t.Dir, name), to); err != nil {
+			return err
+		}
+	}
+	if len(names) > 0 {
+		t.Log.WarnContext(ctx, "moved files out of the commit's way", "path", filepath.Join(t.Dir, names[0]), "files", len(names), "to", aside)
+	}
+	return nil
+}
+
+// runCheckout leaves git its own check, unless the mode gives edits up.
+func runCheckout(ctx context.Context, t Tree, commit, branch string) error {
+	args := []string{"checkout", "--quiet", "--no-recurse-submodules", "--no-overwrite-ignore"}
+	if t.Mode >= Discard {
+		args = append(args, "--force")
+	}
+	if branch == "" {
+		args = append(args, "--detach")
+	} else {
+		args = append(args, "--no-track", "-B", branch)
+	}
+	_, err := t.git(ctx, append(args, commit, "--")...)
+	return err
+}
+
+// writeMissing writes the files that were removed though both commits have them alike. Git takes those for deletions.
+func writeMissing(ctx context.Context, t Tree, p plan, run Unfinished) error {
+	staged, err := readIndex(ctx, t, run.To)
+	if err != nil {
+		return err
+	}
+	files := viewOf(t)
+	var missing strings.Builder
+	for name, isDue := range p.due {
+		if file, isStaged := staged[name]; isDue && isStaged && !file.Skipped && len(files.inTheWay(name, staged.at(name))) == 0 {
+			if _, exists := files.stat(name); !exists || file.Mode != gitlinkMode {
+				missing.WriteString(name + "\x00")
+			}
+		}
+	}
+	if missing.Len() == 0 || files.err != nil {
+		return files.err
+	}
+	// The index has been written, which would else show these files to be a person's.
+	if err := t.Progress.begin(t, run); err != nil {
+		return err
+	}
+	_, err = t.feed(ctx, missing.String(), "checkout-index", "-z", "--force", "--index", "--stdin")
+	return err
+}
+
+// The operations that git can be in the middle of. A checkout ends those that have no directory.
+var operations = []struct{ marker, name string }{
+	{"rebase-merge", "rebase"}, {"rebase-apply", "rebase or git am"}, {"sequencer", "cherry-pick or revert"},
+	{"MERGE_HEAD", "merge"}, {"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"},
+}
+
+// endOperations refuses an unfinished rebase and its like, or ends it if the mode gives it up.
 func endOperations(ctx context.Context, t Tree) error {
-	for _, operation := range []struct {
-		marker, name string
-		outlasts     bool
-	}{
-		{"rebase-merge", "rebase", true}, {"rebase-apply", "rebase or git am", true}, {"sequencer", "cherry-pick or revert", true},
-		{"MERGE_HEAD", "merge", false}, {"CHERRY_PICK_HEAD", "cherry-pick", false}, {"REVERT_HEAD", "revert", false},
-	} {
+	for _, operation := range operations {
 		path := filepath.Join(t.Git, operation.marker)
 		absent, err := gitdir.IsAbsent(path)
+		// With reftable two of the markers are refs. No operation can have begun while the index was ours.
+		isRef := operation.marker == "CHERRY_PICK_HEAD" || operation.marker == "REVERT_HEAD"
+		if absent && isRef && t.Mode == Keep && t.HasRefsElsewhere() && !t.isUntouched() {
+			var commit string
+			commit, err = t.commitOf(ctx, operation.marker)
+			absent = commit == ""
+		}
 		switch {
 		case absent || err != nil:
 		case t.Mode == Keep:
 			err = fmt.Errorf("a %s is in progress in %s: finish or abort it, since %w", operation.name, t.Dir, gitfail.LocalChanges)
-		case operation.outlasts:
+		default:
 			if err = t.Guard.AwaitCheckouts(ctx, t.Git); err == nil {
 				err = t.discard(ctx, t.Git, path, "a "+operation.name+" was in progress")
 			}
@@ -163,25 +258,34 @@ func endOperations(ctx context.Context, t Tree) error {
 	return nil
 }
 
-func removeUntracked(ctx context.Context, t Tree) error {
+// spared returns the paths that Force must not clean. Git spares a git directory only by the name .git, and
+// removing the lease would make a second one.
+func (t Tree) spared() (names []string) {
+	if info, err := os.Lstat(filepath.Join(t.Dir, VolumeDirectory)); err == nil && info.IsDir() && !t.isSubmodule() {
+		names = append(names, VolumeDirectory)
+	}
+	for _, dir := range []string{t.Git, t.Common} {
+		if relative, err := filepath.Rel(t.Dir, dir); err == nil && filepath.IsLocal(relative) {
+			first, _, _ := strings.Cut(filepath.ToSlash(relative), "/") // a nested repository is removed as a whole
+			names = append(names, first)
+		}
+	}
+	return names
+}
+
+func removeUntracked(ctx context.Context, t Tree, commit string) error {
 	if t.Mode != Force {
 		return nil
 	}
+	if staged, err := readIndex(ctx, t, commit); err != nil || !viewOf(t).hasUntracked(staged, t.spared()) {
+		return err
+	}
 	args := []string{"clean", "--quiet", "-ffdx"}
-	if info, err := os.Lstat(filepath.Join(t.Dir, VolumeDirectory)); err == nil && info.IsDir() && !t.isSubmodule() {
-		args = append(args, "--exclude=/"+VolumeDirectory)
+	for _, name := range t.spared() {
+		args = append(args, "--exclude=/"+literalPattern(name))
 	}
-	// Removing the lease would make a second one.
-	if lease, ok := patternOf(t, t.Lease); ok {
-		args = append(args, "--exclude=/"+lease+"*")
-	}
-	// Git spares a git directory only by the name .git, and removes a nested
-	// repository as a whole.
-	for _, dir := range slices.Compact([]string{t.Git, t.Common}) {
-		if pattern, ok := patternOf(t, dir); ok {
-			first, _, _ := strings.Cut(pattern, "/")
-			args = append(args, "--exclude=/"+first)
-		}
+	if lease, err := filepath.Rel(t.Dir, t.Lease); err == nil && filepath.IsLocal(lease) {
+		args = append(args, "--exclude=/"+literalPattern(filepath.ToSlash(lease))+"*")
 	}
 	_, err := t.git(ctx, args...)
 	if ExitStatus(err) > 0 {
@@ -189,10 +293,4 @@ func removeUntracked(ctx context.Context, t Tree) error {
 		_, err = t.git(ctx, args...)
 	}
 	return err
-}
-
-// patternOf returns the ignore pattern for a path, if that lies in t.
-func patternOf(t Tree, path string) (pattern string, ok bool) {
-	relative, err := filepath.Rel(t.Dir, path)
-	return literalPattern(filepath.ToSlash(relative)), err == nil && filepath.IsLocal(relative)
 }

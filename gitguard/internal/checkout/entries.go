@@ -2,13 +2,18 @@ package checkout
 
 import (
 	"context"
-	"slices"
+	"errors"
+	"io/fs"
+	"path/filepath"
 	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitindex"
+	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
 const (
-	symlinkMode = "120000"
-	gitlinkMode = "160000"
+	fileMode, executableMode = "100644", "100755"
+	symlinkMode, gitlinkMode = "120000", "160000"
 )
 
 // An entry is one path in a commit or the index. The zero entry is an absent path.
@@ -16,90 +21,53 @@ type entry struct{ mode, object string }
 
 func (e entry) isFile() bool { return e.mode != "" && e.mode != gitlinkMode }
 
-// A change is a path as HEAD has it, and as another commit has.
-type change struct {
-	path        string
-	head, other entry
-}
+// A listing has the entries of a commit, by path.
+type listing map[string]entry
 
-func listCommit(ctx context.Context, t Tree, commit string) (map[string]entry, error) {
+// listCommit lists nothing for "".
+func listCommit(ctx context.Context, t Tree, commit string) (listing, error) {
+	files := listing{}
 	if commit == "" {
-		return map[string]entry{}, nil
+		return files, nil
 	}
-	out, err := t.git(ctx, "ls-tree", "-r", "-z", commit)
-	return parseEntries(out, 2), err
-}
-
-func listIndex(ctx context.Context, t Tree) (map[string]entry, error) {
-	out, err := t.git(ctx, "ls-files", "--stage", "-z")
-	return parseEntries(out, 1), err
-}
-
-// parseEntries reads records of three fields, a tab and a path.
-func parseEntries(out string, objectField int) map[string]entry {
-	entries := map[string]entry{}
+	out, err := t.git(ctx, "ls-tree", "-r", "-z", "--full-tree", commit)
 	for _, record := range splitZ(out) {
 		about, name, _ := strings.Cut(record, "\t")
 		if fields := strings.Fields(about); len(fields) == 3 {
-			entries[name] = entry{mode: fields[0], object: fields[objectField]}
+			files[name] = entry{mode: fields[0], object: fields[2]}
 		}
 	}
-	return entries
+	return files, err
 }
 
-// listChanges returns the paths that differ. A head of "" has none.
-func listChanges(ctx context.Context, t Tree, head, other string) (changes []change, err error) {
-	if head == other {
+// An index is git's, by path.
+type index map[string]gitindex.Entry
+
+func (i index) at(name string) entry { return entry{i[name].Mode, i[name].Object} }
+
+func (i index) listing() listing {
+	files := make(listing, len(i))
+	for name := range i {
+		files[name] = i.at(name)
+	}
+	return files
+}
+
+// readIndex returns nil if there is none. anyID gives the length of the repository's ids.
+func readIndex(ctx context.Context, t Tree, anyID string) (index, error) {
+	entries, err := gitindex.Read(filepath.Join(t.Git, "index"), len(anyID))
+	if errors.Is(err, gitindex.ErrUnknownForm) {
+		if _, err := t.git(ctx, "update-index", "--force-write-index"); err != nil { // in the form of ownSettings
+			return nil, err
+		}
+		if entries, err = gitindex.Read(filepath.Join(t.Git, "index"), len(anyID)); errors.Is(err, gitindex.ErrUnknownForm) {
+			return nil, gitfail.Corrupt
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	if head == "" {
-		files, err := listCommit(ctx, t, other)
-		for name, file := range files {
-			changes = append(changes, change{path: name, other: file})
-		}
-		return changes, err
-	}
-	out, err := t.git(ctx, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", head, other, "--")
-	entryOf := func(mode, object string) entry {
-		if mode == "000000" {
-			return entry{}
-		}
-		return entry{mode, object}
-	}
-	for record := range slices.Chunk(splitZ(out), 2) {
-		if f := strings.Fields(strings.TrimPrefix(record[0], ":")); len(f) == 5 && len(record) == 2 {
-			changes = append(changes, change{record[1], entryOf(f[0], f[2]), entryOf(f[1], f[3])})
-		}
-	}
-	return changes, err
-}
-
-// A flagged is a path in the index, with the flags that keep git from looking at it.
-type flagged struct {
-	path                     string
-	skipped, assumeUnchanged bool
-}
-
-func listFlags(ctx context.Context, t Tree) ([]flagged, error) {
-	out, err := t.git(ctx, "ls-files", "-v", "-z")
-	records := splitZ(out)
-	flags := make([]flagged, 0, len(records))
-	for _, record := range records {
-		if tag, name, ok := strings.Cut(record, " "); ok {
-			flags = append(flags, flagged{name, tag == "S" || tag == "s", tag >= "a"})
-		}
-	}
-	return flags, err
-}
-
-// hiddenIn returns the paths whose flags the cone does not explain.
-func (c Cone) hiddenIn(flags []flagged) (hidden []string) {
-	for _, file := range flags {
-		if file.assumeUnchanged || file.skipped && c.holds(file.path) {
-			hidden = append(hidden, file.path)
-		}
-	}
-	return hidden
+	return entries, err
 }
 
 // listRefs maps the refs below a prefix, without it, to their objects. It reads no object.
@@ -113,10 +81,18 @@ func listRefs(ctx context.Context, t Tree, prefix string) (map[string]string, er
 	return refs, err
 }
 
-func setOf(names []string) map[string]bool {
-	set := make(map[string]bool, len(names))
-	for _, name := range names {
-		set[name] = true
+// updateRefs carries out commands of git update-ref --stdin, if there are any.
+func updateRefs(ctx context.Context, t Tree, commands []string) error {
+	if len(commands) == 0 {
+		return nil
 	}
-	return set
+	_, err := t.feed(ctx, strings.Join(commands, "\n")+"\n", "update-ref", "--no-deref", "--stdin")
+	return err
+}
+
+// clash reports whether two refs, or two paths, cannot both exist.
+func clash(a, b string) bool { return a == b || isBelow(a, b) || isBelow(b, a) }
+
+func isBelow(dir, name string) bool {
+	return len(name) > len(dir) && name[len(dir)] == '/' && strings.HasPrefix(name, dir)
 }

@@ -1,11 +1,12 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -14,92 +15,87 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/bounded"
 	"github.com/procsafe/procsafe/internal/gitfail"
-	"github.com/procsafe/procsafe/internal/gitmirror"
 )
 
 // The refs that a Sync keeps. docs/formats/gitguard.md lists them all.
 const (
 	ownRefs = "refs/procsafe/"
 
-	// TargetRef receives each fetch. Unlike FETCH_HEAD, no other command
-	// overwrites it, and it tells the next fetch what is already here.
+	// TargetRef has what the last Sync fetched, for a person and for earlier releases.
 	TargetRef = ownRefs + "target"
-
-	// IncomingRefs receive a fetch while another may be on its way to TargetRef.
-	IncomingRefs = ownRefs + "incoming/"
 )
 
 var fetchCommand = []string{"fetch", "--quiet", "--no-recurse-submodules", "--no-write-fetch-head", "--update-shallow"}
 
-// A Remote says where to fetch from, and how much.
-type Remote struct {
-	URL   string // origin's, with its password
-	Fork  string // a URL to fetch from in place of origin, or ""
-	Depth int    // 0: all history
+// ErrOtherHash calls for [SwitchHash].
+var ErrOtherHash = gitfail.Cause{Text: "the remote uses another hash function than the repository", Remedy: gitfail.Rehash, External: true}
 
-	NoBlobs bool             // leave files to be fetched when they are checked out
-	NoTags  bool             // leave out the tags of the fetched history
-	Mirrors *gitmirror.Store // or nil
-}
-
-// A want is a revision to fetch, and the ref that keeps it.
-type want struct{ rev, ref string }
-
-// Fetch returns the commit that rev names at the remote. It needs no network
-// for a whole commit id that is here with enough of its history.
-func Fetch(ctx context.Context, t Tree, remote Remote, rev string) (string, error) {
-	commits, err := fetchAll(ctx, t, remote, want{rev, TargetRef})
-	if err != nil {
-		return "", err
-	}
-	return commits[0], nil
-}
-
-func fetchAll(ctx context.Context, t Tree, remote Remote, wants ...want) ([]string, error) {
-	if id := strings.ToLower(wants[0].rev); len(wants) == 1 && gitdir.IsObjectID(id) {
-		if found, err := findHere(ctx, t, remote, id); err != nil {
-			return nil, err
-		} else if found {
-			commit, err := keep(ctx, t, id, wants[0].ref)
-			return []string{commit}, err
-		}
-	}
-	var revs, refspecs, arrivals []string
-	crowded := t.Guard.HasRuns() // such as the fetch of a Sync whose runner has died
-	for _, w := range wants {
-		arrival := w.ref
-		if crowded {
-			arrival = IncomingRefs + rand.Text()
-		}
-		revs, refspecs, arrivals = append(revs, w.rev), append(refspecs, "+"+w.rev+":"+arrival), append(arrivals, arrival)
-	}
-	err := remote.fetch(ctx, t, revs, refspecs...)
-	cause := CauseOf(err)
-	unnamed := cause.Remedy == gitfail.FetchAll || cause == gitfail.UnknownRevision && slices.ContainsFunc(revs, isAbbreviated)
-	if err != nil && !unnamed {
-		return nil, err
-	}
-	commits := make([]string, len(wants))
-	for i, w := range wants {
-		switch {
-		case !unnamed:
-			commits[i], err = keep(ctx, t, arrivals[i], w.ref)
-		case len(wants) == 1:
-			commits[i], err = searchHistory(ctx, t, remote, w)
-		default:
-			var one []string
-			if one, err = fetchAll(ctx, t, remote, w); err == nil {
-				commits[i] = one[0]
-			}
+// Fetch brings a revision into the repository and returns its commit. It needs no network for a whole commit id
+// that is here with enough of its history. With allTags, whatever does go to the remote also brings its tags.
+func Fetch(ctx context.Context, t Tree, remote Remote, offer Offer, allTags bool) (string, error) {
+	if allTags && offer.Tags == nil {
+		found, err := hasCommit(ctx, t, strings.ToLower(offer.Rev.Name), remote.Depth)
+		if !found && err == nil {
+			var refs map[string]string
+			refs, err = listRemote(ctx, t, "origin", "--tags")
+			offer.Tags = tagsIn(refs)
 		}
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 	}
-	if crowded {
-		return commits, dropRefs(ctx, t, IncomingRefs) // those of earlier Syncs too
+	if allTags && offer.Tags != nil {
+		if err := fetchTags(ctx, t, remote, offer.Tags); err != nil {
+			return "", err
+		}
 	}
-	return commits, nil
+	remote.NoTags = remote.NoTags || allTags
+	return fetchOne(ctx, t, remote, offer.Rev, TargetRef)
+}
+
+// fetchOne also keeps the commit in ref.
+func fetchOne(ctx context.Context, t Tree, remote Remote, rev Revision, ref string) (commit string, err error) {
+	if rev.isID() {
+		rev.Object = strings.ToLower(rev.Name)
+	}
+	if isSHA256 := t.config.last("extensions.objectformat") == "sha256"; rev.Object != "" && isSHA256 != (len(rev.Object) > 40) {
+		return "", ErrOtherHash
+	}
+	refs := []string{ref, t.visit(rev, remote.Fork == "")}
+	if commit, err = transfer(ctx, t, remote, rev, refs); err != nil {
+		return "", err
+	}
+	return commit, t.endVisit(ctx, commit)
+}
+
+func transfer(ctx context.Context, t Tree, remote Remote, rev Revision, refs []string) (commit string, err error) {
+	if rev.Object == "" {
+		return searchHistory(ctx, t, remote, rev.Name, refs)
+	}
+	if rev.isID() {
+		if found, err := findHere(ctx, t, remote, rev.Object); found || err != nil {
+			return keep(ctx, t, rev.Object, refs, err)
+		}
+	}
+	var refspecs []string
+	for _, ref := range refs {
+		refspecs = append(refspecs, "+"+rev.Object+":"+ref)
+	}
+	if name := rev.Branch(); name != "" && remote.Fork == "" {
+		refspecs = append(refspecs, "+"+rev.Object+":refs/remotes/origin/"+name)
+	} else if strings.HasPrefix(rev.Ref, "refs/tags/") && t.Mode >= Discard && !remote.NoTags && remote.Fork == "" {
+		refspecs = append(refspecs, "+"+rev.Ref+":"+rev.Ref) // by its id, git would follow the tag as well, and refuse to move it
+	}
+	err = remote.fetch(ctx, t, []string{rev.Name}, refspecs...)
+	switch cause := CauseOf(err); {
+	case rev.Ref != "" && (cause == gitfail.UnknownRevision || cause.Remedy == gitfail.FetchAll):
+		return "", gitfail.Cause{Text: "the revision moved while it was fetched", Remedy: gitfail.Retry, External: true}
+	case cause.Remedy == gitfail.FetchAll:
+		return searchHistory(ctx, t, remote, rev.Name, refs)
+	case err == nil && rev.Branch() != "":
+		return rev.Commit, nil
+	}
+	return keep(ctx, t, rev.Object, nil, err)
 }
 
 // findHere reports whether a commit needs no fetch by its id. A submodule first
@@ -109,7 +105,7 @@ func findHere(ctx context.Context, t Tree, remote Remote, commit string) (bool, 
 	if found || err != nil || !t.isSubmodule() || remote.Depth > 0 {
 		return found, err
 	}
-	if err := remote.fetch(ctx, t, []string{"refs/heads/*"}, "+refs/heads/*:refs/remotes/origin/*"); err != nil {
+	if err := remote.fetch(ctx, t, []string{"refs/heads/*"}, allBranches); err != nil {
 		return false, err
 	}
 	return hasCommit(ctx, t, commit, remote.Depth)
@@ -147,101 +143,106 @@ func isCutShort(ctx context.Context, t Tree, revList ...string) (bool, error) {
 	return slices.ContainsFunc(strings.Fields(string(shallow)), func(id string) bool { return strings.Contains(commits, id) }), err
 }
 
-// keep returns the commit that rev names, and makes sure that ref holds it.
-func keep(ctx context.Context, t Tree, rev, ref string) (string, error) {
-	commit, err := t.commitOf(ctx, rev)
-	switch {
-	case err != nil:
-	case commit == "":
+// keep returns the commit that an object leads to, and puts it in the refs, unless there was an error before.
+func keep(ctx context.Context, t Tree, object string, refs []string, before error) (string, error) {
+	if before != nil {
+		return "", before
+	}
+	commit, err := t.commitOf(ctx, object)
+	if err == nil && commit == "" {
 		// That could also be damage, of which cat-file would complain.
-		if _, err = t.git(ctx, "cat-file", "-t", rev+"^{}"); err == nil {
+		if _, err = t.git(ctx, "cat-file", "-t", object+"^{}"); err == nil {
 			err = fmt.Errorf("%w: it does not name a commit", gitfail.UnknownRevision)
 		}
-	case rev != ref:
-		_, err = t.git(ctx, "update-ref", ref, commit)
 	}
-	return commit, err
+	if err != nil {
+		return "", err
+	}
+	var updates []string
+	for _, ref := range refs {
+		updates = append(updates, "update "+ref+" "+commit)
+	}
+	return commit, updateRefs(ctx, t, updates)
 }
 
 func dropRefs(ctx context.Context, t Tree, prefix string) error {
-	deletions, err := t.feed(ctx, "", "for-each-ref", "--format=delete %(refname)", prefix)
-	if err == nil && deletions != "" {
-		_, err = t.feed(ctx, deletions, "update-ref", "--stdin")
+	deletions, err := t.git(ctx, "for-each-ref", "--format=delete %(refname)", prefix)
+	if err != nil || deletions == "" {
+		return err
 	}
-	return err
+	return updateRefs(ctx, t, []string{deletions})
 }
 
 // fetch runs git fetch, which has the last word even if a mirror has delivered
 // the revisions: the server decides what they are, and who may have them.
 func (r Remote) fetch(ctx context.Context, t Tree, revs []string, refspecs ...string) error {
-	call := Call{Args: slices.Clone(fetchCommand)}
-	switch {
-	case r.NoTags || r.Fork != "":
-		call.Args = append(call.Args, "--no-tags")
-	case t.Mode >= Discard: // the tag that a revision names moves with the remote's
-		call.Config = []string{fetchKey + "=+refs/tags/*:refs/tags/*"}
+	args, source := append(slices.Clone(fetchCommand), "--stdin"), "origin"
+	if r.Fork != "" {
+		t, source = t.withLoginOfFork(), r.Fork
+	} else if r.NoBlobs { // a fork's URL would be stored, as a remote that owes files
+		args = append(args, "--filter=blob:none")
+	}
+	if r.NoTags || r.Fork != "" {
+		args = append(args, "--no-tags")
 	}
 	if strings.Contains(refspecs[0], "*") {
-		call.Args = append(call.Args, "--prune")
-		call.Config = nil
+		args = append(args, "--prune")
 	}
-	mirrored := r.Mirrors != nil && !r.NoBlobs && len(revs) > 0 && !slices.ContainsFunc(revs, isAbbreviated)
+	mirrored := r.Mirrors != nil && !r.NoBlobs && len(revs) > 0
 	if mirrored {
 		r.fetchFromMirror(ctx, t, revs)
 	}
 	if r.Depth > 0 {
-		call.Args = append(call.Args, "--depth="+strconv.Itoa(r.Depth))
+		args = append(args, "--depth="+strconv.Itoa(r.Depth))
 	} else if gitdir.Exists(filepath.Join(t.Common, "shallow")) {
-		call.Args = append(call.Args, "--unshallow")
+		args = append(args, "--unshallow")
 	}
-	source := r.Fork
-	if source == "" {
-		source = "origin"
-		if r.NoBlobs { // a fork's URL would be stored, as a remote that owes files
-			call.Args = append(call.Args, "--filter=blob:none")
-		}
-	}
-	call.Args = slices.Concat(call.Args, []string{"--", source}, refspecs)
-	_, err := t.run(ctx, call)
+	_, err := t.feed(ctx, strings.Join(refspecs, "\n")+"\n", append(args, "--", source)...)
 	if mirrored && ctx.Err() == nil {
-		if dropErr := dropRefs(ctx, t, mirroredRefs); err == nil {
-			err = dropErr
-		}
+		err = cmp.Or(err, dropRefs(ctx, t, mirroredRefs))
 	}
 	return err
 }
 
-// isAbbreviated reports whether rev may be the start of a commit's id.
-func isAbbreviated(rev string) bool {
-	const shortest = 4
-	id := strings.ToLower(rev)
-	return len(id) >= shortest && gitdir.IsHex(id) && !gitdir.IsObjectID(id)
-}
-
 // searchHistory finds a commit that the remote will not send by its name.
-func searchHistory(ctx context.Context, t Tree, remote Remote, w want) (string, error) {
+func searchHistory(ctx context.Context, t Tree, remote Remote, name string, refs []string) (string, error) {
 	remote.Depth, remote.NoTags = 0, true
-	refspecs := []string{"+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:" + remoteTags + "*"}
+	refspecs := []string{allBranches, "+refs/tags/*:" + ownRefs + "tags/*"}
 	if remote.Fork != "" {
 		refspecs = []string{"+refs/heads/*:" + ownRefs + "fork/*"}
 	}
 	if err := remote.fetch(ctx, t, []string{"refs/heads/*"}, refspecs...); err != nil {
 		return "", err
 	}
-	prefix := strings.ToLower(w.rev)
+	prefix := strings.ToLower(name)
 	commit, err := t.commitOf(ctx, prefix)
-	if err != nil {
-		return "", err
+	if err == nil && !strings.HasPrefix(commit, prefix) { // none, several, or a local branch of that name
+		err = fmt.Errorf("%w: no single commit has that name", gitfail.UnknownRevision)
 	}
-	if !strings.HasPrefix(commit, prefix) { // none, several, or a local branch of that name
-		return "", fmt.Errorf("%w: no single commit has that name", gitfail.UnknownRevision)
-	}
-	return keep(ctx, t, commit, w.ref)
+	return keep(ctx, t, commit, refs, err)
 }
 
-// PruneOrigin drops the tracking refs of branches that the remote no longer has.
-func PruneOrigin(ctx context.Context, t Tree) error {
-	t.Log.InfoContext(ctx, "pruning refs that the remote no longer has", "dir", t.Dir)
-	_, err := t.git(ctx, "remote", "prune", "origin")
-	return err
+// fetchTags adds the remote's tags. Unless the mode is Keep, it also moves those that the remote has moved,
+// and deletes those that it lacks.
+func fetchTags(ctx context.Context, t Tree, remote Remote, theirs map[string]string) error {
+	ours, err := listRefs(ctx, t, "refs/tags/")
+	var deletions, refspecs []string
+	names := slices.Collect(maps.Keys(ours))
+	for _, name := range names {
+		if t.Mode >= Discard && theirs[name] == "" {
+			deletions = append(deletions, "delete refs/tags/"+name)
+		}
+	}
+	for name, object := range theirs {
+		if ours[name] != object && (t.Mode >= Discard || !slices.ContainsFunc(names, func(own string) bool { return clash(own, name) })) {
+			refspecs = append(refspecs, "+refs/tags/"+name+":refs/tags/"+name)
+		}
+	}
+	if err == nil {
+		err = updateRefs(ctx, t, deletions) // first, since a may have become a/b
+	}
+	if remote.NoTags = true; err != nil || len(refspecs) == 0 {
+		return err
+	}
+	return remote.fetch(ctx, t, []string{"refs/tags/*"}, refspecs...)
 }

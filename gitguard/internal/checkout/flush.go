@@ -16,59 +16,39 @@ import (
 	"github.com/procsafe/procsafe/internal/volume"
 )
 
-// Flush writes to the disk the tracked files and git's own that have changed
-// since the last Flush, whoever wrote them. Git leaves that to the kernel, and a
+// flush writes to the disk the tracked files and git's own that have changed
+// since the last flush, whoever wrote them. Git leaves that to the kernel, and a
 // power cut then gives empty files beside an index that calls them whole.
 //
 // Git replaces a file and never writes into one, so only a directory that has
 // changed can hold one.
-func Flush(ctx context.Context, t Tree) error {
-	flush, err := planFlush(ctx, t, Written{})
+func flush(ctx context.Context, t Tree, tracked index) error {
+	state, err := loadUpkeep(t)
 	if err != nil {
 		return err
 	}
-	return flush()
-}
-
-// planFlush runs the git that a flush needs, and returns the rest of the work.
-func planFlush(ctx context.Context, t Tree, w Written) (flush func() error, err error) {
-	state, err := loadUpkeep(t)
-	if err != nil {
-		return nil, err
-	}
 	now, err := volume.Now(t.Git)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	changed := changedFiles{since: state.Flushed}
 	if changed.since.After(now) { // the clock has been set back
 		changed.since = time.Time{}
 	}
-	var files []flagged
-	if w.AnyFile || changed.since.IsZero() || w.oldIndex.IsZero() || !w.oldIndex.Equal(state.Index) {
-		files, err = listFlags(ctx, t)
-	} else { // no other git has written a file since the last flush
-		for _, c := range w.changes {
-			files = append(files, flagged{path: c.path})
-		}
+	changed.inWorkTree(t.Dir, tracked)
+	changed.inGitDirectory(t.Common)
+	if t.Git != t.Common {
+		changed.inGitDirectory(t.Git)
 	}
-	state.Index = indexTime(t)
-	return func() error {
-		changed.inWorkTree(t.Dir, files)
-		changed.inGitDirectory(t.Common)
-		if t.Git != t.Common {
-			changed.inGitDirectory(t.Git)
-		}
-		if changed.since.IsZero() { // the directories themselves are new
-			changed.paths = append(changed.paths, filepath.Dir(t.Dir), filepath.Dir(t.Git))
-		}
-		if err := cmp.Or(changed.err, durable.Flush(ctx, changed.paths)); err != nil {
-			return err
-		}
-		state.Flushed = now.Add(-filestamp.Tick).UTC()
-		state.save(t)
-		return nil
-	}, err
+	if changed.since.IsZero() { // the directories themselves are new
+		changed.paths = append(changed.paths, filepath.Dir(t.Dir), filepath.Dir(t.Git))
+	}
+	if err := cmp.Or(changed.err, durable.Flush(ctx, changed.paths)); err != nil {
+		return err
+	}
+	state.Flushed = now.Add(-filestamp.Tick).UTC()
+	state.save(t)
+	return nil
 }
 
 func flushObjects(ctx context.Context, t Tree) error {
@@ -76,12 +56,6 @@ func flushObjects(ctx context.Context, t Tree) error {
 	changed := changedFiles{since: state.Flushed}
 	changed.inGitDirectory(filepath.Join(t.Common, "objects"))
 	return cmp.Or(err, changed.err, durable.Flush(ctx, changed.paths))
-}
-
-// indexTime is zero if it is not known.
-func indexTime(t Tree) time.Time {
-	stamp, _ := filestamp.Of(filepath.Join(t.Git, "index"))
-	return stamp.Changed
 }
 
 type changedFiles struct {
@@ -92,7 +66,7 @@ type changedFiles struct {
 
 // add notes a file or directory if it has changed, and reports whether it has.
 func (c *changedFiles) add(path string) bool {
-	stamp, err := filestamp.Of(path)
+	stamp, err := filestamp.Lstat(path)
 	if c.fail(err); err != nil || !changedSince(stamp, c.since) {
 		return false
 	}
@@ -106,7 +80,7 @@ func (c *changedFiles) fail(err error) {
 	}
 }
 
-func (c *changedFiles) inWorkTree(top string, files []flagged) {
+func (c *changedFiles) inWorkTree(top string, files index) {
 	dirs := map[string]bool{".": c.add(top)}
 	var dirChanged func(dir string) bool
 	dirChanged = func(dir string) bool {
@@ -118,9 +92,9 @@ func (c *changedFiles) inWorkTree(top string, files []flagged) {
 		}
 		return changed
 	}
-	for _, file := range files {
-		if !file.skipped && dirChanged(path.Dir(file.path)) {
-			c.add(filepath.Join(top, file.path))
+	for name, file := range files {
+		if !file.Skipped && dirChanged(path.Dir(name)) {
+			c.add(filepath.Join(top, name))
 		}
 	}
 }

@@ -11,7 +11,10 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 )
 
-const urlKey, fetchKey = "remote.origin.url", "remote.origin.fetch"
+const (
+	urlKey, fetchKey = "remote.origin.url", "remote.origin.fetch"
+	allBranches      = "+refs/heads/*:refs/remotes/origin/*"
+)
 
 // settings are the values in one config file, by key.
 type settings map[string][]string
@@ -25,11 +28,15 @@ func (s settings) last(key string) string {
 
 // readSettings goes by file, since git does not answer for a repository that lacks a part.
 func readSettings(ctx context.Context, t Tree, file string) (settings, error) {
-	found := settings{}
 	if absent, err := gitdir.IsAbsent(file); absent || err != nil {
-		return found, err
+		return settings{}, err
 	}
-	out, err := t.git(ctx, "config", "--file", file, "-z", "--list")
+	return listSettings(ctx, t, "--file", file)
+}
+
+func listSettings(ctx context.Context, t Tree, source ...string) (settings, error) {
+	found := settings{}
+	out, err := t.git(ctx, slices.Concat([]string{"config", "-z", "--list"}, source)...)
 	for _, entry := range splitZ(out) {
 		key, value, _ := strings.Cut(entry, "\n")
 		found[key] = append(found[key], value)
@@ -59,8 +66,23 @@ func (s settings) set(ctx context.Context, t Tree, key string, values ...string)
 	return nil
 }
 
-// Initialize completes the repository, and points origin at the URL.
-func Initialize(ctx context.Context, t Tree, url string) error {
+// Initialize completes the repository, points origin at the URL, and returns the tree with its settings.
+func Initialize(ctx context.Context, t Tree, url string, login Login) (_ Tree, err error) {
+	if !IsSetUp(t, url, login) {
+		if err := initialize(ctx, t, url, login); err != nil {
+			return t, err
+		}
+	}
+	t.record.Setup = t.setupDigest(url)
+	t.config, t.style, err = readStyle(ctx, t)
+	return t, err
+}
+
+func (t Tree) setupDigest(url string) string {
+	return digestOf(t.Dir, url, stampsOf(t.configFile(), filepath.Join(t.Git, "config.worktree")), fmt.Sprint(t.Complete()))
+}
+
+func initialize(ctx context.Context, t Tree, url string, login Login) error {
 	config, err := readSettings(ctx, t, t.configFile())
 	if err != nil {
 		return err
@@ -81,11 +103,11 @@ func Initialize(ctx context.Context, t Tree, url string) error {
 		return err
 	}
 	if len(config[fetchKey]) == 0 {
-		if err := config.set(ctx, t, fetchKey, "+refs/heads/*:refs/remotes/origin/*"); err != nil {
+		if err := config.set(ctx, t, fetchKey, allBranches); err != nil {
 			return err
 		}
 	}
-	if url, err = storePassword(ctx, t, config, url); err != nil || len(config[urlKey]) > 0 && config[urlKey][0] == url {
+	if err = storeLogin(ctx, t, config, login); err != nil || len(config[urlKey]) > 0 && config[urlKey][0] == url {
 		return err
 	}
 	return config.set(ctx, t, urlKey, url)

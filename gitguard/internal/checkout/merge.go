@@ -24,45 +24,43 @@ const (
 	deepenBy, deepenTimes, deepest = 16, 4, 10_000
 )
 
-// FetchForMerge returns the commits of rev and of mergeRev, which comes from the
-// fork unless that is "", with as much history as their merge depends on.
-func FetchForMerge(ctx context.Context, t Tree, remote Remote, rev, fork, mergeRev string) (base, head string, err error) {
+// FetchForMerge adds the revision to merge, which comes from the fork unless that is "", to the base that
+// [Fetch] has brought. It fetches as much history as their merge depends on.
+func FetchForMerge(ctx context.Context, t Tree, remote Remote, offer Offer, fork, base string) (head string, err error) {
 	for {
-		if base, head, err = fetchPair(ctx, t, remote, want{rev, TargetRef}, fork, want{mergeRev, mergeHeadRef}); err != nil {
-			return "", "", err
+		forked := remote
+		forked.Fork = fork
+		if head, err = fetchOne(ctx, t, forked, offer.Merge, mergeHeadRef); err != nil {
+			return "", err
 		}
 		if remote.Depth == 0 {
-			return base, head, nil
+			return head, nil
 		}
 		if enough, err := hasMergeBase(ctx, t, base, head); enough || err != nil {
-			return base, head, err
+			return head, err
 		}
 		if remote.Depth = remote.Depth*deepenTimes + deepenBy; remote.Depth > deepest {
 			remote.Depth = 0
 		}
+		if _, err := fetchOne(ctx, t, remote, offer.Rev, TargetRef); err != nil {
+			return "", err
+		}
 	}
 }
 
-func fetchPair(ctx context.Context, t Tree, remote Remote, base want, fork string, head want) (string, string, error) {
-	isID := func(w want) bool { return gitdir.IsObjectID(strings.ToLower(w.rev)) }
-	if fork == "" && !isID(base) && !isID(head) {
-		both, err := fetchAll(ctx, t, remote, base, head)
-		if err != nil {
-			return "", "", err
-		}
-		return both[0], both[1], nil
+// FetchLFS gets the fork's large files, which a checkout asks only origin for. It fails for those that
+// the fork lacks, and the checkout says if origin does too.
+func FetchLFS(ctx context.Context, t Tree, fork, head string) {
+	if fork != "" && t.style.getsLFS {
+		_, _ = t.withLoginOfFork().git(ctx, "lfs", "fetch", fork, head)
 	}
-	first, err := fetchAll(ctx, t, remote, base)
-	if err != nil {
-		return "", "", err
-	}
-	remote.Fork = fork
-	second, err := fetchAll(ctx, t, remote, head)
-	if err != nil {
-		return "", "", err
-	}
-	return first[0], second[0], nil
 }
+
+// A Conflict names the files that cannot be merged.
+type Conflict struct{ Paths []string }
+
+func (Conflict) Error() string { return gitfail.Conflict.Error() }
+func (Conflict) Unwrap() error { return gitfail.Conflict }
 
 // hasMergeBase wants more than some common ancestor. Where the history above it
 // is cut, a better one may be hidden, and the result would depend on the depth.
@@ -88,13 +86,13 @@ func Merge(ctx context.Context, t Tree, base, head string) (string, error) {
 		return "", err
 	}
 	out, err := private.run(ctx, Call{
-		Args: []string{"merge-tree", "--write-tree", "--no-messages", base, head},
+		Args: []string{"merge-tree", "--write-tree", "--no-messages", "--name-only", "-z", base, head},
 		Env:  []string{"GIT_ATTR_NOSYSTEM=1", "GIT_INDEX_FILE=" + filepath.Join(private.Dir, ".git")}, Config: mergeSettings,
 	})
-	tree, _, _ := strings.Cut(out, "\n")
+	tree, conflicted, _ := strings.Cut(out, "\x00")
 	switch {
 	case ExitStatus(err) == 1 && gitdir.IsObjectID(tree) && !CauseOf(err).External:
-		return "", gitfail.Conflict
+		return "", Conflict{splitZ(conflicted)}
 	case ExitStatus(err) == 129:
 		return "", fmt.Errorf("%w (%w)", refusal("Source.Merge needs git 2.38 or later"), errors.ErrUnsupported)
 	case err != nil:

@@ -2,8 +2,6 @@ package checkout
 
 import (
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -11,8 +9,9 @@ import (
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/formatversion"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/volume"
 )
 
 // ProgressName is the file of a [Progress], in the top tree's git directory.
@@ -31,7 +30,8 @@ type Progress struct {
 	Incomplete map[string]bool       `json:"incomplete,omitempty"` // objects may be missing
 	LostHeads  map[string]string     `json:"lostHeads,omitempty"`  // HEAD's commit is missing, and another stands in
 
-	path string
+	commands map[string]Unfinished // the caller's that were stopped, by the path of their record
+	dir      string                // the top tree's git directory
 }
 
 // Unfinished is a checkout that has not been verified. It may have written any
@@ -44,38 +44,37 @@ type Unfinished struct {
 	// AnyFile means that it also resets edits, or changes the sparse cone.
 	AnyFile bool `json:"anyFile,omitempty"`
 
-	// Rebuilt means that the files from before Since belong to a repository that
-	// has been replaced. They differ from To without being edits.
-	Rebuilt bool `json:"rebuilt,omitempty"`
-}
+	// Until is when it was seen to have ended, if it was. Index is when the index had last changed before it.
+	Until time.Time `json:"until,omitzero"`
+	Index time.Time `json:"index,omitzero"`
 
-func (u Unfinished) reachesAnyFile() bool { return u.From == "" || u.AnyFile }
+	// Revs stand in for To, for a command of the caller's: any of its operands may name the commit.
+	// Gitlinks has the commits that those, and HEAD, ask of each submodule.
+	Revs     []string            `json:"revs,omitempty"`
+	Gitlinks map[string][]string `json:"gitlinks,omitempty"`
+}
 
 // LoadProgress reads the record in a git directory. A torn one is no evidence.
 func LoadProgress(git string) (*Progress, error) {
 	p := &Progress{
 		Version: recordVersion, Checkouts: map[string]Unfinished{}, Incomplete: map[string]bool{},
-		LostHeads: map[string]string{}, path: filepath.Join(git, ProgressName),
+		LostHeads: map[string]string{}, dir: git,
 	}
-	content, err := bounded.ReadFile(p.path, recordLimit)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	stored, _, err := disk.ReadRecord[Progress](p.path(), recordVersion)
+	if err != nil {
 		return nil, err
 	}
-	var stored Progress
-	torn := json.Unmarshal(content, &stored) != nil
-	if err := formatversion.Check(p.path, stored.Version, recordVersion); err != nil {
-		return nil, err
-	}
-	if !torn && stored.Version == recordVersion {
-		maps.Copy(p.Checkouts, stored.Checkouts)
-		maps.Copy(p.Incomplete, stored.Incomplete)
-		maps.Copy(p.LostHeads, stored.LostHeads)
-	}
+	maps.Copy(p.Checkouts, stored.Checkouts)
+	maps.Copy(p.Incomplete, stored.Incomplete)
+	maps.Copy(p.LostHeads, stored.LostHeads)
 	maps.DeleteFunc(p.LostHeads, func(_, commit string) bool { return !gitdir.IsObjectID(commit) })
 	maps.DeleteFunc(p.Checkouts, func(_ string, c Unfinished) bool { // they become arguments
 		return !gitdir.IsObjectID(c.To) || c.From != "" && !gitdir.IsObjectID(c.From)
 	})
 
+	if p.commands, err = readCommands(git); err != nil {
+		return nil, err
+	}
 	entries, _ := os.ReadDir(git) // sweeping what a killed Sync left is a courtesy
 	for _, entry := range entries {
 		if atomicfile.IsTemp(entry.Name()) {
@@ -88,20 +87,50 @@ func LoadProgress(git string) (*Progress, error) {
 func (p *Progress) save() error {
 	if len(p.Checkouts) > 0 || len(p.Incomplete) > 0 {
 		content, _ := json.Marshal(p) // only strings, and times of this era
-		return atomicfile.Write(p.path, append(content, '\n'), 0o666)
+		return atomicfile.Write(p.path(), append(content, '\n'), 0o666)
 	}
-	if err := os.Remove(p.path); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	// A record that came back after a power cut would undo later edits.
-	return atomicfile.SyncDir(filepath.Dir(p.path))
+	return disk.Remove(p.path()) // for good: a record that came back after a power cut would undo later edits
 }
 
-func (p *Progress) begin(t Tree, checkout Unfinished) error {
-	p.Checkouts[t.Name] = checkout
+func (p *Progress) path() string { return filepath.Join(p.dir, ProgressName) }
+
+// beginning dates a run that is about to write in a git directory's work tree.
+func beginning(git string, run Unfinished) (Unfinished, error) {
+	now, err := volume.Now(git)
+	index, _ := filestamp.Lstat(filepath.Join(git, "index")) // there may be none
+	run.Since, run.Index = now.Add(-filestamp.Tick).UTC(), index.Changed
+	return run, err
+}
+
+func (p *Progress) begin(t Tree, checkout Unfinished) (err error) {
+	if p.Checkouts[t.Name], err = beginning(t.Git, checkout); err != nil {
+		return err
+	}
 	return p.save()
+}
+
+// noteEnd spares later edits any doubt. Call it only if no git of the checkout is left.
+func (p *Progress) noteEnd(t Tree) {
+	checkout, begun := p.Checkouts[t.Name]
+	if now, err := volume.Now(t.Git); begun && err == nil && checkout.Until.IsZero() {
+		checkout.Until = now.UTC()
+		p.Checkouts[t.Name] = checkout
+		_ = p.save() // the doubt stays
+	}
+}
+
+// stoppedIn returns the runs that may have left a tree half-written: a Sync's checkout, and the caller's commands.
+func (p *Progress) stoppedIn(t Tree) (runs []Unfinished) {
+	if checkout, begun := p.Checkouts[t.Name]; begun {
+		runs = append(runs, checkout)
+	}
+	for _, command := range p.commands {
+		if t.isSubmodule() {
+			command.AnyFile, command.Revs = true, command.Gitlinks[t.Name]
+		}
+		runs = append(runs, command)
+	}
+	return runs
 }
 
 func (p *Progress) finish(t Tree) error {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/gitguard/internal/gitindex"
 	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/gitfail"
 	"github.com/procsafe/procsafe/internal/volume"
@@ -52,7 +53,7 @@ func PrivateTree(ctx context.Context, damaged Tree) (Tree, error) {
 	private := damaged
 	private.Dir, private.Mode, private.explicit = atomicfile.TempPath(damaged.Git), Force, true
 	private.Git = filepath.Join(private.Dir, ".git")
-	private.Common = private.Git
+	private.Common, private.record = private.Git, &record{}
 	err := os.MkdirAll(private.Git, 0o777)
 	if err == nil {
 		private.Progress, err = LoadProgress(private.Git)
@@ -108,19 +109,19 @@ func Replace(ctx context.Context, damaged Tree, built []Synced) error {
 		clear(progress.Incomplete)
 		clear(progress.LostHeads)
 		for _, tree := range built {
-			progress.Checkouts[tree.Name] = Unfinished{To: tree.Commit, Since: now.UTC(), Rebuilt: true}
+			progress.Checkouts[tree.Name] = Unfinished{To: tree.Commit, Since: now.UTC(), AnyFile: true}
 		}
 		if err := errors.Join(progress.save(), removeTree(filepath.Join(damaged.Git, damagedDirectory))); err != nil {
 			return err
 		}
+		files := viewOf(damaged)
 		for _, name := range dropped {
-			if info, full, err := lstatInTree(damaged, name); err != nil {
-				return err
-			} else if info != nil && !info.IsDir() {
-				if err := gitdir.RemoveBelow(damaged.Dir, full, (*os.Root).Remove); err != nil {
-					return err
-				}
+			if file, exists := files.stat(name); exists && !file.Mode.IsDir() {
+				files.fail(removeFile(damaged, name))
 			}
+		}
+		if files.err != nil {
+			return files.err
 		}
 		if err := moveDurably(private.Git, filepath.Join(damaged.Git, rebuiltDirectory)); err != nil {
 			return err
@@ -137,7 +138,7 @@ func droppedFiles(ctx context.Context, damaged Tree, privateGit string, built Sy
 	if damaged.Mode == Force || !gitdir.Exists(git) {
 		return nil, nil
 	}
-	old, err := trackedBy(ctx, built.Tree, git)
+	old, err := trackedBy(ctx, built, git)
 	if err != nil {
 		return nil, err
 	}
@@ -150,12 +151,11 @@ func droppedFiles(ctx context.Context, damaged Tree, privateGit string, built Sy
 	return dropped, err
 }
 
-// trackedBy reads what is left of a damaged git directory with a sound one's git.
-func trackedBy(ctx context.Context, sound Tree, git string) (map[string]entry, error) {
+// trackedBy reads what is left of a damaged git directory with a sound one's help.
+func trackedBy(ctx context.Context, sound Synced, git string) (listing, error) {
 	if has, _ := gitdir.HasIndex(git); has { // else HEAD may tell
-		out, err := sound.run(ctx, Call{Args: []string{"ls-files", "--stage", "-z"}, Env: []string{"GIT_INDEX_FILE=" + filepath.Join(git, "index")}})
-		if !saidNo(err) && !gitfail.Crashed(err) {
-			return parseEntries(out, 1), err
+		if staged, err := gitindex.Read(filepath.Join(git, "index"), len(sound.Commit)); err == nil {
+			return index(staged).listing(), nil
 		}
 	}
 	heads := append([]string{gitdir.ReadLine(filepath.Join(git, "HEAD"))}, gitdir.PastValues(git, "HEAD", 1)...)
@@ -166,7 +166,7 @@ func trackedBy(ctx context.Context, sound Tree, git string) (map[string]entry, e
 	if i >= 0 {
 		_, err := sound.git(ctx, slices.Concat(fetchCommand, []string{"--no-tags", "origin", heads[i]})...)
 		if err == nil {
-			return listCommit(ctx, sound, heads[i])
+			return listCommit(ctx, sound.Tree, heads[i])
 		} else if CauseOf(err).Transient() {
 			return nil, err
 		}

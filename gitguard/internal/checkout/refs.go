@@ -3,6 +3,8 @@ package checkout
 import (
 	"context"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -30,7 +32,11 @@ func DropBrokenRefs(ctx context.Context, t Tree) error {
 		return err
 	}
 	past, worktrees := gitdir.PastValues(t.Git, "HEAD", reflogDepth), gitdir.WorktreeHeads(t.Layout)
-	missing, err := missingOf(ctx, t, slices.Concat(slices.Collect(maps.Values(refs)), slices.Collect(maps.Values(worktrees)), past))
+	cuts, _ := os.ReadFile(filepath.Join(t.Common, "shallow")) // git reports one that it cannot read
+	missing, err := missingOf(ctx, t, slices.Concat(slices.Collect(maps.Values(refs)), slices.Collect(maps.Values(worktrees)), past, strings.Fields(string(cuts))))
+	if err == nil {
+		err = dropLostCuts(ctx, t, strings.Fields(string(cuts)), missing)
+	}
 	if err != nil {
 		return err
 	}
@@ -60,6 +66,21 @@ func DropBrokenRefs(ctx context.Context, t Tree) error {
 		}
 	}
 	return err
+}
+
+// dropLostCuts mends a list of shallow commits that names one which is gone. That fails every deepening.
+func dropLostCuts(ctx context.Context, t Tree, cuts []string, missing map[string]bool) error {
+	const reason = "it named a commit that is gone"
+	path, present := filepath.Join(t.Common, "shallow"), slices.DeleteFunc(slices.Clone(cuts), func(commit string) bool { return missing[commit] })
+	if len(present) == len(cuts) {
+		return nil
+	}
+	return t.Guard.Alone(ctx, []string{path + ".lock"}, func() error {
+		if len(present) == 0 {
+			return t.discard(ctx, t.Common, path, reason)
+		}
+		return t.rewrite(ctx, path, strings.Join(present, "\n"), reason)
+	})
 }
 
 // refRepairs returns the commands for the broken refs, given the earlier HEADs

@@ -61,6 +61,9 @@ type sparseness struct {
 	cone    Cone
 	managed bool // the Sync says what is checked out; else git's config does
 	changes bool
+
+	wasOn     bool // there are patterns already
+	isPersons bool // they stay, and git alone knows what they hold
 }
 
 func planSparseness(t Tree, cone Cone) (sparseness, error) {
@@ -68,8 +71,11 @@ func planSparseness(t Tree, cone Cone) (sparseness, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return sparseness{}, err
 	}
-	managed := cone != nil || err == nil && (t.Mode >= Discard || strings.HasPrefix(string(stored), ownPatterns))
-	return sparseness{cone, managed, managed && (cone == nil || string(stored) != cone.patterns())}, nil
+	s := sparseness{cone: cone, wasOn: err == nil}
+	s.isPersons = s.wasOn && cone == nil && t.Mode == Keep && !strings.HasPrefix(string(stored), ownPatterns)
+	s.managed = cone != nil || s.wasOn && !s.isPersons
+	s.changes = s.managed && (cone == nil || string(stored) != cone.patterns())
+	return s, nil
 }
 
 // apply stores the patterns, which the checkout then carries out.
@@ -82,7 +88,7 @@ func (s sparseness) apply(ctx context.Context, t Tree) error {
 			return err
 		}
 	}
-	if !s.managed {
+	if !s.managed || t.config.last("core.sparsecheckout") == "true" && t.config.last("core.sparsecheckoutcone") == "true" {
 		return nil
 	}
 	// git sparse-checkout writes to the second file, which wins.

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -33,6 +35,10 @@ type Call struct {
 
 	// Exclusive runs it only if no other git is at work, and keeps others out.
 	Exclusive bool
+
+	// OfSync is set for a Sync's own, which has its own logins and records. Unleased is for a query that only
+	// asks the remote, and so needs to write nothing.
+	OfSync, Unleased bool
 }
 
 // A Guard runs git under the repository's lease, and removes stale locks.
@@ -48,6 +54,9 @@ type Guard interface {
 
 	// HasRuns reports whether other commands may be running.
 	HasRuns() bool
+
+	// Env returns the environment of the caller, as git gets it.
+	Env(ctx context.Context) ([]string, error)
 }
 
 // A Tree is a work tree with its repository: the top one, or a submodule.
@@ -57,12 +66,22 @@ type Tree struct {
 	Name string // relative to the top, with slashes; "." for the top itself
 	Mode Mode
 
+	WithSubmodules bool
+
 	Guard    Guard
 	Progress *Progress
 	Log      *slog.Logger
 
 	// Lease begins the names of the lease's files, which no step may remove.
 	Lease string
+
+	// Logins are for the hosts of the Sync's URLs. The first for a host counts.
+	Logins []Login
+
+	// [Open] sets these.
+	record *record
+	config settings // all that git would use
+	style  style
 
 	// explicit names the directories to git, which would otherwise walk up from
 	// a broken repository to the one around it. The top has a ceiling instead,
@@ -74,9 +93,17 @@ type Tree struct {
 // own, and the others would let a job change what a commit or an edit is.
 var ownSettings = []string{
 	"maintenance.auto=false", "core.useReplaceRefs=false", "core.ignoreStat=false", "submodule.recurse=false", "fetch.recurseSubmodules=false",
+	"core.splitIndex=false", "index.sparse=false", "sparse.expectFilesOutsideOfPatterns=true", "core.trustctime=true", "core.checkStat=default",
+	"fetch.prune=false", "fetch.pruneTags=false", "remote.origin.prune=false", "remote.origin.pruneTags=false",
 }
 
 func (t Tree) isSubmodule() bool { return t.Name != "." }
+
+// below returns the submodule at a path, with no record.
+func (t Tree) below(place string, layout gitdir.Layout) Tree {
+	t.Layout, t.Dir, t.Name, t.explicit, t.record = layout, filepath.Join(t.Dir, place), path.Join(t.Name, place), true, &record{}
+	return t
+}
 
 // run runs git in the tree.
 func (t Tree) run(ctx context.Context, call Call) (string, error) {
@@ -96,8 +123,8 @@ func (t Tree) runAnywhere(ctx context.Context, call Call) (string, error) {
 	if t.isSubmodule() { // the remote chose its URL, so git's stricter rules on protocols hold
 		call.Env = append(slices.Clip(call.Env), "GIT_PROTOCOL_FROM_USER=0")
 	}
-	call.Config = slices.Concat(ownSettings, call.Config)
-	return t.Guard.Git(ctx, call)
+	call.Config, call.Env = slices.Concat(ownSettings, call.Config), append(slices.Clip(call.Env), "GIT_COMMITTER_NAME="+ownName)
+	return t.Guard.Git(ctx, WithLogins(call, t.Logins...))
 }
 
 // git returns the output without its last newline.
@@ -165,14 +192,6 @@ func saidNo(err error) bool { return ExitStatus(err) > 0 && !CauseOf(err).Extern
 // splitZ splits the output of a command that was given -z.
 func splitZ(out string) []string {
 	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 })
-}
-
-func joinZ(paths []string) string {
-	var joined strings.Builder
-	for _, path := range paths {
-		joined.WriteString(path + "\x00")
-	}
-	return joined.String()
 }
 
 // refusal is an error that neither another attempt nor a repair would change.

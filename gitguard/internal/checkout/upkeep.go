@@ -3,16 +3,16 @@ package checkout
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/formatversion"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 const (
@@ -22,9 +22,12 @@ const (
 	// reach its goal, would else run at every Sync. Git itself waits as long.
 	maintenanceRest = 24 * time.Hour
 
-	// shallowSlack is how far a shallow repository may grow past twice its
-	// collected size, so that a small one is not repacked at every Sync.
-	shallowSlack = 16 << 20
+	// slack is how far a repository may grow past twice its collected size, so
+	// that a small one is not repacked at every Sync.
+	slack = 16 << 20
+
+	// maxReflog is about a thousand checkouts.
+	maxReflog = 256 << 10
 )
 
 // upkeep remembers work that need not be done again. Losing it only costs time.
@@ -32,24 +35,13 @@ type upkeep struct {
 	Version int       `json:"version"`
 	Flushed time.Time `json:"flushed,omitzero"` // older files are on disk
 
-	// Index is when the index had last changed, as that flush found it.
-	Index time.Time `json:"index,omitzero"`
-
 	Maintained    time.Time `json:"maintained,omitzero"`     // maintenance last ran, or failed
 	CollectedSize int64     `json:"collectedSize,omitempty"` // of the objects, after old history was dropped
 }
 
 func loadUpkeep(t Tree) (upkeep, error) {
-	path := filepath.Join(t.Git, upkeepName)
-	content, err := bounded.ReadFile(path, recordLimit)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return upkeep{}, err
-	}
-	var u upkeep
-	if json.Unmarshal(content, &u) != nil {
-		u = upkeep{Version: u.Version}
-	}
-	return u, formatversion.Check(path, u.Version, recordVersion)
+	state, _, err := disk.ReadRecord[upkeep](filepath.Join(t.Git, upkeepName), recordVersion)
+	return state, err
 }
 
 func (u upkeep) save(t Tree) {
@@ -61,54 +53,53 @@ func (u upkeep) save(t Tree) {
 // maintenanceSettings make what replaces flushed files as safe as they were.
 var maintenanceSettings = []string{"core.fsync=committed,reference,pack-metadata"}
 
-// Maintain runs git's automatic maintenance, in the foreground and so under the
-// lease. In a shallow repository it drops the history that Syncs have left behind.
-func Maintain(ctx context.Context, t Tree, shallow bool) error {
+// Maintain drops the history that Syncs have left behind, once that has grown enough. Else it runs git's
+// automatic maintenance, in the foreground and so under the lease.
+func Maintain(ctx context.Context, t Tree, shallow, allTags bool) error {
 	state, err := loadUpkeep(t)
 	if err != nil {
 		return err
 	}
 	objects := filepath.Join(t.Common, "objects")
-	if shallow {
-		if size := sizeOf(objects); size > 2*state.CollectedSize+shallowSlack {
-			err := dropOldHistory(ctx, t)
-			if !CauseOf(err).Transient() { // else other commands were at work
-				state.CollectedSize = sizeOf(objects)
-				state.save(t)
-			}
-			return err
-		}
-	}
-	if rested := time.Since(state.Maintained); rested >= 0 && rested < maintenanceRest {
+	size := sizeOf(objects)
+	logs := sizeOf(filepath.Join(t.Git, "logs", "HEAD")) + sizeOf(filepath.Join(t.Git, "reftable"))/8
+	switch rested := time.Since(state.Maintained); {
+	case t.isInOperation():
 		return nil
-	}
-	// Not through run, whose settings turn it off.
-	if auto, err := t.Guard.Git(ctx, Call{Args: t.locate("config", "--type=bool", "--default=true", "maintenance.auto")}); auto != "true\n" {
+	case state.CollectedSize == 0:
+		state.CollectedSize = size
+		state.save(t)
+	case size > 2*state.CollectedSize+slack || logs > maxReflog && rested.Abs() > time.Hour:
+		err := dropOldHistory(ctx, t, shallow, allTags)
+		if !CauseOf(err).Transient() { // else other commands were at work
+			state.CollectedSize, state.Maintained = sizeOf(objects), time.Now().UTC()
+			state.save(t)
+		}
 		return err
 	}
-	packs := func() time.Time {
-		if info, err := os.Stat(filepath.Join(objects, "pack")); err == nil {
-			return info.ModTime()
-		}
-		return time.Time{}
+	if rested := time.Since(state.Maintained); rested >= 0 && rested < maintenanceRest || !t.isMaintenanceDue() {
+		return nil
 	}
-	before, began := packs(), time.Now()
+	state.Maintained = time.Now().UTC()
+	defer state.save(t)
 	_, err = t.run(ctx, Call{Args: []string{"maintenance", "run", "--auto", "--quiet"}, Config: maintenanceSettings})
-	if err != nil || !packs().Equal(before) {
-		state.Maintained = began.UTC()
-		state.save(t)
-	}
 	return err
 }
 
-// dropOldHistory needs the exclusive lease: it prunes objects of any age, which
-// another git could be about to use. The log of the stash stays whole.
-func dropOldHistory(ctx context.Context, t Tree) error {
-	_, err := t.run(ctx, Call{
-		Args: []string{"gc", "--quiet", "--prune=now"}, Exclusive: true,
-		Config: append([]string{"gc.reflogExpireUnreachable=now", "gc.worktreePruneExpire=never"}, maintenanceSettings...),
-	})
-	return err
+// isMaintenanceDue counts as git does, which spares most Syncs a git that would find nothing to do.
+func (t Tree) isMaintenanceDue() bool {
+	exceeds := func(pattern, key string, fallback, share int) bool {
+		limit, err := strconv.Atoi(t.config.last(key))
+		if err != nil {
+			limit = fallback
+		}
+		files, _ := fs.Glob(os.DirFS(filepath.Join(t.Common, "objects")), pattern) // the pattern is valid
+		return limit > 0 && len(files)*share > limit
+	}
+	// The last value is that of ownSettings.
+	auto := t.config["maintenance.auto"]
+	isOff := len(auto) > 1 && slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(auto[len(auto)-2]))
+	return !isOff && (exceeds("pack/*.pack", "gc.autopacklimit", 50, 1) || exceeds("17/*", "gc.auto", 6700, 256))
 }
 
 func sizeOf(dir string) (size int64) {

@@ -194,6 +194,16 @@ func OnlyDaemonsHave(record string) bool {
 	return errors.Join(proctable.Walk(look), proctable.Walk(look)) == nil && daemons > 0 && others == 0
 }
 
+// OpenedBy returns a visible process that has the file open, or 0.
+func OpenedBy(path string) (pid int) {
+	_ = proctable.Walk(func(p proctable.Process) { // [Find] reports a table that cannot be read
+		if pid == 0 && hasOpen(p.PID, path) {
+			pid = p.PID
+		}
+	})
+	return pid
+}
+
 // hasOpenByName is for a file whose name is random, and which may have been deleted.
 func hasOpenByName(pid int, name string) (bool, error) {
 	descriptors, err := os.ReadDir(proctable.Path(pid, "fd"))

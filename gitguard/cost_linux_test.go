@@ -1,0 +1,112 @@
+package gitguard
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// gitsOf returns the gits that a Sync starts.
+func (r *rig) gitsOf(src Source) []string {
+	r.t.Helper()
+	started := r.root + "/started"
+	r.write(started, "")
+	r.syncWith(Options{Git: r.script(r.root+"/counting", `echo "$*" >>`+started+`; exec `+r.git+` "$@"`)}, src)
+	return strings.FieldsFunc(r.read(started), func(c rune) bool { return c == '\n' })
+}
+
+func TestASyncStartsFewGitsAndAnIdleOneWritesNothing(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		var files []string
+		for i := range 200 {
+			files = append(files, fmt.Sprint("crlf/", i), "committed\r\n")
+		}
+		r.commit(r.origin, files...)
+		r.write(r.origin+"/.gitattributes", "* text\n")
+		r.run(r.origin, "add", ".gitattributes")
+		r.run(r.origin, "commit", "-qm", "text")
+		url := r.source().URL
+		for i, src := range []Source{{URL: url}, {URL: url, Rev: "main", Discard: true}, {URL: url, Rev: "main", Force: true, Depth: 1, Branch: "main"}} {
+			r.dir = fmt.Sprint(r.root, "/work", i)
+			r.sync(src)
+			r.write(r.origin+"/a", fmt.Sprint(i))
+			r.run(r.origin, "add", "a")
+			r.run(r.origin, "commit", "-qm", "change")
+			gits := r.gitsOf(src)
+			require.LessOrEqual(t, len(gits), 6, gits)
+
+			before := snapshot(t, r.dir)
+			gits = r.gitsOf(src)
+			require.LessOrEqual(t, len(gits), 2, gits)
+			require.Equal(t, before, snapshot(t, r.dir))
+		}
+	})
+}
+
+func TestShortLivedBranchesLeaveABoundedCheckout(t *testing.T) {
+	r := oneGit(t)
+	r.configure("[core]\ncompression=0\n")
+	r.commit(r.origin, "a", "1")
+	content := make([]byte, 1<<20)
+	for i := range 60 {
+		branch := fmt.Sprint("pr-", i)
+		r.run(r.origin, "checkout", "-qb", branch, "main")
+		_, _ = rand.Read(content)
+		r.commit(r.origin, "big", string(content))
+		r.run(r.origin, "tag", fmt.Sprint("v", i))
+		r.sync(Source{URL: r.source().URL, Rev: branch, Branch: branch, Depth: 1, Force: true})
+		require.Less(t, r.kilobytes(r.dir+"/.git"), 30_000, i)
+	}
+	require.Less(t, len(strings.Fields(r.run(r.dir, "for-each-ref", "--format=x"))), 80)
+}
+
+func TestRefusedSyncsLeaveABoundedNumberOfRefs(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "a", "1")
+	r.sync(r.source())
+	r.write(r.dir+"/a", "mine")
+	refs := r.run(r.dir, "for-each-ref", "--format=%(refname)")
+	for range 3 {
+		r.commit(r.origin, "a", rand.Text())
+		require.ErrorIs(t, r.fails(r.source()), ErrLocalChanges)
+	}
+	require.Equal(t, refs, r.run(r.dir, "for-each-ref", "--format=%(refname)"))
+}
+
+func TestGoingBetweenTwoBranchesFetchesNoHistoryTwice(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		r.commit(r.origin, "a", "1")
+		r.run(r.origin, "branch", "other")
+		sent := r.root + "/sent"
+		r.configure("[uploadpack]\npackObjectsHook=" + r.script(r.root+"/count", `"$@" | tee -a `+sent) + "\n")
+		for round := range 4 {
+			r.write(sent, "")
+			for _, branch := range []string{"main", "other"} {
+				r.run(r.origin, "checkout", "-q", branch)
+				if round == 0 {
+					r.commit(r.origin, "ballast", r.ballast())
+				}
+				r.sync(Source{URL: r.source().URL, Rev: r.commit(r.origin, "line", rand.Text()), Force: true})
+			}
+			require.Equal(t, round > 0, len(r.read(sent)) < 5000, round)
+		}
+	})
+}
+
+func TestASparseCheckoutInWhichAJobCommitsStaysSmall(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		r.configure("[core]\ncompression=0\n[uploadpack]\nallowFilter=true\n")
+		content := make([]byte, 4<<20)
+		for i := range 14 {
+			_, _ = rand.Read(content)
+			r.commit(r.origin, "a/big", string(content), "b/f", fmt.Sprint(i))
+			r.syncWith(Options{Sparse: []string{"a"}}, Source{URL: r.source().URL, Depth: 1, Force: true})
+			require.Less(t, r.kilobytes(r.dir+"/.git"), 40_000, i)
+			r.commit(r.dir, "a/job", "1")
+		}
+		r.syncTo(forced(r.source()), r.run(r.origin, "rev-parse", "HEAD"))
+	})
+}

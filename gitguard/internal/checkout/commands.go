@@ -1,0 +1,105 @@
+package checkout
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/volume"
+)
+
+// commandsDirectory has a record for each command of the caller's that writes the work tree, until it has ended
+// by itself or a Sync has dealt with what it left.
+const commandsDirectory = "procsafe.unfinished"
+
+type commandRecord struct {
+	Version int `json:"version"`
+	Unfinished
+}
+
+// BeginCommand records such a command. Call end with whether it was stopped, and left nothing running; not at all
+// if it did.
+func BeginCommand(git string, revs []string, anyFile bool) (end func(stopped bool) error, err error) {
+	path := filepath.Join(git, commandsDirectory, rand.Text()+".json")
+	run, err := beginning(git, Unfinished{Revs: revs, AnyFile: anyFile})
+	if err == nil {
+		err = disk.WriteRecord(path, commandRecord{recordVersion, run})
+	}
+	return func(stopped bool) (err error) {
+		if !stopped {
+			return disk.Remove(path)
+		}
+		run.Until, err = volume.Now(git)
+		return errors.Join(err, disk.WriteRecord(path, commandRecord{recordVersion, run}))
+	}, err
+}
+
+func readCommands(git string) (map[string]Unfinished, error) {
+	entries, err := disk.ReadDir(filepath.Join(git, commandsDirectory))
+	commands := map[string]Unfinished{}
+	for _, entry := range entries {
+		path := filepath.Join(git, commandsDirectory, entry.Name())
+		record, _, readErr := disk.ReadRecord[commandRecord](path, recordVersion)
+		if err = errors.Join(err, readErr); record.Version > 0 {
+			run := record.Unfinished
+			run.From, run.To = "", ""
+			commands[path] = run
+		}
+	}
+	return commands, err
+}
+
+// PinCommands adds to each record the commits that its names have now, since a fetch moves them, and those
+// that they ask of their submodules.
+func PinCommands(ctx context.Context, t Tree) error {
+	commands, err := readCommands(t.Git)
+	for path, run := range commands {
+		// A partial clone would fetch an id that it lacks.
+		names := slices.DeleteFunc(slices.Clone(run.Revs), gitdir.IsObjectID)
+		out, lookErr := t.feed(ctx, strings.Join(names, "\n")+"\n", "cat-file", "--batch-check=%(objectname)")
+		if lookErr != nil {
+			continue // the names remain
+		}
+		run.Revs = append(run.Revs, slices.DeleteFunc(strings.Split(out, "\n"), func(line string) bool { return !gitdir.IsObjectID(line) })...)
+		run.Revs = slices.Compact(slices.Sorted(slices.Values(run.Revs)))
+		if gitdir.Exists(filepath.Join(t.Git, "modules")) {
+			run.Gitlinks = gitlinksOf(ctx, t, run)
+		}
+		if gitdir.Exists(path) {
+			err = errors.Join(err, disk.WriteRecord(path, commandRecord{recordVersion, run}))
+		}
+	}
+	return err
+}
+
+func gitlinksOf(ctx context.Context, t Tree, run Unfinished) map[string][]string {
+	gitlinks := map[string][]string{}
+	maps.Copy(gitlinks, run.Gitlinks)
+	for _, rev := range append([]string{"HEAD"}, run.Revs...) {
+		if rev != "HEAD" && !gitdir.IsObjectID(rev) {
+			continue
+		}
+		files, _ := listCommit(ctx, t, rev) // one that is not here was not checked out
+		for name, file := range files {
+			if file.mode == gitlinkMode && !slices.Contains(gitlinks[name], file.object) {
+				gitlinks[name] = append(gitlinks[name], file.object)
+			}
+		}
+	}
+	return gitlinks
+}
+
+// ForgetCommands is for when every tree has been verified.
+func (p *Progress) ForgetCommands() (err error) {
+	for path := range p.commands {
+		err = errors.Join(err, disk.Remove(path))
+	}
+	clear(p.commands)
+	return err
+}

@@ -1,0 +1,124 @@
+package checkout
+
+// This file drops the history that Syncs have left behind.
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
+)
+
+// ownName marks a Sync's entries in the reflogs.
+const ownName = "procsafe"
+
+// dropOldHistory needs the exclusive lease: it prunes objects of any age, which another git could be about to use.
+// A shallow repository is meant to be small, so it keeps only its last revisions.
+func dropOldHistory(ctx context.Context, t Tree, shallow, allTags bool) (err error) {
+	config := append([]string{"gc.worktreePruneExpire=never"}, maintenanceSettings...)
+	if t.Mode == Force { // git spares the log of the stash
+		config = append(config, "gc.reflogExpire=now", "gc.reflogExpireUnreachable=now")
+	} else {
+		err = dropOwnLogEntries(ctx, t)
+	}
+	if shallow && err == nil {
+		err = t.forgetVisits(ctx, 2, true)
+	}
+	if shallow && !allTags && err == nil {
+		err = dropFollowedTags(ctx, t)
+	}
+	if err == nil {
+		_, err = t.run(ctx, Call{Args: []string{"gc", "--quiet", "--prune=now"}, Exclusive: true, Config: config})
+	}
+	if err != nil {
+		return err
+	}
+	return dropPromisedObjects(ctx, t)
+}
+
+// dropFollowedTags deletes those that came with earlier revisions, and that the remote still has.
+func dropFollowedTags(ctx context.Context, t Tree) error {
+	args := []string{"for-each-ref", "--no-merged=" + TargetRef, "--format=%(refname) %(objectname)"}
+	if head, _ := t.commitOf(ctx, "HEAD"); head != "" { // after a Fetch, it is another
+		args = append(args, "--no-merged="+head)
+	}
+	out, err := t.git(ctx, append(args, "refs/tags/")...)
+	if out == "" {
+		return err
+	}
+	theirs, _ := listRemote(ctx, t, "origin", "--tags") // then they stay
+	var deletions []string
+	for line := range strings.SplitSeq(out, "\n") {
+		if ref, object, _ := strings.Cut(line, " "); theirs[ref] == object {
+			deletions = append(deletions, "delete "+line)
+		}
+	}
+	return updateRefs(ctx, t, deletions)
+}
+
+// isInOperation reports a rebase or its like in any work tree. Only its own files may name its autostash.
+func (t Tree) isInOperation() bool {
+	for _, operation := range operations {
+		for _, pattern := range []string{"", "worktrees/*/"} {
+			if found, _ := fs.Glob(os.DirFS(t.Common), pattern+operation.marker); len(found) > 0 { // the pattern is valid
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// dropOwnLogEntries leaves a person's entries, and with them their commits, for as long as git would.
+func dropOwnLogEntries(ctx context.Context, t Tree) error {
+	log, err := t.git(ctx, "log", "--walk-reflogs", "--no-show-signature", "--no-color", "--format=%gD %gn", "HEAD", "--branches", "--remotes", "--")
+	var entries []string
+	for line := range strings.SplitSeq(log, "\n") {
+		if entry, name, _ := strings.Cut(line, " "); name == ownName && !slices.Contains(entries, entry) {
+			entries = append(entries, entry)
+		}
+	}
+	slices.Reverse(entries) // a deletion renumbers the older ones
+	for some := range slices.Chunk(entries, 500) {
+		if err == nil {
+			_, err = t.run(ctx, Call{Args: append([]string{"reflog", "delete"}, some...), Exclusive: true})
+		}
+	}
+	return err
+}
+
+// dropPromisedObjects is for a partial clone, where git gc keeps all that the remote has ever sent.
+func dropPromisedObjects(ctx context.Context, t Tree) error {
+	dir := filepath.Join(t.Common, "objects", "pack")
+	old, _ := fs.Glob(os.DirFS(dir), "pack-*.promisor") // the pattern is valid
+	if len(old) == 0 {
+		return nil
+	}
+	out, err := t.run(ctx, Call{
+		Args:      []string{"pack-objects", "--quiet", "--all", "--reflog", "--indexed-objects", "--missing=allow-promisor", filepath.Join(dir, "pack")},
+		Exclusive: true, Config: maintenanceSettings,
+	})
+	for id := range strings.FieldsSeq(out) {
+		name := "pack-" + id + ".promisor"
+		old = slices.DeleteFunc(old, func(other string) bool { return other == name })
+		err = errors.Join(err, atomicfile.Write(filepath.Join(dir, name), nil, 0o666))
+	}
+	if err != nil {
+		return err
+	}
+	return t.Guard.Alone(ctx, nil, func() (err error) {
+		for _, name := range old {
+			for _, extension := range []string{".idx", ".pack", ".rev", ".bitmap", ".promisor"} { // git goes by the first
+				if err == nil {
+					err = disk.Remove(filepath.Join(dir, strings.TrimSuffix(name, ".promisor")+extension))
+				}
+			}
+		}
+		return errors.Join(err, disk.Remove(filepath.Join(dir, "multi-pack-index")))
+	})
+}

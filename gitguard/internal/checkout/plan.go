@@ -1,0 +1,384 @@
+package checkout
+
+// This file is the whole answer to "what would this checkout lose?". It changes nothing.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/gitfail"
+)
+
+// A situation is a work tree before a checkout.
+type situation struct {
+	Tree
+	files        *view
+	head, target listing
+	index        index
+	indexStamp   filestamp.Stamp
+	stops        []stop
+	sparse       sparseness
+
+	// restyled means that git would write a file differently now, as after a change of line endings.
+	restyled bool
+	// isDropped marks a submodule that goes, and its index with it.
+	isDropped bool
+}
+
+// A plan clears the way for git checkout.
+type plan struct {
+	due      map[string]bool // the paths that must be as the target has them afterwards
+	restage  listing         // entries to put in the index, which also clears their flags
+	remove   []string        // files that git can write again, or that the mode gives up
+	setAside []string        // files that may be someone's
+
+	gitRemoves []string // files that git will replace by itself, after a check of its own
+	forgotten  []string // the indexes and unfinished operations of the submodules that go
+}
+
+// An InTheWay is what a Sync may not destroy.
+type InTheWay struct{ Paths []string }
+
+func (e InTheWay) Error() string {
+	return fmt.Sprintf("%q and %d more: %v", e.Paths[0], len(e.Paths)-1, gitfail.LocalChanges)
+}
+
+func (e InTheWay) Unwrap() error { return gitfail.LocalChanges }
+
+// wanted returns what the work tree is to have at a path.
+func (s situation) wanted(name string) entry {
+	if !s.sparse.cone.holds(name) {
+		return entry{}
+	}
+	return s.target[name]
+}
+
+// isAsIndexed reports whether a file is surely what the index has. One that was changed in the instant in
+// which the index was written can have kept its times.
+func (s situation) isAsIndexed(name string, file filestamp.Stamp) bool {
+	staged, has := s.index[name]
+	return has && staged.Describes(file) && (file.Modified.Before(s.indexStamp.Modified) || s.ownsIndex())
+}
+
+func (s situation) ownsIndex() bool {
+	return s.record.Settled != nil && s.record.Settled.Index == digestOf(stampText(s.indexStamp)) && s.indexStamp.Changed.Nanosecond() != 0
+}
+
+// wasReached reports whether a stopped run had a reason to change the path.
+func (s situation) wasReached(name string) bool {
+	return slices.ContainsFunc(s.stops, func(run stop) bool { return run.reaches(name, s.head[name]) })
+}
+
+// wasUntracked reports a path that a person has taken out of the index, as by git rm --cached.
+func (s situation) wasUntracked(name string) bool {
+	return s.Mode != Force && s.index != nil && s.index.at(name) == entry{} && !s.mayHaveBeenRestaged(name)
+}
+
+// mayHaveBeenRestaged reports whether a stopped run can have changed the path's entry in the index.
+func (s situation) mayHaveBeenRestaged(name string) bool {
+	return slices.ContainsFunc(s.stops, func(run stop) bool {
+		return run.reaches(name, s.head[name]) && (s.index == nil || !s.indexStamp.Changed.Equal(run.indexed))
+	})
+}
+
+// mayBeHalfWritten reports whether the file was last changed during a stopped run.
+func (s situation) mayBeHalfWritten(name string, file filestamp.Stamp) bool {
+	return slices.ContainsFunc(s.stops, func(run stop) bool {
+		return run.reaches(name, s.head[name]) && run.mayHaveWritten(file, s.index[name].Changed)
+	})
+}
+
+// versions returns what the commits in play have at a path.
+func (s situation) versions(name string) []entry {
+	versions := []entry{s.head[name], s.target[name]}
+	for _, run := range s.stops {
+		for _, files := range run.commits {
+			versions = append(versions, files[name])
+		}
+	}
+	return versions
+}
+
+// mustChange reports whether the checkout cannot leave a path as it is, whatever is there.
+func (s situation) mustChange(name string) bool {
+	staged, wanted := s.index[name], s.wanted(name)
+	switch {
+	case s.head[name] != s.target[name] || s.isDropped:
+		return true
+	case s.Mode == Keep:
+		return staged.Skipped && wanted != entry{} && s.sparse.managed && s.sparse.changes
+	case s.index.at(name) != s.target[name] || staged.Unmerged || staged.AssumeUnchanged || staged.Skipped && wanted != entry{}:
+		return true
+	}
+	file, exists := s.files.stat(name)
+	switch {
+	case wanted.mode == gitlinkMode:
+		return !exists || !file.Mode.IsDir()
+	case wanted == entry{}: // outside the cone
+		return exists && s.target[name].isFile() && (s.Mode == Force || !staged.Skipped && !file.Mode.IsDir() && s.sparse.changes)
+	}
+	return !exists || s.restyled || !s.isAsIndexed(name, file) || s.mayBeHalfWritten(name, file)
+}
+
+// A planner fills a plan.
+type planner struct {
+	situation
+	plan
+	mustGo  map[string]bool // the files to judge; false for one that may stay if it is someone's
+	blocked []string
+}
+
+// makePlan finds what is at, above or below each path that will change, and decides what becomes of it.
+func makePlan(ctx context.Context, s situation) (plan, error) {
+	p := planner{situation: s, plan: plan{due: map[string]bool{}, restage: listing{}}, mustGo: map[string]bool{}}
+	names := maps.Clone(s.target)
+	maps.Copy(names, s.head)
+	maps.Copy(names, s.index.listing())
+	for _, run := range s.stops {
+		for _, files := range run.commits {
+			maps.Copy(names, files)
+		}
+	}
+	for name := range names {
+		if p.mustChange(name) {
+			p.planChange(name)
+		} else if p.restyled || p.wasReached(name) {
+			p.planRenewal(name)
+		}
+	}
+	p.planStagedClashes()
+	for name, file := range p.head {
+		if file.mode == gitlinkMode && p.dropsSubmodule(name) {
+			if err := p.planDroppedSubmodule(ctx, name); err != nil {
+				return plan{}, err
+			}
+		}
+	}
+	if err := p.judgeFiles(ctx); err != nil || p.files.err != nil {
+		return plan{}, cmp.Or(err, p.files.err)
+	}
+	if len(p.blocked) > 0 {
+		return plan{}, InTheWay{slices.Compact(slices.Sorted(slices.Values(p.blocked)))}
+	}
+	return p.plan, nil
+}
+
+// isStagedByStop reports an entry of the index that is no one's work: a stopped run has put it there, or the
+// index was lost.
+func (p *planner) isStagedByStop(name string) bool {
+	return p.mayHaveBeenRestaged(name) && !p.index[name].Unmerged && (p.index == nil || slices.Contains(p.versions(name)[2:], p.index.at(name)))
+}
+
+func (p *planner) planChange(name string) {
+	p.due[name] = true
+	staged, inHead := p.index[name], p.head[name]
+	isStaged := p.index.at(name) != inHead || staged.Unmerged
+	isFlagged := staged.AssumeUnchanged || staged.Skipped && p.wanted(name) != entry{} && !p.sparse.isPersons
+	switch {
+	case isStaged && p.Mode == Keep && p.index.at(name) != p.target[name] && !p.isStagedByStop(name):
+		p.blocked = append(p.blocked, name)
+	case isFlagged, isStaged && p.isStagedByStop(name):
+		p.restage[name] = inHead
+	case isStaged && p.Mode == Keep && p.target[name] != entry{}: // it is the target's, and a deletion may stay
+		p.restage[name] = inHead
+	}
+	for _, file := range p.files.inTheWay(name, p.wanted(name)) {
+		if p.target[name] != (entry{}) || !p.wasUntracked(name) {
+			p.mustGo[file] = true
+		}
+	}
+	if !p.files.hasDirectory(name) {
+		return
+	}
+	// Git takes an empty directory, as a stopped run leaves one, for an edit of HEAD's file.
+	isEmpty := inHead.isFile() && len(p.files.inTheWay(name, inHead)) == 0
+	// Outside the cone, it takes a full one for tracked and leaves it.
+	if isEmpty || p.Mode == Force && p.target[name].isFile() {
+		p.remove = append(p.remove, name)
+	}
+}
+
+// planRenewal is for a path that stays as HEAD has it, but whose file may be half-written or of an old style.
+func (p *planner) planRenewal(name string) {
+	if p.index.at(name) != p.head[name] {
+		if !p.isStagedByStop(name) {
+			return
+		}
+		p.restage[name] = p.head[name]
+	}
+	switch file, exists := p.files.stat(name); {
+	case !exists:
+		p.due[name] = p.wasReached(name) && p.wanted(name) != entry{} && (!p.index[name].Skipped || p.sparse.managed)
+	case file.Mode.IsDir():
+		p.due[name] = p.wasReached(name) && p.wanted(name).isFile() // once the run's files below it have gone
+	case !p.mustGo[name]:
+		p.mustGo[name] = false
+	}
+}
+
+// planStagedClashes finds what was staged at a new path, above or below one that changes. Git
+// would drop it without a word.
+func (p *planner) planStagedClashes() {
+	above := map[string]bool{}
+	isWritten := func(name string) bool { return p.due[name] || p.restage[name] != entry{} }
+	for name := range p.due {
+		for dir := path.Dir(name); isWritten(name) && dir != "." && !above[dir]; dir = path.Dir(dir) {
+			above[dir] = true
+		}
+	}
+	for name := range p.index {
+		if _, isRestaged := p.restage[name]; p.Mode != Keep || isRestaged || p.head[name] != (entry{}) || p.target[name] != (entry{}) {
+			continue
+		}
+		clashes := above[name]
+		for dir := path.Dir(name); dir != "." && !clashes; dir = path.Dir(dir) {
+			clashes = isWritten(dir)
+		}
+		if clashes {
+			p.blocked = append(p.blocked, name)
+		}
+	}
+}
+
+// dropsSubmodule reports one that the commit lacks, or that has left the cone, or that an earlier Sync was asked for and this one is not.
+func (s situation) dropsSubmodule(name string) bool {
+	last := s.record.Settled
+	wasSynced := last != nil && slices.ContainsFunc(last.Submodules, func(part settledPart) bool { return part.Path == name })
+	return s.target[name].mode != gitlinkMode || s.sparse.changes && !s.sparse.cone.holds(name) || wasSynced && !s.WithSubmodules
+}
+
+// planDroppedSubmodule plans the checkout of nothing in a submodule. Git would leave its files, for Terraform to
+// read, or delete them with whatever else is there.
+func (p *planner) planDroppedSubmodule(ctx context.Context, name string) error {
+	gitfile := name + "/.git"
+	if !p.due[name] {
+		p.planChange(name)
+	}
+	if !p.files.hasDirectory(name) {
+		return nil
+	}
+	layout, err := gitdir.Resolve(p.files.full(name))
+	isElsewhere := err == nil && !layout.Bare && !gitdir.Within(p.files.full(name), layout.Git)
+	if isElsewhere && p.Mode >= Discard {
+		for _, operation := range operations {
+			p.forgotten = append(p.forgotten, filepath.Join(layout.Git, operation.marker))
+		}
+	}
+	if p.Mode == Force { // git clean can pass over it, or its .git
+		p.remove = append(p.remove, name)
+		return nil
+	} else if !isElsewhere {
+		return nil // its files are untracked ones
+	}
+	sub := p.below(name, layout)
+	head, err := sub.commitOf(ctx, "HEAD")
+	if err == nil && p.Mode == Keep {
+		err = endOperations(ctx, sub) // which only refuses
+	}
+	if err != nil {
+		return err
+	}
+	inner, err := observe(ctx, sub, head, "", nil)
+	if err != nil {
+		return err
+	}
+	inner.isDropped = true
+	emptied, err := makePlan(ctx, inner)
+	if blocked := (InTheWay{}); errors.As(err, &blocked) {
+		err = nil
+		for _, file := range blocked.Paths {
+			p.blocked = append(p.blocked, name+"/"+file)
+		}
+	}
+	// Without its index, the submodule's missing files do not pass for deletions if it comes back.
+	p.forgotten = slices.Concat(p.forgotten, []string{filepath.Join(layout.Git, "index")}, emptied.forgotten)
+	for _, file := range slices.Concat(emptied.remove, emptied.gitRemoves) {
+		p.remove = append(p.remove, name+"/"+file)
+		delete(p.mustGo, name+"/"+file)
+	}
+	for _, file := range emptied.setAside {
+		p.setAside = append(p.setAside, name+"/"+file)
+		delete(p.mustGo, name+"/"+file)
+	}
+	p.remove = append(p.remove, gitfile)
+	delete(p.mustGo, gitfile)
+	return err
+}
+
+// judgeFiles decides on each file by whether git has its content.
+func (p *planner) judgeFiles(ctx context.Context) error {
+	unknown := map[string][]entry{}
+	for name := range p.mustGo {
+		file, _ := p.files.stat(name)
+		isAsHead := p.isAsIndexed(name, file) && p.index.at(name) == p.head[name] && !p.mayBeHalfWritten(name, file)
+		_, isRestaged := p.restage[name]
+		// Git reads a file that is as new as the index, and takes one that was committed against its attributes for an edit.
+		gitTrustsIndex := !isRestaged && file.Modified.Unix() < p.indexStamp.Modified.Unix()
+		switch {
+		case isAsHead && gitTrustsIndex && p.Mode == Keep && p.head[name] != p.target[name]:
+			p.gitRemoves = append(p.gitRemoves, name)
+		case isAsHead && !p.mustGo[name] && !p.restyled:
+		case isAsHead || p.Mode == Force || p.Mode == Discard && p.isTracked(name):
+			p.replace(name)
+		default:
+			unknown[name] = p.versions(name)
+		}
+	}
+	known, err := identify(ctx, p.Tree, p.files, unknown)
+	for name, versions := range unknown {
+		if err == nil {
+			err = p.judgeFile(ctx, name, known[name], versions)
+		}
+	}
+	return err
+}
+
+// isTracked is false outside the old cone, where a job can have made a file of its own at a tracked path.
+func (p *planner) isTracked(name string) bool {
+	if p.index[name].Skipped && p.sparse.wasOn {
+		return false
+	}
+	return p.index.at(name).isFile() || p.index == nil && p.head[name].isFile()
+}
+
+func (p *planner) replace(name string) {
+	p.remove = append(p.remove, name)
+	p.due[name] = p.due[name] || p.wanted(name) != entry{}
+}
+
+// judgeFile takes the version that the file holds, if any.
+func (p *planner) judgeFile(ctx context.Context, name string, holds entry, versions []entry) (err error) {
+	file, _ := p.files.stat(name)
+	suspect, remnant := p.mayBeHalfWritten(name, file), false
+	if holds == (entry{}) && suspect && file.Mode.IsRegular() {
+		if remnant = slices.ContainsFunc(p.stops, func(run stop) bool { return run.sawWritten(file) }); !remnant {
+			remnant, err = isRemnant(ctx, p.Tree, p.files, name, versions)
+		}
+	}
+	// A run can also have failed to remove or replace the version that it began with.
+	predatesStops := !slices.ContainsFunc(p.stops, func(run stop) bool { return changedSince(file, run.since) })
+	isLeftOver := holds != p.head[name] && (suspect || p.wasReached(name) && predatesStops)
+	isState := strings.HasSuffix(name, ".tfstate") && path.Base(path.Dir(name)) != ".terraform"
+	switch {
+	case holds != entry{} && (p.mustGo[name] || isLeftOver || p.restyled && holds == p.head[name]):
+		p.replace(name)
+	case remnant:
+		p.setAside = append(p.setAside, name)
+		p.due[name] = p.due[name] || p.wanted(name) != entry{}
+	case !p.mustGo[name]:
+	case p.Mode == Discard && !isState: // without a state, the next plan would make everything anew
+		p.setAside = append(p.setAside, name)
+	default:
+		p.blocked = append(p.blocked, name)
+	}
+	return err
+}

@@ -1,0 +1,218 @@
+package checkout
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/gitguard/internal/gitindex"
+	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/filestamp"
+)
+
+const recordName = "procsafe.synced"
+
+// A record is what the Syncs of a tree remember. Each part holds only while the files that it stamps are
+// untouched, so losing it, or an earlier release's ignoring it, costs time and no more.
+type record struct {
+	Version int    `json:"version"`
+	Setup   string `json:"setup,omitempty"` // see [Tree.setupDigest]
+	Style   string `json:"style,omitempty"` // in which the files were written
+
+	Visits  []visit     `json:"visits,omitempty"` // the newest last
+	Placed  []placement `json:"placed,omitempty"` // likewise
+	Settled *settled    `json:"settled,omitempty"`
+
+	staged listing // the index after this Sync's checkout
+}
+
+// settled is how the last Sync that succeeded left the tree.
+type settled struct {
+	Commit string `json:"commit"`
+	Index  string `json:"index"` // a stamp
+	Exact  bool   `json:"exact"` // the index has the commit and nothing else
+
+	// These are set once the submodules are done too.
+	Goal       string        `json:"goal,omitempty"` // what the caller asked for, and the remote answered
+	Refs       string        `json:"refs,omitempty"` // stamps
+	Objects    string        `json:"objects,omitempty"`
+	Inputs     string        `json:"inputs,omitempty"` // see [styleInputs]
+	Files      []string      `json:"files,omitempty"`
+	Submodules []settledPart `json:"submodules,omitempty"`
+}
+
+type settledPart struct {
+	Path   string `json:"path"`
+	Commit string `json:"commit"`
+}
+
+// Open returns the tree with its record.
+func Open(t Tree) (Tree, error) {
+	stored, _, err := disk.ReadRecord[record](filepath.Join(t.Git, recordName), recordVersion)
+	if stored.Settled != nil && !gitdir.IsObjectID(stored.Settled.Commit) { // it becomes an argument
+		stored.Settled = nil
+	}
+	t.record = &stored
+	return t, err
+}
+
+func (t Tree) saveRecord() {
+	t.record.Version = recordVersion
+	content, _ := json.Marshal(t.record) // only strings and numbers
+	_ = atomicfile.WriteNoSync(filepath.Join(t.Git, recordName), append(content, '\n'), 0o666)
+}
+
+// Settle records a tree that has been verified, with its submodules, for [FindSettled].
+func Settle(ctx context.Context, t Tree, url, goal string, submodules []Submodule) {
+	env, err := t.Guard.Env(ctx)
+	if s := t.record.Settled; err == nil && s != nil {
+		s.Goal, s.Refs, s.Objects = digestOf(goal), t.refsStamp(), t.objectsStamp()
+		s.Inputs, s.Files, s.Submodules = styleInputs(env, t.style.files), t.style.files, nil
+		for _, sub := range submodules {
+			s.Submodules = append(s.Submodules, settledPart{sub.place, sub.Commit})
+		}
+		t.record.Setup = t.setupDigest(url)
+		t.saveRecord()
+	}
+}
+
+// HeadOf returns HEAD's commit, or "".
+func HeadOf(ctx context.Context, t Tree) (string, error) {
+	if s := t.record.Settled; s != nil && s.Refs == t.refsStamp() && s.Objects == t.objectsStamp() {
+		return s.Commit, nil
+	}
+	return t.commitOf(ctx, "HEAD")
+}
+
+// isUntouched reports whether no git has written the index since the last Sync.
+func (t Tree) isUntouched() bool {
+	return t.record.Settled != nil && t.record.Settled.Index == stampsOf(filepath.Join(t.Git, "index"))
+}
+
+// IsSetUp reports whether origin is known to be the URL, with that login.
+func IsSetUp(t Tree, url string, login Login) bool {
+	return t.record.Setup == t.setupDigest(url) && login == StoredLogin(t.Common)
+}
+
+// FindFetched returns the commit of the last Sync, if that had the same goal and its refs and objects are
+// untouched. Else it returns "".
+func FindFetched(t Tree, goal string) string {
+	if s := t.record.Settled; s != nil && s.Goal == digestOf(goal) && s.Refs == t.refsStamp() && s.Objects == t.objectsStamp() {
+		return s.Commit
+	}
+	return ""
+}
+
+// FindSettled is [FindFetched] if another Sync would find nothing to do here or in a submodule. It starts
+// no git, and writes nothing.
+func FindSettled(ctx context.Context, t Tree, goal string, cone Cone) string {
+	env, err := t.Guard.Env(ctx)
+	isStopped := t.Progress != nil && (len(t.Progress.stoppedIn(t)) > 0 || len(t.Progress.Checkouts)+len(t.Progress.Incomplete) > 0)
+	if commit := FindFetched(t, goal); err == nil && commit != "" && !isStopped && isSettled(t, env, cone) {
+		return commit
+	}
+	return ""
+}
+
+func isSettled(t Tree, env []string, cone Cone) bool {
+	s := t.record.Settled
+	if !t.isUntouched() || s.Refs != t.refsStamp() || s.Objects != t.objectsStamp() || s.Inputs != styleInputs(env, s.Files) {
+		return false
+	}
+	for _, name := range []string{ProgressName, rebuiltDirectory} {
+		if gitdir.Exists(filepath.Join(t.Git, name)) {
+			return false
+		}
+	}
+	for _, operation := range operations {
+		if gitdir.Exists(filepath.Join(t.Git, operation.marker)) {
+			return false
+		}
+	}
+	stopped, err := readCommands(t.Git)
+	damage, damageErr := gitdir.FindDamage(t.Layout, false)
+	if len(stopped)+len(damage) > 0 || err != nil || damageErr != nil || t.Mode >= Discard && !isPristine(t, cone) {
+		return false
+	}
+	return !slices.ContainsFunc(s.Submodules, func(part settledPart) bool {
+		layout, err := gitdir.Resolve(filepath.Join(t.Dir, part.Path))
+		sub, openErr := Open(t.below(part.Path, layout))
+		return err != nil || openErr != nil || !isSettled(sub, env, nil) || sub.record.Settled.Commit != part.Commit
+	})
+}
+
+// isPristine reports whether the mode would find nothing to discard.
+func isPristine(t Tree, cone Cone) bool {
+	path := filepath.Join(t.Git, "index")
+	staged, err := gitindex.Read(path, len(t.record.Settled.Commit))
+	sparse, sparseErr := planSparseness(t, cone)
+	s := situation{Tree: t, files: viewOf(t), index: staged, sparse: sparse}
+	s.head = s.index.listing()
+	s.target = s.head
+	s.indexStamp, _ = filestamp.Lstat(path) // without it, every file must change
+	for name := range staged {
+		if s.mustChange(name) {
+			return false
+		}
+	}
+	isWhole := err == nil && sparseErr == nil && s.files.err == nil && t.record.Settled.Exact && !sparse.changes
+	return isWhole && (t.Mode != Force || !s.files.hasUntracked(staged, t.spared()))
+}
+
+// refsStamp changes when HEAD, its branch, a tag, a tracking ref or the sparse patterns do.
+func (t Tree) refsStamp() string {
+	head := filepath.Join(t.Git, "HEAD")
+	paths := []string{head, t.patternFile(), filepath.Join(t.Git, "reftable", "tables.list")}
+	for _, name := range []string{strings.TrimPrefix(gitdir.ReadLine(head), "ref: "), "packed-refs", "reftable/tables.list", "shallow"} {
+		paths = append(paths, filepath.Join(t.Common, name))
+	}
+	for _, top := range []string{"tags", "remotes"} {
+		_ = filepath.WalkDir(filepath.Join(t.Common, "refs", top), func(path string, entry fs.DirEntry, err error) error { // it fails on nothing
+			if err == nil && entry.IsDir() {
+				paths = append(paths, path)
+			}
+			return nil
+		})
+	}
+	return stampsOf(paths...)
+}
+
+// objectsStamp changes when an object comes or goes, or a pack is written to.
+func (t Tree) objectsStamp() string {
+	var paths []string
+	for _, dir := range []string{filepath.Join(t.Common, "objects"), filepath.Join(t.Common, "objects", "pack")} {
+		entries, _ := os.ReadDir(dir) // then it has changed
+		for _, entry := range entries {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return stampsOf(paths...)
+}
+
+func stampsOf(paths ...string) string {
+	var parts []string
+	for _, path := range paths {
+		stamp, _ := filestamp.Lstat(path)   // an absent file has the zero stamp
+		if stamp.Mode&os.ModeSymlink != 0 { // as a config file often is
+			stamp, _ = filestamp.Lstat(gitdir.RealPath(path))
+		}
+		parts = append(parts, stampText(stamp))
+	}
+	return digestOf(parts...)
+}
+
+func stampText(stamp filestamp.Stamp) string {
+	return fmt.Sprint(stamp.Inode, stamp.Size, stamp.Modified.UnixNano(), stamp.Changed.UnixNano())
+}
+
+func digestOf(parts ...string) string {
+	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))
+}

@@ -1,0 +1,132 @@
+package checkout
+
+// This file tells what a stopped run has written from what a person has done since.
+
+import (
+	"context"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/gitfail"
+)
+
+// A stop is a run that may have left files half-written.
+type stop struct {
+	since, until time.Time // a zero until: nothing shows when it ended
+	indexed      time.Time // when the index had last changed before it
+	anyFile      bool      // it may have removed any file, and not only those in which its commits differ
+	isExact      bool      // a command of the caller's, whose runner saw it end
+	commits      []listing // that it went from and to
+}
+
+// loadStops reads the commits of the unfinished runs in a tree.
+func loadStops(ctx context.Context, t Tree, runs []Unfinished) (stops []stop, err error) {
+	for _, run := range runs {
+		s := stop{since: run.Since, until: endOf(t, run), indexed: run.Index, anyFile: run.AnyFile || run.From == "" && len(run.Revs) == 0}
+		s.isExact = run.To == "" && !run.Until.IsZero()
+		for _, rev := range append([]string{run.From, run.To}, run.Revs...) {
+			if rev == "" || strings.HasPrefix(rev, "-") { // it is from a file, and becomes an argument
+				continue
+			}
+			// One that is not here was not checked out: a submodule may have been cut off in its fetch.
+			if files, err := listCommit(ctx, t, rev); err == nil {
+				s.commits = append(s.commits, files)
+			} else if !saidNo(err) && CauseOf(err) != gitfail.UnknownRevision { // which a partial clone hears
+				return nil, err
+			}
+		}
+		stops = append(stops, s)
+	}
+	return stops, nil
+}
+
+// endOf returns the first sign that a run had stopped writing files. Git writes the index after them, and
+// holds its lock until then, so that no reset, add or commit can come between. A command of the caller's, such as
+// a pull or a rebase, makes such signs itself.
+func endOf(t Tree, run Unfinished) time.Time {
+	end := run.Until
+	if run.To == "" {
+		return end
+	}
+	for _, name := range []string{"index", "ORIG_HEAD", "COMMIT_EDITMSG"} {
+		file, err := filestamp.Lstat(filepath.Join(t.Git, name))
+		isLater := err == nil && !run.Since.IsZero() && file.Changed.After(run.Since.Add(2*filestamp.Tick)) && !file.Changed.Equal(run.Index)
+		if isLater && (end.IsZero() || file.Changed.Before(end)) {
+			end = file.Changed
+		}
+	}
+	return end
+}
+
+// mayHaveWritten takes when git last saw the file whole. since is a tick early, so it can also
+// precede the end of the checkout before.
+func (s stop) mayHaveWritten(file filestamp.Stamp, seenWhole time.Time) bool {
+	wasWholeSince := !s.since.IsZero() && seenWhole.After(s.since) && seenWhole.After(s.indexed) && file.Changed.After(seenWhole)
+	return changedSince(file, s.since) && (s.until.IsZero() || !file.Changed.After(s.until)) && !wasWholeSince
+}
+
+// sawWritten reports a file that was last written while the run was surely at work. A merge or a stash writes
+// content that no commit has.
+func (s stop) sawWritten(file filestamp.Stamp) bool {
+	return s.isExact && file.Changed.After(s.since.Add(filestamp.Tick)) && !file.Changed.After(s.until)
+}
+
+// reaches reports whether the run had a reason to change a path from what HEAD has.
+func (s stop) reaches(name string, inHead entry) bool {
+	return s.anyFile || slices.ContainsFunc(s.commits, func(files listing) bool { return files[name] != inHead })
+}
+
+func changedSince(stamp filestamp.Stamp, since time.Time) bool {
+	if stamp.Changed.Nanosecond() == 0 { // a file system that counts whole seconds
+		since = since.Truncate(time.Second)
+	}
+	return !stamp.Changed.Before(since)
+}
+
+// A kill, a full disk or a power cut spoils a file in whole blocks.
+const smallestBlock = 512
+
+// isRemnant reports whether a file can be an unfinished write of one of its versions.
+func isRemnant(ctx context.Context, t Tree, v *view, name string, versions []entry) (bool, error) {
+	file, err := v.open(name)
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(file)
+	if err != nil || len(content) == 0 {
+		return err == nil, err
+	}
+	for _, version := range versions {
+		if !version.isFile() || version.mode == symlinkMode {
+			continue
+		}
+		whole, err := t.feed(ctx, "", "cat-file", "--filters", "--path="+name, version.object)
+		if err != nil || isStartOf(string(content), whole) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// isStartOf wants each block right or never stored, and an end that is not like an edit's. The run may have had
+// other attributes, so a whole file counts with either line ending.
+func isStartOf(content, whole string) bool {
+	if strings.ReplaceAll(content, "\r\n", "\n") == strings.ReplaceAll(whole, "\r\n", "\n") {
+		return true
+	}
+	if len(content) > len(whole) || len(content) < len(whole) && len(content)%smallestBlock != 0 && strings.HasSuffix(content, "\n") {
+		return false
+	}
+	for start := 0; start < len(content); start += smallestBlock {
+		end := min(start+smallestBlock, len(content))
+		if block := content[start:end]; block != whole[start:end] && strings.Trim(block, "\x00") != "" {
+			return false
+		}
+	}
+	return true
+}

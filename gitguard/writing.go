@@ -1,0 +1,86 @@
+package gitguard
+
+// A command of the caller's can be stopped while it writes the work tree. This file tells the next Sync.
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/procsafe/procsafe/gitguard/internal/checkout"
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/alive"
+)
+
+// noteWriting returns what to call at the command's end.
+func (r *Repo) noteWriting(ctx context.Context, at location, cmd *exec.Cmd, c command, call checkout.Call) func(ending) {
+	if c.name == "clone" {
+		return r.holdDirectory(ctx, at, cmd)
+	}
+	if call.OfSync || !at.hasRepository() || at.Bare {
+		return func(ending) {}
+	}
+	if c.name == "fetch" || c.name == "pull" {
+		r.pinCommands(ctx, at)
+	}
+	if !c.writesFiles() {
+		return func(ending) {}
+	}
+	end, err := checkout.BeginCommand(at.Git, c.revisions(), c.writesAnyFile())
+	r.logRecordError(ctx, err)
+	return func(e ending) {
+		if !e.Survivors && err == nil {
+			r.logRecordError(ctx, end(e.unclean || e.broke))
+		}
+		if e.unclean || e.broke {
+			r.pinCommands(context.WithoutCancel(ctx), at)
+		}
+	}
+}
+
+func (r *Repo) pinCommands(ctx context.Context, at location) {
+	ctx, cancel := context.WithTimeout(ctx, pinPatience)
+	defer cancel()
+	r.logRecordError(ctx, checkout.PinCommands(ctx, r.topTree(at, nil, &goal{}, nil)))
+}
+
+// holdDirectory has a clone inherit a lock on the directory itself, since there is no place for a lease yet. A clone
+// that fails deletes all that is in the directory, also long after its runner has died.
+func (r *Repo) holdDirectory(ctx context.Context, at location, cmd *exec.Cmd) func(ending) {
+	dir, err := os.Open(at.dir)
+	if err != nil || at.Complete() && at.hasRepository() || alive.TryLockFile(dir) != alive.Gone {
+		_ = dir.Close() // git says what is wrong, or another clone has it
+		return func(ending) {}
+	}
+	hold := alive.OfFile(dir)
+	restore := alive.Pass(cmd, hold)
+	return func(e ending) {
+		if restore(); e.Survivors {
+			r.logReleaseError(ctx, hold.Release())
+		} else {
+			r.logReleaseError(ctx, hold.Revoke()) // from a credential cache
+		}
+	}
+}
+
+// outlastClone waits for such a clone.
+func (r *Repo) outlastClone(ctx context.Context) error {
+	if gitdir.Exists(r.dir + "/.git/" + leaseName + ".sync") { // a Sync has been here since
+		return nil
+	}
+	dir, err := os.Open(r.dir)
+	if err != nil {
+		return nil //nolint:nilerr // no clone can have it either
+	}
+	hold := alive.OfFile(dir)
+	defer func() { r.logReleaseError(ctx, hold.Revoke()) }()
+	for deadline := time.Now().Add(r.patience); alive.TryLockFile(dir) == alive.Left; {
+		if err := sleep(ctx, lingerPoll); err != nil || time.Now().After(deadline) {
+			return cmp.Or(err, fmt.Errorf("%w: a git clone into the directory is still running", errBusy))
+		}
+	}
+	return nil
+}
