@@ -11,7 +11,7 @@ SOAK_FLAGS ?= -duration 10m -baseline
 .PHONY: test demo tools check lint vet tidy cross api bench $(BENCHMARKS)
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
 .PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-kills campaign-cancel campaign-twins
-.PHONY: campaign-states
+.PHONY: campaign-states campaign-syncs
 .PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec
 .NOTPARALLEL:
 
@@ -151,6 +151,14 @@ campaign-states:
 	cd .build/release && go build -buildvcs=false ./cmd/procsafe
 	cd e2e/statemodel && go test -v -run TestStories -timeout 6h -found=false \
 		-release "$(CURDIR)/.build/release/procsafe" -seed $(SEED) -from $(FROM) -stories $(STORIES) $(STATES_FLAGS)
+
+# Each story has ten Syncs.
+campaign-syncs: FROM ?= 0
+campaign-syncs: STORIES ?= 1000
+campaign-syncs:
+	scripts/install-tools.sh test
+	cd e2e/syncmodel && go test -v -run TestStories -timeout 3h -found=false \
+		-seed $(SEED) -from $(FROM) -stories $(STORIES) $(SYNCS_FLAGS)
 
 bench: $(BENCHMARKS)
 

@@ -54,7 +54,7 @@ func (t *tally) record(line string) {
 		}
 	case jobFailed, finalFailed, pruneFailed:
 		cause, _, _ := strings.Cut(record.Error, "\n")
-		t.causes[fmt.Sprintf("%s: %.160s", record.Msg, particulars.ReplaceAllString(cause, "…"))]++
+		t.causes[fmt.Sprintf("%s: %.400s", record.Msg, particulars.ReplaceAllString(cause, "…"))]++
 	}
 }
 
