@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -345,4 +346,40 @@ func TestDiscardEndsTheRebaseOfADroppedSubmodule(t *testing.T) {
 	require.Error(t, err)
 	r.sync(discarding(r.source()))
 	r.syncTo(src, commit)
+}
+
+func TestASubmoduleFollowsThoughGitmodulesIsNotInTheIndex(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.root+"/lib", "main.tf", "1")
+	r.commit(r.origin, "top", "1")
+	r.addSubmodule(r.origin, r.root+"/lib", "lib")
+	src := Source{URL: r.source().URL, Submodules: true}
+	r.sync(src)
+	r.run(r.dir, "rm", "-q", "--cached", ".gitmodules")
+	r.commit(r.root+"/lib", "main.tf", "2")
+	r.run(r.origin+"/lib", "pull", "-q")
+	r.commit(r.origin)
+	r.sync(src)
+	require.Equal(t, "2", r.read(r.dir+"/lib/main.tf"))
+}
+
+func TestAStoppedSyncIsUndoneAfterTheVolumeHasChangedItsGroup(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		first := r.commit(r.origin, "a", "1", "gated", "1")
+		r.commit(r.origin, "a", "2", "added", "2", "gated", "2")
+		back := Source{URL: r.source().URL, Rev: first}
+		fail := func() {
+			_, err := r.open(r.failingFilter()).Sync(t.Context(), r.source())
+			require.Error(t, err)
+		}
+		for _, stop := range []func(){func() { r.killDuringCheckout(r.source()) }, fail} {
+			r.sync(back)
+			stop()
+			require.FileExists(t, r.dir+"/added")
+			for _, part := range []string{"/.git", "/a", "/added"} { // as fsGroup does
+				require.NoError(t, exec.Command("chmod", "-R", "g+w", r.dir+part).Run())
+			}
+			r.syncTo(back, first)
+		}
+	})
 }

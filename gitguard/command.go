@@ -116,9 +116,14 @@ func (c command) revisions() (revs []string) {
 			revs = append(revs, arg, "origin/"+arg)
 		}
 	}
-	if c.name == "pull" {
+	switch {
+	case c.name == "stash": // once it is dropped, the files are the only copy
+		return nil
+	case c.name == "pull":
 		return []string{"FETCH_HEAD"}
-	} else if len(revs) == 0 && (c.name == "merge" || c.name == "rebase") {
+	case c.name == "bisect":
+		return append(revs, "BISECT_EXPECTED_REV")
+	case len(revs) == 0 && (c.name == "merge" || c.name == "rebase"):
 		return []string{"@{upstream}"}
 	}
 	return revs

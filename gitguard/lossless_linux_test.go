@@ -239,3 +239,75 @@ func TestAStagedGitlinkKeepsItsFiles(t *testing.T) {
 		require.Equal(t, mine, r.run(sub, "rev-parse", "HEAD"))
 	})
 }
+
+func TestAStashThatIsPoppedAfterAFailedCommandStays(t *testing.T) {
+	for _, command := range words("stash pop stash@{0}", "restore --source=stash@{0} .") {
+		t.Run(command[0], func(t *testing.T) {
+			r := oneGit(t)
+			r.commit(r.origin, "a", "1", "gated", "1")
+			r.sync(r.source())
+			r.write(r.dir+"/a", "mine")
+			r.write(r.dir+"/gated", "mine")
+			r.run(r.dir, "stash", "-q")
+			_, err := r.open(r.failingFilter()).Git(t.Context(), command...)
+			require.Error(t, err)
+			r.run(r.dir, "reset", "-q", "--hard")
+			r.run(r.dir, "stash", "pop", "-q")
+			r.commit(r.origin, "a", "2")
+			r.refuses(Options{}, r.source(), "a")
+		})
+	}
+}
+
+func TestAFailedCommandDoesNotUndoLaterStaging(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		r.commit(r.origin, "gated", "1", "terraform.tfstate", "1")
+		r.sync(r.source())
+		r.commit(r.origin, "gated", "2")
+		r.run(r.origin, "checkout", "-qb", "pr")
+		r.commit(r.origin, "gated", "3")
+		r.run(r.origin, "rm", "-q", "terraform.tfstate")
+		r.commit(r.origin)
+		r.run(r.dir, "fetch", "-q")
+		_, err := r.open(r.failingFilter()).Git(t.Context(), "restore", "--source=origin/pr", "gated")
+		require.Error(t, err)
+		r.run(r.dir, "rm", "-q", "--cached", "terraform.tfstate")
+		r.sync(r.source())
+		require.Equal(t, map[string]string{"gated": "2", "terraform.tfstate": "1"}, r.files(r.dir))
+		require.Equal(t, "gated", r.run(r.dir, "ls-files"))
+	})
+}
+
+func TestEditsThatACommandHasRestoredStayThoughItWarned(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "a", "1")
+	r.sync(r.source())
+	r.write(r.dir+"/a", "mine")
+	r.run(r.dir, "stash", "-q")
+	// Root can unlink anything, so the warning is played.
+	warning := r.script(r.root+"/bin/git", `echo "warning: unable to unlink 'b': Permission denied" >&2; exec `+r.git+` "$@"`)
+	_, err := r.open(Options{Git: warning}).Git(t.Context(), "stash", "pop")
+	require.NoError(t, err)
+	r.sync(r.source())
+	require.Equal(t, map[string]string{"a": "mine"}, r.files(r.dir))
+}
+
+func TestWhatAJobWritesDuringAFailedCommandStays(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		src, _ := r.withSubmodules()
+		r.commit(r.origin, "gated", "1", "terraform.tfstate", "1")
+		r.sync(src)
+		r.commit(r.origin, "gated", "2")
+		r.run(r.dir, "fetch", "-q")
+		opts := r.failingFilter()
+		job := r.script(r.root+"/job", `for f in terraform.tfstate libs/x.lock/a; do printf mine >"$f"; done; exit 1`)
+		opts.Env = configEnv("core.attributesFile", r.root+"/attributes",
+			"filter.broken.smudge", job, "filter.broken.clean", "cat", "filter.broken.required", "true")
+		_, err := r.open(opts).Git(t.Context(), "reset", "--hard", "origin/main")
+		require.Error(t, err)
+		r.sync(src)
+		for _, name := range []string{"terraform.tfstate", "libs/x.lock/a"} {
+			require.Equal(t, "mine", r.read(r.dir+"/"+name), name)
+		}
+	})
+}

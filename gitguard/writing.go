@@ -33,7 +33,7 @@ func (r *Repo) noteWriting(ctx context.Context, at location, cmd *exec.Cmd, c co
 	r.logRecordError(ctx, err)
 	return func(e ending) {
 		if !e.Survivors && err == nil {
-			r.logRecordError(ctx, end(e.unclean || e.broke))
+			r.logRecordError(ctx, end(checkout.Outcome{Unfinished: e.unclean || e.broke, Succeeded: e.ExitCode == 0}))
 		}
 		if e.unclean || e.broke {
 			r.pinCommands(context.WithoutCancel(ctx), at)

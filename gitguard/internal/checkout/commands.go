@@ -23,18 +23,24 @@ type commandRecord struct {
 	Unfinished
 }
 
-// BeginCommand records such a command. Call end with whether it was stopped, and left nothing running; not at all
-// if it did.
-func BeginCommand(git string, revs []string, anyFile bool) (end func(stopped bool) error, err error) {
+// An Outcome is how a command has left the work tree.
+type Outcome struct {
+	Unfinished bool // it was stopped, or gave up on some files
+	Succeeded  bool // it exited 0
+}
+
+// BeginCommand records such a command. Call end only if it has left nothing running.
+func BeginCommand(git string, revs []string, anyFile bool) (end func(Outcome) error, err error) {
 	path := filepath.Join(git, commandsDirectory, rand.Text()+".json")
 	run, err := beginning(git, Unfinished{Revs: revs, AnyFile: anyFile})
 	if err == nil {
 		err = disk.WriteRecord(path, commandRecord{recordVersion, run})
 	}
-	return func(stopped bool) (err error) {
-		if !stopped {
+	return func(outcome Outcome) (err error) {
+		if !outcome.Unfinished {
 			return disk.Remove(path)
 		}
+		run.Succeeded = outcome.Succeeded
 		run.Until, err = volume.Now(git)
 		return errors.Join(err, disk.WriteRecord(path, commandRecord{recordVersion, run}))
 	}, err

@@ -67,7 +67,7 @@ type changedFiles struct {
 // add notes a file or directory if it has changed, and reports whether it has.
 func (c *changedFiles) add(path string) bool {
 	stamp, err := filestamp.Lstat(path)
-	if c.fail(err); err != nil || !changedSince(stamp, c.since) {
+	if c.fail(err); err != nil || !isSince(stamp.Changed, c.since) {
 		return false
 	}
 	c.paths = append(c.paths, path)

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/filestamp"
@@ -83,10 +84,15 @@ func (s situation) wasUntracked(name string) bool {
 	return s.Mode != Force && s.index != nil && s.index.at(name) == entry{} && !s.mayHaveBeenRestaged(name)
 }
 
-// mayHaveBeenRestaged reports whether a stopped run can have changed the path's entry in the index.
+// mayHaveBeenRestaged reports whether a stopped run can have changed the path's entry in the index. Git stages a file
+// after it has written or removed it, so where a person may have written the index since, the file tells whose entry it is.
 func (s situation) mayHaveBeenRestaged(name string) bool {
+	file, exists := s.files.stat(name)
 	return slices.ContainsFunc(s.stops, func(run stop) bool {
-		return run.reaches(name, s.head[name]) && (s.index == nil || !s.indexStamp.Changed.Equal(run.indexed))
+		wroteIndexLast := run.isExact && !s.indexStamp.Modified.After(run.until)
+		wroteFile := !exists || file.Mode.IsDir() || s.index.at(name) != entry{} && run.mayHaveWritten(file, time.Time{})
+		mayHaveStaged := !s.indexStamp.Modified.Equal(run.indexed) && (wroteIndexLast || wroteFile)
+		return run.reaches(name, s.head[name]) && (s.index == nil || mayHaveStaged)
 	})
 }
 
@@ -97,10 +103,14 @@ func (s situation) mayBeHalfWritten(name string, file filestamp.Stamp) bool {
 	})
 }
 
-// versions returns what the commits in play have at a path.
-func (s situation) versions(name string) []entry {
-	versions := []entry{s.head[name], s.target[name]}
+// stoppedVersions returns what the stopped runs' commits have at a path. A command that had ended before the file
+// last changed is left out: its commit may be gone by now, and the file the only copy.
+func (s situation) stoppedVersions(name string) (versions []entry) {
+	file, _ := s.files.stat(name)
 	for _, run := range s.stops {
+		if run.isExact && file.Modified.After(run.until) && !file.Mode.IsDir() {
+			continue
+		}
 		for _, files := range run.commits {
 			versions = append(versions, files[name])
 		}
@@ -175,7 +185,7 @@ func makePlan(ctx context.Context, s situation) (plan, error) {
 // isStagedByStop reports an entry of the index that is no one's work: a stopped run has put it there, or the
 // index was lost.
 func (p *planner) isStagedByStop(name string) bool {
-	return p.mayHaveBeenRestaged(name) && !p.index[name].Unmerged && (p.index == nil || slices.Contains(p.versions(name)[2:], p.index.at(name)))
+	return p.mayHaveBeenRestaged(name) && !p.index[name].Unmerged && (p.index == nil || slices.Contains(p.stoppedVersions(name), p.index.at(name)))
 }
 
 func (p *planner) planChange(name string) {
@@ -330,7 +340,7 @@ func (p *planner) judgeFiles(ctx context.Context) error {
 		case isAsHead || p.Mode == Force || p.Mode == Discard && p.isTracked(name):
 			p.replace(name)
 		default:
-			unknown[name] = p.versions(name)
+			unknown[name] = append([]entry{p.head[name], p.target[name]}, p.stoppedVersions(name)...)
 		}
 	}
 	known, err := identify(ctx, p.Tree, p.files, unknown)
@@ -359,15 +369,16 @@ func (p *planner) replace(name string) {
 func (p *planner) judgeFile(ctx context.Context, name string, holds entry, versions []entry) (err error) {
 	file, _ := p.files.stat(name)
 	suspect, remnant := p.mayBeHalfWritten(name, file), false
+	isState := strings.HasSuffix(name, ".tfstate") && path.Base(path.Dir(name)) != ".terraform"
 	if holds == (entry{}) && suspect && file.Mode.IsRegular() {
-		if remnant = slices.ContainsFunc(p.stops, func(run stop) bool { return run.sawWritten(file) }); !remnant {
+		mayBeMerged := !isState && (p.head[name].isFile() || slices.ContainsFunc(p.stoppedVersions(name), entry.isFile))
+		if remnant = mayBeMerged && slices.ContainsFunc(p.stops, func(run stop) bool { return run.mayHaveMerged(file) }); !remnant {
 			remnant, err = isRemnant(ctx, p.Tree, p.files, name, versions)
 		}
 	}
 	// A run can also have failed to remove or replace the version that it began with.
-	predatesStops := !slices.ContainsFunc(p.stops, func(run stop) bool { return changedSince(file, run.since) })
+	predatesStops := !slices.ContainsFunc(p.stops, func(run stop) bool { return writtenSince(file, run.since) })
 	isLeftOver := holds != p.head[name] && (suspect || p.wasReached(name) && predatesStops)
-	isState := strings.HasSuffix(name, ".tfstate") && path.Base(path.Dir(name)) != ".terraform"
 	switch {
 	case holds != entry{} && (p.mustGo[name] || isLeftOver || p.restyled && holds == p.head[name]):
 		p.replace(name)

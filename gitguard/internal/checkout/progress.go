@@ -44,7 +44,7 @@ type Unfinished struct {
 	// AnyFile means that it also resets edits, or changes the sparse cone.
 	AnyFile bool `json:"anyFile,omitempty"`
 
-	// Until is when it was seen to have ended, if it was. Index is when the index had last changed before it.
+	// Until is when it was seen to have ended, if it was. Index is when the index was last written before it.
 	Until time.Time `json:"until,omitzero"`
 	Index time.Time `json:"index,omitzero"`
 
@@ -52,6 +52,9 @@ type Unfinished struct {
 	// Gitlinks has the commits that those, and HEAD, ask of each submodule.
 	Revs     []string            `json:"revs,omitempty"`
 	Gitlinks map[string][]string `json:"gitlinks,omitempty"`
+
+	// Succeeded means that the command exited 0, though it gave up on some files.
+	Succeeded bool `json:"succeeded,omitempty"`
 }
 
 // LoadProgress reads the record in a git directory. A torn one is no evidence.
@@ -98,7 +101,7 @@ func (p *Progress) path() string { return filepath.Join(p.dir, ProgressName) }
 func beginning(git string, run Unfinished) (Unfinished, error) {
 	now, err := volume.Now(git)
 	index, _ := filestamp.Lstat(filepath.Join(git, "index")) // there may be none
-	run.Since, run.Index = now.Add(-filestamp.Tick).UTC(), index.Changed
+	run.Since, run.Index = now.Add(-filestamp.Tick).UTC(), index.Modified
 	return run, err
 }
 

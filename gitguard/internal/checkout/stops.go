@@ -1,6 +1,7 @@
 package checkout
 
-// This file tells what a stopped run has written from what a person has done since.
+// This file tells what a stopped run has written from what a person has done since. It goes by when a file was
+// written, and not by its change time: Kubernetes resets the group of every file as it mounts a volume for the next pod.
 
 import (
 	"context"
@@ -17,9 +18,10 @@ import (
 // A stop is a run that may have left files half-written.
 type stop struct {
 	since, until time.Time // a zero until: nothing shows when it ended
-	indexed      time.Time // when the index had last changed before it
+	indexed      time.Time // when the index was last written before it
 	anyFile      bool      // it may have removed any file, and not only those in which its commits differ
 	isExact      bool      // a command of the caller's, whose runner saw it end
+	leftMerges   bool      // such a command, and what it had merged is not a result that the caller has accepted
 	commits      []listing // that it went from and to
 }
 
@@ -28,6 +30,7 @@ func loadStops(ctx context.Context, t Tree, runs []Unfinished) (stops []stop, er
 	for _, run := range runs {
 		s := stop{since: run.Since, until: endOf(t, run), indexed: run.Index, anyFile: run.AnyFile || run.From == "" && len(run.Revs) == 0}
 		s.isExact = run.To == "" && !run.Until.IsZero()
+		s.leftMerges = s.isExact && !run.Succeeded && !t.isSubmodule()
 		for _, rev := range append([]string{run.From, run.To}, run.Revs...) {
 			if rev == "" || strings.HasPrefix(rev, "-") { // it is from a file, and becomes an argument
 				continue
@@ -54,9 +57,9 @@ func endOf(t Tree, run Unfinished) time.Time {
 	}
 	for _, name := range []string{"index", "ORIG_HEAD", "COMMIT_EDITMSG"} {
 		file, err := filestamp.Lstat(filepath.Join(t.Git, name))
-		isLater := err == nil && !run.Since.IsZero() && file.Changed.After(run.Since.Add(2*filestamp.Tick)) && !file.Changed.Equal(run.Index)
-		if isLater && (end.IsZero() || file.Changed.Before(end)) {
-			end = file.Changed
+		isLater := err == nil && !run.Since.IsZero() && file.Modified.After(run.Since.Add(2*filestamp.Tick)) && !file.Modified.Equal(run.Index)
+		if isLater && (end.IsZero() || file.Modified.Before(end)) {
+			end = file.Modified
 		}
 	}
 	return end
@@ -66,13 +69,13 @@ func endOf(t Tree, run Unfinished) time.Time {
 // precede the end of the checkout before.
 func (s stop) mayHaveWritten(file filestamp.Stamp, seenWhole time.Time) bool {
 	wasWholeSince := !s.since.IsZero() && seenWhole.After(s.since) && seenWhole.After(s.indexed) && file.Changed.After(seenWhole)
-	return changedSince(file, s.since) && (s.until.IsZero() || !file.Changed.After(s.until)) && !wasWholeSince
+	return writtenSince(file, s.since) && (s.until.IsZero() || !file.Modified.After(s.until)) && !wasWholeSince
 }
 
-// sawWritten reports a file that was last written while the run was surely at work. A merge or a stash writes
+// mayHaveMerged reports a file that was last written while the run was surely at work. A merge or a stash writes
 // content that no commit has.
-func (s stop) sawWritten(file filestamp.Stamp) bool {
-	return s.isExact && file.Changed.After(s.since.Add(filestamp.Tick)) && !file.Changed.After(s.until)
+func (s stop) mayHaveMerged(file filestamp.Stamp) bool {
+	return s.leftMerges && file.Modified.After(s.since.Add(filestamp.Tick)) && !file.Modified.After(s.until)
 }
 
 // reaches reports whether the run had a reason to change a path from what HEAD has.
@@ -80,11 +83,16 @@ func (s stop) reaches(name string, inHead entry) bool {
 	return s.anyFile || slices.ContainsFunc(s.commits, func(files listing) bool { return files[name] != inHead })
 }
 
-func changedSince(stamp filestamp.Stamp, since time.Time) bool {
-	if stamp.Changed.Nanosecond() == 0 { // a file system that counts whole seconds
+// writtenSince does not believe a time in the future, as an archive can bring.
+func writtenSince(file filestamp.Stamp, since time.Time) bool {
+	return isSince(file.Modified, since) && isSince(file.Changed, since)
+}
+
+func isSince(fileTime, since time.Time) bool {
+	if fileTime.Nanosecond() == 0 { // a file system that counts whole seconds
 		since = since.Truncate(time.Second)
 	}
-	return !stamp.Changed.Before(since)
+	return !fileTime.Before(since)
 }
 
 // A kill, a full disk or a power cut spoils a file in whole blocks.

@@ -45,6 +45,8 @@ func finish(ctx context.Context, before situation, p plan, run Unfinished) error
 	}
 	t.record.Style, t.record.staged = t.style.of(before.target), staged.listing()
 	t.record.Settled = &settled{Commit: run.To, Index: digestOf(stampText(stamp)), Exact: maps.Equal(t.record.staged, before.target)}
+	// As with git, the commit's .gitmodules stands in for one that was taken out of the index.
+	t.record.staged[".gitmodules"] = cmp.Or(t.record.staged[".gitmodules"], before.target[".gitmodules"])
 	return err
 }
 
