@@ -383,3 +383,41 @@ func TestAStoppedSyncIsUndoneAfterTheVolumeHasChangedItsGroup(t *testing.T) {
 		}
 	})
 }
+
+func TestSyncUndoesARunThatCouldNotMoveHEAD(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		r.commit(r.origin, "a", "1", "dropped", "1")
+		r.run(r.origin, "checkout", "-qb", "pr")
+		r.commit(r.origin, "a", "2", "added", "2", "dropped", "")
+		r.run(r.origin, "checkout", "-q", "main")
+		main := r.sync(r.source())
+		r.run(r.dir, "fetch", "-q")
+		for _, command := range append(words("checkout origin/pr", "pull --ff-only origin pr"), nil) {
+			r.write(r.dir+"/.git/HEAD.lock", "")
+			repo := impatient(r.open(Options{}))
+			_, err := repo.Git(t.Context(), command...)
+			if command == nil {
+				_, err = repo.Sync(t.Context(), Source{URL: r.source().URL, Rev: "pr"})
+			}
+			require.Error(t, err)
+			require.FileExists(t, r.dir+"/added")
+			require.NoError(t, os.Remove(r.dir+"/.git/HEAD.lock"))
+			require.NoError(t, exec.Command("chmod", "-R", "g+w", r.dir).Run())
+			r.syncTo(r.source(), main)
+		}
+	})
+}
+
+func TestSyncRemovesWhatACommandCouldNot(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "a", "1", "dropped", "1")
+	r.sync(r.source())
+	next := r.commit(r.origin, "a", "2", "dropped", "")
+	// Root can unlink anything, so the failure is played.
+	failing := r.script(r.root+"/bin/git", `test "$1" = pull || exec `+r.git+` "$@"
+cp -p dropped ../kept; `+r.git+` "$@"; mv ../kept dropped; echo "warning: unable to unlink 'dropped'" >&2`)
+	_, err := r.open(Options{Git: failing}).Git(t.Context(), "pull", "origin", "main")
+	require.NoError(t, err)
+	require.FileExists(t, r.dir+"/dropped")
+	r.syncTo(r.source(), next)
+}

@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 )
 
 // A command is a git command line, split at its subcommand.
@@ -117,8 +119,11 @@ func (c command) revisions() (revs []string) {
 		}
 	}
 	switch {
-	case c.name == "stash": // once it is dropped, the files are the only copy
-		return nil
+	case c.name == "stash" && (c.operand() == "pop" || c.operand() == "apply"):
+		if stash := c.args[len(c.args)-1]; strings.HasPrefix(stash, "stash@") || gitdir.IsObjectID(stash) {
+			return []string{stash, stash + "^3"} // that parent has the untracked files
+		}
+		return []string{"refs/stash", "refs/stash^3"}
 	case c.name == "pull":
 		return []string{"FETCH_HEAD"}
 	case c.name == "bisect":

@@ -2,7 +2,9 @@ package gitguard
 
 import (
 	"crypto/rand"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -257,6 +259,23 @@ func TestAStashThatIsPoppedAfterAFailedCommandStays(t *testing.T) {
 			r.refuses(Options{}, r.source(), "a")
 		})
 	}
+}
+
+func TestWhatAFailedPopHasWrittenIsSetAside(t *testing.T) {
+	eachGit(t, func(t *testing.T, r *rig) {
+		commit := r.commit(r.origin, "a", "1", "gated", "1")
+		r.sync(r.source())
+		for _, name := range []string{"a", "added", "gated"} {
+			r.write(r.dir+"/"+name, "mine")
+		}
+		r.run(r.dir, "add", "added")
+		r.run(r.dir, "stash", "-q")
+		_, err := r.open(r.failingFilter()).Git(t.Context(), "stash", "pop")
+		require.Error(t, err)
+		r.run(r.dir, "stash", "drop", "-q")
+		r.syncTo(r.source(), commit)
+		require.Equal(t, []string{"mine", "mine"}, slices.Collect(maps.Values(r.files(r.dir+"/.git/procsafe.displaced"))))
+	})
 }
 
 func TestAFailedCommandDoesNotUndoLaterStaging(t *testing.T) {

@@ -29,7 +29,7 @@ func (r *Repo) noteWriting(ctx context.Context, at location, cmd *exec.Cmd, c co
 	if !c.writesFiles() {
 		return func(ending) {}
 	}
-	end, err := checkout.BeginCommand(at.Git, c.revisions(), c.writesAnyFile())
+	end, err := checkout.BeginCommand(ctx, r.topTree(at, nil, &goal{}, nil), c.revisions(), c.writesAnyFile())
 	r.logRecordError(ctx, err)
 	return func(e ending) {
 		if !e.Survivors && err == nil {

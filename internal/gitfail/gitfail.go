@@ -118,7 +118,8 @@ func CheckoutBroke(stderr string) bool {
 
 var brokenCheckout = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)unable to (write|create) (file|symlink)|unable to unlink|cannot create directory|smudge filter \S+ failed` +
-		`|unable to write new[ _]index|unable to read sha1 file|from promisor remote|Unable to checkout '`)
+		`|unable to write new[ _]index|unable to read sha1 file|from promisor remote|Unable to checkout '` +
+		`|cannot lock ref|unable to update HEAD|update_ref failed`) // git moves HEAD after the files
 })
 
 // IndexWasLocked reports whether git gave up at index.lock, the first lock that

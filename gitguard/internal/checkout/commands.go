@@ -30,9 +30,13 @@ type Outcome struct {
 }
 
 // BeginCommand records such a command. Call end only if it has left nothing running.
-func BeginCommand(git string, revs []string, anyFile bool) (end func(Outcome) error, err error) {
-	path := filepath.Join(git, commandsDirectory, rand.Text()+".json")
-	run, err := beginning(git, Unfinished{Revs: revs, AnyFile: anyFile})
+func BeginCommand(ctx context.Context, t Tree, revs []string, anyFile bool) (end func(Outcome) error, err error) {
+	path := filepath.Join(t.Git, commandsDirectory, rand.Text()+".json")
+	var from []string
+	if head, _ := t.commitOf(ctx, "HEAD"); head != "" { // the command says what is wrong with it
+		from = []string{head}
+	}
+	run, err := beginning(t.Git, Unfinished{Revs: slices.Concat(from, revs), AnyFile: anyFile || len(revs) == 0})
 	if err == nil {
 		err = disk.WriteRecord(path, commandRecord{recordVersion, run})
 	}
@@ -40,8 +44,10 @@ func BeginCommand(git string, revs []string, anyFile bool) (end func(Outcome) er
 		if !outcome.Unfinished {
 			return disk.Remove(path)
 		}
-		run.Succeeded = outcome.Succeeded
-		run.Until, err = volume.Now(git)
+		if run.Succeeded = outcome.Succeeded; run.Succeeded { // what it has written in full is what the caller wanted
+			run.Revs = from
+		}
+		run.Until, err = volume.Now(t.Git)
 		return errors.Join(err, disk.WriteRecord(path, commandRecord{recordVersion, run}))
 	}, err
 }

@@ -104,7 +104,7 @@ func (s situation) mayBeHalfWritten(name string, file filestamp.Stamp) bool {
 }
 
 // stoppedVersions returns what the stopped runs' commits have at a path. A command that had ended before the file
-// last changed is left out: its commit may be gone by now, and the file the only copy.
+// was last written is left out.
 func (s situation) stoppedVersions(name string) (versions []entry) {
 	file, _ := s.files.stat(name)
 	for _, run := range s.stops {
@@ -379,10 +379,13 @@ func (p *planner) judgeFile(ctx context.Context, name string, holds entry, versi
 	// A run can also have failed to remove or replace the version that it began with.
 	predatesStops := !slices.ContainsFunc(p.stops, func(run stop) bool { return writtenSince(file, run.since) })
 	isLeftOver := holds != p.head[name] && (suspect || p.wasReached(name) && predatesStops)
+	isObsolete := holds != entry{} && (p.mustGo[name] || isLeftOver || p.restyled && holds == p.head[name])
+	isCommitted := holds == p.head[name] || holds == p.target[name] ||
+		slices.ContainsFunc(p.stops, func(run stop) bool { return !run.isCommand && run.hasVersion(name, holds) })
 	switch {
-	case holds != entry{} && (p.mustGo[name] || isLeftOver || p.restyled && holds == p.head[name]):
+	case isObsolete && isCommitted:
 		p.replace(name)
-	case remnant:
+	case isObsolete || remnant:
 		p.setAside = append(p.setAside, name)
 		p.due[name] = p.due[name] || p.wanted(name) != entry{}
 	case !p.mustGo[name]:

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
@@ -130,6 +131,9 @@ func (p *Progress) stoppedIn(t Tree) (runs []Unfinished) {
 	for _, command := range p.commands {
 		if t.isSubmodule() {
 			command.AnyFile, command.Revs = true, command.Gitlinks[t.Name]
+			if command.Succeeded { // it has moved HEAD away from the files that it could not remove
+				command.Revs = append(slices.Clip(command.Revs), "HEAD@{1}")
+			}
 		}
 		runs = append(runs, command)
 	}

@@ -20,7 +20,8 @@ type stop struct {
 	since, until time.Time // a zero until: nothing shows when it ended
 	indexed      time.Time // when the index was last written before it
 	anyFile      bool      // it may have removed any file, and not only those in which its commits differ
-	isExact      bool      // a command of the caller's, whose runner saw it end
+	isCommand    bool      // of the caller's. Its commits may be a person's, such as a stash, and gone by now.
+	isExact      bool      // such a command, whose runner saw it end
 	leftMerges   bool      // such a command, and what it had merged is not a result that the caller has accepted
 	commits      []listing // that it went from and to
 }
@@ -29,7 +30,8 @@ type stop struct {
 func loadStops(ctx context.Context, t Tree, runs []Unfinished) (stops []stop, err error) {
 	for _, run := range runs {
 		s := stop{since: run.Since, until: endOf(t, run), indexed: run.Index, anyFile: run.AnyFile || run.From == "" && len(run.Revs) == 0}
-		s.isExact = run.To == "" && !run.Until.IsZero()
+		s.isCommand = run.To == ""
+		s.isExact = s.isCommand && !run.Until.IsZero()
 		s.leftMerges = s.isExact && !run.Succeeded && !t.isSubmodule()
 		for _, rev := range append([]string{run.From, run.To}, run.Revs...) {
 			if rev == "" || strings.HasPrefix(rev, "-") { // it is from a file, and becomes an argument
@@ -68,7 +70,7 @@ func endOf(t Tree, run Unfinished) time.Time {
 // mayHaveWritten takes when git last saw the file whole. since is a tick early, so it can also
 // precede the end of the checkout before.
 func (s stop) mayHaveWritten(file filestamp.Stamp, seenWhole time.Time) bool {
-	wasWholeSince := !s.since.IsZero() && seenWhole.After(s.since) && seenWhole.After(s.indexed) && file.Changed.After(seenWhole)
+	wasWholeSince := !s.since.IsZero() && seenWhole.After(s.since) && seenWhole.After(s.indexed) && file.Modified.After(seenWhole)
 	return writtenSince(file, s.since) && (s.until.IsZero() || !file.Modified.After(s.until)) && !wasWholeSince
 }
 
@@ -76,6 +78,10 @@ func (s stop) mayHaveWritten(file filestamp.Stamp, seenWhole time.Time) bool {
 // content that no commit has.
 func (s stop) mayHaveMerged(file filestamp.Stamp) bool {
 	return s.leftMerges && file.Modified.After(s.since.Add(filestamp.Tick)) && !file.Modified.After(s.until)
+}
+
+func (s stop) hasVersion(name string, version entry) bool {
+	return slices.ContainsFunc(s.commits, func(files listing) bool { return files[name] == version })
 }
 
 // reaches reports whether the run had a reason to change a path from what HEAD has.
