@@ -86,7 +86,7 @@ func (c *call) compareApply(apply journal.Apply, at site, state statefile.State)
 	// An apply that imported these resources can have replaced some, and been killed too.
 	others, _ := c.journal.KilledApplies() // without them, more is listed
 	for _, later := range others {
-		if later.Started.After(apply.Started) && later.State.Is(apply.State) {
+		if later.Started.After(apply.Started) && (later.State.Is(apply.State) || killed.SharesState(describeApply(later))) {
 			laterEvents, _ := later.Events()
 			destroys := applylog.Destroys(laterEvents)
 			lacks = slices.DeleteFunc(lacks, func(lack applylog.Lack) bool { return lack.Fate == applylog.Created && destroys(lack.Address, lack.ID) })

@@ -14,71 +14,92 @@ import (
 )
 
 // watchMigration is called before a command. Its result, called afterwards, notes where that has copied the
-// states to. An init that fails may have done so first.
+// states to. An init that fails may have done so first, and one that is stopped leaves the question to the next.
 func (c *call) watchMigration(ctx context.Context, a *attempt) (after func()) {
 	if backend.PushedFile(a.inv) != "" {
 		return func() { c.followPush(ctx, a) }
 	}
-	if a.inv.Subcommand != "init" || a.inv.Bool("reconfigure", false) { // which copies nothing
+	if a.inv.Subcommand != "init" {
 		return func() {}
 	}
+	mayCopy := !a.inv.Bool("reconfigure", false)
 	from, _ := backend.Recorded(a.inv) // one that cannot be read is the same as none
-	selected := from.Workspace
+	origins, wasLeaving := c.allOrigins(), map[string]bool{}
+	for id, origin := range origins {
+		wasLeaving[id] = origin.Leaving == a.inv.DataDir
+		if mayCopy && origin.WasAt(inWorkspaceOf(origin, from).Target()) {
+			c.noteLeaving(ctx, id, a.inv.DataDir)
+		} else if !wasLeaving[id] {
+			delete(origins, id)
+		}
+	}
 	return func() {
 		to, err := backend.Recorded(a.inv)
-		if err != nil || from.Same(to) {
+		if err != nil {
 			return
 		}
-		pending, _ := c.allUnsaved() // the checks report what cannot be read
-		for _, unsaved := range pending {
-			c.followRename(ctx, from.Target(), unsaved)
-		}
-		for id, origin := range c.allOrigins() {
-			from.Workspace, to.Workspace = origin.Target.Workspace, origin.Target.Workspace
-			if !backend.SurelySame(from.Target(), origin.Target) && !origin.HasMovedTo(from.Target()) {
-				continue
+		if pending, _ := c.allUnsaved(); mayCopy && !from.Same(to) { // the checks report what cannot be read
+			for _, unsaved := range pending {
+				c.followRename(ctx, from.Target(), unsaved)
 			}
-			c.opts.Logger.WarnContext(ctx, "the backend has changed, and the old one lacks what a run could not save", "id", id)
-			there := site{inv: a.inv, tool: a.tool, attr: a.attr, backend: to}
-			there, theirs, err := c.pullCopy(ctx, there, origin.Target.Workspace == selected)
-			if err != nil || c.mayBeCopy(theirs.State, id, origin, a.end.askedToCopy) {
-				c.noteMove(ctx, id, origin, there.backend.Target())
+		}
+		for id, origin := range origins {
+			// What a stopped init has asked is not known, but it would have asked about any object.
+			asked := a.end.askedToCopy || wasLeaving[id] && len(origin.Sample) > 0
+			mayHaveMoved := mayCopy && !from.Same(to) || wasLeaving[id] && from.Same(to)
+			if !mayHaveMoved || c.followInit(ctx, a, to, id, origin, asked) {
+				c.noteLeaving(ctx, id, "")
 			}
 		}
 	}
 }
 
-// pullCopy reads the workspace of the same name. A backend that has none gets the one that was selected.
-func (c *call) pullCopy(ctx context.Context, there site, wasSelected bool) (site, snapshot, error) {
-	theirs, err := c.pull(ctx, there)
-	single := there
-	single.backend, _ = backend.Recorded(there.inv) // then the pull fails
-	if err != nil && wasSelected && single.backend.Workspace != there.backend.Workspace {
-		if only, err := c.pull(ctx, single); err == nil {
-			return single, only, nil
+func inWorkspaceOf(origin *journal.Origin, b backend.Backend) backend.Backend {
+	b.Workspace = origin.Target.Workspace
+	return b
+}
+
+// followInit notes a move to the backend that an init has recorded, if there was one. It reports whether it could tell.
+func (c *call) followInit(ctx context.Context, a *attempt, to backend.Backend, id string, origin *journal.Origin, askedToCopy bool) bool {
+	there := site{inv: a.inv, tool: a.tool, attr: a.attr, backend: inWorkspaceOf(origin, to)}
+	if to.Type == "http" { // it has no workspaces, and gets the one that was selected
+		if there.backend = to; origin.Target.Workspace != a.backend.Workspace {
+			return true
 		}
 	}
-	return there, theirs, err
+	if origin.WasAt(there.backend.Target()) {
+		return true
+	}
+	c.opts.Logger.WarnContext(ctx, "the backend has changed, and the old one lacks what a run could not save", "id", id)
+	theirs, err := c.pull(ctx, there)
+	if err != nil && (a.end.err != nil || ctx.Err() != nil) {
+		return false
+	}
+	// The tools ask only about a state that has something, and a yes would have brought that.
+	hadNothingToCopy := len(theirs.Marks())+len(theirs.Outputs) == 0 && !askedToCopy
+	if err != nil || hadNothingToCopy || origin.Base == nil && len(theirs.Marks()) > 0 || c.isCopy(theirs.State, id, origin) {
+		c.noteMove(ctx, id, origin, there.backend.Target())
+	}
+	return true
 }
 
 // followPush notices a migration by hand: a pull, an init for another backend, and a push.
 func (c *call) followPush(ctx context.Context, a *attempt) {
 	for id, origin := range c.allOrigins() {
-		if origin.Target.Dir != a.target.Dir || backend.SurelySame(origin.Target, a.target) || origin.HasMovedTo(a.target) {
+		if origin.Target.Dir != a.target.Dir || origin.WasAt(a.target) {
 			continue
 		}
-		if theirs, err := c.pull(ctx, a.site); err == nil && c.sharesAnObject(theirs.State, id, origin) {
+		if theirs, err := c.pull(ctx, a.site); err == nil && c.isCopy(theirs.State, id, origin) {
 			c.noteMove(ctx, id, origin, a.target)
 		}
 	}
 }
 
-// mayBeCopy is false for a state of the new backend's own, as when the person declined the copy.
-func (c *call) mayBeCopy(theirs statefile.State, id string, origin *journal.Origin, askedToCopy bool) bool {
-	if len(theirs.Marks()) == 0 {
-		return !askedToCopy // the tools ask only about a state that has something, and a yes would have brought that
-	}
-	return origin.Base == nil || theirs.Lineage == origin.Base.Lineage || c.sharesAnObject(theirs, id, origin)
+// isCopy is false for a state of the new backend's own, as when the person declined the copy.
+func (c *call) isCopy(theirs statefile.State, id string, origin *journal.Origin) bool {
+	hasSameLineage := origin.Base != nil && theirs.Lineage != "" && theirs.Lineage == origin.Base.Lineage
+	haveOnlyOutputs := len(theirs.Outputs) > 0 && len(theirs.Marks())+len(origin.Sample) == 0 && origin.Target.Lineage != ""
+	return hasSameLineage || haveOnlyOutputs || c.sharesAnObject(theirs, id, origin)
 }
 
 // sharesAnObject is all that shows a copy with a new lineage: an object that the run began with, or one that it made.
@@ -127,5 +148,11 @@ func (c *call) followRename(ctx context.Context, here backend.Target, unsaved jo
 func (c *call) noteMove(ctx context.Context, id string, origin *journal.Origin, to backend.Target) {
 	if err := c.journal.NoteMove(id, origin, to); err != nil {
 		c.opts.Logger.WarnContext(ctx, "could not journal that a state has moved", "id", id, "error", err)
+	}
+}
+
+func (c *call) noteLeaving(ctx context.Context, id string, dataDir string) {
+	if err := c.journal.NoteLeaving(id, dataDir); err != nil {
+		c.opts.Logger.WarnContext(ctx, "could not journal that a state may move", "id", id, "error", err)
 	}
 }

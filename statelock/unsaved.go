@@ -146,10 +146,10 @@ func (c *call) mayConcern(a *attempt, state *journal.State, origin *journal.Orig
 	if ifSameLineage.Lineage = origin.Target.Lineage; !backend.MaySame(origin.Target, ifSameLineage) {
 		return false
 	}
-	// Where the addresses leave a doubt, the lineage may settle it.
-	if !backend.SurelySame(origin.Target, target) && origin.Target.Lineage != "" {
+	// Where the addresses leave a doubt, the lineage may settle it. A state that has moved leaves its address to others.
+	if (!backend.SurelySame(origin.Target, target) || len(origin.MovedTo) > 0) && origin.Target.Lineage != "" {
 		if current := a.before(); current != nil {
-			target.Lineage = cmp.Or(current.Lineage, "none yet")
+			target.Lineage, target.Access = cmp.Or(current.Lineage, "none yet"), ""
 		}
 	}
 	return backend.MaySame(origin.Target, target)

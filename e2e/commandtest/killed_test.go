@@ -1,6 +1,8 @@
 package commandtest
 
 import (
+	"fmt"
+	"net"
 	"os"
 	"regexp"
 	"strings"
@@ -229,6 +231,77 @@ func TestAKilledApplyFollowsEveryKindOfCopy(t *testing.T) {
 			s.run(dir, "procsafe resolve -dismiss && TF apply -auto-approve", 0)
 		})
 	}
+}
+
+func TestAKilledApplyFollowsAStateThatHasOnlyOutputs(t *testing.T) {
+	for name, migrate := range map[string]string{
+		"by init": "echo yes | TF init -migrate-state NEW",
+		"by hand": "TF state pull >copy && TF init -reconfigure NEW && TF state push copy",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, testkit.Terraform)
+			dir, gate := s.killableRoot()
+			s.run(dir, `mv main.tf later && sed '/^variable/,$d' later >main.tf && echo 'output "o" { value = 1 }' >>main.tf`, 0)
+			s.run(dir, "TF apply -auto-approve && mv later main.tf", 0)
+			s.killApply(dir, gate, "exec TF apply -auto-approve")
+			gate.Open()
+			s.run(dir, strings.ReplaceAll(migrate, " NEW", s.addressOf(s.backend.URL("new"))), 0)
+			s.refusal(dir, "TF apply -auto-approve")
+		})
+	}
+}
+
+func TestTheNextInitSeesWhetherAStoppedOneHasCopiedTheState(t *testing.T) {
+	for answer, stop := range map[string]func(*console.Program){
+		"yes": (*console.Program).KillTree,
+		"no":  func(init *console.Program) { init.Signal(os.Interrupt) },
+	} {
+		t.Run(answer, func(t *testing.T) {
+			s := newSite(t, testkit.Tofu)
+			dir, gate := s.killableRoot()
+			s.run(dir, "TF apply -auto-approve -target=terraform_data.plain", 0)
+			s.killApply(dir, gate, "exec TF apply -auto-approve")
+			gate.Open()
+
+			registry, err := net.Listen("tcp", "127.0.0.1:0") // which never answers
+			require.NoError(t, err)
+			defer registry.Close()
+			source := fmt.Sprintf("terraform {\nrequired_providers {\nx = { source = \"%s/x/x\" }\n}\n}", registry.Addr())
+			require.NoError(t, os.WriteFile(dir+"/x.tf", []byte(source), 0o600))
+			address := s.addressOf(s.backend.URL("new"))
+			init := console.Start(t, s.sh(dir, "echo "+answer+" >answer; exec <answer; exec TF init -migrate-state"+address))
+			init.Await("Finding")
+			stop(init)
+			init.Ends()
+
+			plan := s.run(dir, "rm x.tf && TF init"+address+" && TF plan", 0)
+			require.Equal(t, answer == "yes", strings.Contains(plan, "killed apply"), plan)
+		})
+	}
+}
+
+func TestAKilledApplyStaysWithAWorkspaceThatIsNotCopied(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.killableRoot()
+	require.NoError(t, os.WriteFile(dir+"/override.tf", []byte(s3test.HCL(s3test.ForTest(t).URL, "key")), 0o600))
+	s.rig.Env = append(s.rig.Env, s3test.Env()...)
+	s.run(dir, "TF init -reconfigure", 0)
+	s.killApply(dir, gate, "exec TF apply -auto-approve -lock=false")
+	s.run(dir, "TF workspace new dev && rm override.tf && TF init -force-copy", 0)
+	require.NotContains(t, s.run(dir, "TF plan", 0), "killed apply")
+}
+
+func TestAMovedStateLeavesItsAddressToAnotherProject(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.killableRoot()
+	s.run(dir, "TF apply -auto-approve -target=terraform_data.plain", 0)
+	s.killApply(dir, gate, "exec TF apply -auto-approve")
+	s.run(dir, "TF init -force-copy"+s.addressOf(s.backend.URL("new")), 0)
+	other := s.partialRoot(`resource "terraform_data" "z" {}`)
+	s.run(other, "TF init"+s.addressOf(s.backend.URL("prod")), 0)
+	s.refusal(other, "TF apply -auto-approve")
+	s.run(other, `echo '{"version":4,"serial":1,"lineage":"another"}' >empty && TF state push -force empty && TF apply -auto-approve`, 0)
+	s.refusal(dir, "TF apply -auto-approve")
 }
 
 func TestImportsCoverKillsBeforeAndAfterAMigration(t *testing.T) {

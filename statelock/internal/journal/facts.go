@@ -30,6 +30,8 @@ type Origin struct {
 
 	// MovedTo is where the state has gone since, the last place first.
 	MovedTo []backend.Target `json:"-"`
+	// Leaving is the data directory of an init that may have copied the state, if nobody has looked since.
+	Leaving string `json:"-"`
 }
 
 // StartFrom records what the backend has.
@@ -42,6 +44,11 @@ func (o *Origin) StartFrom(base *statefile.State) {
 // HasMovedTo reports whether the state has gone to target since the run.
 func (o *Origin) HasMovedTo(target backend.Target) bool {
 	return o != nil && slices.ContainsFunc(o.MovedTo, func(to backend.Target) bool { return backend.SurelySame(to, target) })
+}
+
+// WasAt reports whether target is one of its [Origin.Places].
+func (o *Origin) WasAt(target backend.Target) bool {
+	return backend.SurelySame(o.Target, target) || o.HasMovedTo(target)
 }
 
 // Places returns where the state has been, the last place first.

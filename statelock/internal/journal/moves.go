@@ -13,6 +13,7 @@ import (
 type move struct {
 	Version int              `json:"version"`
 	To      []backend.Target `json:"to"`
+	Leaving string           `json:"leaving,omitempty"`
 }
 
 func (j *Journal) movePath(id string) string { return filepath.Join(j.dir, "moved", id+".json") }
@@ -20,12 +21,21 @@ func (j *Journal) movePath(id string) string { return filepath.Join(j.dir, "move
 // NoteMove takes the ID and the origin of an [Unsaved] or an [Apply].
 func (j *Journal) NoteMove(id string, origin *Origin, to backend.Target) error {
 	origin.MovedTo = append([]backend.Target{to}, origin.MovedTo...)
-	return disk.WriteRecord(j.movePath(id), move{Version, origin.MovedTo})
+	return disk.WriteRecord(j.movePath(id), move{Version: Version, To: origin.MovedTo})
+}
+
+// NoteLeaving sets [Origin.Leaving] for those who read it later.
+func (j *Journal) NoteLeaving(id, dataDir string) error {
+	var stored Origin
+	if err := j.readMove(id, &stored); err != nil || stored.Leaving == dataDir {
+		return err
+	}
+	return disk.WriteRecord(j.movePath(id), move{Version, stored.MovedTo, dataDir})
 }
 
 func (j *Journal) readMove(id string, origin *Origin) error {
 	record, _, err := disk.ReadRecord[move](j.movePath(id), Version)
-	origin.MovedTo = record.To
+	origin.MovedTo, origin.Leaving = record.To, record.Leaving
 	return err
 }
 
