@@ -120,10 +120,19 @@ func (c command) revisions() (revs []string) {
 	}
 	switch {
 	case c.name == "stash" && (c.operand() == "pop" || c.operand() == "apply"):
-		if stash := c.args[len(c.args)-1]; strings.HasPrefix(stash, "stash@") || gitdir.IsObjectID(stash) {
-			return []string{stash, stash + "^3"} // that parent has the untracked files
+		stash := "refs/stash"
+		for _, arg := range c.args[1:] {
+			if gitdir.IsObjectID(arg) || strings.Contains(arg, "stash@") {
+				stash = arg
+			} else if strings.Trim(arg, "0123456789") == "" {
+				stash = "stash@{" + arg + "}"
+			}
 		}
-		return []string{"refs/stash", "refs/stash^3"}
+		return []string{stash, stash + "^3"} // that parent has the untracked files
+	case c.name == "revert":
+		for _, rev := range revs {
+			revs = append(revs, rev+"^")
+		}
 	case c.name == "pull":
 		return []string{"FETCH_HEAD"}
 	case c.name == "bisect":

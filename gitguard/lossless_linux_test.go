@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -270,12 +271,37 @@ func TestWhatAFailedPopHasWrittenIsSetAside(t *testing.T) {
 		}
 		r.run(r.dir, "add", "added")
 		r.run(r.dir, "stash", "-q")
-		_, err := r.open(r.failingFilter()).Git(t.Context(), "stash", "pop")
+		r.write(r.dir+"/a", "newer")
+		r.run(r.dir, "stash", "-q")
+		_, err := r.open(r.failingFilter()).Git(t.Context(), "stash", "pop", "1", "-q")
 		require.Error(t, err)
-		r.run(r.dir, "stash", "drop", "-q")
+		r.run(r.dir, "stash", "clear")
 		r.syncTo(r.source(), commit)
 		require.Equal(t, []string{"mine", "mine"}, slices.Collect(maps.Values(r.files(r.dir+"/.git/procsafe.displaced"))))
 	})
+}
+
+func TestWorkThatIsUncommittedAfterAFailedCommandStays(t *testing.T) {
+	for _, command := range words("checkout -b fix/typo", "reset --hard fix", "merge origin/main") {
+		t.Run(command[0], func(t *testing.T) {
+			r := oneGit(t)
+			r.commit(r.origin, "a", "1")
+			r.sync(r.source())
+			r.run(r.dir, "checkout", "-qb", "fix")
+			r.commit(r.dir, "terraform.tfstate", "mine")
+			require.NoError(t, os.Chtimes(r.dir+"/terraform.tfstate", time.Time{}, time.Now().Add(-time.Hour)))
+			r.run(r.dir, "update-index", "--refresh")
+			r.commit(r.origin, "a", "2")
+			r.run(r.dir, "fetch", "-q")
+			// Whatever git does, it seems to have given up on a file.
+			warning := r.script(r.root+"/bin/git", `echo "warning: unable to unlink 'a'" >&2; `+r.git+` "$@" && test "$1" != reset`)
+			_, _ = r.open(Options{Git: warning}).Git(t.Context(), command...)
+			r.run(r.dir, "rm", "-q", "--cached", "terraform.tfstate")
+			r.run(r.dir, "commit", "-qm", "untrack")
+			r.sync(r.source())
+			require.Equal(t, map[string]string{"a": "2", "terraform.tfstate": "mine"}, r.files(r.dir))
+		})
+	}
 }
 
 func TestAFailedCommandDoesNotUndoLaterStaging(t *testing.T) {

@@ -138,7 +138,7 @@ func TestOnlySafeCommandsAreRepeated(t *testing.T) {
 	r.clone()
 	r.write(r.root+"/victim.lock", "")
 	count := r.root + "/count"
-	fake := r.script(r.root+"/fake", `printf x >>`+count+`; echo "fatal: Unable to create '`+r.root+`/victim.lock': File exists." >&2; exit 128`)
+	fake := r.script(r.root+"/fake", `test "$1" = rev-parse || printf x >>`+count+`; echo "fatal: Unable to create '`+r.root+`/victim.lock': File exists." >&2; exit 128`)
 	repo := r.open(Options{Git: fake, Exclusive: true})
 	for command, want := range map[string]int{
 		"fetch": 3, "-c a=b -C . checkout x": 3, "submodule update": 3,

@@ -32,11 +32,8 @@ type Outcome struct {
 // BeginCommand records such a command. Call end only if it has left nothing running.
 func BeginCommand(ctx context.Context, t Tree, revs []string, anyFile bool) (end func(Outcome) error, err error) {
 	path := filepath.Join(t.Git, commandsDirectory, rand.Text()+".json")
-	var from []string
-	if head, _ := t.commitOf(ctx, "HEAD"); head != "" { // the command says what is wrong with it
-		from = []string{head}
-	}
-	run, err := beginning(t.Git, Unfinished{Revs: slices.Concat(from, revs), AnyFile: anyFile || len(revs) == 0})
+	from, _ := t.commitOf(ctx, "HEAD") // the command says what is wrong with it
+	run, err := beginning(t.Git, Unfinished{Revs: revs, AnyFile: anyFile})
 	if err == nil {
 		err = disk.WriteRecord(path, commandRecord{recordVersion, run})
 	}
@@ -44,8 +41,9 @@ func BeginCommand(ctx context.Context, t Tree, revs []string, anyFile bool) (end
 		if !outcome.Unfinished {
 			return disk.Remove(path)
 		}
-		if run.Succeeded = outcome.Succeeded; run.Succeeded { // what it has written in full is what the caller wanted
-			run.Revs = from
+		if run.Succeeded = outcome.Succeeded; run.Succeeded { // all but the files that HEAD has left behind are what the caller wanted
+			to, _ := t.commitOf(context.WithoutCancel(ctx), "HEAD") // without it, no file counts as left over
+			run.Revs = []string{from, to}
 		}
 		run.Until, err = volume.Now(t.Git)
 		return errors.Join(err, disk.WriteRecord(path, commandRecord{recordVersion, run}))

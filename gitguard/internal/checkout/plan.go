@@ -103,12 +103,11 @@ func (s situation) mayBeHalfWritten(name string, file filestamp.Stamp) bool {
 	})
 }
 
-// stoppedVersions returns what the stopped runs' commits have at a path. A command that had ended before the file
-// was last written is left out.
+// stoppedVersions returns what the stopped runs' commits have at a path, if they can explain its file.
 func (s situation) stoppedVersions(name string) (versions []entry) {
-	file, _ := s.files.stat(name)
+	file, exists := s.files.stat(name)
 	for _, run := range s.stops {
-		if run.isExact && file.Modified.After(run.until) && !file.Mode.IsDir() {
+		if exists && !file.Mode.IsDir() && !run.mayExplain(name, file) {
 			continue
 		}
 		for _, files := range run.commits {

@@ -22,6 +22,7 @@ type stop struct {
 	anyFile      bool      // it may have removed any file, and not only those in which its commits differ
 	isCommand    bool      // of the caller's. Its commits may be a person's, such as a stash, and gone by now.
 	isExact      bool      // such a command, whose runner saw it end
+	succeeded    bool      // such a command, which exited 0 with a warning
 	leftMerges   bool      // such a command, and what it had merged is not a result that the caller has accepted
 	commits      []listing // that it went from and to
 }
@@ -32,7 +33,8 @@ func loadStops(ctx context.Context, t Tree, runs []Unfinished) (stops []stop, er
 		s := stop{since: run.Since, until: endOf(t, run), indexed: run.Index, anyFile: run.AnyFile || run.From == "" && len(run.Revs) == 0}
 		s.isCommand = run.To == ""
 		s.isExact = s.isCommand && !run.Until.IsZero()
-		s.leftMerges = s.isExact && !run.Succeeded && !t.isSubmodule()
+		s.succeeded = s.isExact && run.Succeeded
+		s.leftMerges = s.isExact && !s.succeeded && !t.isSubmodule()
 		for _, rev := range append([]string{run.From, run.To}, run.Revs...) {
 			if rev == "" || strings.HasPrefix(rev, "-") { // it is from a file, and becomes an argument
 				continue
@@ -80,12 +82,29 @@ func (s stop) mayHaveMerged(file filestamp.Stamp) bool {
 	return s.leftMerges && file.Modified.After(s.since.Add(filestamp.Tick)) && !file.Modified.After(s.until)
 }
 
+// mayExplain reports whether a file can hold one of the run's versions because of the run. A command has either
+// written it, or has moved HEAD on without it.
+func (s stop) mayExplain(name string, file filestamp.Stamp) bool {
+	if !s.isCommand || s.mayHaveWritten(file, time.Time{}) {
+		return true
+	}
+	return s.succeeded && !file.Modified.After(s.until) && s.changes(name)
+}
+
+// changes reports whether the run's commits differ in a path.
+func (s stop) changes(name string) bool {
+	return slices.ContainsFunc(s.commits, func(files listing) bool { return files[name] != s.commits[0][name] })
+}
+
 func (s stop) hasVersion(name string, version entry) bool {
 	return slices.ContainsFunc(s.commits, func(files listing) bool { return files[name] == version })
 }
 
 // reaches reports whether the run had a reason to change a path from what HEAD has.
 func (s stop) reaches(name string, inHead entry) bool {
+	if s.succeeded && !s.anyFile && !s.changes(name) {
+		return false
+	}
 	return s.anyFile || slices.ContainsFunc(s.commits, func(files listing) bool { return files[name] != inHead })
 }
 
