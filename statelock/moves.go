@@ -24,13 +24,14 @@ func (c *call) watchMigration(ctx context.Context, a *attempt) (after func()) {
 	}
 	mayCopy := !a.inv.Bool("reconfigure", false)
 	from, _ := backend.Recorded(a.inv) // one that cannot be read is the same as none
-	origins, wasLeaving := c.allOrigins(), map[string]bool{}
+	meansToCopy := a.inv.Bool("migrate-state", false) || a.inv.Bool("force-copy", false) || from.Target().Type == "local"
+	origins := c.allOrigins()
+	isSource := func(origin *journal.Origin) bool {
+		return mayCopy && origin.WasAt(inWorkspaceOf(origin, from).Target())
+	}
 	for id, origin := range origins {
-		wasLeaving[id] = origin.Leaving == a.inv.DataDir
-		if mayCopy && origin.WasAt(inWorkspaceOf(origin, from).Target()) {
+		if meansToCopy && isSource(origin) {
 			c.noteLeaving(ctx, id, a.inv.DataDir)
-		} else if !wasLeaving[id] {
-			delete(origins, id)
 		}
 	}
 	return func() {
@@ -44,14 +45,29 @@ func (c *call) watchMigration(ctx context.Context, a *attempt) (after func()) {
 			}
 		}
 		for id, origin := range origins {
-			// What a stopped init has asked is not known, but it would have asked about any object.
-			asked := a.end.askedToCopy || wasLeaving[id] && len(origin.Sample) > 0
-			mayHaveMoved := mayCopy && !from.Same(to) || wasLeaving[id] && from.Same(to)
-			if !mayHaveMoved || c.followInit(ctx, a, to, id, origin, asked) {
+			var seen copying
+			switch {
+			case isSource(origin) && !from.Same(to):
+				seen = copying{surelyOffered: true, asked: a.end.askedToCopy}
+			case origin.Leaving == a.inv.DataDir: // a stopped init would have asked about anything that the state had
+				seen = copying{surelyOffered: from.Same(to), asked: len(origin.Sample) > 0}
+			case isSource(origin):
+				c.noteLeaving(ctx, id, "")
+				continue
+			default:
+				continue
+			}
+			if c.followInit(ctx, a, to, id, origin, seen) {
 				c.noteLeaving(ctx, id, "")
 			}
 		}
 	}
+}
+
+// A copying is what is known of an init's offer to copy a state to a backend.
+type copying struct {
+	surelyOffered bool // if there was anything to copy
+	asked         bool
 }
 
 func inWorkspaceOf(origin *journal.Origin, b backend.Backend) backend.Backend {
@@ -60,14 +76,14 @@ func inWorkspaceOf(origin *journal.Origin, b backend.Backend) backend.Backend {
 }
 
 // followInit notes a move to the backend that an init has recorded, if there was one. It reports whether it could tell.
-func (c *call) followInit(ctx context.Context, a *attempt, to backend.Backend, id string, origin *journal.Origin, askedToCopy bool) bool {
+func (c *call) followInit(ctx context.Context, a *attempt, to backend.Backend, id string, origin *journal.Origin, seen copying) bool {
 	there := site{inv: a.inv, tool: a.tool, attr: a.attr, backend: inWorkspaceOf(origin, to)}
 	if to.Type == "http" { // it has no workspaces, and gets the one that was selected
 		if there.backend = to; origin.Target.Workspace != a.backend.Workspace {
 			return true
 		}
 	}
-	if origin.WasAt(there.backend.Target()) {
+	if origin.IsAt(there.backend.Target()) {
 		return true
 	}
 	c.opts.Logger.WarnContext(ctx, "the backend has changed, and the old one lacks what a run could not save", "id", id)
@@ -76,8 +92,9 @@ func (c *call) followInit(ctx context.Context, a *attempt, to backend.Backend, i
 		return false
 	}
 	// The tools ask only about a state that has something, and a yes would have brought that.
-	hadNothingToCopy := len(theirs.Marks())+len(theirs.Outputs) == 0 && !askedToCopy
-	if err != nil || hadNothingToCopy || origin.Base == nil && len(theirs.Marks()) > 0 || c.isCopy(theirs.State, id, origin) {
+	hadNothingToCopy := len(theirs.Marks()) == 0 && !seen.asked
+	cannotTell := err != nil || origin.Base == nil && len(theirs.Marks()) > 0
+	if seen.surelyOffered && (hadNothingToCopy || cannotTell) || c.isCopy(theirs.State, id, origin) {
 		c.noteMove(ctx, id, origin, there.backend.Target())
 	}
 	return true
@@ -86,7 +103,7 @@ func (c *call) followInit(ctx context.Context, a *attempt, to backend.Backend, i
 // followPush notices a migration by hand: a pull, an init for another backend, and a push.
 func (c *call) followPush(ctx context.Context, a *attempt) {
 	for id, origin := range c.allOrigins() {
-		if origin.Target.Dir != a.target.Dir || origin.WasAt(a.target) {
+		if origin.Target.Dir != a.target.Dir || origin.IsAt(a.target) {
 			continue
 		}
 		if theirs, err := c.pull(ctx, a.site); err == nil && c.isCopy(theirs.State, id, origin) {
@@ -98,8 +115,7 @@ func (c *call) followPush(ctx context.Context, a *attempt) {
 // isCopy is false for a state of the new backend's own, as when the person declined the copy.
 func (c *call) isCopy(theirs statefile.State, id string, origin *journal.Origin) bool {
 	hasSameLineage := origin.Base != nil && theirs.Lineage != "" && theirs.Lineage == origin.Base.Lineage
-	haveOnlyOutputs := len(theirs.Outputs) > 0 && len(theirs.Marks())+len(origin.Sample) == 0 && origin.Target.Lineage != ""
-	return hasSameLineage || haveOnlyOutputs || c.sharesAnObject(theirs, id, origin)
+	return hasSameLineage || c.sharesAnObject(theirs, id, origin)
 }
 
 // sharesAnObject is all that shows a copy with a new lineage: an object that the run began with, or one that it made.

@@ -27,7 +27,7 @@ type KilledApply struct {
 	// state, and leaves them out.
 	Resources []Resource
 
-	places []backend.Target // where its state has been
+	places []backend.Target // where its state has been, the last place first
 }
 
 // A Fate is what a killed apply did to a resource.
@@ -73,7 +73,7 @@ type Resource struct {
 func (k KilledApply) IsOf(ws Workspace) bool {
 	inv, parseErr := tfcli.Parse(ws.Dir, ws.Args, ws.Env)
 	recorded, err := backend.Recorded(inv)
-	return parseErr == nil && err == nil && k.wasAt(recorded.Target())
+	return parseErr == nil && err == nil && len(k.places) > 0 && backend.SurelySame(k.places[0], recorded.Target())
 }
 
 // SharesState reports whether both applies are surely of one state.

@@ -147,8 +147,11 @@ func (c *call) mayConcern(a *attempt, state *journal.State, origin *journal.Orig
 		return false
 	}
 	// Where the addresses leave a doubt, the lineage may settle it. A state that has moved leaves its address to others.
-	if (!backend.SurelySame(origin.Target, target) || len(origin.MovedTo) > 0) && origin.Target.Lineage != "" {
-		if current := a.before(); current != nil {
+	if !origin.IsAt(target) && origin.Target.Lineage != "" {
+		current := a.before()
+		isSampled := func(mark string) bool { return slices.Contains(origin.Sample, mark) }
+		isBack := current != nil && origin.WasAt(target) && slices.ContainsFunc(current.Marks(), isSampled)
+		if current != nil && !isBack {
 			target.Lineage, target.Access = cmp.Or(current.Lineage, "none yet"), ""
 		}
 	}

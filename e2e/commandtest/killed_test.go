@@ -245,6 +245,10 @@ func TestAKilledApplyFollowsAStateThatHasOnlyOutputs(t *testing.T) {
 			s.run(dir, "TF apply -auto-approve && mv later main.tf", 0)
 			s.killApply(dir, gate, "exec TF apply -auto-approve")
 			gate.Open()
+			other := s.partialRoot(`output "o" { value = 2 }`)
+			s.run(other, "TF init"+s.addressOf(s.backend.URL("other"))+" && TF apply -auto-approve", 0)
+			s.run(dir, "echo no | TF init -migrate-state"+s.addressOf(s.backend.URL("other"))+" && TF init -reconfigure", 0)
+			s.run(other, "TF apply -auto-approve", 0)
 			s.run(dir, strings.ReplaceAll(migrate, " NEW", s.addressOf(s.backend.URL("new"))), 0)
 			s.refusal(dir, "TF apply -auto-approve")
 		})
@@ -274,7 +278,7 @@ func TestTheNextInitSeesWhetherAStoppedOneHasCopiedTheState(t *testing.T) {
 			stop(init)
 			init.Ends()
 
-			plan := s.run(dir, "rm x.tf && TF init"+address+" && TF plan", 0)
+			plan := s.run(dir, "rm -r x.tf .terraform/terraform.tfstate && TF init -reconfigure"+address+" && TF plan", 0)
 			require.Equal(t, answer == "yes", strings.Contains(plan, "killed apply"), plan)
 		})
 	}
@@ -301,7 +305,21 @@ func TestAMovedStateLeavesItsAddressToAnotherProject(t *testing.T) {
 	s.run(other, "TF init"+s.addressOf(s.backend.URL("prod")), 0)
 	s.refusal(other, "TF apply -auto-approve")
 	s.run(other, `echo '{"version":4,"serial":1,"lineage":"another"}' >empty && TF state push -force empty && TF apply -auto-approve`, 0)
+	s.run(other, "procsafe resolve -dismiss", 1)
 	s.refusal(dir, "TF apply -auto-approve")
+}
+
+func TestAKilledApplyFollowsAStateThatMovesBack(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.killableRoot()
+	s.run(dir, "TF apply -auto-approve -target=terraform_data.plain", 0)
+	s.killApply(dir, gate, "exec TF apply -auto-approve")
+	gate.Open()
+	for _, name := range []string{"new", "prod"} {
+		s.run(dir, "TF init -force-copy"+s.addressOf(s.backend.URL(name)), 0)
+	}
+	s.refusal(dir, "TF apply -auto-approve")
+	require.Contains(t, s.run(dir, "procsafe resolve -imports", 0), "import {")
 }
 
 func TestImportsCoverKillsBeforeAndAfterAMigration(t *testing.T) {

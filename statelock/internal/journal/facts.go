@@ -46,6 +46,9 @@ func (o *Origin) HasMovedTo(target backend.Target) bool {
 	return o != nil && slices.ContainsFunc(o.MovedTo, func(to backend.Target) bool { return backend.SurelySame(to, target) })
 }
 
+// IsAt reports whether target is the last of its [Origin.Places].
+func (o *Origin) IsAt(target backend.Target) bool { return backend.SurelySame(o.Places()[0], target) }
+
 // WasAt reports whether target is one of its [Origin.Places].
 func (o *Origin) WasAt(target backend.Target) bool {
 	return backend.SurelySame(o.Target, target) || o.HasMovedTo(target)

@@ -107,12 +107,31 @@ func (s State) Objects() (objects []Object) {
 }
 
 // Marks returns the objects' fingerprints, which outlast a move. They are sorted, so the first few are a fair sample.
+// A state with only outputs has one mark for them all, to which a sensitive one adds only its name.
 func (s State) Marks() (marks []string) {
 	for _, object := range s.Objects() {
 		marks = append(marks, object.Fingerprint())
 	}
+	if len(marks) == 0 && len(s.Outputs) > 0 {
+		return []string{s.outputsFingerprint()}
+	}
 	slices.Sort(marks)
 	return marks
+}
+
+func (s State) outputsFingerprint() string {
+	values := map[string]json.RawMessage{}
+	for name, raw := range s.Outputs {
+		var output struct {
+			Value     json.RawMessage
+			Sensitive bool
+		}
+		if values[name] = nil; json.Unmarshal(raw, &output) == nil && !output.Sensitive {
+			values[name] = output.Value
+		}
+	}
+	text, _ := json.Marshal(values) // it came from JSON
+	return Fingerprint(string(text))
 }
 
 func index(key json.RawMessage) string {
