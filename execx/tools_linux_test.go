@@ -144,7 +144,11 @@ func TestAToolThatStartsDuringTheStopIsInterrupted(t *testing.T) {
 			s := newStage(t)
 			cmd := exec.Command("bash", "-c", s.expand("trap 'SAY trapped' INT; ACTOR a stays; "+then))
 			p := s.start(cmd, Options{Target: target, Signal: os.Interrupt, Grace: long}, "a")
+			s.send("a", unix.SIGSTOP)
+			eventually(t, func() bool { return s.state("a") == "T" })
 			p.Stop()
+			// A stop begins by continuing what is stopped.
+			eventually(t, func() bool { return s.state("a") != "T" })
 			requireRunning(t, p)
 			s.dismiss("a")
 			// It dies of the signal unless it has its handler by then.

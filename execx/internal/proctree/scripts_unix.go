@@ -165,10 +165,14 @@ func (t *Tree) releaseScripts(everyone cast, sig syscall.Signal) {
 // for its step, and bash then goes on as if nothing had happened.
 func (t *Tree) endDeafLeader(everyone cast, sig syscall.Signal) {
 	leader := everyone.byPID[t.group.id]
-	if leader == nil || t.progress.AskedRuns != nil || leader.Released || !leader.outlives(sig) {
+	if leader == nil || t.progress.AskedRuns != nil || leader.Released {
 		return
 	}
 	switch steps := everyone.where(func(a *actor) bool { return a.parent == leader }); {
+	case !leader.outlives(sig):
+		if leader.Paused { // just as it became another program, for which a shell first drops its traps
+			t.resume(leader)
+		}
 	case len(steps) == 0:
 		leader.Released = true
 		t.send(leader, leader.fatalSignal(sig))
