@@ -8,17 +8,25 @@ BENCHMARKS := $(addprefix bench-,$(notdir $(wildcard e2e/bench/*)))
 SEED ?= 1
 SOAK_FLAGS ?= -duration 10m -baseline
 
-.PHONY: test demo tools check lint vet tidy cross api bench $(BENCHMARKS)
+.PHONY: test test-all demo tools check lint vet tidy cross api bench $(BENCHMARKS)
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
 .PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-kills campaign-cancel campaign-twins
 .PHONY: campaign-states campaign-syncs
 .PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec
 .NOTPARALLEL:
 
+# A test for several tools or versions runs on one of them, which SEED chooses. The race detector is
+# left out where the tests mostly start processes, which it makes slow.
+test: export PROCSAFE_TEST_SAMPLE = $(SEED)
 test:
 	scripts/install-tools.sh $(OPTIONAL) demo test
-	go test -race -count=1 ./...
-	cd e2e && go test -race -count=1 -timeout 20m ./...
+	go test -race -vet=off -count=1 -p 3 $$(go list ./... | grep -v '/gitguard$$')
+	cd e2e && go test -vet=off -count=1 -p 3 -timeout 20m github.com/procsafe/procsafe/gitguard ./...
+
+test-all:
+	scripts/install-tools.sh $(OPTIONAL) demo test
+	go test -race -count=1 -timeout 30m ./...
+	cd e2e && go test -race -count=1 -timeout 30m ./...
 
 test-terraform-exec:
 	scripts/install-tools.sh demo suite
@@ -71,9 +79,12 @@ tidy:
 # is most of the time, so nothing is optimised.
 cross: export CGO_ENABLED = 0
 cross: export GOFLAGS = '-gcflags=all=-N -l -dwarf=false'
+cross: PLATFORMS ?= linux/arm64 linux/386 linux/arm darwin/arm64 freebsd/amd64 windows/amd64
 cross:
-	for arch in arm64 386 arm; do GOARCH=$$arch GOOS=linux go build ./... || exit; done
-	for os in darwin freebsd windows; do GOARCH=amd64 GOOS=$$os go vet ./... || exit; done
+	for to in $(PLATFORMS); do \
+		case $$to in linux/*) verb=build ;; *) verb=vet ;; esac; \
+		GOOS=$${to%/*} GOARCH=$${to#*/} go $$verb ./... || exit; \
+	done
 
 # Adds new exported names to api.txt. It never removes a line.
 api:

@@ -77,7 +77,7 @@ type rig struct {
 func eachGit(t *testing.T, test func(t *testing.T, r *rig)) {
 	t.Parallel()
 	var seen []string
-	for _, tool := range []testkit.Tool{testkit.GitOld, testkit.GitNew} {
+	for _, tool := range testkit.Sample(t, "", testkit.GitOld, testkit.GitNew) {
 		if path, _ := tool.Find(); !slices.Contains(seen, path) {
 			seen = append(seen, path)
 			t.Run(tool.String(), func(t *testing.T) {

@@ -34,7 +34,7 @@ func (r *rig) withLFS() gitserver.Config {
 
 func TestNetworkCampaign(t *testing.T) {
 	t.Parallel()
-	for _, tool := range []testkit.Tool{testkit.GitOldest, testkit.GitNew} {
+	for _, tool := range testkit.Sample(t, "", testkit.GitOldest, testkit.GitNew) {
 		for _, transport := range []string{"https", "http2", "ssh", "git"} {
 			t.Run(tool.String()+"/"+transport, func(t *testing.T) {
 				t.Parallel()

@@ -84,7 +84,7 @@ func newWorld(t *testing.T, tool testkit.Tool, packages ...registry.Package) *wo
 
 func forEachTool(t *testing.T, packages []registry.Package, test func(*testing.T, *world)) {
 	t.Parallel()
-	for _, tool := range tools {
+	for _, tool := range testkit.Sample(t, "", tools...) {
 		t.Run(tool.String(), func(t *testing.T) { test(t, newWorld(t, tool, packages...)) })
 	}
 }

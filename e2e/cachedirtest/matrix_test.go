@@ -34,9 +34,9 @@ var lockKinds = []struct {
 func TestEveryLockFileGivesAPlainResultFromOneDownload(t *testing.T) {
 	t.Parallel()
 	config := tfrig.Uses(anyVersion(alpha), beta)
-	for _, tool := range tools {
-		for _, source := range []string{"registry", "mirror"} {
-			for _, kind := range lockKinds {
+	for _, source := range []string{"registry", "mirror"} {
+		for _, kind := range lockKinds {
+			for _, tool := range testkit.Sample(t, source+kind.name, tools...) {
 				t.Run(tool.String()+"/"+source+"/"+kind.name, func(t *testing.T) {
 					w := newWorld(t, tool, alpha, alpha2, beta)
 					if source == "mirror" {

@@ -142,7 +142,7 @@ func TestAWarmInitSaysWhatAPlainOneSays(t *testing.T) {
 func TestAReaderOfJSONSeesOneAttempt(t *testing.T) {
 	t.Parallel()
 	config := tfrig.Uses(alpha)
-	for _, tool := range []testkit.Tool{testkit.Terraform, testkit.Tofu} {
+	for _, tool := range testkit.Sample(t, "", testkit.Terraform, testkit.Tofu) {
 		t.Run(tool.String(), func(t *testing.T) {
 			w := newWorld(t, tool, alpha)
 			lock := w.fullEntry(alpha)

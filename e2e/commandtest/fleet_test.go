@@ -29,11 +29,11 @@ func install(t *testing.T) []string {
 	_, _, env := gobuild.Publish(t)
 	fromGit, fromZip := t.TempDir(), t.TempDir()
 	const command = gobuild.Module + "/cmd/procsafe@"
-	gobuild.Run(t, fromGit, append(env, "GOBIN="+fromGit), "go", "install", "-trimpath", command+"main")
+	gobuild.Run(t, fromGit, append(env, "GOBIN="+fromGit), "go", "install", command+"main")
 	// That has left the module's zip in a cache, which can serve as a proxy.
 	built := gobuild.Run(t, fromGit, env, "go", "env", "GOMODCACHE") + "/cache/download"
 	version := strings.Fields(gobuild.Run(t, fromGit, nil, fromGit+"/procsafe", "version"))[1]
-	gobuild.Run(t, fromZip, append(env, "GOBIN="+fromZip, "GOPRIVATE=", "GONOPROXY=", "GOPROXY=file://"+built, "GOMODCACHE="+t.TempDir()), "go", "install", "-trimpath", command+version)
+	gobuild.Run(t, fromZip, append(env, "GOBIN="+fromZip, "GOPRIVATE=", "GONOPROXY=", "GOPROXY=file://"+built, "GOMODCACHE="+t.TempDir()), "go", "install", command+version)
 	return []string{fromGit + "/procsafe", fromZip + "/procsafe"}
 }
 

@@ -55,7 +55,7 @@ func siteWith(t *testing.T, tool testkit.Tool, program string) *site {
 
 func eachTool(t *testing.T, test func(*site)) {
 	t.Parallel()
-	for _, tool := range bothTools {
+	for _, tool := range testkit.Sample(t, "", bothTools...) {
 		t.Run(tool.String(), func(t *testing.T) { test(newSite(t, tool)) })
 	}
 }

@@ -101,7 +101,7 @@ func (r *root) cancelApply(t *testing.T, opts execx.Options) *execx.Process {
 
 func TestStoppingAnApply(t *testing.T) {
 	reg := registry.ForTest(t, provider)
-	for _, tool := range []testkit.Tool{testkit.Terraform, testkit.Terraform15, testkit.Tofu} {
+	for _, tool := range testkit.Sample(t, "", testkit.Terraform, testkit.Terraform15, testkit.Tofu) {
 		t.Run(tool.String(), func(t *testing.T) {
 			t.Parallel()
 			rig := tfrig.ForTest(t, tool, reg)

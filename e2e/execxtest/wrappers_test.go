@@ -69,7 +69,7 @@ func stop(t *testing.T, cmd *exec.Cmd, roots ...*root) string {
 
 func TestOneInterruptUnderAnyWrapper(t *testing.T) {
 	reg := registry.ForTest(t, provider)
-	for _, tool := range []testkit.Tool{testkit.Terraform, testkit.Tofu} {
+	for _, tool := range testkit.Sample(t, "", testkit.Terraform, testkit.Tofu) {
 		rig := tfrig.ForTest(t, tool, reg)
 		for name, w := range wrappers {
 			t.Run(tool.String()+"/"+name, func(t *testing.T) {

@@ -108,7 +108,7 @@ func (s *site) init() *site {
 }
 
 func eachTool(t *testing.T, cluster *kubetest.Server, test func(*testing.T, *site)) {
-	for _, tool := range bothTools {
+	for _, tool := range testkit.Sample(t, "", bothTools...) {
 		t.Run(tool.String(), func(t *testing.T) {
 			t.Parallel()
 			test(t, newSite(t, tool, cluster))
