@@ -16,11 +16,11 @@ SOAK_FLAGS ?= -duration 10m -baseline
 .NOTPARALLEL:
 
 # A test for several tools or versions runs on one of them, which SEED chooses. The race detector is
-# left out where the tests mostly start processes, which it makes slow.
+# left out where the tests mostly start processes, which it makes slow. The longest packages start first.
 test: export PROCSAFE_TEST_SAMPLE = $(SEED)
 test:
 	scripts/install-tools.sh $(OPTIONAL) demo test
-	go test -race -vet=off -count=1 -p 3 $$(go list ./... | grep -v '/gitguard$$')
+	go test -race -vet=off -count=1 -p 3 ./execx $$(go list ./... | grep -v '/gitguard$$')
 	cd e2e && go test -vet=off -count=1 -p 3 -timeout 20m github.com/procsafe/procsafe/gitguard ./...
 
 test-all:
@@ -75,16 +75,8 @@ tidy:
 	go mod tidy -diff
 	cd e2e && go mod tidy -diff
 
-# go vet checks the tests too. Compiling the standard library for each platform
-# is most of the time, so nothing is optimised.
-cross: export CGO_ENABLED = 0
-cross: export GOFLAGS = '-gcflags=all=-N -l -dwarf=false'
-cross: PLATFORMS ?= linux/arm64 linux/386 linux/arm darwin/arm64 freebsd/amd64 windows/amd64
 cross:
-	for to in $(PLATFORMS); do \
-		case $$to in linux/*) verb=build ;; *) verb=vet ;; esac; \
-		GOOS=$${to%/*} GOARCH=$${to#*/} go $$verb ./... || exit; \
-	done
+	cd e2e && go run ./crosscheck .. linux/arm64 linux/386 linux/arm darwin/arm64 freebsd/amd64 windows/amd64
 
 # Adds new exported names to api.txt. It never removes a line.
 api:
