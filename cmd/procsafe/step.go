@@ -11,8 +11,8 @@ import (
 const (
 	// stepPoll is short beside the 2.5 s that GitHub leaves after the step's shell has died.
 	stepPoll = 25 * time.Millisecond
-	// stepEndPatience is longer than that.
-	stepEndPatience = 5 * time.Second
+	// stepEndPatience is longer than that, also on a busy runner.
+	stepEndPatience = 30 * time.Second
 )
 
 // onStepCancel calls cancel when the GitHub Actions step around this process is.
