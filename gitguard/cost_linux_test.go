@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 // gitsOf returns the gits that a Sync starts.
@@ -47,6 +49,7 @@ func TestASyncStartsFewGitsAndAnIdleOneWritesNothing(t *testing.T) {
 }
 
 func TestShortLivedBranchesLeaveABoundedCheckout(t *testing.T) {
+	testkit.SkipInSample(t)
 	r := oneGit(t)
 	r.configure("[core]\ncompression=0\n")
 	r.commit(r.origin, "a", "1")
@@ -97,6 +100,7 @@ func TestGoingBetweenTwoBranchesFetchesNoHistoryTwice(t *testing.T) {
 }
 
 func TestASparseCheckoutInWhichAJobCommitsStaysSmall(t *testing.T) {
+	testkit.SkipInSample(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.configure("[core]\ncompression=0\n[uploadpack]\nallowFilter=true\n")
 		content := make([]byte, 4<<20)

@@ -65,6 +65,7 @@ func (r *rig) agedCheckout() Source {
 }
 
 func TestDamageCampaign(t *testing.T) {
+	testkit.SkipInSample(t)
 	t.Parallel()
 	for _, tool := range []testkit.Tool{testkit.GitOldest, testkit.GitNew} {
 		t.Run(tool.String(), func(t *testing.T) {

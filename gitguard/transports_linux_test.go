@@ -33,6 +33,7 @@ func (r *rig) withLFS() gitserver.Config {
 }
 
 func TestNetworkCampaign(t *testing.T) {
+	testkit.SkipInSample(t)
 	t.Parallel()
 	for _, tool := range testkit.Sample(t, "", testkit.GitOldest, testkit.GitNew) {
 		for _, transport := range []string{"https", "http2", "ssh", "git"} {

@@ -39,6 +39,7 @@ func install(t *testing.T) []string {
 
 // TestFleet takes roots on MinIO through init, plan and apply, and kills runs.
 func TestFleet(t *testing.T) {
+	testkit.SkipInSample(t)
 	t.Parallel()
 	programs, minio := install(t), s3test.ForTest(t)
 	s := siteWith(t, testkit.Terraform, programs[0])

@@ -226,7 +226,8 @@ func provisioning(command string) string {
 
 func TestCtrlCAtAProvisionersPromptStopsTheScript(t *testing.T) {
 	s := newSite(t, testkit.Terraform)
-	const ask = `exec 3<>/dev/tty; read -r name <&3; echo "asked $name" >&3; read -r secret <&3`
+	// Even the plain tool can lose the resource if the provisioner dies in the instant of the interrupt.
+	const ask = `trap '' INT; exec 3<>/dev/tty; read -r name <&3; echo "asked $name" >&3; read -r secret <&3`
 	dir := s.root(provisioning(ask))
 	script, keyboard := console.OnTerminal(t, s.sh(dir, "TF apply -auto-approve; touch next"))
 	fmt.Fprintln(keyboard, "ada")
