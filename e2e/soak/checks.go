@@ -16,6 +16,7 @@ import (
 	"golang.org/x/mod/sumdb/dirhash"
 
 	"github.com/procsafe/procsafe/e2e/internal/registry"
+	"github.com/procsafe/procsafe/internal/filestamp"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -134,15 +135,15 @@ func (w *world) checkPackages() (sound, stored int) {
 	return sound, len(dirs)
 }
 
+// diskUse counts a file once, however many workspaces link to it.
 func (w *world) diskUse() (total int64) {
+	counted := map[uint64]bool{}
 	for _, dir := range []string{w.data(), w.rig.TempDir()} {
 		// Files come and go during the walk.
-		_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-			if err != nil {
-				return nil
-			}
-			if info, err := entry.Info(); err == nil {
-				total += info.Size()
+		_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+			if file, err := filestamp.Lstat(path); err == nil && !counted[file.Inode] {
+				counted[file.Inode] = true
+				total += file.Size
 			}
 			return nil
 		})
