@@ -48,7 +48,8 @@ func (c *call) watchMigration(ctx context.Context, a *attempt) (after func()) {
 			var seen copying
 			switch {
 			case isSource(origin) && !from.Same(to):
-				seen = copying{surelyOffered: true, asked: a.end.askedToCopy}
+				// A place that the state has left can have another by now, or none.
+				seen = copying{surelyOffered: origin.IsAt(inWorkspaceOf(origin, from).Target()), asked: a.end.askedToCopy}
 			case origin.Leaving == a.inv.DataDir: // a stopped init would have asked about anything that the state had
 				seen = copying{surelyOffered: from.Same(to), asked: len(origin.Sample) > 0}
 			case isSource(origin):

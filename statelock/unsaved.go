@@ -135,8 +135,11 @@ func (c *call) allUnsaved() ([]journal.Unsaved, error) {
 
 // mayConcern reports whether what a run on origin has left may belong to the attempt's state.
 func (c *call) mayConcern(a *attempt, state *journal.State, origin *journal.Origin) bool {
-	if state.Is(c.state) && (origin == nil || isChosenKey(c.key)) || origin.HasMovedTo(a.target) {
+	if state.Is(c.state) && (origin == nil || isChosenKey(c.key)) {
 		return true
+	}
+	if origin.HasMovedTo(a.target) {
+		return origin.IsAt(a.target) || len(origin.Sample) == 0 || a.before() == nil || origin.IsSampledIn(a.before())
 	}
 	if isChosenKey(c.key) && isChosenKey(state.Key()) {
 		// The caller tells them apart, and knows more than a wrapper's directory, which looks local.
@@ -148,10 +151,7 @@ func (c *call) mayConcern(a *attempt, state *journal.State, origin *journal.Orig
 	}
 	// Where the addresses leave a doubt, the lineage may settle it. A state that has moved leaves its address to others.
 	if !origin.IsAt(target) && origin.Target.Lineage != "" {
-		current := a.before()
-		isSampled := func(mark string) bool { return slices.Contains(origin.Sample, mark) }
-		isBack := current != nil && origin.WasAt(target) && slices.ContainsFunc(current.Marks(), isSampled)
-		if current != nil && !isBack {
+		if current := a.before(); current != nil && (!origin.WasAt(target) || !origin.IsSampledIn(current)) {
 			target.Lineage, target.Access = cmp.Or(current.Lineage, "none yet"), ""
 		}
 	}

@@ -320,6 +320,22 @@ func TestAKilledApplyFollowsAStateThatMovesBack(t *testing.T) {
 	}
 	s.refusal(dir, "TF apply -auto-approve")
 	require.Contains(t, s.run(dir, "procsafe resolve -imports", 0), "import {")
+
+	other := s.partialRoot(`resource "terraform_data" "z" {}`)
+	s.backend.Forget("new")
+	s.run(other, "TF init"+s.addressOf(s.backend.URL("new"))+" && TF apply -auto-approve", 0)
+}
+
+func TestAnInitFromAPlaceThatTheStateHasLeftMovesNoBlock(t *testing.T) {
+	s := newSite(t, testkit.Tofu)
+	dir, gate := s.killableRoot()
+	s.killApply(dir, gate, "exec TF apply -auto-approve")
+	gate.Open()
+	s.run(dir, "TF init -force-copy"+s.addressOf(s.backend.URL("dev")), 0)
+	s.run(dir, "TF init -reconfigure && TF init -force-copy"+s.addressOf(s.backend.URL("other")), 0)
+	require.NotContains(t, s.run(dir, "TF plan", 0), "killed apply")
+	s.run(dir, "TF init -reconfigure"+s.addressOf(s.backend.URL("dev")), 0)
+	s.refusal(dir, "TF apply -auto-approve")
 }
 
 func TestImportsCoverKillsBeforeAndAfterAMigration(t *testing.T) {

@@ -41,6 +41,11 @@ func (o *Origin) StartFrom(base *statefile.State) {
 	o.Base, o.Target.Lineage, o.Sample = &base.Revision, base.Lineage, marks[:min(len(marks), sampleSize)]
 }
 
+// IsSampledIn reports whether a state has any of the objects that the run began with.
+func (o *Origin) IsSampledIn(state *statefile.State) bool {
+	return slices.ContainsFunc(state.Marks(), func(mark string) bool { return slices.Contains(o.Sample, mark) })
+}
+
 // HasMovedTo reports whether the state has gone to target since the run.
 func (o *Origin) HasMovedTo(target backend.Target) bool {
 	return o != nil && slices.ContainsFunc(o.MovedTo, func(to backend.Target) bool { return backend.SurelySame(to, target) })
