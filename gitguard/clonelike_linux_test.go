@@ -421,3 +421,30 @@ cp -p dropped ../kept; `+r.git+` "$@"; mv ../kept dropped; echo "warning: unable
 	require.FileExists(t, r.dir+"/dropped")
 	r.syncTo(r.source(), next)
 }
+
+func TestSyncWritesAFileThatAFailedRestoreHasRemoved(t *testing.T) {
+	r := oneGit(t)
+	commit := r.commit(r.origin, "gated", "1")
+	r.sync(r.source())
+	for _, command := range words("checkout .", "restore gated") {
+		r.write(r.dir+"/gated", "unwanted")
+		_, err := r.open(r.failingFilter()).Git(t.Context(), command...)
+		require.Error(t, err)
+		require.NoFileExists(t, r.dir+"/gated")
+		r.syncTo(r.source(), commit)
+	}
+}
+
+func TestSyncUndoesThePickOfAFailedRebase(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "a", "1")
+	r.sync(r.source())
+	r.commit(r.dir, "a", "mine", "added", "mine", "gated", "mine")
+	next := r.commit(r.origin, "b", "1")
+	r.run(r.dir, "fetch", "-q")
+	_, err := r.open(r.failingFilter()).Git(t.Context(), "rebase", "origin/main")
+	require.Error(t, err)
+	require.FileExists(t, r.dir+"/added")
+	r.run(r.dir, "rebase", "--quit")
+	r.syncTo(r.source(), next)
+}

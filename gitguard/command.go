@@ -101,7 +101,8 @@ func (c command) writesFiles() bool {
 
 // writesAnyFile reports one that is not confined to the files in which HEAD and its operands differ.
 func (c command) writesAnyFile() bool {
-	return slices.Contains([]string{"reset", "sparse-checkout", "stash", "bisect"}, c.name) || c.hasOption("-f", "--force")
+	restoresPaths := c.name == "checkout" && c.hasOption(".", "--") || c.name == "restore"
+	return restoresPaths || slices.Contains([]string{"reset", "sparse-checkout", "stash", "bisect"}, c.name) || c.hasOption("-f", "--force")
 }
 
 // revisions returns the operands that may name what the command checks out. None can be a URL, with its password.
@@ -137,7 +138,9 @@ func (c command) revisions() (revs []string) {
 		return []string{"FETCH_HEAD"}
 	case c.name == "bisect":
 		return append(revs, "BISECT_EXPECTED_REV")
-	case len(revs) == 0 && (c.name == "merge" || c.name == "rebase"):
+	case c.name == "rebase": // which writes the branch's own commits again
+		return append(revs, "@{upstream}", "ORIG_HEAD")
+	case len(revs) == 0 && c.name == "merge":
 		return []string{"@{upstream}"}
 	}
 	return revs

@@ -70,9 +70,9 @@ func endOf(t Tree, run Unfinished) time.Time {
 }
 
 // mayHaveWritten takes when git last saw the file whole. since is a tick early, so it can also
-// precede the end of the checkout before.
+// precede the end of the checkout before. A rebase writes a file more than once, so an exact end says more.
 func (s stop) mayHaveWritten(file filestamp.Stamp, seenWhole time.Time) bool {
-	wasWholeSince := !s.since.IsZero() && seenWhole.After(s.since) && seenWhole.After(s.indexed) && file.Modified.After(seenWhole)
+	wasWholeSince := !s.isExact && !s.since.IsZero() && seenWhole.After(s.since) && seenWhole.After(s.indexed) && file.Modified.After(seenWhole)
 	return writtenSince(file, s.since) && (s.until.IsZero() || !file.Modified.After(s.until)) && !wasWholeSince
 }
 
