@@ -69,7 +69,7 @@ func describeApply(apply journal.Apply) KilledApply {
 	target := apply.Origin.Target
 	return KilledApply{
 		ID: apply.ID, Name: target.Name, Started: apply.Started,
-		Dir: target.Dir, DataDir: target.DataDir, Workspace: target.Workspace, Tool: apply.Origin.Tool, places: apply.Origin.Places(),
+		Dir: target.Dir, DataDir: target.DataDir, Workspace: target.Workspace, Tool: apply.Origin.Tool, origin: &apply.Origin,
 	}
 }
 

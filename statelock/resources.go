@@ -10,6 +10,7 @@ import (
 	"github.com/procsafe/procsafe/internal/tfcli"
 	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
+	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
 
 // A KilledApply is an apply that was killed, and may not have saved what it did.
@@ -27,7 +28,7 @@ type KilledApply struct {
 	// state, and leaves them out.
 	Resources []Resource
 
-	places []backend.Target // where its state has been, the last place first
+	origin *journal.Origin // nil if no Guard has made it
 }
 
 // A Fate is what a killed apply did to a resource.
@@ -73,16 +74,12 @@ type Resource struct {
 func (k KilledApply) IsOf(ws Workspace) bool {
 	inv, parseErr := tfcli.Parse(ws.Dir, ws.Args, ws.Env)
 	recorded, err := backend.Recorded(inv)
-	return parseErr == nil && err == nil && len(k.places) > 0 && backend.SurelySame(k.places[0], recorded.Target())
+	return parseErr == nil && err == nil && k.origin != nil && k.origin.IsAt(recorded.Target())
 }
 
 // SharesState reports whether both applies are surely of one state.
 func (k KilledApply) SharesState(other KilledApply) bool {
-	return k.ID == other.ID || slices.ContainsFunc(other.places, k.wasAt)
-}
-
-func (k KilledApply) wasAt(target backend.Target) bool {
-	return slices.ContainsFunc(k.places, func(place backend.Target) bool { return backend.SurelySame(place, target) })
+	return k.ID == other.ID || k.origin != nil && other.origin != nil && slices.ContainsFunc(other.origin.Places(), k.origin.WasAt)
 }
 
 func (k KilledApply) those(match func(Resource) bool) []Resource {
