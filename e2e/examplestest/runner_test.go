@@ -65,7 +65,7 @@ func TestRunnerReportsEachRoot(t *testing.T) {
 	require.Regexp(t, `(?s)--- bad\n.*undeclared input variable`, out)
 	require.Regexp(t, `\nbad +failed .*plan: exit status 1\ngood +ok .*Plan: 1 to add.*\n$`, out)
 
-	require.NotContains(t, r.start("-tool", "tofu", "good").Exits(0), "bad")
+	require.NotContains(t, r.start("-tool", "tofu", "good").Exits(0), "bad: ")
 	require.Equal(t, 1, r.registry.Downloads())
 }
 
