@@ -9,11 +9,10 @@ import (
 	"sync"
 
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/moduledir"
-	"github.com/procsafe/procsafe/internal/tfcli"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -59,7 +58,7 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 		}
 		defer install.Unlock()
 		defer install.Report(ctx, c.log)
-		if err := volume.RefreshTree(ctx, tree.RealPath(inv.DataDir)); err != nil {
+		if err := disk.RefreshTree(ctx, disk.RealPath(inv.DataDir)); err != nil {
 			return err
 		}
 		req := request{Invocation: inv, tool: tool.identity(), offline: history.offline, cautious: history.cautious(inv)}
@@ -68,7 +67,7 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) error 
 		return err
 	}
 	err = c.store.Do(ctx, turn, opts, func(ctx context.Context) error {
-		if !volume.IsRemote(dir) {
+		if !disk.IsRemote(dir) {
 			return inTurn(ctx)
 		}
 		waited()
@@ -112,7 +111,7 @@ func (c *Cache) outlastOrphans(ctx context.Context, dir string, report *Report) 
 
 // lockModules also waits for those whom the cache's locks do not show: a get, an init on
 // another cache or on none, and the orphans of a tool that inherited nothing.
-func (c *Cache) lockModules(ctx context.Context, inv tfcli.Invocation, report *Report) (*moduledir.Install, error) {
+func (c *Cache) lockModules(ctx context.Context, inv tf.Invocation, report *Report) (*moduledir.Install, error) {
 	opts, waited := c.waitOptions(ctx, report, "waiting for an earlier init or get of the workspace to end", slog.String("path", inv.Dir))
 	defer waited()
 	return moduledir.Lock(ctx, inv, sync.OnceFunc(func() { opts.OnWait(lockfile.Holder{}) }))

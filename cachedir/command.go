@@ -15,9 +15,8 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/replay"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/layers"
-	"github.com/procsafe/procsafe/internal/tfcli"
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
+	"github.com/procsafe/procsafe/internal/tf/tfstop"
 )
 
 // progressLineLimit holds any line about a provider's installation.
@@ -28,13 +27,14 @@ type command struct {
 	cmd     *exec.Cmd
 	opts    execx.Options
 	history *history
+	result  *execx.Result // receives how the tool ended
 }
 
-func (c *command) invocation() (tfcli.Invocation, error) {
+func (c *command) invocation() (tf.Invocation, error) {
 	if c.cmd == nil {
-		return tfcli.Invocation{}, errors.New("newCmd returned nil")
+		return tf.Invocation{}, errors.New("newCmd returned nil")
 	}
-	inv, err := tfcli.FromCmd(c.cmd)
+	inv, err := tf.FromCmd(c.cmd)
 	if err == nil && (inv.Subcommand != "init" || c.cmd.Args[1] == "-c") {
 		err = errors.New(`the command is not "TOOL [-chdir=DIR] init ...": run a shell or another wrapper through InitFunc`)
 	}
@@ -43,7 +43,7 @@ func (c *command) invocation() (tfcli.Invocation, error) {
 
 func (c *command) identity() replay.Tool {
 	tool := replay.Tool{Program: filepath.Base(c.cmd.Path)}
-	if info, err := os.Stat(tfcli.Resolve(cmp.Or(c.cmd.Dir, "."), c.cmd.Path)); err == nil {
+	if info, err := os.Stat(tf.Resolve(cmp.Or(c.cmd.Dir, "."), c.cmd.Path)); err == nil {
 		tool.Build = info.Size()
 	}
 	return tool
@@ -79,7 +79,7 @@ func (c *command) run(ctx context.Context, given seeded, seen *progress) *Error 
 	if err == nil {
 		result, err = c.runToEnd(ctx, seen)
 		untap()
-		layers.NoteResult(ctx, result)
+		*c.result = result
 	}
 	// If the store cannot stand in for the registry, the outage is the init's error.
 	c.history.stdout.End(shown, err == nil || !c.history.offline)
@@ -113,9 +113,9 @@ func runsOut(stdin io.Reader) bool {
 // and hold no state lock meanwhile.
 func (c *command) runToEnd(ctx context.Context, seen *progress) (execx.Result, error) {
 	if c.opts.Grace == execx.NoEscalation {
-		return execx.Run(ctx, c.cmd, tfcli.ExecOptions(c.opts))
+		return execx.Run(ctx, c.cmd, tfstop.WithDefaults(c.opts))
 	}
-	process, err := execx.Start(ctx, c.cmd, tfcli.ExecOptions(c.opts))
+	process, err := execx.Start(ctx, c.cmd, tfstop.WithDefaults(c.opts))
 	if err != nil {
 		return execx.Result{ExitCode: -1}, err
 	}
@@ -150,7 +150,7 @@ func (c *command) abandon() {
 // A lockedCollector can be read while a blocked writer still has it.
 type lockedCollector struct {
 	mu        sync.Mutex
-	collector tfdiag.Collector
+	collector tf.Collector
 }
 
 func (l *lockedCollector) Write(p []byte) (int, error) {
@@ -159,7 +159,7 @@ func (l *lockedCollector) Write(p []byte) (int, error) {
 	return l.collector.Write(p)
 }
 
-func (l *lockedCollector) errors() []tfdiag.Diagnostic {
+func (l *lockedCollector) errors() []tf.Diagnostic {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.collector.Errors())

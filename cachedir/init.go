@@ -10,9 +10,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/procsafe/procsafe/execx"
+
 	"github.com/procsafe/procsafe/cachedir/internal/transcript"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -72,10 +74,19 @@ type Report struct {
 // or the answer to a prompt is never repeated. If the tool failed or was
 // stopped, the error is an [*Error].
 func (c *Cache) Init(ctx context.Context, newCmd func() *exec.Cmd) (Report, error) {
+	report, _, err := c.InitWithResult(ctx, newCmd)
+	return report, err
+}
+
+// InitWithResult is [Cache.Init] that also says how the last start of the tool ended. If there was
+// none, the ExitCode is -1.
+func (c *Cache) InitWithResult(ctx context.Context, newCmd func() *exec.Cmd) (report Report, result execx.Result, err error) {
 	if newCmd == nil {
-		return Report{}, errors.New("cachedir: Init needs a function that returns the command, and got nil")
+		return Report{}, execx.Result{ExitCode: -1}, errors.New("cachedir: Init needs a function that returns the command, and got nil")
 	}
-	return c.init(ctx, func(h *history) tool { return &command{cmd: newCmd(), opts: c.opts.Exec, history: h} })
+	result = execx.Result{ExitCode: -1}
+	report, err = c.init(ctx, func(h *history) tool { return &command{cmd: newCmd(), opts: c.opts.Exec, history: h, result: &result} })
+	return report, result, err
 }
 
 // InitFunc is [Cache.Init] for an init that run starts, as through
@@ -104,7 +115,7 @@ type history struct {
 
 // cautious reports that the next attempt must not rest on a guess that only a
 // further run could correct.
-func (h *history) cautious(inv tfcli.Invocation) bool {
+func (h *history) cautious(inv tf.Invocation) bool {
 	return inv.ReadsOnce() || slices.Contains(h.repaired, causeSurprise) || slices.Contains(h.repaired, causeUnconfirmed)
 }
 

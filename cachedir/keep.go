@@ -11,8 +11,8 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/groupdir"
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 var errElsewhere = errors.New("the tool installed providers into another directory than the init's arguments and environment name, " +
@@ -42,7 +42,7 @@ type kept struct {
 // keep leaves the workspace with no symbolic link into the cache. A failed init's finished
 // downloads are stored too, so that a retry need not repeat them.
 func (c *Cache) keep(ctx context.Context, p plan, s seeded, staged *stage.Stage, lock providerlock.File, failed *Error) (k kept, err error) {
-	if failed != nil && !progressPattern.MatchString(tfdiag.StripColor(failed.Output)) {
+	if failed != nil && !progressPattern.MatchString(tf.StripColor(failed.Output)) {
 		// The tool never came to install providers, perhaps because a release is withdrawn. With
 		// those that were placed ahead of it, a plan would run that the plain tool refuses.
 		for _, seed := range s.early {
@@ -63,7 +63,7 @@ func (c *Cache) keep(ctx context.Context, p plan, s seeded, staged *stage.Stage,
 	if failed == nil || !failed.stopped() {
 		downloads = c.shareable(ctx, p, staged, lock)
 	}
-	if err := groupdir.ShareTree(staged.Plugins); err != nil { // the tool has written with its umask
+	if err := disk.ShareTree(staged.Plugins); err != nil { // the tool has written with its umask
 		return k, err
 	}
 	if k.downloaded, err = c.publish(ctx, p, staged, lock, downloads); err != nil {
@@ -84,7 +84,7 @@ func (c *Cache) keep(ctx context.Context, p plan, s seeded, staged *stage.Stage,
 		}
 		source, inStage := sources[slot]
 		if store.IsInWork(source) {
-			source = tree.RealPath(source) // offline, the tool links to the stage's other link
+			source = disk.RealPath(source) // offline, the tool links to the stage's other link
 		}
 		switch _, stored := store.PackageAt(source); {
 		case stored:
@@ -126,7 +126,7 @@ func (c *Cache) publish(ctx context.Context, p plan, staged *stage.Stage, lock p
 			if err == nil {
 				stored = append(stored, pkg.Slot)
 				// The download is still there if another init was first.
-				if err := errors.Join(tree.Remove(path), tree.Link(c.store.Files(pkg), path)); err != nil {
+				if err := errors.Join(disk.RemoveTree(path), tree.Link(c.store.Files(pkg), path)); err != nil {
 					return err
 				}
 				err = p.Record(ctx, pkg, lock)

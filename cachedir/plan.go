@@ -14,12 +14,12 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
 	"github.com/procsafe/procsafe/cachedir/internal/workspace"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // A request is the init that an attempt is asked to run.
 type request struct {
-	tfcli.Invocation
+	tf.Invocation
 	tool     replay.Tool
 	cautious bool // see [history.cautious]
 	offline  bool // with the store in place of the registry
@@ -28,7 +28,7 @@ type request struct {
 // A plan is what is known before the tool runs.
 type plan struct {
 	replay.Init
-	inv      tfcli.Invocation
+	inv      tf.Invocation
 	settings settings.Settings
 	forecast forecast.Forecast
 	seeds    []replay.Seed // what the store can serve

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 var progressPattern = regexp.MustCompile(`\b(Installing|Installed|Using)(?: provider version:| previously-installed)? (\S+/\S+) v\d`)
@@ -42,7 +42,7 @@ func (p *progress) readLine(line string, _ bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lines++
-	if match := phasePattern.FindStringSubmatch(tfdiag.StripColor(line)); match != nil {
+	if match := phasePattern.FindStringSubmatch(tf.StripColor(line)); match != nil {
 		p.begun = p.begun || match[1] != "Downloading "
 		if p.phase = otherPhase; match[1] != "" {
 			p.phase = fetchingModules
@@ -51,7 +51,7 @@ func (p *progress) readLine(line string, _ bool) {
 		}
 	}
 	p.prompted = p.prompted || strings.Contains(line, "Enter a value:")
-	if match := progressPattern.FindStringSubmatch(tfdiag.StripColor(line)); match != nil {
+	if match := progressPattern.FindStringSubmatch(tf.StripColor(line)); match != nil {
 		name := tfconfig.Name(match[2])
 		p.installing = slices.DeleteFunc(p.installing, func(other string) bool { return other == name })
 		if match[1] == "Installing" {

@@ -10,8 +10,8 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/schedule"
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/moduledir"
 	"github.com/procsafe/procsafe/lockfile"
 )
@@ -30,7 +30,7 @@ func (c *Cache) steps(ctx context.Context, req request, tool tool, toolHold *ali
 
 	// Plan. Find what the store can serve, and claim the downloads of the rest, so
 	// that other inits wait for them. After a wait, everything is read again.
-	claims := schedule.New(c.store, initPurpose+tree.RealPath(req.Dir))
+	claims := schedule.New(c.store, initPurpose+disk.RealPath(req.Dir))
 	defer claims.Release()
 	var plan plan
 	for claimed := false; !claimed; {

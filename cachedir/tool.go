@@ -16,16 +16,14 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/execx"
-	"github.com/procsafe/procsafe/internal/layers"
-	"github.com/procsafe/procsafe/internal/tfcli"
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 const outputLimit = 64 << 10
 
 // A tool is one run of terraform or tofu that has not started yet.
 type tool interface {
-	invocation() (tfcli.Invocation, error)
+	invocation() (tf.Invocation, error)
 	// identity is zero if the executable is not known.
 	identity() replay.Tool
 	// run returns nil if the init succeeded. It shows the tool's output to seen,
@@ -59,9 +57,9 @@ func run(ctx context.Context, tool tool, given seeded, ws *workspace.Workspace, 
 
 // errorText leaves out warnings, whose causes the tool has survived. Output
 // with no error in the tool's own form is taken whole.
-func errorText(diagnostics []tfdiag.Diagnostic, output string) string {
+func errorText(diagnostics []tf.Diagnostic, output string) string {
 	if len(diagnostics) == 0 {
-		return tfdiag.Flatten(output)
+		return tf.Flatten(output)
 	}
 	texts := make([]string, len(diagnostics))
 	for i, diagnostic := range diagnostics {
@@ -78,11 +76,11 @@ type function struct {
 	history *history
 }
 
-func (f function) invocation() (tfcli.Invocation, error) {
-	inv, err := tfcli.Parse(f.ws.Dir, f.ws.Args, f.ws.Env)
+func (f function) invocation() (tf.Invocation, error) {
+	inv, err := tf.Parse(f.ws.Dir, f.ws.Args, f.ws.Env)
 	if err == nil && inv.Subcommand == "" {
 		// All of Args are options, of which -chdir alone goes before "init".
-		inv, err = tfcli.Parse(inv.StartDir, slices.Concat(f.ws.Args, []string{"init"}, f.ws.Args), f.ws.Env)
+		inv, err = tf.Parse(inv.StartDir, slices.Concat(f.ws.Args, []string{"init"}, f.ws.Args), f.ws.Env)
 	}
 	if err == nil && inv.Subcommand != "init" {
 		err = errors.New(`the Args of a Workspace are those of an init without the program name, such as {"init", "-upgrade"}`)
@@ -123,7 +121,7 @@ func (f function) run(ctx context.Context, given seeded, seen *progress) *Error 
 		err = errors.Join(ctx.Err(), err)
 	}
 	// The first error may share its line with the wrapper's own words.
-	failed := newFailure(ctx, err, output.String(), errorText(tfdiag.Errors(strings.Replace(text, ": Error: ", ":\nError: ", 1)), text))
+	failed := newFailure(ctx, err, output.String(), errorText(tf.Errors(strings.Replace(text, ": Error: ", ":\nError: ", 1)), text))
 	failed.detail = describe(err)
 	for line := range strings.Lines(output.String()) {
 		seen.readLine(line, false)
@@ -134,13 +132,27 @@ func (f function) run(ctx context.Context, given seeded, seen *progress) *Error 
 	// The tool refuses to copy a module over its own copy, and the arguments are the caller's.
 	f.history.once = f.history.once || inv.Value("from-module") != "" && !matches(moduleTransfer, failed.text)
 	// What an inner layer has decided is neither lost nor tried again.
-	if reason := layers.ReasonOf("statelock", err); reason != "" {
-		failed.detail, failed.phase = reason, otherPhase
+	if refusal := stateRefusal(nil); errors.As(err, &refusal) {
+		failed.detail, _, _ = strings.Cut(refusal.Error(), "\n")
+		failed.phase = otherPhase
 		if !failed.stopped() {
 			failed.cause = cause{}
 		}
-	} else if layers.ReasonOf("execx", err) != "" && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)) {
+	} else if errors.As(err, new(stoppedRun)) && !errors.Is(err, execx.ErrMemoryLimit) {
 		failed.stoppedBy(err)
 	}
 	return failed
+}
+
+// A stateRefusal is a *statelock.Error, from a function that runs the tool under a Guard. Its text
+// holds no output of the tool, whatever wraps it.
+type stateRefusal interface {
+	error
+	Facts() string
+}
+
+// A stoppedRun is the error of a run that execx has stopped, unlike a timeout in the function's own work.
+type stoppedRun interface {
+	error
+	Result() execx.Result
 }

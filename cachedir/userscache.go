@@ -12,7 +12,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // The stage takes the place of the user's own plugin cache, in which the tool would
@@ -61,7 +61,7 @@ func (c *Cache) fillUsersCache(ctx context.Context, p plan, slots []store.Slot) 
 			continue
 		}
 		for _, name := range tree.Names(filepath.Dir(to)) {
-			if path := filepath.Join(filepath.Dir(to), name); atomicfile.IsTemp(name) && time.Since(tree.Modified(path)) > abandonedAfter {
+			if path := filepath.Join(filepath.Dir(to), name); disk.IsTemp(name) && time.Since(tree.Modified(path)) > abandonedAfter {
 				_ = os.RemoveAll(path) // the copy of a killed init is only litter
 			}
 		}

@@ -20,7 +20,7 @@ func Run(ctx context.Context, cmd *exec.Cmd, opts Options) (Result, error) {
 	p, err := start(ctx, cmd, opts)
 	if err != nil {
 		if stop := (*stopError)(nil); errors.As(err, &stop) {
-			return stop.result(), err
+			return stop.Result(), err
 		}
 		return Result{ExitCode: -1}, err
 	}

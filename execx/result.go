@@ -105,8 +105,8 @@ func (e *stopError) engineCause() proctree.Cause {
 	return proctree.Cancel
 }
 
-// result returns what is known of a run that was stopped for this reason.
-func (e *stopError) result() Result {
+// Result returns what is known of a run that was stopped for this reason.
+func (e *stopError) Result() Result {
 	return Result{ExitCode: -1, TimedOut: e.timedOut, OutOfMemory: e.outOfMemory, Canceled: !e.timedOut && !e.outOfMemory}
 }
 

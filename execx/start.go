@@ -17,7 +17,7 @@ import (
 	"github.com/procsafe/procsafe/execx/internal/watchdog"
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
@@ -103,7 +103,7 @@ func (p *Process) launch() error {
 		return err
 	}
 	if p.opts.Target == Tool {
-		p.pipes.Observe(func() io.Writer { return &tfdiag.InterruptListener{Heard: p.noteInterrupt} })
+		p.pipes.Observe(func() io.Writer { return &tf.InterruptListener{Heard: p.noteInterrupt} })
 	}
 	p.pipes.Start(p.cancel, p.callSafely)
 	return nil

@@ -21,7 +21,7 @@ func (p *Process) supervise() {
 	var outcome proctree.Outcome
 	stop := p.awaitExitOrStop()
 	if stop != nil {
-		p.result, p.err = stop.result(), stop
+		p.result, p.err = stop.Result(), stop
 		p.log(slog.LevelInfo, "stopping a process", slog.String("reason", stop.kind().Error()))
 		outcome = p.engine().Run(stop.engineCause())
 	} else {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/proctable"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
@@ -228,7 +228,7 @@ func (tr trial) recoverPlainly(r *rig) error {
 	if tr.src.Depth > 0 {
 		steps[0] = append(steps[0], "--depth=1")
 	}
-	if !gitdir.Exists(r.dir + "/.git") {
+	if !disk.Exists(r.dir + "/.git") {
 		steps[0] = []string{"clone", "-q", tr.src.URL, "."}
 	}
 	if tr.src.Submodules {
@@ -245,7 +245,7 @@ func (tr trial) recoverPlainly(r *rig) error {
 // baselines recovers one crash twice: as it is, and without its index.lock.
 func (tr trial) baselines(r *rig) (asIs, unlocked error) {
 	tr.interrupt(r, true)
-	if !gitdir.Exists(r.dir + "/.git/index.lock") {
+	if !disk.Exists(r.dir + "/.git/index.lock") {
 		asIs = tr.recoverPlainly(r)
 		return asIs, asIs
 	}
@@ -300,7 +300,7 @@ func TestCrashCampaign(t *testing.T) {
 		tr.src.URL, tr.src.Rev, tr.src.Force = tr.source().URL, "main", tr.dirty || *campaignForeign || random.IntN(2) == 0
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			root := gitdir.RealPath(t.TempDir())
+			root := disk.RealPath(t.TempDir())
 			r := &rig{t: t, git: tr.git, env: tr.env, root: root, dir: root + "/work", logs: &logBuffer{}}
 			outcomes := [4]error{3: tr.guarded(r)}
 			if outcomes[3] != nil {

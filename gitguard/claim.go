@@ -14,7 +14,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // claimDirectory makes sure that there is a git directory, however empty, to
@@ -39,7 +39,7 @@ func (r *Repo) claimDirectory(ctx context.Context, force bool) (location, error)
 		return at, err
 	}
 	if occupied && !slices.ContainsFunc([]string{"HEAD", "objects", "config", checkout.ProgressName}, func(name string) bool {
-		return gitdir.Exists(filepath.Join(dotGit, name))
+		return disk.Exists(filepath.Join(dotGit, name))
 	}) {
 		switch {
 		case r.holdsHome(at.dir):
@@ -52,7 +52,7 @@ func (r *Repo) claimDirectory(ctx context.Context, force bool) (location, error)
 	if badGitfile && os.Remove(dotGit) == nil {
 		r.log.InfoContext(ctx, "repaired the repository", "path", dotGit, "reason", "it led to no git directory")
 	}
-	if err := groupdir.MkdirAll(dotGit, 0o777); err != nil {
+	if err := disk.MkdirAll(dotGit, 0o777); err != nil {
 		return at, err
 	}
 	return r.locate()
@@ -65,7 +65,7 @@ func holdsFiles(at location) (bool, error) {
 	}
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		path := filepath.Join(at.dir, entry.Name())
-		isLease := at.lease != "" && (strings.HasPrefix(path, at.lease) || gitdir.Within(path, at.lease))
+		isLease := at.lease != "" && (strings.HasPrefix(path, at.lease) || disk.Within(path, at.lease))
 		return entry.Name() != ".git" && entry.Name() != checkout.VolumeDirectory && !isLease
 	}), err
 }
@@ -79,6 +79,6 @@ func (r *Repo) holdsHome(dir string) bool {
 		homes = append(homes, current.HomeDir)
 	}
 	return dir == filepath.Dir(dir) || slices.ContainsFunc(homes, func(home string) bool {
-		return filepath.IsAbs(home) && gitdir.Within(dir, gitdir.RealPath(home))
+		return filepath.IsAbs(home) && disk.Within(dir, disk.RealPath(home))
 	})
 }

@@ -14,9 +14,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/filestamp"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -147,7 +145,7 @@ func (r *Repo) sweepOnce(ctx context.Context, at location, effort effort) (repor
 // findLeftovers returns only once no new file could pass for one of them. Any
 // git that made one before then is in a process table read afterwards, or dead.
 func findLeftovers(ctx context.Context, at location) ([]leftover, error) {
-	now, err := volume.Now(at.Common)
+	now, err := disk.Now(at.Common)
 	if err != nil {
 		now = time.Now() // as in a read-only repository, where nothing will be removed
 	}
@@ -156,7 +154,7 @@ func findLeftovers(ctx context.Context, at location) ([]leftover, error) {
 	var files []leftover
 	var unsettled time.Duration
 	for _, file := range found {
-		stamp, stampErr := freshStamp(file.Path)
+		stamp, stampErr := disk.StampOf(file.Path)
 		if stampErr == nil {
 			files = append(files, leftover{Leftover: file, stamp: stamp})
 			unsettled = max(unsettled, stamp.Unsettled(now.Add(time.Since(began))))
@@ -168,14 +166,6 @@ func findLeftovers(ctx context.Context, at location) ([]leftover, error) {
 		return nil, ctx.Err()
 	}
 	return files, err
-}
-
-// freshStamp does not take another host's new lock for the one that had its name.
-func freshStamp(path string) (filestamp.Stamp, error) {
-	if err := volume.Refresh(path); err != nil {
-		return filestamp.Stamp{}, err
-	}
-	return filestamp.Of(path)
 }
 
 // A leaseState says who else holds the lease.
@@ -194,11 +184,11 @@ func (r *Repo) judge(at location, files []leftover, runs []runlog.Run, lease lea
 		exclusive: r.opts.Exclusive, staleAfter: r.opts.StaleAfter, localLocks: errors.Is(lockfile.CheckVolume(at.Common), errors.ErrUnsupported),
 	}
 	evidence.partial = evidence.busy && at.MayBePartial()
-	evidence.host, _ = os.Hostname()        // without it, every run and gc is another host's
-	evidence.now, _ = volume.Now(at.Common) // without it, nothing is old
+	evidence.host, _ = os.Hostname()      // without it, every run and gc is another host's
+	evidence.now, _ = disk.Now(at.Common) // without it, nothing is old
 	for _, file := range files {
 		if filepath.Base(file.Path) == "gc.pid" && evidence.now.Sub(file.stamp.Modified) < foreignGCLength {
-			content, err := bounded.ReadFile(file.Path, 1<<10)
+			content, err := disk.ReadLimited(file.Path, 1<<10)
 			_, host, named := strings.Cut(strings.TrimSpace(string(content)), " ")
 			evidence.foreignGC = evidence.foreignGC || err != nil || named && host != evidence.host
 		}

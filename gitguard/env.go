@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // redirections would point git at another repository, or at a part of one.
@@ -51,7 +51,7 @@ func isRedirection(entry string) bool {
 func confined(env []string, at location, workDir string, c command) []string {
 	const separator = string(os.PathListSeparator)
 	ceilings := []string{filepath.Dir(at.dir)}
-	if !gitdir.Within(at.dir, workDir) {
+	if !disk.Within(at.dir, workDir) {
 		ceilings = append(ceilings, filepath.Dir(workDir))
 	} else if strings.Contains(ceilings[0], separator) && (!at.hasRepository() || !at.Recognizable()) && !c.creates() {
 		// The list has no quoting. GIT_DIR also stops the walk, but skips the

@@ -1,9 +1,10 @@
 package gitguard
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"errors"
 	"fmt"
-	"io/fs"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -109,7 +110,7 @@ func wrap(step string, err error) error {
 	}
 	switch {
 	case errors.As(err, &wrapped.cause): // the step has named it
-	case isUnwritable(err):
+	case disk.IsUnwritable(err):
 		wrapped.cause = gitfail.Unwritable
 	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
 		wrapped.cause = gitfail.DiskFull
@@ -117,10 +118,6 @@ func wrap(step string, err error) error {
 		wrapped.cause = gitfail.Cause{Remedy: gitfail.Retry, External: true}
 	}
 	return wrapped
-}
-
-func isUnwritable(err error) bool {
-	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
 }
 
 func causeOf(err error) gitfail.Cause {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
@@ -87,7 +87,7 @@ func (r *Repo) merge(ctx context.Context, c command, args []string) (string, err
 		_, err = git(ctx, "diff-index", "--cached", "--quiet", "HEAD", "--")
 	}
 	undoable := err == nil && !slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "sequencer"}, func(name string) bool {
-		return gitdir.Exists(filepath.Join(strings.TrimSuffix(dir, "\n"), name))
+		return disk.Exists(filepath.Join(strings.TrimSuffix(dir, "\n"), name))
 	})
 	stdout, result, err := r.invoke(ctx, checkout.Call{Args: args})
 	if err != nil && undoable && (wasStopped(result) || result.ExitCode < 0) && !result.Survivors {

@@ -13,6 +13,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -112,7 +113,7 @@ func (g guard) AwaitCheckouts(ctx context.Context, gitDir string) error {
 			return err
 		}
 	}
-	if !slices.ContainsFunc(locks, gitdir.Exists) {
+	if !slices.ContainsFunc(locks, disk.Exists) {
 		return nil
 	}
 	report, err := g.repo.clean(ctx, g.at, waitForOthers)
@@ -125,7 +126,7 @@ func (g guard) AwaitCheckouts(ctx context.Context, gitDir string) error {
 // blockedBy fails if a lock was kept at or below one of the paths: a hidden git may hold it.
 func blockedBy(report Report, paths ...string) error {
 	for _, lock := range report.Kept {
-		if gitdir.HasLockName(lock.Path) && slices.ContainsFunc(paths, func(path string) bool { return gitdir.Within(path, lock.Path) }) {
+		if gitdir.HasLockName(lock.Path) && slices.ContainsFunc(paths, func(path string) bool { return disk.Within(path, lock.Path) }) {
 			return fmt.Errorf("%w: %s", errBusy, describeKept(lock))
 		}
 	}

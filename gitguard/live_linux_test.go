@@ -19,6 +19,7 @@ import (
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/proctable"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
@@ -74,13 +75,13 @@ func TestEachMainLockIsKeptAliveAndHealedDead(t *testing.T) {
 			eachGit(t, func(t *testing.T, r *rig) {
 				r.configure(c.config)
 				r.clone()
-				if c.config != "" && !gitdir.Exists(r.dir+"/.git/reftable") {
+				if c.config != "" && !disk.Exists(r.dir+"/.git/reftable") {
 					t.Skip("this git has no reftable")
 				}
 				lock, command := r.dir+"/.git/"+c.lock, strings.Fields(c.command)
 				v, _ := r.hold(r.runner(job{Commands: [][]string{command}}), c.gate(r))
 				// The gate is in the server, which can be ahead of the git that locks.
-				require.Eventually(t, func() bool { return gitdir.Exists(lock) }, testkit.Patience, time.Millisecond)
+				require.Eventually(t, func() bool { return disk.Exists(lock) }, testkit.Patience, time.Millisecond)
 				require.NoError(t, v.cmd.Process.Kill())
 				<-v.done
 				r.requireKept(r.open(reckless), lock, "is using the repository")

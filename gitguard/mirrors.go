@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitmirror"
-	"github.com/procsafe/procsafe/internal/volume"
 )
 
 // PruneOptions say which mirrors [PruneMirrors] removes. The zero value
@@ -54,7 +54,7 @@ func PruneMirrors(ctx context.Context, dir string, opts PruneOptions) (removed [
 	if err = errors.Join(sweepErr, listErr); len(mirrors) == 0 {
 		return nil, wrap("prune", err)
 	}
-	now, clockErr := volume.Now(dir)
+	now, clockErr := disk.Now(dir)
 	if clockErr != nil {
 		return nil, wrap("prune", clockErr)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 const leaseName = "procsafe.lease"
@@ -134,12 +134,12 @@ type location struct {
 // locate returns a location that is usable even with an error, which says why it
 // has no Layout.
 func (r *Repo) locate() (location, error) {
-	at := location{dir: gitdir.RealPath(r.dir)}
-	_ = volume.Refresh(filepath.Join(at.dir, ".git")) // Resolve meets the same fault
+	at := location{dir: disk.RealPath(r.dir)}
+	_ = disk.Refresh(filepath.Join(at.dir, ".git")) // Resolve meets the same fault
 	var err error
 	at.Layout, err = gitdir.Resolve(at.dir)
 	if r.opts.LeasePath != "" {
-		at.lease = gitdir.RealPath(r.opts.LeasePath)
+		at.lease = disk.RealPath(r.opts.LeasePath)
 	} else if err == nil {
 		at.lease = filepath.Join(at.Outermost(), leaseName)
 	}
@@ -149,9 +149,9 @@ func (r *Repo) locate() (location, error) {
 // refresh lets git see what other hosts have done. It goes by the times and sizes
 // of files, and with cached ones would take a changed file for a clean one.
 func (at location) refresh(ctx context.Context) error {
-	err := volume.RefreshTree(ctx, at.dir)
-	if err == nil && !gitdir.Within(at.dir, at.Common) {
-		err = volume.RefreshTree(ctx, at.Common)
+	err := disk.RefreshTree(ctx, at.dir)
+	if err == nil && !disk.Within(at.dir, at.Common) {
+		err = disk.RefreshTree(ctx, at.Common)
 	}
 	return err
 }
@@ -167,11 +167,11 @@ func (at location) runs() ([]runlog.Run, error) {
 		return nil, wrap("", err)
 	}
 	return slices.DeleteFunc(runs, func(run runlog.Run) bool {
-		return !at.owns(run) && !gitdir.Within(run.Repo, at.Common)
+		return !at.owns(run) && !disk.Within(run.Repo, at.Common)
 	}), nil
 }
 
 // owns reports whether a walk of this repository sees all that run can have left.
 func (at location) owns(run runlog.Run) bool {
-	return run.Torn() || run.Repo == at.dir || gitdir.Within(at.Common, run.Repo)
+	return run.Torn() || run.Repo == at.dir || disk.Within(at.Common, run.Repo)
 }

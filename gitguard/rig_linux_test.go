@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/execx"
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -95,7 +95,7 @@ func oneGit(t *testing.T) *rig {
 }
 
 func newRig(t *testing.T, tool testkit.Tool) *rig {
-	root := gitdir.RealPath(t.TempDir())
+	root := disk.RealPath(t.TempDir())
 	r := &rig{t: t, git: tool.Path(t), root: root, logs: &logBuffer{}, origin: root + "/origin", dir: root + "/work"}
 	r.env = []string{
 		"PATH=" + filepath.Dir(r.git) + ":" + os.Getenv("PATH"), "HOME=" + root,
@@ -165,7 +165,7 @@ func (r *rig) script(path, body string) string {
 // need be. Empty content removes the file.
 func (r *rig) commit(dir string, files ...string) string {
 	r.t.Helper()
-	if !gitdir.Exists(dir + "/.git") {
+	if !disk.Exists(dir + "/.git") {
 		r.run(r.root, "init", "-q", dir)
 	}
 	for pair := range slices.Chunk(files, 2) {
@@ -238,7 +238,7 @@ func (r *rig) checkOne(dir, want string) error {
 
 // check judges its submodules too.
 func (r *rig) check(dir, want string) error {
-	if err := r.checkOne(dir, want); err != nil || !gitdir.Exists(dir+"/.gitmodules") {
+	if err := r.checkOne(dir, want); err != nil || !disk.Exists(dir+"/.gitmodules") {
 		return err
 	}
 	listing, err := r.try(dir, "ls-files", "--stage", "-z")

@@ -13,14 +13,12 @@ import (
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
-	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -102,7 +100,7 @@ func (r *Repo) prepare(ctx context.Context, at location, cmd *exec.Cmd, c comman
 	if cmd.Dir == "" {
 		cmd.Dir = r.dir
 	} else if absolute, err := filepath.Abs(cmd.Dir); err == nil && absolute != at.dir {
-		workDir = gitdir.RealPath(absolute)
+		workDir = disk.RealPath(absolute)
 	}
 	if cmd.Env == nil {
 		cmd.Env = append(os.Environ(), "PWD="+workDir)
@@ -115,7 +113,7 @@ func (r *Repo) prepare(ctx context.Context, at location, cmd *exec.Cmd, c comman
 	if at.hasRepository() {
 		return r.cleanIfDue(ctx, at)
 	}
-	if c.name == "ls-remote" && workDir == at.dir && !gitdir.Exists(at.dir) {
+	if c.name == "ls-remote" && workDir == at.dir && !disk.Exists(at.dir) {
 		// Git has to start somewhere, and must not take the config of a repository there.
 		cmd.Dir = filepath.VolumeName(at.dir) + string(filepath.Separator)
 		cmd.Env = append(cmd.Env, "GIT_DIR="+filepath.Join(at.dir, ".git"))
@@ -145,7 +143,7 @@ func (r *Repo) runLeased(ctx context.Context, at location, cmd *exec.Cmd, c comm
 		acquire = r.leaseIfIdle
 	}
 	lock, err := acquire(ctx, at, commandName(c.name))
-	if isUnwritable(err) && r.opts.LeasePath == "" && !gitdir.Exists(at.lease) {
+	if disk.IsUnwritable(err) && r.opts.LeasePath == "" && !disk.Exists(at.lease) {
 		return r.execute(ctx, cmd, c) // git can read there, and cannot write either
 	} else if err != nil {
 		return ending{}, err
@@ -206,7 +204,7 @@ func (r *Repo) forget(ctx context.Context, record runlog.Record, lease *alive.Ho
 func (r *Repo) executeUnrecorded(ctx context.Context, at location, cmd *exec.Cmd, c command, lease *alive.Hold) (ending, error) {
 	cmd.Env = append(cmd.Env, gitproc.RunVariable+"=")
 	noSweep, err := lockfile.Acquire(ctx, at.sweepLock(), lockfile.Options{Shared: true, Inherit: alive.Supported, Purpose: commandName(c.name)})
-	if err != nil && gitdir.Exists(at.sweepLock()) {
+	if err != nil && disk.Exists(at.sweepLock()) {
 		return ending{}, err
 	}
 	if err != nil {
@@ -225,10 +223,10 @@ func (r *Repo) recordLate(ctx context.Context, at location, c command, began tim
 		return
 	}
 	defer r.release(ctx, lease)
-	if now, err := volume.Now(at.Common); err == nil {
+	if now, err := disk.Now(at.Common); err == nil {
 		began = now.Add(-time.Since(began)) // by the clock that dates its files
 	}
-	record, err := at.records().Begin(at.Common, c.name, began.Add(-filestamp.Tick))
+	record, err := at.records().Begin(at.Common, c.name, began.Add(-disk.Tick))
 	if err == nil {
 		_, err = runlog.End(record.Path, outcome)
 		_ = record.Release() // what was written is on the disk
@@ -238,7 +236,7 @@ func (r *Repo) recordLate(ctx context.Context, at location, c command, began tim
 
 func (r *Repo) logRecordError(ctx context.Context, err error) {
 	level := slog.LevelWarn
-	if isUnwritable(err) { // as for every read of a read-only repository
+	if disk.IsUnwritable(err) { // as for every read of a read-only repository
 		level = slog.LevelDebug
 	}
 	if err != nil {
@@ -299,7 +297,7 @@ func (r *Repo) explain(ctx context.Context, cmd *exec.Cmd, c command, result exe
 		return gitfail.Cause{} // what it printed last is not why it ended
 	case cmd.Process != nil:
 		return gitfail.Explain(stderr)
-	case cmd.Err == nil && !gitdir.Exists(cmd.Dir):
+	case cmd.Err == nil && !disk.Exists(cmd.Dir):
 		return gitfail.Cause{Text: "the directory does not exist"}
 	}
 	_, lookErr := exec.LookPath(cmd.Path)

@@ -11,7 +11,7 @@ import (
 	"unicode"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // A Source says what [Repo.Sync] brings a directory to.
@@ -150,5 +150,5 @@ func coneOf(sparse []string) (checkout.Cone, error) {
 // name that does not exist here may be one that url.*.insteadOf rewrites.
 func isRelativePath(url string) bool {
 	first, _, _ := strings.Cut(url, "/")
-	return !filepath.IsAbs(url) && !strings.Contains(first, ":") && (gitdir.Exists(url) || gitdir.Exists(url+".git"))
+	return !filepath.IsAbs(url) && !strings.Contains(first, ":") && (disk.Exists(url) || disk.Exists(url+".git"))
 }

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -117,7 +117,7 @@ func remove(at location, lease *lockfile.Lock, file leftover) error {
 	if err := lease.Check(); err != nil {
 		return err
 	}
-	stamp, err := freshStamp(file.Path)
+	stamp, err := disk.StampOf(file.Path)
 	if err != nil {
 		return err
 	}
@@ -125,19 +125,19 @@ func remove(at location, lease *lockfile.Lock, file leftover) error {
 		return errChanged
 	}
 	top := at.Common
-	if !gitdir.Within(top, file.Path) {
+	if !disk.Within(top, file.Path) {
 		top = at.Git
 	}
 	if file.Path == at.GitmodulesLock() {
 		top = filepath.Dir(file.Path)
 	}
 	if file.PIDFile != "" { // first, while the lock still keeps a new one away
-		_ = gitdir.RemoveBelow(top, file.PIDFile, (*os.Root).Remove) // alone it blocks nothing
+		_ = disk.RemoveBelow(top, file.PIDFile, (*os.Root).Remove) // alone it blocks nothing
 	}
 	if file.Temporary { // which may be a directory
-		return gitdir.RemoveBelow(top, file.Path, (*os.Root).RemoveAll)
+		return disk.RemoveBelow(top, file.Path, (*os.Root).RemoveAll)
 	}
-	return gitdir.RemoveBelow(top, file.Path, (*os.Root).Remove)
+	return disk.RemoveBelow(top, file.Path, (*os.Root).Remove)
 }
 
 // retire drops the records that explain nothing any more. It gives the others

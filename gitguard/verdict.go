@@ -9,7 +9,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
-	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // A Verdict says whether a lock file may be removed.
@@ -45,7 +45,7 @@ type Lock struct {
 // A leftover is a lock or a temporary file as it was when it was judged.
 type leftover struct {
 	gitdir.Leftover
-	stamp filestamp.Stamp
+	stamp disk.Stamp
 }
 
 // evidence is all that a verdict rests on.
@@ -152,7 +152,7 @@ var gcFiles = map[string]bool{"gc.pid": true, "gc.log.lock": true, "maintenance.
 // running wins over the others.
 func runThatLeft(runs []runlog.Run, file leftover) (found runlog.Run, ok bool) {
 	for _, run := range runs {
-		if !run.Saw(file.stamp) || !gitdir.Within(run.Repo, file.Path) && file.Path != (gitdir.Layout{Git: run.Repo}).GitmodulesLock() {
+		if !run.Saw(file.stamp) || !disk.Within(run.Repo, file.Path) && file.Path != (gitdir.Layout{Git: run.Repo}).GitmodulesLock() {
 			continue
 		}
 		switch run.Outcome {

@@ -13,7 +13,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
-	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
@@ -22,7 +22,7 @@ func minute(n int) time.Time { return time.Date(2026, 1, 1, 0, n, 0, 0, time.UTC
 // A lock of user 1 from minute 10, judged by user 1 at minute 20.
 func plainCase() (evidence, leftover) {
 	return evidence{gits: gitproc.Snapshot{Visibility: proctable.Complete, Self: 1}, now: minute(20), staleAfter: defaultStaleAfter},
-		leftover{gitdir.Leftover{Path: "/r/index.lock"}, filestamp.Stamp{Owner: 1, Modified: minute(10), Born: minute(10)}}
+		leftover{gitdir.Leftover{Path: "/r/index.lock"}, disk.Stamp{Owner: 1, Modified: minute(10), Born: minute(10)}}
 }
 
 func ran(outcome runlog.Outcome, from, to int) []runlog.Run {
@@ -162,6 +162,6 @@ func TestATornRecordIsNoEvidence(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, runs, 4)
 	for _, run := range runs {
-		require.False(t, run.Saw(filestamp.Stamp{Modified: time.Now()}))
+		require.False(t, run.Saw(disk.Stamp{Modified: time.Now()}))
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // noteWriting returns what to call at the command's end.
@@ -68,7 +68,7 @@ func (r *Repo) holdDirectory(ctx context.Context, at location, cmd *exec.Cmd) fu
 
 // outlastClone waits for such a clone.
 func (r *Repo) outlastClone(ctx context.Context) error {
-	if gitdir.Exists(r.dir + "/.git/" + leaseName + ".sync") { // a Sync has been here since
+	if disk.Exists(r.dir + "/.git/" + leaseName + ".sync") { // a Sync has been here since
 		return nil
 	}
 	dir, err := os.Open(r.dir)

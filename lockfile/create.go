@@ -5,18 +5,18 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
 
 func makeDirs(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || groupdir.Parent(dir) == dir {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || disk.Parent(dir) == dir {
 		return err
 	}
-	if err := makeDirs(groupdir.Parent(dir)); err != nil {
+	if err := makeDirs(disk.Parent(dir)); err != nil {
 		return err
 	}
-	err := groupdir.Mkdir(dir, 0o777)
+	err := disk.Mkdir(dir, 0o777)
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}
@@ -34,7 +34,7 @@ func makeDirs(dir string) error {
 // make room: whoever is to clean up there needs locks first.
 func createLockFile(path string) error {
 	err := createEmpty(path)
-	for isFull(err) && sidefile.RemoveIdle(groupdir.Parent(path)) {
+	for isFull(err) && sidefile.RemoveIdle(disk.Parent(path)) {
 		err = createEmpty(path)
 	}
 	return err
@@ -42,7 +42,7 @@ func createLockFile(path string) error {
 
 // createEmpty makes path exist.
 func createEmpty(path string) error {
-	created, err := groupdir.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	created, err := disk.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}

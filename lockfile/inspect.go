@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
 
@@ -74,7 +74,7 @@ func InspectSlots(dir string) (Status, error) {
 	if dir == "" {
 		return Status{}, annotate(`""`, errEmptyPath)
 	}
-	if err := volume.Refresh(dir); err != nil {
+	if err := disk.Refresh(dir); err != nil {
 		return Status{}, annotate(dir, err)
 	}
 	entries, err := os.ReadDir(dir)
@@ -128,5 +128,5 @@ func CheckVolume(dir string) error {
 	if dir == "" {
 		return annotate(`""`, errEmptyPath)
 	}
-	return annotate(dir, volume.CheckLocks(dir))
+	return annotate(dir, disk.CheckLocks(dir))
 }

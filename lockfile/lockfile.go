@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/procsafe/procsafe/internal/alive"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // Options says how to take a lock. The zero value waits for an exclusive one.
@@ -171,7 +171,7 @@ func (l *Lock) check() error {
 		return fmt.Errorf("released: %w", fs.ErrClosed)
 	}
 	if l.file.remote {
-		if lost, err := volume.LockWasLost(l.fds.locked.File); lost {
+		if lost, err := disk.LockWasLost(l.fds.locked.File); lost {
 			return ErrLost
 		} else if err != nil {
 			return asReplaced(err)

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 const (
@@ -86,7 +86,7 @@ func hasOtherNames(file *lockedFile) bool {
 // parent, and so could replace it anyway. In a setgid parent, groupdir has done
 // so. It does what it can: the lock works for its creator regardless.
 func shareLikeParent(created *os.File) {
-	dir, err := os.Stat(groupdir.Parent(created.Name()))
+	dir, err := os.Stat(disk.Parent(created.Name()))
 	if err != nil || dir.Mode()&(fs.ModeSetgid|0o020) != 0o020 || dir.Mode()&(fs.ModeSticky|0o002) == fs.ModeSticky|0o002 {
 		return
 	}

@@ -13,8 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/groupdir"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
 
@@ -100,7 +99,7 @@ func (r *request) locate(path string) (target, error) {
 	}
 	if log := r.opts.logger(); t.remote && !r.volumeChecked && log.Enabled(r.ctx, slog.LevelWarn) {
 		r.volumeChecked = true
-		if err := volume.CheckLocks(t.resolved); err != nil {
+		if err := disk.CheckLocks(t.resolved); err != nil {
 			log.WarnContext(r.ctx, "this lock may not exclude other hosts", "path", path, "reason", err)
 		}
 	}
@@ -118,7 +117,7 @@ func findOrCreate(path string) (target, error) {
 	if _, name := filepath.Split(t.resolved); name == "" || name == "." || name == ".." {
 		return t, notRegular(fs.ModeDir)
 	}
-	if err := makeDirs(groupdir.Parent(t.resolved)); err != nil {
+	if err := makeDirs(disk.Parent(t.resolved)); err != nil {
 		return t, err
 	}
 	if err := createLockFile(t.resolved); err != nil {
@@ -130,7 +129,7 @@ func findOrCreate(path string) (target, error) {
 
 // findFresh is find without what this host has cached of a network volume.
 func findFresh(path string) (target, error) {
-	if err := volume.Refresh(path); err != nil {
+	if err := disk.Refresh(path); err != nil {
 		return target{}, err
 	}
 	return find(path)
@@ -146,7 +145,7 @@ func find(path string) (target, error) {
 		}
 		if info.Mode().IsRegular() {
 			t.info, t.id = info, identify(t.resolved, info)
-			t.remote = !t.id.onBlockDevice() && volume.IsRemote(t.resolved)
+			t.remote = !t.id.onBlockDevice() && disk.IsRemote(t.resolved)
 			return t, nil
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
@@ -169,7 +168,7 @@ func find(path string) (target, error) {
 func (t target) verify() error {
 	if t.remote {
 		for _, path := range slices.Compact([]string{t.path, t.resolved}) {
-			if err := volume.Refresh(path); err != nil {
+			if err := disk.Refresh(path); err != nil {
 				return err
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 )
 
@@ -53,6 +53,6 @@ func (c *call) inScratchRoot(at site, use func(scratch site, stateFile string) e
 	if err != nil {
 		return journalError(err)
 	}
-	inv := tfcli.Invocation{StartDir: dir, Dir: dir, Args: at.variableOptions(), Env: cmdutil.Unsetenv(at.inv.Env, "TF_DATA_DIR")}
+	inv := tf.Invocation{StartDir: dir, Dir: dir, Args: at.variableOptions(), Env: cmdutil.Unsetenv(at.inv.Env, "TF_DATA_DIR")}
 	return use(site{inv: inv, tool: at.tool, attr: at.attr, backend: backend.Backend{Workspace: "default"}}, filepath.Join(dir, "terraform.tfstate"))
 }

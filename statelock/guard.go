@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/procsafe/procsafe/execx"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf/tfstop"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
@@ -115,7 +115,7 @@ func Open(journalDir string, opts Options) (*Guard, error) {
 	if opts.AtomicUnlock && opts.Unlock == nil {
 		return nil, errors.New("statelock: AtomicUnlock describes Options.Unlock, which is nil; to accept the tool's own force-unlock, set Policy.AllowRacy")
 	}
-	if opts.Exec = tfcli.ExecOptions(opts.Exec); opts.Exec.Logger == nil {
+	if opts.Exec = tfstop.WithDefaults(opts.Exec); opts.Exec.Logger == nil {
 		opts.Exec.Logger = opts.Logger
 	}
 	if opts.Logger == nil {

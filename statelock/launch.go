@@ -17,7 +17,7 @@ import (
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
@@ -81,7 +81,7 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 	if cmd == nil {
 		return nil, errors.New("statelock: newCmd returned nil")
 	}
-	inv, err := tfcli.FromCmd(cmd)
+	inv, err := tf.FromCmd(cmd)
 	if err != nil {
 		cmdutil.Abandon(cmd)
 		return nil, fmt.Errorf("statelock: %w", err)
@@ -124,7 +124,7 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 }
 
 func funcLaunch(ws Workspace, run func(context.Context) error, timeout time.Duration) (*launch, error) {
-	inv, err := tfcli.Parse(ws.Dir, ws.Args, ws.Env)
+	inv, err := tf.Parse(ws.Dir, ws.Args, ws.Env)
 	if err != nil {
 		return nil, fmt.Errorf("statelock: %w", err)
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/hclscan"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
+	"github.com/procsafe/procsafe/internal/tf/hcl"
 	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
@@ -72,7 +72,7 @@ type Resource struct {
 
 // IsOf reports whether a command in ws surely uses the apply's state, which may have been migrated since.
 func (k KilledApply) IsOf(ws Workspace) bool {
-	inv, parseErr := tfcli.Parse(ws.Dir, ws.Args, ws.Env)
+	inv, parseErr := tf.Parse(ws.Dir, ws.Args, ws.Env)
 	recorded, err := backend.Recorded(inv)
 	return parseErr == nil && err == nil && k.origin != nil && k.origin.IsAt(recorded.Target())
 }
@@ -124,20 +124,20 @@ func (k KilledApply) listing() (why reasons) {
 // ID is known, and a comment on what to look for about each other. Not every ID is the one that import
 // wants. A plan shows whether it is.
 func (k KilledApply) Imports() string {
-	var hcl strings.Builder
+	var blocks strings.Builder
 	for _, r := range k.Resources {
-		if hcl.Len() == 0 && k.ID != "" {
-			fmt.Fprintf(&hcl, "%s%s of %q. Use it with no other state.\n", backend.ImportsHeading, k.ID, k.Name)
+		if blocks.Len() == 0 && k.ID != "" {
+			fmt.Fprintf(&blocks, "%s%s of %q. Use it with no other state.\n", backend.ImportsHeading, k.ID, k.Name)
 		}
-		hcl.WriteByte('\n')
+		blocks.WriteByte('\n')
 		for _, line := range r.advice() {
-			fmt.Fprintln(&hcl, "#", line)
+			fmt.Fprintln(&blocks, "#", line)
 		}
 		if r.Fate == Created && r.ID != "" {
-			fmt.Fprintf(&hcl, "import {\n  to = %s\n  id = %s\n}\n", r.Address, hclscan.Quote(r.ID))
+			fmt.Fprintf(&blocks, "import {\n  to = %s\n  id = %s\n}\n", r.Address, hcl.Quote(r.ID))
 		}
 	}
-	return hcl.String()
+	return blocks.String()
 }
 
 func (r Resource) advice() (lines []string) {
@@ -145,7 +145,7 @@ func (r Resource) advice() (lines []string) {
 	case r.Fate == Destroyed:
 		return []string{r.Address + " was destroyed. The next plan notices that."}
 	case r.Fate == Unreported && r.ID != "":
-		return []string{r.Address + " had an earlier object, " + hclscan.Quote(r.ID) + ". If that still exists, delete it yourself."}
+		return []string{r.Address + " had an earlier object, " + hcl.Quote(r.ID) + ". If that still exists, delete it yourself."}
 	case r.Fate == Unreported && r.Occupied:
 		return []string{r.Address + " is unknown: it may have been changed, destroyed or replaced. Look for a second copy."}
 	case r.Fate == Unreported:

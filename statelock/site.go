@@ -17,7 +17,7 @@ import (
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
@@ -25,7 +25,7 @@ import (
 // A site is a directory and an environment from which the tool reaches a state. The Guard's own
 // commands run there.
 type site struct {
-	inv  tfcli.Invocation
+	inv  tf.Invocation
 	tool string // its path, or "" if that is not known
 	attr *syscall.SysProcAttr
 
@@ -36,7 +36,7 @@ type site struct {
 // siteOf reads the backend of a directory in which no run is under way.
 func (c *call) siteOf(ws Workspace) (at site, err error) {
 	at.tool = c.opts.Tool
-	if at.inv, err = tfcli.Parse(ws.Dir, ws.Args, ws.Env); err == nil {
+	if at.inv, err = tf.Parse(ws.Dir, ws.Args, ws.Env); err == nil {
 		err = at.readBackend()
 	}
 	if err != nil {
@@ -61,12 +61,12 @@ func (s site) routesTo(target backend.Target) (routes []site) {
 			continue
 		}
 		for _, file := range target.VarFiles {
-			if _, err := os.Stat(tfcli.Resolve(dir, file)); err == nil {
+			if _, err := os.Stat(tf.Resolve(dir, file)); err == nil {
 				args = append(args, "-var-file="+file)
 			}
 		}
 		env := cmdutil.Setenv(cmdutil.Setenv(s.inv.Env, "TF_DATA_DIR", place[1]), "TF_WORKSPACE", target.Workspace)
-		inv, err := tfcli.Parse(dir, append(args, s.variableOptions()...), env)
+		inv, err := tf.Parse(dir, append(args, s.variableOptions()...), env)
 		if route := (site{inv: inv, tool: s.tool}); err == nil && route.readBackend() == nil {
 			routes = append(routes, route)
 		}
@@ -105,7 +105,7 @@ func (s site) variableOptions() (options []string) {
 		if name == "var" {
 			options = append(options, "-var="+value)
 		} else if name == "var-file" && !s.inv.IsStream(value) {
-			options = append(options, "-var-file="+tfcli.Resolve(s.inv.Dir, value))
+			options = append(options, "-var-file="+tf.Resolve(s.inv.Dir, value))
 		}
 	}
 	return options
@@ -125,11 +125,11 @@ func (s site) command(subcommand string, args ...string) *exec.Cmd {
 	// line. No other option is passed on: -input=false would fail, and -force turn a check off.
 	var variables []string
 	if strings.Contains(filepath.Base(s.tool), "tofu") {
-		own, _ := tfcli.Parse(s.inv.Dir, strings.Fields(subcommand), s.inv.Env) // the tool would refuse it too
+		own, _ := tf.Parse(s.inv.Dir, strings.Fields(subcommand), s.inv.Env) // the tool would refuse it too
 		variables = append(site{inv: own}.variableOptions(), s.variableOptions()...)
 	}
 	name := "TF_CLI_ARGS_" + strings.NewReplacer(" ", "_", "-", "_").Replace(subcommand)
-	cmd.Env = cmdutil.Setenv(cmdutil.Unsetenv(s.inv.Env, "TF_CLI_ARGS"), name, tfcli.JoinWords(variables))
+	cmd.Env = cmdutil.Setenv(cmdutil.Unsetenv(s.inv.Env, "TF_CLI_ARGS"), name, tf.JoinWords(variables))
 	cmd.Env = cmdutil.Setenv(cmd.Env, "TF_WORKSPACE", s.backend.Workspace) // another may have been selected since
 	return cmd
 }

@@ -11,7 +11,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
@@ -68,7 +68,7 @@ func (c *call) pushedState(ctx context.Context, l *launch) ([]byte, error) {
 	case file == "" || l.inv.IsStream(file) || l.tool == "":
 		return nil, nil
 	default:
-		data, _ := os.ReadFile(tfcli.Resolve(l.inv.Dir, file)) // the tool reports it
+		data, _ := os.ReadFile(tf.Resolve(l.inv.Dir, file)) // the tool reports it
 		return data, nil
 	}
 }

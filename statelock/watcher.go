@@ -11,7 +11,7 @@ import (
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
@@ -105,7 +105,7 @@ func (w *watcher) listening(lines io.Writer) io.Writer {
 	if w.heard == nil {
 		return lines
 	}
-	return io.MultiWriter(&tfdiag.InterruptListener{Heard: w.heard}, lines)
+	return io.MultiWriter(&tf.InterruptListener{Heard: w.heard}, lines)
 }
 
 func (w *watcher) finish() {

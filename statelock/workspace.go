@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 )
 
@@ -23,14 +23,14 @@ type Workspace struct {
 // Command returns the subcommand, and the absolute directory of its root module. The
 // subcommand is "version" or "help" also where an option makes the tool print only that.
 func (ws Workspace) Command() (subcommand, rootModule string, err error) {
-	inv, err := tfcli.Parse(ws.Dir, ws.Args, ws.Env)
+	inv, err := tf.Parse(ws.Dir, ws.Args, ws.Env)
 	return inv.Subcommand, inv.Dir, err
 }
 
 // CanLock reports whether the command may take the state lock. One that is not
 // known, such as a wrapper's, may.
 func (ws Workspace) CanLock() bool {
-	inv, err := tfcli.Parse(ws.Dir, ws.Args, ws.Env)
+	inv, err := tf.Parse(ws.Dir, ws.Args, ws.Env)
 	return err != nil || backend.CanLock(inv)
 }
 
@@ -42,7 +42,7 @@ func (ws Workspace) CanLock() bool {
 // The error matches [ErrNoStateKey] where that cannot be told, as for an encrypted
 // plan or a backend that this package does not know.
 func (ws Workspace) StateKey() (string, error) {
-	inv, err := tfcli.Parse(ws.Dir, ws.Args, ws.Env)
+	inv, err := tf.Parse(ws.Dir, ws.Args, ws.Env)
 	if err != nil {
 		return "", fmt.Errorf("statelock: %w", err)
 	}
@@ -61,7 +61,7 @@ const unknownKeyPrefix = "unknown-state:"
 // states. So a [Guard] releases no lock under it, and takes no such run for proof
 // that a lock is dead. A state that one could not save is kept, and blocks the next.
 func (ws Workspace) UnknownStateKey() string {
-	inv, _ := tfcli.Parse(ws.Dir, ws.Args, ws.Env) // the Guard reports it
+	inv, _ := tf.Parse(ws.Dir, ws.Args, ws.Env) // the Guard reports it
 	return unknownKeyPrefix + backend.DirectoryKey(inv)
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf/tfstop"
 	"github.com/procsafe/procsafe/statelock"
 )
 
@@ -85,5 +85,5 @@ func (o Options) layerExec(own execx.Options) execx.Options {
 	if own.OnStart == nil {
 		own.OnStart = all.OnStart
 	}
-	return tfcli.ExecOptions(own)
+	return tfstop.WithDefaults(own)
 }

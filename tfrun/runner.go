@@ -11,8 +11,8 @@ import (
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/groupdir"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock"
 )
 
@@ -73,7 +73,7 @@ func Open(dir string, opts Options) (*Runner, error) {
 	if r.cache, err = cachedir.Open(cmp.Or(opts.CacheDir, filepath.Join(dir, "cache")), opts.Cache); err != nil {
 		return nil, err
 	}
-	if err := groupdir.MkdirAll(dir, 0o755); err != nil {
+	if err := disk.MkdirAll(dir, 0o755); err != nil {
 		return nil, fmt.Errorf("tfrun: %w", err)
 	}
 	if r.guard, err = statelock.Open(filepath.Join(dir, "journal"), opts.State); err != nil {
@@ -124,7 +124,7 @@ func (r *Runner) Run(ctx context.Context, state string, newCmd func() *exec.Cmd)
 	defer cmdutil.Abandon(first) // unless it has been started
 	c := &call{Runner: r, report: &report}
 	var err error
-	if c.inv, err = tfcli.FromCmd(first); err != nil {
+	if c.inv, err = tf.FromCmd(first); err != nil {
 		c.Runner, c.missing = &Runner{opts: r.opts}, []error{err} // the tool says what is wrong
 	}
 	slot, err := c.takeSlot(ctx, c.inv)

@@ -6,7 +6,7 @@ import (
 	"os/exec"
 
 	"github.com/procsafe/procsafe/internal/alive"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -17,7 +17,7 @@ type slot struct {
 	restores []func() // one for each command that it was passed to
 }
 
-func (r *Runner) takeSlot(ctx context.Context, inv tfcli.Invocation) (*slot, error) {
+func (r *Runner) takeSlot(ctx context.Context, inv tf.Invocation) (*slot, error) {
 	if r.opts.Parallel == 0 || r.slots == "" {
 		return &slot{}, nil
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/moduledir"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // ErrUnfinished means that the command was not started, since an init or get was stopped in
@@ -19,7 +19,7 @@ var ErrUnfinished = moduledir.ErrUnfinished
 
 // readsModules reports a command whose result depends on what the modules hold. A saved plan
 // has their configuration, but its apply reads their other files.
-func readsModules(inv tfcli.Invocation) bool {
+func readsModules(inv tf.Invocation) bool {
 	operands := inv.Operands()
 	switch inv.Subcommand {
 	case "show":

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/mod/sumdb/dirhash"
 
 	"github.com/procsafe/procsafe/e2e/internal/registry"
-	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -141,7 +141,7 @@ func (w *world) diskUse() (total int64) {
 	for _, dir := range []string{w.data(), w.rig.TempDir()} {
 		// Files come and go during the walk.
 		_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
-			if file, err := filestamp.Lstat(path); err == nil && !counted[file.Inode] {
+			if file, err := disk.Lstat(path); err == nil && !counted[file.Inode] {
 				counted[file.Inode] = true
 				total += file.Size
 			}

@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // poll is short beside the start of a tool.
@@ -30,10 +30,10 @@ const (
 // answer is Unknown. That includes a missing file, which matches [fs.ErrNotExist]:
 // the run may hold the one that was deleted.
 //
-// The answer covers those whom the volume's locks reach: see [volume.CheckLocks]
+// The answer covers those whom the volume's locks reach: see [disk.CheckLocks]
 // and [Hold.AddWitness].
 func Ask(path string) (Answer, error) {
-	if err := volume.Refresh(path); err != nil {
+	if err := disk.Refresh(path); err != nil {
 		return Unknown, err
 	}
 	if info, err := os.Stat(path); err != nil {

@@ -5,8 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/procsafe/procsafe/internal/groupdir"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // AddWitness makes the new directory dir speak for the run. Call it at most once,
@@ -21,11 +20,11 @@ import (
 //
 // Where there can be no witness there is no dir, which only narrows what is proven.
 func (h *Hold) AddWitness(dir string, dirMode, fileMode os.FileMode) {
-	if groupdir.MkdirAll(dir, dirMode) != nil {
+	if disk.MkdirAll(dir, dirMode) != nil {
 		_ = os.Remove(dir) // an empty one would say that the run is over
 		return
 	}
-	file, err := groupdir.OpenFile(filepath.Join(dir, "open"), os.O_RDWR|os.O_CREATE, fileMode)
+	file, err := disk.OpenFile(filepath.Join(dir, "open"), os.O_RDWR|os.O_CREATE, fileMode)
 	if err == nil {
 		err = os.Remove(file.Name())
 	}
@@ -43,7 +42,7 @@ func (h *Hold) AddWitness(dir string, dirMode, fileMode os.FileMode) {
 // Left may also be a host that has lost its power. For a run that has no witness,
 // the answer is Unknown and the error matches [os.ErrNotExist].
 func AskWitness(dir string) (Answer, error) {
-	refreshErr := volume.Refresh(dir)
+	refreshErr := disk.Refresh(dir)
 	kept, err := os.ReadDir(dir)
 	switch {
 	case err != nil:

@@ -4,9 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
 // A Log is a private file that grows by lines. A line survives a kill once Add has
@@ -18,7 +15,7 @@ type Log struct {
 
 // OpenLog creates the file if need be. The caller excludes other writers.
 func OpenLog(path string) (*Log, error) {
-	file, err := groupdir.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, FileMode)
+	file, err := OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, FileMode)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +49,7 @@ func (l *Log) Add(line []byte) error {
 func (l *Log) Flush() error {
 	err := l.file.Sync()
 	if err == nil && !l.named {
-		err = atomicfile.SyncDir(filepath.Dir(l.file.Name()))
+		err = FlushDir(filepath.Dir(l.file.Name()))
 		l.named = err == nil
 	}
 	return err

@@ -11,8 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // refsLimit holds two million refs.
@@ -127,7 +126,7 @@ func quotePath(path string) string {
 // user's template gave it stay.
 func (c Clone) withAlternate(objects string, fn func() error) error {
 	path := filepath.Join(c.gitDir(), "objects", "info", "alternates")
-	own, err := bounded.ReadFile(path, manifestLimit)
+	own, err := disk.ReadLimited(path, manifestLimit)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -153,7 +152,7 @@ func (c Clone) dissociate(ctx context.Context, l *loan) (unchanged bool, err err
 	if err != nil {
 		return false, err
 	}
-	stored, err := bounded.ReadFile(filepath.Join(l.repo(), refsFile), refsLimit)
+	stored, err := disk.ReadLimited(filepath.Join(l.repo(), refsFile), refsLimit)
 	// A full mirror can have the refs of a shallow clone, and more history.
 	if err != nil || refs != string(stored) || c.Depth > 0 && !l.isOwn {
 		return false, c.repack(ctx)
@@ -220,7 +219,7 @@ func (c Clone) publish(ctx context.Context, l *loan) error {
 			}
 		}
 	}
-	if err := atomicfile.WriteNoSync(filepath.Join(l.repo(), refsFile), []byte(refs), fileMode); err != nil {
+	if err := disk.ReplaceUnflushed(filepath.Join(l.repo(), refsFile), []byte(refs), fileMode); err != nil {
 		return err
 	}
 	return l.publish(ctx, nil)

@@ -13,8 +13,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
-	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
 // manyPacks is where finding an object starts to take noticeably longer.
@@ -103,7 +103,7 @@ func (f Fetch) try(ctx context.Context, s Store, k key, audit func(*loan) error)
 
 func (f Fetch) inLoan(ctx context.Context, l *loan, args ...string) error {
 	options := []string{"--git-dir", l.repo(), "-c", "fetch.unpackLimit=1", "-c", "core.logAllRefUpdates=false"}
-	if groupdir.IsShared(l.dir) { // so that others can sweep what a killed git leaves
+	if disk.IsShared(l.dir) { // so that others can sweep what a killed git leaves
 		options = append(options, "-c", "core.sharedRepository=group")
 	}
 	_, err := f.Source(ctx, "", slices.Concat(options, quietly, args)...)

@@ -10,9 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/groupdir"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -40,7 +38,7 @@ func (s Store) borrow(ctx context.Context, k key, request string, audit func(*lo
 	}
 	l := &loan{store: s, key: k, turn: turn, dir: s.path(loansDir, k.dirName()+"."+rand.Text()[:8])}
 	_, _ = s.sweepFamily(ctx, k.family, false) // Sweep reports what cannot be removed
-	if err = groupdir.MkdirAll(l.dir, dirMode); err == nil {
+	if err = disk.MkdirAll(l.dir, dirMode); err == nil {
 		l.lock, err = lockfile.Acquire(ctx, filepath.Join(l.dir, loanLock), lockfile.Options{Purpose: "using the mirror of " + k.name})
 	}
 	if err == nil {
@@ -93,7 +91,7 @@ func (l *loan) fill(ctx context.Context, audit func(*loan) error) error {
 // relatives returns the mirrors that a loan can start from, best first: its
 // own, the full one of the same source, and the rest of the family.
 func (s Store) relatives(k key) ([]string, error) {
-	names, err := listNames(s.Dir)
+	names, err := disk.List(s.Dir)
 	names = slices.DeleteFunc(names, func(name string) bool {
 		return !mirrorName.MatchString(name) || !strings.HasPrefix(name, k.family)
 	})
@@ -109,21 +107,6 @@ func (s Store) relatives(k key) ([]string, error) {
 		_, err := os.Lstat(s.path(name, "shallow"))
 		return err == nil && name != k.dirName()
 	}), err
-}
-
-// listNames returns none for a directory that does not exist.
-func listNames(dir string) (names []string, err error) {
-	if err := volume.Refresh(dir); err != nil {
-		return nil, err
-	}
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	return names, err
 }
 
 func (l *loan) link(mirror string) error {
@@ -177,7 +160,7 @@ func (l *loan) publish(ctx context.Context, known []file) error {
 			return err
 		}
 	}
-	if err := errors.Join(makeRepository(next, hashOf(next)), writeManifest(next, l.key.name, files), groupdir.ShareTree(next)); err != nil {
+	if err := errors.Join(makeRepository(next, hashOf(next)), writeManifest(next, l.key.name, files), disk.ShareTree(next)); err != nil {
 		return err
 	}
 	if _, err := readManifest(mirror); err != nil && !errors.Is(err, errDamaged) {
@@ -204,10 +187,10 @@ func makeRepository(repo, hash string) error {
 		config += "\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n"
 	}
 	return errors.Join(
-		groupdir.MkdirAll(filepath.Join(repo, "refs"), dirMode),
-		groupdir.MkdirAll(filepath.Join(repo, "objects"), dirMode),
-		atomicfile.WriteNoSync(filepath.Join(repo, "config"), []byte(config), fileMode),
-		atomicfile.WriteNoSync(filepath.Join(repo, "HEAD"), []byte("ref: refs/heads/main\n"), fileMode))
+		disk.MkdirAll(filepath.Join(repo, "refs"), dirMode),
+		disk.MkdirAll(filepath.Join(repo, "objects"), dirMode),
+		disk.ReplaceUnflushed(filepath.Join(repo, "config"), []byte(config), fileMode),
+		disk.ReplaceUnflushed(filepath.Join(repo, "HEAD"), []byte("ref: refs/heads/main\n"), fileMode))
 }
 
 // hashOf tells a repository's hash function by the names of its packs.

@@ -13,10 +13,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/formatversion"
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 const (
@@ -51,13 +48,13 @@ var keptPath = regexp.MustCompile(`^(packed-refs|shallow|objects/pack/pack-[0-9a
 
 func readManifest(mirror string) (manifest, error) {
 	path := filepath.Join(mirror, manifestFile)
-	data, err := bounded.ReadFile(path, manifestLimit)
+	data, err := disk.ReadLimited(path, manifestLimit)
 	if err != nil {
 		return manifest{}, asDamage(err)
 	}
 	var m manifest
 	err = json.Unmarshal(data, &m)
-	if newer := formatversion.Check(path, m.Version, formatVersion); newer != nil {
+	if newer := disk.CheckVersion(path, m.Version, formatVersion); newer != nil {
 		return manifest{}, newer
 	}
 	if err != nil || m.Version != formatVersion || len(m.Files) == 0 ||
@@ -71,12 +68,12 @@ func readManifest(mirror string) (manifest, error) {
 // tell, and the price is a download.
 func writeManifest(mirror, name string, files []file) error {
 	data, _ := json.Marshal(manifest{formatVersion, name, files}) // only strings and numbers
-	return atomicfile.WriteNoSync(filepath.Join(mirror, manifestFile), append(data, '\n'), fileMode)
+	return disk.ReplaceUnflushed(filepath.Join(mirror, manifestFile), append(data, '\n'), fileMode)
 }
 
 // asDamage marks the errors which show that a file is not there as a file.
 func asDamage(err error) error {
-	for _, sign := range []error{fs.ErrNotExist, syscall.ENOTDIR, syscall.ELOOP, syscall.ESTALE, bounded.ErrNotRegular, bounded.ErrTooLarge} {
+	for _, sign := range []error{fs.ErrNotExist, syscall.ENOTDIR, syscall.ELOOP, syscall.ESTALE, disk.ErrNotRegular, disk.ErrTooLarge} {
 		if errors.Is(err, sign) {
 			return fmt.Errorf("%w: %w", errDamaged, err)
 		}
@@ -169,7 +166,7 @@ func isObject(path string) bool { return filepath.Dir(path) != "." }
 
 // linkFile copies where the volume has no hard links.
 func linkFile(from, to string) error {
-	if err := groupdir.MkdirAll(filepath.Dir(to), dirMode); err != nil {
+	if err := disk.MkdirAll(filepath.Dir(to), dirMode); err != nil {
 		return err
 	}
 	if os.Link(from, to) == nil {
@@ -178,31 +175,9 @@ func linkFile(from, to string) error {
 	return copyFile(from, to, fileMode)
 }
 
-// copyFile shares the blocks on a file system that can, such as XFS.
 func copyFile(from, to string, perm fs.FileMode) error {
-	in, err := os.Open(from)
-	if err != nil {
+	if err := disk.MkdirAll(filepath.Dir(to), 0o777); err != nil {
 		return err
 	}
-	defer in.Close()
-	if err := groupdir.MkdirAll(filepath.Dir(to), 0o777); err != nil {
-		return err
-	}
-	out, err := groupdir.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(out, in)
-	return errors.Join(err, out.Close())
-}
-
-// treeSize adds up the files below dir that it can see.
-func treeSize(dir string) (size int64) {
-	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error { // they come and go
-		if err == nil && info.Mode().IsRegular() {
-			size += info.Size()
-		}
-		return nil
-	})
-	return size
+	return disk.CopyFile(from, to, perm)
 }

@@ -4,7 +4,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // A mirror holds what it took credentials to fetch. In a group's directory, package
@@ -18,15 +18,15 @@ const (
 // another user shares them. Dir is the caller's, and keeps its mode.
 func (s Store) makePrivate() {
 	turns := s.path(turnsDir)
-	if !groupdir.IsExposed(turns) || groupdir.HasOthersFiles(turns) {
+	if !disk.IsExposed(turns) || disk.HasOthersFiles(turns) {
 		return
 	}
 	entries, _ := os.ReadDir(s.Dir) // the fetch meets the same fault
 	for _, entry := range entries {
 		if _, err := os.Lstat(s.path(entry.Name(), manifestFile)); err == nil && strings.HasSuffix(entry.Name(), ".git") {
-			groupdir.MakePrivate(s.path(entry.Name()))
+			disk.MakePrivate(s.path(entry.Name()))
 		}
 	}
-	groupdir.MakePrivate(s.path(loansDir))
-	groupdir.MakePrivate(turns) // last, as it tells that all is done
+	disk.MakePrivate(s.path(loansDir))
+	disk.MakePrivate(turns) // last, as it tells that all is done
 }

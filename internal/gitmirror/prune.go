@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -26,8 +26,8 @@ type Mirror struct {
 // List returns the mirrors, least recently used first. It changes nothing. One
 // that is unreadable or of a newer format is left out, and named in the error.
 func (s Store) List() (mirrors []Mirror, err error) {
-	names, err := listNames(s.Dir)
-	loans, loansErr := listNames(s.path(loansDir))
+	names, err := disk.List(s.Dir)
+	loans, loansErr := disk.List(s.path(loansDir))
 	if err = errors.Join(err, loansErr); err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (s Store) List() (mirrors []Mirror, err error) {
 		if mirror.LastUse = lastUse(mirror.Dir); mirror.LastUse.IsZero() {
 			continue // it is being replaced or removed
 		}
-		mirror.Size = treeSize(mirror.Dir)
+		mirror.Size = disk.Size(mirror.Dir)
 		mirror.InUse = slices.ContainsFunc(loans, func(loan string) bool { return strings.HasPrefix(loan, name) && s.isLive(loan) })
 		mirrors = append(mirrors, mirror)
 	}
@@ -74,7 +74,7 @@ func (s Store) Remove(ctx context.Context, mirror Mirror) (removed bool, err err
 		return false, nil
 	}
 	err = s.ifIdle(ctx, mirror.family, func(turn *lockfile.Lock) error {
-		if err := volume.Refresh(mirror.Dir); err != nil || !lastUse(mirror.Dir).Equal(mirror.LastUse) {
+		if err := disk.Refresh(mirror.Dir); err != nil || !lastUse(mirror.Dir).Equal(mirror.LastUse) {
 			return err
 		}
 		// A removal that is cut off leaves a mirror that its manifest shows to be damaged.
@@ -111,9 +111,9 @@ type Leftover struct {
 // Sweep removes the leftovers, and the locks of sources that have no mirror.
 // It never waits. With dryRun it only lists the leftovers.
 func (s Store) Sweep(ctx context.Context, dryRun bool) (swept []Leftover, err error) {
-	mirrors, mirrorsErr := listNames(s.Dir)
-	turns, turnsErr := listNames(s.path(turnsDir))
-	loans, loansErr := listNames(s.path(loansDir))
+	mirrors, mirrorsErr := disk.List(s.Dir)
+	turns, turnsErr := disk.List(s.path(turnsDir))
+	loans, loansErr := disk.List(s.path(loansDir))
 	if err := errors.Join(mirrorsErr, turnsErr, loansErr); err != nil {
 		return nil, err
 	}
@@ -138,13 +138,13 @@ func (s Store) Sweep(ctx context.Context, dryRun bool) (swept []Leftover, err er
 
 // sweepFamily needs the family's turn, under which a new loan takes its lock.
 func (s Store) sweepFamily(ctx context.Context, family string, dryRun bool) (swept []Leftover, err error) {
-	loans, err := listNames(s.path(loansDir))
+	loans, err := disk.List(s.path(loansDir))
 	for _, loan := range loans {
 		dir := s.path(loansDir, loan)
-		if !strings.HasPrefix(loan, family) || s.isLive(loan) || volume.MayBeUsedElsewhere(dir) {
+		if !strings.HasPrefix(loan, family) || s.isLive(loan) || disk.MayBeUsedElsewhere(dir) {
 			continue
 		}
-		leftover := Leftover{Name: loansDir + "/" + loan, Size: treeSize(dir)}
+		leftover := Leftover{Name: loansDir + "/" + loan, Size: disk.Size(dir)}
 		if !dryRun {
 			if removeErr := os.RemoveAll(dir); removeErr != nil {
 				err = errors.Join(err, removeErr)

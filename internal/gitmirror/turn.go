@@ -8,10 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/groupdir"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -43,7 +40,7 @@ func (s Store) awaitTurn(ctx context.Context, k key, request string) (*turn, err
 		path: s.path(turnsDir, k.family), mirror: s.path(k.dirName()),
 		request: digest(request), patience: cmp.Or(s.patience, defaultPatience),
 	}
-	if err := groupdir.MkdirAll(s.path(turnsDir), dirMode); err != nil {
+	if err := disk.MkdirAll(s.path(turnsDir), dirMode); err != nil {
 		return nil, err
 	}
 	s.makePrivate()
@@ -63,8 +60,8 @@ func (s Store) awaitTurn(ctx context.Context, k key, request string) (*turn, err
 // lastServed may fail to read: that only makes callers take more turns.
 func (t *turn) lastServed() string {
 	path := filepath.Join(t.mirror, servedFile)
-	_ = volume.Refresh(path)
-	text, _ := bounded.ReadFile(path, servedLimit)
+	_ = disk.Refresh(path)
+	text, _ := disk.ReadLimited(path, servedLimit)
 	return string(text)
 }
 
@@ -80,7 +77,7 @@ func (t *turn) finish() error {
 	if t.lock.Check() != nil {
 		return nil // the turn is another's
 	}
-	return atomicfile.WriteNoSync(filepath.Join(t.mirror, servedFile), []byte(t.request+" "+rand.Text()+"\n"), fileMode)
+	return disk.ReplaceUnflushed(filepath.Join(t.mirror, servedFile), []byte(t.request+" "+rand.Text()+"\n"), fileMode)
 }
 
 func (t *turn) release() { _ = t.lock.Release() } // what needed the lock has checked it
@@ -113,7 +110,7 @@ func (t *turn) during(dir string, download func() error) error {
 			case <-time.After(wait):
 			}
 			before := size
-			if size = treeSize(dir); size == before {
+			if size = disk.Size(dir); size == before {
 				t.release()
 				return
 			}

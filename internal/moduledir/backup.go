@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/hclscan"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf/hcl"
 )
 
 // backUp links a module's files aside, since an upgrade deletes each before it has the new one.
@@ -19,7 +18,7 @@ func (in *Install) backUp(key string) bool {
 	defer os.RemoveAll(partial)
 	return errors.Join(os.RemoveAll(partial), os.RemoveAll(backup), os.MkdirAll(in.path(backupDir), 0o777)) == nil &&
 		linkTree(in.path(key), partial) == nil && os.Rename(partial, backup) == nil &&
-		errors.Join(atomicfile.SyncDir(in.path(backupDir)), atomicfile.SyncDir(in.path(""))) == nil
+		errors.Join(disk.FlushDir(in.path(backupDir)), disk.FlushDir(in.path(""))) == nil
 }
 
 // mayUndo reports that this call's backups make the workspace exactly what it was, and that the
@@ -62,11 +61,11 @@ func (in *Install) pending(records []record, lost []string) (keys []string) {
 			if !configFile.MatchString(entry.Name()) {
 				continue
 			}
-			text, err := bounded.ReadFile(filepath.Join(dir, entry.Name()), sizeLimit)
+			text, err := disk.ReadLimited(filepath.Join(dir, entry.Name()), sizeLimit)
 			if err != nil || strings.HasSuffix(entry.Name(), ".json") && strings.Contains(string(text), `"module"`) {
 				keys = append(keys, "") // whichever it calls
 			}
-			blocks, _ := hclscan.File(string(text)).Items()
+			blocks, _ := hcl.File(string(text)).Items()
 			for _, block := range blocks {
 				if block.Name != "module" || len(block.Labels) == 0 {
 					continue
@@ -81,9 +80,9 @@ func (in *Install) pending(records []record, lost []string) (keys []string) {
 	return keys
 }
 
-func (r record) isWordedAs(block hclscan.Item) bool {
+func (r record) isWordedAs(block hcl.Item) bool {
 	items, _ := block.Value.Items()
-	return !slices.ContainsFunc(items, func(item hclscan.Item) bool {
+	return !slices.ContainsFunc(items, func(item hcl.Item) bool {
 		value, _ := item.Value.Literal()
 		_, hostless, _ := strings.Cut(r.Source, "/") // the tool adds the default registry
 		return item.Name == "version" && value != r.Version ||
@@ -96,7 +95,7 @@ func (in *Install) dropBackups(records []record, all bool) {
 	entries, _ := os.ReadDir(in.path(backupDir))
 	for _, entry := range entries {
 		key := entry.Name()
-		if all || exists(in.path(key)) && slices.ContainsFunc(records, func(rec record) bool { return rec.Key == key }) {
+		if all || disk.Exists(in.path(key)) && slices.ContainsFunc(records, func(rec record) bool { return rec.Key == key }) {
 			_ = os.RemoveAll(in.path(backupDir, key)) // what stays costs only room
 		}
 	}

@@ -1,6 +1,8 @@
 package moduledir
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"io/fs"
 	"os"
 )
@@ -31,7 +33,7 @@ func (in *Install) checkRunningFile() error {
 }
 
 func (in *Install) removeRunningFile() error {
-	if err := os.Remove(in.path(runningFile)); !isAbsent(err) {
+	if err := os.Remove(in.path(runningFile)); !disk.IsAbsent(err) {
 		return err
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // digest is of the names and contents that can be read, without git's own files.
@@ -49,7 +49,7 @@ func linkTree(from, to string) error {
 				return err
 			}
 			text, err := os.ReadFile(path)
-			return errors.Join(err, atomicfile.Write(target, text, info.Mode().Perm()))
+			return errors.Join(err, disk.Replace(target, text, info.Mode().Perm()))
 		}
 	})
 }
@@ -57,7 +57,7 @@ func linkTree(from, to string) error {
 // isHollow reports nothing at all, or the shell that a stopped download or clone leaves.
 func isHollow(dir string) bool {
 	return !hasFile(dir, func(entry fs.DirEntry) bool { return !isEmptyFile(entry) }) ||
-		isDir(filepath.Join(dir, ".git")) && !exists(filepath.Join(dir, ".git", "index")) // git writes it last
+		isDir(filepath.Join(dir, ".git")) && !disk.Exists(filepath.Join(dir, ".git", "index")) // git writes it last
 }
 
 func hasFile(dir string, matches func(fs.DirEntry) bool) (found bool) {
@@ -76,11 +76,6 @@ func isDir(path string) bool {
 func isEmptyFile(entry fs.DirEntry) bool {
 	info, err := entry.Info()
 	return err == nil && info.Mode().IsRegular() && info.Size() == 0
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 // walk visits what it can read of dir, without git's own files and the sentinel, and returns the

@@ -1,6 +1,8 @@
 package moduledir
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"cmp"
 	"context"
 	"errors"
@@ -77,9 +79,9 @@ func (in *Install) judgeClone(ctx context.Context, rec record) verdict {
 	log := ask("reflog", "--format=%H %gs")
 	isRecorded := hasBeenAt(ask, log, values.Get("ref")) && (address == origin || strings.HasPrefix(address, origin+"//"))
 	switch {
-	case exists(filepath.Join(dir, ".git", "index.lock")), !isRecorded && !commitInLog.MatchString(log):
+	case disk.Exists(filepath.Join(dir, ".git", "index.lock")), !isRecorded && !commitInLog.MatchString(log):
 		return broken
-	case exists(filepath.Join(dir, ".gitmodules")), ask("ls-files", "--deleted") != "":
+	case disk.Exists(filepath.Join(dir, ".gitmodules")), ask("ls-files", "--deleted") != "":
 		return unproven
 	}
 	return replaced

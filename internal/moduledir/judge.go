@@ -1,6 +1,8 @@
 package moduledir
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"context"
 	"errors"
 	"slices"
@@ -51,7 +53,7 @@ func (in *Install) survey(ctx context.Context, before marker, now manifest, outc
 func (in *Install) judge(ctx context.Context, f finding, outcome Outcome, recorded, rebooted bool) verdict {
 	dir, backup := in.path(f.Key), in.path(backupDir, f.Key)
 	switch {
-	case f.backedUp && !exists(dir) && !f.hasNewRecord():
+	case f.backedUp && !disk.Exists(dir) && !f.hasNewRecord():
 		return broken
 	case !isDir(dir), in.isIntact(f.module): // a local module has none, and a link is made in one step
 		return untouched
@@ -65,7 +67,7 @@ func (in *Install) judge(ctx context.Context, f finding, outcome Outcome, record
 		return broken
 	case !f.Watched, f.hasNewRecord():
 		return replaced
-	case exists(backup) && digest(dir) == digest(backup):
+	case disk.Exists(backup) && digest(dir) == digest(backup):
 		return refetched
 	case f.now == record{}:
 		return broken // the tool has given up on it
@@ -73,7 +75,7 @@ func (in *Install) judge(ctx context.Context, f finding, outcome Outcome, record
 	switch clone := in.judgeClone(ctx, f.now); {
 	case clone == unproven && recorded:
 		return replaced
-	case clone == unproven && !f.backedUp && !exists(in.path(sentinel)) && !exists(in.path(f.Key, ".git")):
+	case clone == unproven && !f.backedUp && !disk.Exists(in.path(sentinel)) && !disk.Exists(in.path(f.Key, ".git")):
 		// A copy has dropped every sentinel. Unlike a clone, an archive is rarely caught halfway.
 		return untouched
 	default:

@@ -11,9 +11,7 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/internal/alive"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/formatversion"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 const (
@@ -61,8 +59,8 @@ type manifest struct {
 var errTorn = errors.New("modules.json is damaged")
 
 func (in *Install) readManifest() (found manifest, err error) {
-	text, err := bounded.ReadFile(in.path(manifestFile), sizeLimit)
-	if isAbsent(err) {
+	text, err := disk.ReadLimited(in.path(manifestFile), sizeLimit)
+	if disk.IsAbsent(err) {
 		return manifest{}, nil
 	} else if err != nil {
 		return manifest{}, err
@@ -79,7 +77,7 @@ func (in *Install) writeManifest(m manifest) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(in.path(manifestFile), text, in.recordMode())
+	return disk.Replace(in.path(manifestFile), text, in.recordMode())
 }
 
 // recordMode keeps a source's password from those who cannot read it in modules.json or,
@@ -109,13 +107,13 @@ func (m marker) records() (records []record) {
 func (in *Install) markerPath() string { return filepath.Join(in.inv.DataDir, markerFile) }
 
 func (in *Install) readMarker() (marker, error) {
-	text, err := bounded.ReadFile(in.markerPath(), sizeLimit)
+	text, err := disk.ReadLimited(in.markerPath(), sizeLimit)
 	if err != nil {
 		return marker{}, err
 	}
 	var found marker
 	torn := json.Unmarshal(text, &found) != nil
-	if err := formatversion.Check(in.markerPath(), found.Version, formatVersion); err != nil || torn {
+	if err := disk.CheckVersion(in.markerPath(), found.Version, formatVersion); err != nil || torn {
 		return marker{}, err
 	}
 	found.Modules = slices.DeleteFunc(found.Modules, func(m module) bool { return m.Key != "" && !m.hasDirectory() })
@@ -145,7 +143,7 @@ func (in *Install) writeMarker(m marker) (*alive.Hold, error) {
 		err = os.Rename(temp, in.markerPath())
 	}
 	if err == nil {
-		err = atomicfile.SyncDir(in.inv.DataDir)
+		err = disk.FlushDir(in.inv.DataDir)
 	}
 	if err != nil {
 		_ = errors.Join(hold.Revoke(), os.Remove(temp)) // the first error is the cause

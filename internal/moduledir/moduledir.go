@@ -26,10 +26,8 @@ import (
 	"syscall"
 
 	"github.com/procsafe/procsafe/internal/alive"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/filestamp"
-	"github.com/procsafe/procsafe/internal/tfcli"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // ErrUnfinished means that a stopped run has left its marker.
@@ -54,7 +52,7 @@ func IsStop(exitCode int) bool { return exitCode < 0 || exitCode > 128 }
 // An Install is one run of init or get: [Lock], Begin, the tool, End, Unlock. Its methods do
 // nothing on nil, which stands for a run that needs no marker or can have none.
 type Install struct {
-	inv      tfcli.Invocation
+	inv      tf.Invocation
 	id       string
 	turn     *alive.Hold // on the data directory; the tool inherits it
 	created  []string    // directories that Lock made, the innermost first
@@ -63,13 +61,13 @@ type Install struct {
 
 	running       *alive.Hold // on the marker; this process's alone
 	before        marker
-	dir, manifest filestamp.Stamp // as the tool found them
+	dir, manifest disk.Stamp // as the tool found them
 }
 
 // Lock waits for other runs in the workspace and for the orphans of a stopped one, and
 // mends what that has left. It calls onWait before each wait. If the mending fails, the
 // error matches [ErrUnfinished].
-func Lock(ctx context.Context, inv tfcli.Invocation, onWait func()) (*Install, error) {
+func Lock(ctx context.Context, inv tf.Invocation, onWait func()) (*Install, error) {
 	in := &Install{inv: inv, id: rand.Text()}
 	if in.isNested() || in.needsEmptyRoot() {
 		return nil, nil
@@ -110,7 +108,7 @@ func (in *Install) needsEmptyRoot() bool {
 
 // recover leaves the modules fit for any tool. A marker stays until a run has ended in order.
 func (in *Install) recover(ctx context.Context, onWait func()) error {
-	if err := volume.Refresh(in.markerPath()); err != nil {
+	if err := disk.Refresh(in.markerPath()); err != nil {
 		return err
 	}
 	// The lock on a directory does not reach another host.
@@ -118,10 +116,10 @@ func (in *Install) recover(ctx context.Context, onWait func()) error {
 		return err
 	}
 	left, err := in.readMarker()
-	if isAbsent(err) {
+	if disk.IsAbsent(err) {
 		left, err = in.readRunningFile()
 	}
-	if isAbsent(err) || left.Mended {
+	if disk.IsAbsent(err) || left.Mended {
 		return nil
 	} else if err != nil {
 		return err
@@ -129,7 +127,7 @@ func (in *Install) recover(ctx context.Context, onWait func()) error {
 	if err := await(ctx, onWait, func() bool { return hasProcesses(left.ID) }); err != nil {
 		return err
 	}
-	if err := volume.RefreshTree(ctx, in.path("")); err != nil {
+	if err := disk.RefreshTree(ctx, in.path("")); err != nil {
 		return err
 	}
 	return in.mend(ctx, left)
@@ -171,7 +169,7 @@ func (in *Install) Begin(ctx context.Context) (context.Context, map[string]strin
 	return alive.With(ctx, in.turn), map[string]string{Variable: in.id}, nil
 }
 
-func upgrades(inv tfcli.Invocation) bool {
+func upgrades(inv tf.Invocation) bool {
 	return inv.Bool("get", true) && inv.Bool("upgrade", false) || inv.Subcommand == "get" && inv.Bool("update", false)
 }
 
@@ -200,13 +198,13 @@ func (in *Install) End(ctx context.Context, outcome Outcome) error {
 	if err != nil && !errors.Is(err, errUnwritten) {
 		return err
 	}
-	if removeErr := os.Remove(in.markerPath()); !isAbsent(removeErr) {
+	if removeErr := os.Remove(in.markerPath()); !disk.IsAbsent(removeErr) {
 		err = errors.Join(err, removeErr)
 	}
 	if changed || len(in.before.Modules) > 0 {
-		err = errors.Join(err, atomicfile.SyncDir(in.inv.DataDir))
+		err = errors.Join(err, disk.FlushDir(in.inv.DataDir))
 	}
-	if !exists(in.markerPath()) {
+	if !disk.Exists(in.markerPath()) {
 		in.unwatch(in.before)
 	}
 	return err
@@ -245,9 +243,9 @@ func (in *Install) Unlock() {
 }
 
 // Check returns [ErrUnfinished] if a stopped run has left its marker, and no other is at work.
-func Check(inv tfcli.Invocation) error {
+func Check(inv tf.Invocation) error {
 	in := &Install{inv: inv}
-	_ = volume.Refresh(in.markerPath()) // at worst the answer is as old as the tool's own view
+	_ = disk.Refresh(in.markerPath()) // at worst the answer is as old as the tool's own view
 	for {
 		seen, err := os.Lstat(in.markerPath())
 		if err != nil {
@@ -267,15 +265,11 @@ func (in *Install) path(name ...string) string {
 }
 
 // stampOf is zero for what is not there.
-func stampOf(path string) filestamp.Stamp {
-	stamp, _ := filestamp.Of(path)
+func stampOf(path string) disk.Stamp {
+	stamp, _ := disk.StampOf(path)
 	return stamp
 }
 
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
 func isUnwritable(err error) bool {
-	return isAbsent(err) || errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
+	return disk.IsAbsent(err) || errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
 }

@@ -3,6 +3,8 @@
 package moduledir
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"errors"
 	"log/slog"
 	"os"
@@ -12,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 const twoModules = `{"Modules":[{"Key":"","Source":"","Dir":"."},{"Key":"a","Source":"s","Dir":".terraform/modules/a"},` +
@@ -20,11 +22,11 @@ const twoModules = `{"Modules":[{"Key":"","Source":"","Dir":"."},{"Key":"a","Sou
 
 type workspace struct {
 	*testing.T
-	inv tfcli.Invocation
+	inv tf.Invocation
 }
 
 func newWorkspace(t *testing.T) workspace {
-	inv, err := tfcli.Parse(t.TempDir(), []string{"init"}, []string{})
+	inv, err := tf.Parse(t.TempDir(), []string{"init"}, []string{})
 	require.NoError(t, err)
 	return workspace{t, inv}
 }
@@ -177,7 +179,7 @@ func TestWhatAPlainInitHasInstalledSinceAKillStays(t *testing.T) {
 		w.write(manifestFile, twoModules)
 		w = w.copied()
 		w.run(Succeeded, func() {})
-		require.Equal(t, stays, exists(w.path("a/fix.tf")))
+		require.Equal(t, stays, disk.Exists(w.path("a/fix.tf")))
 	}
 }
 
@@ -250,7 +252,7 @@ func TestAnOldCopyDoesNotGoBackAmongNewModules(t *testing.T) {
 				w.write(manifestFile, twoModules)
 			}
 		})
-		require.Equal(t, source == "s", exists(w.path("a/newer.tf")), name)
+		require.Equal(t, source == "s", disk.Exists(w.path("a/newer.tf")), name)
 		w.inv.Args = nil
 		w.run(Failed, func() {})
 		require.NoDirExists(t, w.path("b"), name)

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/procsafe/procsafe/internal/durable"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // No module's key starts with a dot.
@@ -53,7 +53,7 @@ func (in *Install) settle(ctx context.Context, before marker, outcome Outcome) (
 	}
 	if len(found.Modules) > 0 || changed {
 		// The tool rewrites modules.json in place, even if nothing has changed.
-		if err := durable.Flush(ctx, append(written, in.path(""), in.path(manifestFile))); err != nil {
+		if err := disk.Flush(ctx, append(written, in.path(""), in.path(manifestFile))); err != nil {
 			return false, err
 		}
 	}
@@ -64,7 +64,7 @@ func (in *Install) settle(ctx context.Context, before marker, outcome Outcome) (
 				_ = os.Rename(in.path(backupDir, f.Key), in.path(f.Key)) // or the next init fetches it
 			}
 		}
-		if err := in.writeManifest(found); err != nil && !isAbsent(err) {
+		if err := in.writeManifest(found); err != nil && !disk.IsAbsent(err) {
 			return false, err
 		}
 	}
@@ -83,7 +83,7 @@ func (in *Install) clear(f finding) error {
 		return os.RemoveAll(dir)
 	}
 	aside := in.path(asideDir, f.Key)
-	for n := 2; exists(aside); n++ {
+	for n := 2; disk.Exists(aside); n++ {
 		aside = in.path(asideDir, fmt.Sprint(f.Key, "~", n))
 	}
 	if err := errors.Join(os.MkdirAll(in.path(asideDir), 0o777), os.Rename(dir, aside)); err != nil {

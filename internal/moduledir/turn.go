@@ -1,6 +1,8 @@
 package moduledir
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"context"
 	"os"
 	"path/filepath"
@@ -23,7 +25,7 @@ func (in *Install) takeTurn(ctx context.Context, onWait func()) error {
 	}
 	for {
 		for dir := in.inv.DataDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-			if _, err := os.Lstat(dir); !isAbsent(err) {
+			if _, err := os.Lstat(dir); !disk.IsAbsent(err) {
 				break
 			}
 			in.created = append(in.created, dir)

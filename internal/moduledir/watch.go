@@ -8,8 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/durable"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // Two signs show what a tool has done since a run began. Unlike times and inodes, they survive
@@ -25,7 +24,7 @@ func (in *Install) watch(ctx context.Context, records []record) (modules []modul
 	var dirs []string
 	for _, rec := range records {
 		m, dir := module{record: rec, Watched: true}, in.path(rec.Key)
-		m.backedUp = rec.hasDirectory() && upgrades(in.inv) && exists(dir) && in.backUp(rec.Key)
+		m.backedUp = rec.hasDirectory() && upgrades(in.inv) && disk.Exists(dir) && in.backUp(rec.Key)
 		if rec.hasDirectory() && isDir(dir) {
 			if m.backedUp {
 				m.First = firstFiles(dir, "", 2)
@@ -38,7 +37,7 @@ func (in *Install) watch(ctx context.Context, records []record) (modules []modul
 	if slices.ContainsFunc(records, record.hasDirectory) && os.MkdirAll(in.path(sentinel), 0o777) == nil {
 		dirs = append(dirs, in.path(""))
 	}
-	return modules, durable.Flush(ctx, dirs)
+	return modules, disk.Flush(ctx, dirs)
 }
 
 // firstFiles returns up to n files below dir, in the order in which the tool deletes them.
@@ -64,13 +63,13 @@ func firstFiles(dir, sub string, n int) (names []string) {
 // isIntact reports that no tool has begun to delete the module. The sentinel need not be the
 // first file to go, and a single missing file is more likely a person's doing.
 func (in *Install) isIntact(m module) bool {
-	has := func(name string) bool { return exists(in.path(m.Key, name)) }
+	has := func(name string) bool { return disk.Exists(in.path(m.Key, name)) }
 	return m.Watched && has(sentinel) && (len(m.First) < 2 || slices.ContainsFunc(m.First, has))
 }
 
 // pad adds or removes the padding. Without it, a module that only looks whole is trusted.
 func (in *Install) pad(add bool) {
-	text, err := bounded.ReadFile(in.path(manifestFile), sizeLimit)
+	text, err := disk.ReadLimited(in.path(manifestFile), sizeLimit)
 	if err != nil || bytes.HasSuffix(text, []byte(padding)) == add {
 		return
 	} else if !add {

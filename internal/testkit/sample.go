@@ -19,9 +19,16 @@ func Sample(t *testing.T, variant string, tools ...Tool) []Tool {
 	return []Tool{tools[int(digest[0])%len(tools)]}
 }
 
+// Slow leaves a test out of go test -short, which is to take under a minute and need only git.
+func Slow(t testing.TB) {
+	if testing.Short() {
+		t.Skip("left out by -short")
+	}
+}
+
 // SkipInSample leaves a long campaign to the runs that are not a [Sample].
 func SkipInSample(t *testing.T) {
-	if os.Getenv(sampleVariable) != "" {
+	if Slow(t); os.Getenv(sampleVariable) != "" {
 		t.Skip("run by make test-all")
 	}
 }

@@ -47,6 +47,7 @@ func (tool Tool) Find() (string, error) {
 // Path is [Tool.Find] for a test, which a missing tool ends with [Unavailable].
 func (tool Tool) Path(t testing.TB) string {
 	t.Helper()
+	Slow(t)
 	path, err := tool.Find()
 	if err != nil {
 		Unavailable(t, err.Error())

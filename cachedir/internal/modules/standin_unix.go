@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 //go:embed git.sh
@@ -23,7 +23,7 @@ func installStandIn(dir string) (remove func(), err error) {
 	if _, err := exec.LookPath("/bin/sh"); err != nil {
 		return nil, err
 	}
-	if err := groupdir.Mkdir(dir, 0o700); err != nil {
+	if err := disk.Mkdir(dir, 0o700); err != nil {
 		return nil, err
 	}
 	path := filepath.Join(dir, "git")

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/hclscan"
+	"github.com/procsafe/procsafe/internal/tf/hcl"
 )
 
 const (
@@ -48,7 +48,7 @@ type Entry struct {
 	Hashes               []string // sorted, each once
 	Disordered           bool     // the file has them otherwise, so the tool will rewrite it
 
-	list hclscan.Span // of the hashes, with the brackets
+	list hcl.Span // of the hashes, with the brackets
 }
 
 // Parse reads a lock file. It refuses whatever it does not wholly understand,
@@ -57,7 +57,7 @@ func Parse(text string) (File, error) {
 	if len(text) > MaxSize {
 		return File{}, errors.New("it is larger than 4 MiB")
 	}
-	blocks, err := hclscan.File(text).Items()
+	blocks, err := hcl.File(text).Items()
 	if err != nil {
 		return File{}, err
 	}
@@ -70,7 +70,7 @@ func Parse(text string) (File, error) {
 	return file, nil
 }
 
-func (f File) add(block hclscan.Item) error {
+func (f File) add(block hcl.Item) error {
 	if !block.IsBlock || block.Name != "provider" || len(block.Labels) != 1 {
 		return errors.New("it is not a provider block")
 	}
@@ -90,7 +90,7 @@ func lowerASCII(char rune) rune {
 	return char
 }
 
-func parseEntry(body hclscan.Span) (Entry, error) {
+func parseEntry(body hcl.Span) (Entry, error) {
 	attributes, err := body.Items()
 	if err != nil {
 		return Entry{}, err

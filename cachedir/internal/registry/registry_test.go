@@ -13,7 +13,7 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/settings"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 func TestChecksumsThroughDiscovery(t *testing.T) {
@@ -30,7 +30,7 @@ func TestChecksumsThroughDiscovery(t *testing.T) {
 	defer server.Close()
 	cert := filepath.Join(home, "cert.pem")
 	require.NoError(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
-	inv, err := tfcli.Parse(home, []string{"init"}, []string{"HOME=" + home, "SSL_CERT_FILE=" + cert, "SSL_CERT_DIR=" + home})
+	inv, err := tf.Parse(home, []string{"init"}, []string{"HOME=" + home, "SSL_CERT_FILE=" + cert, "SSL_CERT_DIR=" + home})
 	require.NoError(t, err)
 
 	var slots []store.Slot

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 var (
@@ -20,13 +20,13 @@ var (
 
 // PluginCache returns the plugin cache that the plain tool would use, or "". program
 // is the base name of its executable, if that is known.
-func PluginCache(inv tfcli.Invocation, program string) string {
+func PluginCache(inv tf.Invocation, program string) string {
 	if dir := inv.Getenv("TF_PLUGIN_CACHE_DIR"); dir != "" {
-		return tfcli.Resolve(inv.Dir, dir)
+		return tf.Resolve(inv.Dir, dir)
 	}
 	r := reader{inv: inv, home: inv.Getenv("HOME")}
 	for _, path := range filesOf(program, r.configFiles()) {
-		data, _ := bounded.ReadFile(tfcli.Resolve(inv.StartDir, path), maxConfigSize) // the tool reports it
+		data, _ := disk.ReadLimited(tf.Resolve(inv.StartDir, path), maxConfigSize) // the tool reports it
 		text := stringOrComment.ReplaceAllStringFunc(string(data), func(token string) string {
 			if strings.HasPrefix(token, `"`) {
 				return token
@@ -36,7 +36,7 @@ func PluginCache(inv tfcli.Invocation, program string) string {
 		if match := pluginCacheDir.FindStringSubmatch(text); match != nil {
 			dir, _ := strconv.Unquote(match[1]) // "" if the tool cannot read it either
 			if dir = os.Expand(dir, inv.Getenv); dir != "" {
-				return tfcli.Resolve(inv.Dir, dir)
+				return tf.Resolve(inv.Dir, dir)
 			}
 		}
 	}

@@ -8,13 +8,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 func TestPluginCache(t *testing.T) {
 	home := t.TempDir()
 	find := func(program string, env ...string) string {
-		inv, err := tfcli.Parse(home, []string{"init"}, append(env, "HOME="+home))
+		inv, err := tf.Parse(home, []string{"init"}, append(env, "HOME="+home))
 		require.NoError(t, err)
 		return PluginCache(inv, program)
 	}

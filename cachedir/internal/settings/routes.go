@@ -13,14 +13,14 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/hclscan"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
+	"github.com/procsafe/procsafe/internal/tf/hcl"
 )
 
 // Routes say how the tool of one init reaches a registry.
 type Routes struct {
-	inv      tfcli.Invocation
+	inv      tf.Invocation
 	mirrors  []string          // that the tool searches by itself
 	services map[string]string // from host blocks; "" if the block is not understood
 	secured  []string          // in lower case, texts that name the hosts with credentials
@@ -29,7 +29,7 @@ type Routes struct {
 
 // ReadRoutes returns the routes of the init. What it does not understand counts
 // as a route that only the tool can take.
-func ReadRoutes(inv tfcli.Invocation) Routes {
+func ReadRoutes(inv tf.Invocation) Routes {
 	r := reader{inv: inv, home: inv.Getenv("HOME")}
 	routes := Routes{inv: inv, mirrors: r.impliedMirrors(), services: map[string]string{}}
 	for _, entry := range inv.Env {
@@ -42,7 +42,7 @@ func ReadRoutes(inv tfcli.Invocation) Routes {
 		routes.secured = append(routes.secured, strings.ToLower(routes.read(filepath.Join(dir, credentialsFile))))
 	}
 	for _, path := range r.configFiles() {
-		items, err := hclscan.File(routes.read(path)).Items()
+		items, err := hcl.File(routes.read(path)).Items()
 		routes.indirect = routes.indirect || err != nil
 		for _, item := range items {
 			routes.add(item)
@@ -52,12 +52,12 @@ func ReadRoutes(inv tfcli.Invocation) Routes {
 }
 
 func (r *Routes) read(path string) string {
-	text, err := bounded.ReadFile(tfcli.Resolve(r.inv.StartDir, path), maxConfigSize)
+	text, err := disk.ReadLimited(tf.Resolve(r.inv.StartDir, path), maxConfigSize)
 	r.indirect = r.indirect || err != nil && !errors.Is(err, fs.ErrNotExist) && path != os.DevNull
 	return string(text)
 }
 
-func (r *Routes) add(item hclscan.Item) {
+func (r *Routes) add(item hcl.Item) {
 	host := strings.ToLower(strings.Join(item.Labels, " "))
 	switch {
 	case item.Name == "credentials" && len(item.Labels) == 1:
@@ -70,14 +70,14 @@ func (r *Routes) add(item hclscan.Item) {
 		r.services[host] = service
 	case item.Name == "provider_installation":
 		methods, err := item.Value.Items()
-		isMirror := func(method hclscan.Item) bool { return method.Name != "direct" }
+		isMirror := func(method hcl.Item) bool { return method.Name != "direct" }
 		r.indirect = r.indirect || err != nil || slices.ContainsFunc(methods, isMirror)
 	case strings.HasPrefix(item.Name, "credentials") || item.Name == "host" || !item.IsBlock && !isIrrelevant(item):
 		r.indirect = true
 	}
 }
 
-func providerService(host hclscan.Item) string {
+func providerService(host hcl.Item) string {
 	attributes, _ := host.Value.Items()
 	for _, attribute := range attributes {
 		services, _ := attribute.Value.Object()
@@ -98,7 +98,7 @@ func (r Routes) IsDirect(address string) bool {
 	service, overridden := r.services[host]
 	hasCredentials := func(text string) bool { return strings.Contains(text, host) }
 	hasProvider := func(mirror string) bool {
-		_, err := os.Lstat(filepath.Join(tfcli.Resolve(r.inv.StartDir, mirror), address))
+		_, err := os.Lstat(filepath.Join(tf.Resolve(r.inv.StartDir, mirror), address))
 		return !errors.Is(err, fs.ErrNotExist)
 	}
 	return !r.indirect && (!overridden || service != "") &&
@@ -143,13 +143,13 @@ func (r Routes) Roots() *x509.CertPool {
 	}
 	files := []string{file}
 	for _, dir := range filepath.SplitList(cmp.Or(dirs, "/etc/ssl/certs:/etc/pki/tls/certs")) {
-		for _, name := range tree.Names(tfcli.Resolve(r.inv.Dir, dir)) {
+		for _, name := range tree.Names(tf.Resolve(r.inv.Dir, dir)) {
 			files = append(files, filepath.Join(dir, name))
 		}
 	}
 	pool := x509.NewCertPool()
 	for _, path := range files {
-		text, _ := bounded.ReadFile(tfcli.Resolve(r.inv.Dir, path), maxConfigSize)
+		text, _ := disk.ReadLimited(tf.Resolve(r.inv.Dir, path), maxConfigSize)
 		pool.AppendCertsFromPEM(text)
 	}
 	return pool

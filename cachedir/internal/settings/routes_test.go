@@ -8,14 +8,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 func routesWith(t *testing.T, file, text string, env ...string) Routes {
 	home := t.TempDir()
 	require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(home, file)), 0o700))
 	require.NoError(t, os.WriteFile(filepath.Join(home, file), []byte(text), 0o600))
-	inv, err := tfcli.Parse(t.TempDir(), []string{"init"}, append(env, "HOME="+home))
+	inv, err := tf.Parse(t.TempDir(), []string{"init"}, append(env, "HOME="+home))
 	require.NoError(t, err)
 	return ReadRoutes(inv)
 }

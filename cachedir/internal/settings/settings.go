@@ -17,9 +17,9 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/hclscan"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
+	"github.com/procsafe/procsafe/internal/tf/hcl"
 )
 
 const (
@@ -52,7 +52,7 @@ type Settings struct {
 }
 
 // Read returns the settings of the init, for Terraform and OpenTofu alike.
-func Read(inv tfcli.Invocation) Settings {
+func Read(inv tf.Invocation) Settings {
 	r := reader{inv: inv, home: inv.Getenv("HOME")}
 	for _, option := range []string{"plugin-dir", "from-module"} {
 		if inv.Values(option) != nil {
@@ -63,7 +63,7 @@ func Read(inv tfcli.Invocation) Settings {
 		r.facts = append(r.facts, inv.Getenv(name))
 	}
 	for _, path := range r.configFiles() {
-		r.readConfig(tfcli.Resolve(inv.StartDir, path))
+		r.readConfig(tf.Resolve(inv.StartDir, path))
 	}
 	for _, dir := range r.impliedMirrors() {
 		r.readMirror(dir)
@@ -73,7 +73,7 @@ func Read(inv tfcli.Invocation) Settings {
 }
 
 type reader struct {
-	inv     tfcli.Invocation
+	inv     tf.Invocation
 	home    string
 	facts   []string
 	private string
@@ -113,7 +113,7 @@ func (r *reader) configFiles() []string {
 		files = append(files, filepath.Join(appData, "terraform.rc"), filepath.Join(appData, "tofu.rc"))
 	}
 	for _, dir := range r.configDirs() {
-		for _, name := range tree.Names(tfcli.Resolve(r.inv.StartDir, dir)) {
+		for _, name := range tree.Names(tf.Resolve(r.inv.StartDir, dir)) {
 			isConfig := name == "tofurc" || filepath.Ext(strings.TrimSuffix(name, ".json")) == ".tfrc"
 			if isConfig && name != credentialsFile {
 				files = append(files, filepath.Join(dir, name))
@@ -124,7 +124,7 @@ func (r *reader) configFiles() []string {
 }
 
 func (r *reader) readConfig(path string) {
-	data, err := bounded.ReadFile(path, maxConfigSize)
+	data, err := disk.ReadLimited(path, maxConfigSize)
 	if errors.Is(err, fs.ErrNotExist) || path == os.DevNull {
 		return
 	} else if err != nil {
@@ -132,7 +132,7 @@ func (r *reader) readConfig(path string) {
 		return
 	}
 	text := string(data)
-	items, err := hclscan.File(text).Items()
+	items, err := hcl.File(text).Items()
 	// The tools read an older HCL, whose strings can end elsewhere.
 	if err != nil || strings.ContainsAny(text, `$%\<`) {
 		r.facts = append(r.facts, text) // such as JSON
@@ -151,7 +151,7 @@ func (r *reader) readConfig(path string) {
 
 // isIrrelevant is wary of an attribute, since the tools take what follows its
 // value on the same line for another item.
-func isIrrelevant(item hclscan.Item) bool {
+func isIrrelevant(item hcl.Item) bool {
 	_, isString := item.Value.Literal()
 	return slices.Contains(irrelevant, item.Name) && (item.IsBlock || isString || item.Value.Text == "true" || item.Value.Text == "false")
 }
@@ -178,7 +178,7 @@ func (r *reader) impliedMirrors() []string {
 // before and after -chdir.
 func (r *reader) readMirror(dir string) {
 	for _, base := range slices.Compact([]string{r.inv.StartDir, r.inv.Dir}) {
-		path := tfcli.Resolve(base, dir)
+		path := tf.Resolve(base, dir)
 		if _, err := os.Lstat(path); err != nil {
 			continue
 		}

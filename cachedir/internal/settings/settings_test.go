@@ -10,14 +10,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 func TestWhatChangesTheSettings(t *testing.T) {
 	home, dir, mirror := t.TempDir(), t.TempDir(), t.TempDir()
 	env := []string{"HOME=" + home}
 	read := func(args ...string) Settings {
-		inv, err := tfcli.Parse(dir, append(args, "init"), env)
+		inv, err := tf.Parse(dir, append(args, "init"), env)
 		require.NoError(t, err)
 		return Read(inv)
 	}

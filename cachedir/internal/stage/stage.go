@@ -15,8 +15,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/durable"
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // A Stage is a work directory of the store. One goroutine at a time may use it.
@@ -41,7 +40,7 @@ func New(ctx context.Context, cache *store.Store, owner store.Key) (*Stage, erro
 		return nil, err
 	}
 	s := &Stage{Plugins: filepath.Join(dir, store.StageDir), dir: dir, temp: filepath.Join(dir, "tmp"), hashed: map[store.Slot]hashed{}}
-	if err := errors.Join(groupdir.Mkdir(s.Plugins, 0o777), groupdir.Mkdir(s.temp, 0o777)); err != nil {
+	if err := errors.Join(disk.Mkdir(s.Plugins, 0o777), disk.Mkdir(s.temp, 0o777)); err != nil {
 		s.Remove()
 		return nil, err
 	}
@@ -49,7 +48,7 @@ func New(ctx context.Context, cache *store.Store, owner store.Key) (*Stage, erro
 }
 
 // Remove deletes the stage. What it cannot delete, a later init or Prune does.
-func (s *Stage) Remove() { _ = tree.Remove(s.dir) }
+func (s *Stage) Remove() { _ = disk.RemoveTree(s.dir) }
 
 // Env returns the variables that make the tool use the stage, whatever it would
 // inherit or its CLI configuration says. An empty value unsets one. With
@@ -70,7 +69,7 @@ func (s *Stage) Env(unverified bool) map[string]string {
 func (s *Stage) Path(name string) string { return filepath.Join(s.dir, name) }
 
 // Size returns the bytes that the tool has written to the stage.
-func (s *Stage) Size() int64 { return tree.Size(s.dir) }
+func (s *Stage) Size() int64 { return disk.Size(s.dir) }
 
 // Downloading reports whether the tool has a provider's zip in its TMPDIR.
 func (s *Stage) Downloading() bool {
@@ -93,7 +92,7 @@ func (s *Stage) Hash(ctx context.Context, slot store.Slot) (providerlock.Digest,
 	}
 	var syncing sync.WaitGroup
 	var syncErr error
-	syncing.Go(func() { syncErr = durable.FlushTree(ctx, dir) })
+	syncing.Go(func() { syncErr = disk.FlushTree(ctx, dir) })
 	digest, err := providerlock.HashDir(ctx, dir)
 	syncing.Wait()
 	if err = errors.Join(err, syncErr); err == nil {

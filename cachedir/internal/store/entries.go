@@ -14,9 +14,7 @@ import (
 	"sync"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/durable"
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -73,7 +71,7 @@ func (s *Store) Invalidate(ctx context.Context, key string) error {
 	victim := old.item()
 	victim.LastUse = tree.Modified(victim.dir)
 	if trash, _ := s.discardEntry(ctx, victim); trash != "" { // or else Prune removes it
-		_ = tree.Remove(trash)
+		_ = disk.RemoveTree(trash)
 	}
 	return nil
 }
@@ -89,12 +87,12 @@ func (e Entry) Files() string { return filepath.Join(e.dir(), filesDir) }
 // clean-up by age deletes them one by one, and leaves the directories.
 func (e Entry) Exists() (bool, error) {
 	for _, dir := range []string{e.dir(), e.Files()} {
-		if filled, err := tree.Exists(dir); !filled {
+		if filled, err := disk.Present(dir); !filled {
 			return false, err
 		}
 	}
 	record, err := readFile(filepath.Join(e.dir(), namesFile))
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, bounded.ErrTooLarge) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, disk.ErrTooLarge) {
 		names, err := tree.Files(e.Files())
 		return len(names) > 0, err
 	} else if err != nil {
@@ -104,7 +102,7 @@ func (e Entry) Exists() (bool, error) {
 	for _, name := range names[:len(names)-1] {
 		path := filepath.Join(e.Files(), name)
 		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-			if found, err := tree.Exists(path); !found { // which asks a network volume again
+			if found, err := disk.Present(path); !found { // which asks a network volume again
 				return false, err
 			}
 		}
@@ -132,9 +130,9 @@ func (e Entry) Fill(ctx context.Context, fill func(context.Context, string) erro
 		if err != nil {
 			return err
 		}
-		defer func() { _ = tree.Remove(work) }() // a later sweep tries again
+		defer func() { _ = disk.RemoveTree(work) }() // a later sweep tries again
 		files := filepath.Join(work, filesDir)
-		if err := groupdir.Mkdir(files, 0o777); err != nil {
+		if err := disk.Mkdir(files, 0o777); err != nil {
 			return err
 		}
 		id, err := e.store.readID()
@@ -153,7 +151,8 @@ func (e Entry) Fill(ctx context.Context, fill func(context.Context, string) erro
 }
 
 func (e Entry) publish(ctx context.Context, files string) error {
-	if err := errors.Join(tree.MakeRemovable(files), groupdir.ShareTree(files), durable.FlushTree(ctx, files), tree.AwaitWriters(files)); err != nil {
+	disk.MakeRemovable(files, "")
+	if err := errors.Join(disk.ShareTree(files), disk.FlushTree(ctx, files), tree.AwaitWriters(files)); err != nil {
 		return err
 	}
 	names, err := tree.Files(files)
@@ -165,7 +164,7 @@ func (e Entry) publish(ctx context.Context, files string) error {
 		if err != nil {
 			return err
 		}
-		defer func() { _ = tree.Remove(trash) }() // a later sweep tries again
+		defer func() { _ = disk.RemoveTree(trash) }() // a later sweep tries again
 	}
 	records := map[string][]byte{keyFile: []byte(e.name), namesFile: []byte(strings.Join(append(names, ""), "\x00"))}
 	err = e.store.publish(ctx, files, e.dir(), records)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitmirror"
 	"github.com/procsafe/procsafe/lockfile"
 )
@@ -48,7 +49,7 @@ func (s *Store) items() (items []Item, err error) {
 			items = append(items, Item{Kind: KindProvider, Name: pkg.String(), dir: s.dirOf(pkg), id: id, InUse: tree.IsLinked(s.Files(pkg))})
 		}
 	}
-	ids, entriesErr := tree.List(s.path(entriesDir))
+	ids, entriesErr := disk.List(s.path(entriesDir))
 	for _, id := range ids {
 		entry := Entry{store: s, name: entriesDir + "/" + id, id: id}
 		if key, err := readFile(filepath.Join(entry.dir(), keyFile)); err == nil {
@@ -62,8 +63,8 @@ func (s *Store) items() (items []Item, err error) {
 	}
 	for i, item := range items {
 		var timeErr, sizeErr error
-		items[i].LastUse, timeErr = tree.ModTime(item.dir)
-		items[i].Size, sizeErr = tree.Measure(filepath.Join(item.dir, filesDir))
+		items[i].LastUse, timeErr = disk.ModTime(item.dir)
+		items[i].Size, sizeErr = disk.Measure(filepath.Join(item.dir, filesDir))
 		err = errors.Join(err, timeErr, sizeErr)
 	}
 	mirrors, mirrorsErr := s.Mirrors().List()

@@ -9,8 +9,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -55,7 +54,7 @@ func (s *Store) ifIdle(ctx context.Context, key Key, fn func(*lockfile.Lock) err
 // Touch sets the time of the key's file to now. If it fails, someone waits longer.
 func (s *Store) Touch(key Key) {
 	path := s.path(locksDir, string(key))
-	if atomicfile.WriteNoSync(path, nil, fileMode) == nil {
+	if disk.ReplaceUnflushed(path, nil, fileMode) == nil {
 		touch(path)
 	}
 }
@@ -66,14 +65,14 @@ func (s *Store) Touched(key Key) time.Time { return tree.Modified(s.path(locksDi
 // touch dates a file by the volume's clock. The time only orders and ages things.
 func touch(path string) {
 	// On a local disk the owner sets it, since the kernel's clock for files is coarse.
-	if volume.IsRemote(path) || os.Chtimes(path, time.Time{}, time.Now()) != nil {
-		_ = volume.Touch(path)
+	if disk.IsRemote(path) || os.Chtimes(path, time.Time{}, time.Now()) != nil {
+		_ = disk.Touch(path)
 	}
 }
 
 // lockKeys leaves out the side files.
 func (s *Store) lockKeys() (keys []Key, err error) {
-	names, err := tree.List(s.path(locksDir))
+	names, err := disk.List(s.path(locksDir))
 	for _, name := range names {
 		if key, _, _ := strings.Cut(name, "."); key != "" {
 			keys = append(keys, Key(key))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -169,7 +170,7 @@ func (s *Store) verify(ctx context.Context, pkg Package) (sound bool, err error)
 		return false, err
 	}
 	s.log.WarnContext(ctx, "set aside a damaged provider", "provider", pkg.String())
-	_ = tree.Remove(trash) // a later sweep tries again
+	_ = disk.RemoveTree(trash) // a later sweep tries again
 	return false, nil
 }
 

@@ -11,8 +11,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -77,7 +76,7 @@ func (s *Store) prune(ctx context.Context, limits Limits, now time.Time, report 
 	trash, err := s.evict(ctx, items, limits, now, report)
 	// Deleting is the slow part, and nobody waits for it.
 	for _, dir := range trash {
-		err = errors.Join(err, tree.Remove(dir))
+		err = errors.Join(err, disk.RemoveTree(dir))
 	}
 	return errors.Join(sweepErr, mirrorsErr, listErr, err)
 }
@@ -137,7 +136,7 @@ func (s *Store) remove(ctx context.Context, victim Item, dryRun bool) (trash str
 }
 
 func (s *Store) discardUnused(victim Item) (string, error) {
-	if lastUse, err := tree.ModTime(victim.dir); lastUse.IsZero() || !lastUse.Equal(victim.LastUse) || volume.MayBeUsedElsewhere(victim.dir) {
+	if lastUse, err := disk.ModTime(victim.dir); lastUse.IsZero() || !lastUse.Equal(victim.LastUse) || disk.MayBeUsedElsewhere(victim.dir) {
 		return "", err
 	}
 	trash, err := s.discard(victim.dir)
@@ -147,7 +146,7 @@ func (s *Store) discardUnused(victim Item) (string, error) {
 		return "", err
 	}
 	// Or else a power cut could bring it back with some of its files deleted.
-	if err := atomicfile.SyncDir(filepath.Dir(victim.dir)); err != nil {
+	if err := disk.FlushDir(filepath.Dir(victim.dir)); err != nil {
 		return "", err
 	}
 	return trash, nil

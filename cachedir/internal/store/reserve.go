@@ -10,8 +10,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // reserveFiles covers the lock files and the directory that Prune needs before it
@@ -21,11 +20,11 @@ const reserveFiles = 8
 // keepReserve sets aside a few inodes and blocks, as far as there is room.
 func (s *Store) keepReserve() {
 	dir := s.path(reserveDir)
-	if len(tree.Names(dir)) >= reserveFiles || groupdir.MkdirAll(dir, dirMode) != nil {
+	if len(tree.Names(dir)) >= reserveFiles || disk.MkdirAll(dir, dirMode) != nil {
 		return
 	}
 	for i := range reserveFiles {
-		if atomicfile.WriteNoSync(filepath.Join(dir, strconv.Itoa(i)), []byte("kept for pruning a full volume\n"), fileMode) != nil {
+		if disk.ReplaceUnflushed(filepath.Join(dir, strconv.Itoa(i)), []byte("kept for pruning a full volume\n"), fileMode) != nil {
 			return
 		}
 	}

@@ -20,13 +20,9 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/formatversion"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitmirror"
-	"github.com/procsafe/procsafe/internal/groupdir"
-	"github.com/procsafe/procsafe/internal/tfcli"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -94,9 +90,9 @@ func Open(dir string, mustExist bool, log *slog.Logger) (*Store, error) {
 		if err != nil {
 			return nil, err
 		}
-		dir = tfcli.Resolve(current, dir)
+		dir = tf.Resolve(current, dir)
 	}
-	s := &Store{root: tfcli.Resolve(dir, rootName), mustExist: mustExist, log: log}
+	s := &Store{root: tf.Resolve(dir, rootName), mustExist: mustExist, log: log}
 	if _, err := s.Attach(context.Background()); err != nil {
 		return nil, err
 	}
@@ -108,17 +104,17 @@ func Open(dir string, mustExist bool, log *slog.Logger) (*Store, error) {
 // makePrivate closes a cache that an earlier release has left open to all, as far as
 // no other user depends on it.
 func (s *Store) makePrivate() {
-	if !groupdir.IsExposed(s.root) || groupdir.HasOthersFiles(s.path(locksDir)) {
+	if !disk.IsExposed(s.root) || disk.HasOthersFiles(s.path(locksDir)) {
 		return
 	}
 	if len(tree.Names(s.path(workspacesDir))) == 0 {
-		groupdir.MakePrivate(s.root)
+		disk.MakePrivate(s.root)
 		return
 	}
 	// Another user may run plans in a workspace whose providers are symbolic links.
 	for _, name := range tree.Names(s.root) {
 		if name != packagesDir {
-			groupdir.MakePrivate(s.path(name))
+			disk.MakePrivate(s.path(name))
 		}
 	}
 }
@@ -164,7 +160,7 @@ func (s *Store) readID() (string, error) {
 	}
 	var found format
 	err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &found)
-	if err := formatversion.Check(path, found.Version, formatVersion); err != nil {
+	if err := disk.CheckVersion(path, found.Version, formatVersion); err != nil {
 		return "", err
 	}
 	if err != nil || found.Version != formatVersion || found.ID == "" {
@@ -174,10 +170,10 @@ func (s *Store) readID() (string, error) {
 }
 
 func (s *Store) create(ctx context.Context) (id string, err error) {
-	if err := groupdir.MkdirAll(groupdir.Parent(s.root), 0o777); err != nil {
+	if err := disk.MkdirAll(disk.Parent(s.root), 0o777); err != nil {
 		return "", err
 	}
-	if err := groupdir.MkdirAll(s.path(locksDir), dirMode); err != nil {
+	if err := disk.MkdirAll(s.path(locksDir), dirMode); err != nil {
 		return "", err
 	}
 	s.makePrivate() // a lock that was taken just after a deletion has made the directory
@@ -189,7 +185,7 @@ func (s *Store) create(ctx context.Context) (id string, err error) {
 			return err
 		}
 		id = rand.Text()
-		return atomicfile.Write(s.path(formatFile), encode(format{formatVersion, id}), fileMode)
+		return disk.Replace(s.path(formatFile), encode(format{formatVersion, id}), fileMode)
 	})
 	return id, err
 }
@@ -207,22 +203,22 @@ func encode[T any](record T) []byte {
 
 // readFile sees what another host has just written.
 func readFile(path string) ([]byte, error) {
-	if err := volume.Refresh(path); err != nil {
+	if err := disk.Refresh(path); err != nil {
 		return nil, err
 	}
-	return bounded.ReadFile(path, maxRecordSize)
+	return disk.ReadLimited(path, maxRecordSize)
 }
 
 // writeDurably is for a record whose loss would cost more than a download.
 func writeDurably(path string, data []byte) error {
-	if err := groupdir.MkdirAll(filepath.Dir(path), dirMode); err != nil {
+	if err := disk.MkdirAll(filepath.Dir(path), dirMode); err != nil {
 		return err
 	}
-	return atomicfile.Write(path, data, fileMode)
+	return disk.Replace(path, data, fileMode)
 }
 
 // Now returns the time by the clock that dates the cache's files.
-func (s *Store) Now() (time.Time, error) { return volume.Now(s.root) }
+func (s *Store) Now() (time.Time, error) { return disk.Now(s.root) }
 
 // Mirrors returns the store of git modules.
 func (s *Store) Mirrors() gitmirror.Store {
@@ -241,10 +237,10 @@ func readRecord[T any](path string) (T, bool) {
 
 // writeRecord does not wait for the disk: a lost record costs a download.
 func writeRecord[T any](path string, record T) error {
-	if err := groupdir.MkdirAll(filepath.Dir(path), dirMode); err != nil {
+	if err := disk.MkdirAll(filepath.Dir(path), dirMode); err != nil {
 		return err
 	}
-	return atomicfile.WriteNoSync(path, encode(record), fileMode)
+	return disk.ReplaceUnflushed(path, encode(record), fileMode)
 }
 
 // below returns what follows a directory of any cache in path. The same cache

@@ -10,10 +10,7 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/durable"
-	"github.com/procsafe/procsafe/internal/groupdir"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -21,7 +18,7 @@ import (
 const trashOwner Key = "trash"
 
 func (s *Store) newWorkPath(owner Key) (string, error) {
-	return s.path(workDir, string(owner)+"."+rand.Text()[:8]), groupdir.MkdirAll(s.path(workDir), dirMode)
+	return s.path(workDir, string(owner)+"."+rand.Text()[:8]), disk.MkdirAll(s.path(workDir), dirMode)
 }
 
 // NewWork makes a private directory that lives for as long as the caller holds
@@ -32,7 +29,7 @@ func (s *Store) NewWork(ctx context.Context, owner Key) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return dir, groupdir.Mkdir(dir, dirMode)
+	return dir, disk.Mkdir(dir, dirMode)
 }
 
 // IsInWork reports whether path lies in a work directory.
@@ -66,14 +63,14 @@ func (s *Store) sweep(ctx context.Context, held Key, dryRun bool) (report PruneR
 		if tree.Modified(dir).IsZero() {
 			continue // its owner has just finished
 		}
-		if owner != trashOwner && volume.MayBeUsedElsewhere(dir) {
+		if owner != trashOwner && disk.MayBeUsedElsewhere(dir) {
 			continue
 		}
-		size := tree.Size(dir)
+		size := disk.Size(dir)
 		if !dryRun {
-			if removeErr := tree.Remove(dir); removeErr != nil {
+			if removeErr := disk.RemoveTree(dir); removeErr != nil {
 				// A killed tool's files have its user's umask, and wait for that user.
-				if !errors.Is(removeErr, fs.ErrPermission) || !groupdir.IsShared(s.root) {
+				if !errors.Is(removeErr, fs.ErrPermission) || !disk.IsShared(s.root) {
 					err = errors.Join(err, removeErr)
 				}
 				continue
@@ -94,12 +91,12 @@ func (s *Store) sweep(ctx context.Context, held Key, dryRun bool) (report PruneR
 // already, and the records. It fails if dir exists or a lock of ctx is lost, and
 // returns once dir would survive a power cut.
 func (s *Store) publish(ctx context.Context, files, dir string, records map[string][]byte) error {
-	wrapper := atomicfile.TempPath(filepath.Dir(files))
-	if err := errors.Join(groupdir.Mkdir(wrapper, dirMode), groupdir.MkdirAll(filepath.Dir(dir), dirMode)); err != nil {
+	wrapper := disk.TempPath(filepath.Dir(files))
+	if err := errors.Join(disk.Mkdir(wrapper, dirMode), disk.MkdirAll(filepath.Dir(dir), dirMode)); err != nil {
 		return err
 	}
 	for name, record := range records {
-		if err := atomicfile.WriteNoSync(filepath.Join(wrapper, name), record, fileMode); err != nil {
+		if err := disk.ReplaceUnflushed(filepath.Join(wrapper, name), record, fileMode); err != nil {
 			return err
 		}
 	}
@@ -108,7 +105,7 @@ func (s *Store) publish(ctx context.Context, files, dir string, records map[stri
 		return err
 	}
 	// Whoever got a lock that this host lost has swept some of the files.
-	err := errors.Join(atomicfile.SyncDir(wrapper), lockfile.Check(ctx))
+	err := errors.Join(disk.FlushDir(wrapper), lockfile.Check(ctx))
 	if err == nil {
 		err = os.Rename(wrapper, dir)
 	}
@@ -119,5 +116,5 @@ func (s *Store) publish(ctx context.Context, files, dir string, records map[stri
 	for parent := filepath.Dir(dir); len(parent) > len(s.root); parent = filepath.Dir(parent) {
 		parents = append(parents, parent)
 	}
-	return durable.Flush(context.WithoutCancel(ctx), parents)
+	return disk.Flush(context.WithoutCancel(ctx), parents)
 }

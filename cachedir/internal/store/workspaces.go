@@ -10,8 +10,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // StageDir is the private plugin cache in an init's work directory.
@@ -64,7 +63,7 @@ func linkedIDs(dir string) ([]string, error) {
 // that protect nothing. With a map and an error, some workspace could not be read,
 // and counts as using all that it once did.
 func (s *Store) inUse(foreignSince time.Time, forget bool) (map[string]bool, error) {
-	stages, err := tree.List(s.path(workDir))
+	stages, err := disk.List(s.path(workDir))
 	if err != nil {
 		return nil, err
 	}
@@ -72,12 +71,12 @@ func (s *Store) inUse(foreignSince time.Time, forget bool) (map[string]bool, err
 	for _, name := range stages {
 		seeded, err := linkedIDs(s.path(workDir, name, StageDir))
 		// The links that seed a stage are made open to the group; a tool's own may not be.
-		if err != nil && (!errors.Is(err, fs.ErrPermission) || !groupdir.IsShared(s.root)) {
+		if err != nil && (!errors.Is(err, fs.ErrPermission) || !disk.IsShared(s.root)) {
 			return nil, err
 		}
 		ids = append(ids, seeded...)
 	}
-	names, err := tree.List(s.path(workspacesDir))
+	names, err := disk.List(s.path(workspacesDir))
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +91,7 @@ func (s *Store) inUse(foreignSince time.Time, forget bool) (map[string]bool, err
 		if !errors.Is(err, fs.ErrPermission) { // which is usual for another user's
 			unread = cmp.Or(unread, err)
 		}
-		if forget && (len(linked) == 0 || atomicfile.IsTemp(name)) {
+		if forget && (len(linked) == 0 || disk.IsTemp(name)) {
 			_ = os.Remove(path) // the next Prune tries again
 		}
 		ids = append(ids, linked...)

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/hclscan"
+	"github.com/procsafe/procsafe/internal/tf/hcl"
 )
 
 func (m *module) readHCL(text string) error {
-	blocks, err := hclscan.File(text).Items()
+	blocks, err := hcl.File(text).Items()
 	for _, block := range blocks {
 		if block.Name != "terraform" && len(block.Labels) == 0 {
 			continue
@@ -34,7 +34,7 @@ func (m *module) readHCL(text string) error {
 	return err
 }
 
-func (m *module) readRequirements(requirements []hclscan.Item) {
+func (m *module) readRequirements(requirements []hcl.Item) {
 	for _, requirement := range requirements {
 		if constraints, isString := requirement.Value.Literal(); isString {
 			m.require(requirement.Name, "", constraints)
@@ -45,13 +45,13 @@ func (m *module) readRequirements(requirements []hclscan.Item) {
 }
 
 // items returns nothing for a block that the tool is about to reject.
-func items(block hclscan.Item) []hclscan.Item {
+func items(block hcl.Item) []hcl.Item {
 	found, _ := block.Value.Items()
 	return found
 }
 
 // attribute returns a string's value, or any other expression as it is written.
-func attribute(body []hclscan.Item, name string) string {
+func attribute(body []hcl.Item, name string) string {
 	for _, item := range body {
 		if item.Name == name && !item.IsBlock {
 			if text, isString := item.Value.Literal(); isString {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 const (
@@ -60,7 +60,7 @@ func Scan(ctx context.Context, dir string) Config {
 		config.addProviders(found)
 		config.Unread = append(config.Unread, found.unread...)
 		for _, source := range found.children {
-			if child := tree.RealPath(filepath.Join(queue[0], source)); !seen[child] && len(seen) < maxModules {
+			if child := disk.RealPath(filepath.Join(queue[0], source)); !seen[child] && len(seen) < maxModules {
 				seen[child], queue = true, append(queue, child)
 			}
 		}
@@ -103,7 +103,7 @@ func readModule(ctx context.Context, dir string) module {
 		if extension := filepath.Ext(base); ctx.Err() != nil || name[0] == '.' || (extension != ".tf" && extension != ".tofu") {
 			continue
 		}
-		text, err := bounded.ReadFile(filepath.Join(dir, name), maxFileSize)
+		text, err := disk.ReadLimited(filepath.Join(dir, name), maxFileSize)
 		if err == nil && isJSON {
 			err = found.readJSON(string(text))
 		} else if err == nil {

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 const (
@@ -148,7 +148,7 @@ func (a *Attempt) edit(p []byte) (passing []byte) {
 // isPrompt reports a line that must be seen before it ends.
 func isPrompt(line []byte) bool {
 	const longestTail = 64
-	return line[0] != '{' && strings.HasSuffix(tfdiag.StripColor(string(line[max(len(line)-longestTail, 0):])), "Enter a value: ")
+	return line[0] != '{' && strings.HasSuffix(tf.StripColor(string(line[max(len(line)-longestTail, 0):])), "Enter a value: ")
 }
 
 func (a *Attempt) readLine(line string) {
@@ -156,7 +156,7 @@ func (a *Attempt) readLine(line string) {
 		a.passing = append(a.passing, a.warning.editText(line)...)
 		return
 	}
-	event, isEvent := tfdiag.DecodeEvent(line)
+	event, isEvent := tf.DecodeEvent(line)
 	record := line
 	if isEvent {
 		record = event.Type + event.Message + event.Diagnostic.Detail

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 const (
@@ -25,12 +25,12 @@ type warning struct {
 
 // editText takes one line of output for people, and returns what can be shown.
 func (w *warning) editText(line string) string {
-	isFirst, flat := w.held == "", tfdiag.Flatten(line)
+	isFirst, flat := w.held == "", tf.Flatten(line)
 	w.held += line
-	opensBox := strings.Contains(line, tfdiag.BoxTop)
-	isOurs := strings.HasPrefix(tfdiag.Flatten(w.held), "Warning: "+warningTitle)
-	ended := strings.Contains(line, tfdiag.BoxBottom) ||
-		!strings.Contains(w.held, tfdiag.BoxTop) && strings.HasSuffix(flat, warningLastLine)
+	opensBox := strings.Contains(line, tf.BoxTop)
+	isOurs := strings.HasPrefix(tf.Flatten(w.held), "Warning: "+warningTitle)
+	ended := strings.Contains(line, tf.BoxBottom) ||
+		!strings.Contains(w.held, tf.BoxTop) && strings.HasSuffix(flat, warningLastLine)
 	if isFirst && opensBox || isOurs && !ended && len(w.held) < maxWarning {
 		return ""
 	}
@@ -42,7 +42,7 @@ func (w *warning) editText(line string) string {
 }
 
 // editRecord returns a line of -json output as it can be shown.
-func (w *warning) editRecord(event tfdiag.Event, line string) string {
+func (w *warning) editRecord(event tf.Event, line string) string {
 	if event.Diagnostic.Summary != warningTitle {
 		return line
 	}
@@ -52,7 +52,7 @@ func (w *warning) editRecord(event tfdiag.Event, line string) string {
 func (w *warning) without(text, newline string) string {
 	isEmpty := true
 	lines := slices.DeleteFunc(strings.SplitAfter(text, newline), func(line string) bool {
-		provider, isListed := strings.CutPrefix(tfdiag.Flatten(strings.TrimSuffix(line, newline)), "- ")
+		provider, isListed := strings.CutPrefix(tf.Flatten(strings.TrimSuffix(line, newline)), "- ")
 		isCompleted := isListed && slices.Contains(w.completed, provider)
 		isEmpty = isEmpty && isCompleted == isListed
 		return isCompleted

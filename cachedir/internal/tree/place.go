@@ -3,15 +3,12 @@ package tree
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/durable"
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // dirMode is what the tools give to the directories of providers.
@@ -36,19 +33,19 @@ func Place(from, to string) error {
 // Copy is [Place] with files of its own, which are on the disk before they appear.
 func Copy(ctx context.Context, from, to string) error {
 	return build(from, to, copyFile, func(dir string) error {
-		return errors.Join(durable.FlushTree(ctx, dir), AwaitWriters(dir))
+		return errors.Join(disk.FlushTree(ctx, dir), AwaitWriters(dir))
 	})
 }
 
 func build(from, to string, add func(source, target string, info fs.FileInfo) error, finish func(dir string) error) error {
-	from, temp := RealPath(from), atomicfile.TempPath(filepath.Dir(to))
+	from, temp := disk.RealPath(from), disk.TempPath(filepath.Dir(to))
 	defer func() { _ = os.RemoveAll(temp) }() // the tools pass over its name
 	err := filepath.Walk(from, func(source string, info fs.FileInfo, err error) error {
 		switch target := temp + source[len(from):]; {
 		case err != nil:
 			return err
 		case info.IsDir():
-			return groupdir.MkdirAll(target, dirMode)
+			return disk.MkdirAll(target, dirMode)
 		case info.Mode().IsRegular():
 			return add(source, target, info)
 		default:
@@ -71,20 +68,9 @@ func build(from, to string, add func(source, target string, info fs.FileInfo) er
 	return os.Rename(temp, to)
 }
 
-// copyFile shares the blocks on a file system that can, such as XFS.
 func copyFile(source, target string, info fs.FileInfo) error {
-	in, err := os.Open(source)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
 	mode := info.Mode().Perm() | 0o200
-	out, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(out, in)
-	if err = errors.Join(err, out.Close()); err != nil {
+	if err := disk.CopyFile(source, target, mode); err != nil {
 		return err
 	}
 	// The tools too ignore the umask. Some volumes fix modes and times when they are mounted.

@@ -19,10 +19,8 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/cachedir/internal/tree"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/durable"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // A Workspace is a root module as it was just before an init.
@@ -46,7 +44,7 @@ type Workspace struct {
 }
 
 // Open reads the workspace, and clears what a killed init has left there.
-func Open(inv tfcli.Invocation) *Workspace {
+func Open(inv tf.Invocation) *Workspace {
 	w := &Workspace{
 		dataDir:    inv.DataDir,
 		lockPath:   filepath.Join(inv.Dir, providerlock.Name),
@@ -60,7 +58,7 @@ func Open(inv tfcli.Invocation) *Workspace {
 	w.LockKnown = w.LockKnown && (err == nil || errors.Is(err, fs.ErrNotExist)) && !mayChangeDuringInit(w.lockPath, filepath.Join(inv.DataDir, "modules"))
 	w.pluginPathSet = tree.Modified(w.pluginPath)
 	for _, name := range tree.Names(inv.Dir) {
-		if atomicfile.IsTemp(name) {
+		if disk.IsTemp(name) {
 			_ = os.Remove(filepath.Join(inv.Dir, name)) // it is only litter
 		}
 	}
@@ -82,7 +80,7 @@ func (w *Workspace) Locate() {
 // would keep later commands from looking anywhere else.
 func (w *Workspace) DropStagedPluginDir() {
 	var dirs []string
-	text, _ := bounded.ReadFile(w.pluginPath, providerlock.MaxSize) // the tool reports it
+	text, _ := disk.ReadLimited(w.pluginPath, providerlock.MaxSize) // the tool reports it
 	if json.Unmarshal(text, &dirs) == nil && slices.ContainsFunc(dirs, store.IsInWork) {
 		_ = os.Remove(w.pluginPath) // the next init tries again
 	}
@@ -101,12 +99,12 @@ func (w *Workspace) Flush(ctx context.Context) error {
 			return errors.Join(fmt.Errorf("provider %s is not installed whole: run init again", slot), err)
 		}
 	}
-	if err := durable.Flush(ctx, paths); err != nil {
+	if err := disk.Flush(ctx, paths); err != nil {
 		return err
 	}
 	paths = []string{filepath.Dir(w.dataDir)}
-	err = filepath.WalkDir(tree.RealPath(w.dataDir), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && entry.Name() == "modules" && filepath.Dir(path) == tree.RealPath(w.dataDir) {
+	err = filepath.WalkDir(disk.RealPath(w.dataDir), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && entry.Name() == "modules" && filepath.Dir(path) == disk.RealPath(w.dataDir) {
 			return fs.SkipDir
 		}
 		if paths = append(paths, path); errors.Is(err, fs.ErrNotExist) {
@@ -114,7 +112,7 @@ func (w *Workspace) Flush(ctx context.Context) error {
 		}
 		return err
 	})
-	return errors.Join(err, durable.Flush(ctx, paths))
+	return errors.Join(err, disk.Flush(ctx, paths))
 }
 
 func (w *Workspace) isLocked(slot store.Slot) bool {
@@ -133,10 +131,10 @@ func mayChangeDuringInit(lockPath, modules string) bool {
 	direct := filepath.Clean(target)
 	detour := direct != strings.TrimPrefix(target, "./")
 	if !filepath.IsAbs(direct) {
-		direct = filepath.Join(tree.RealPath(filepath.Dir(lockPath)), direct)
+		direct = filepath.Join(disk.RealPath(filepath.Dir(lockPath)), direct)
 	}
 	found, err := filepath.EvalSymlinks(lockPath)
-	return detour || err != nil || found != direct || strings.HasPrefix(found, tree.RealPath(modules)+string(filepath.Separator))
+	return detour || err != nil || found != direct || strings.HasPrefix(found, disk.RealPath(modules)+string(filepath.Separator))
 }
 
 // Unread returns the first failure of Links or ReadLock since its last call. What
@@ -156,9 +154,9 @@ func (w *Workspace) UsedPluginDir() bool {
 // ReadLock returns the lock file as it is now, and whether it was understood.
 // A missing one is empty.
 func (w *Workspace) ReadLock() (providerlock.File, bool) {
-	text, err := bounded.ReadFile(w.lockPath, providerlock.MaxSize)
+	text, err := disk.ReadLimited(w.lockPath, providerlock.MaxSize)
 	if err != nil {
-		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, bounded.ErrTooLarge) && !errors.Is(err, bounded.ErrNotRegular) {
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, disk.ErrTooLarge) && !errors.Is(err, disk.ErrNotRegular) {
 			w.unread = cmp.Or(w.unread, err)
 		}
 		return providerlock.File{}, errors.Is(err, fs.ErrNotExist)
@@ -179,7 +177,7 @@ func (w *Workspace) WriteLock(text string) error {
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.Write(w.lockPath, []byte(text), info.Mode().Perm()); err != nil {
+	if err := disk.Replace(w.lockPath, []byte(text), info.Mode().Perm()); err != nil {
 		return err
 	}
 	return os.Chmod(w.lockPath, info.Mode().Perm()) // whatever the umask
@@ -217,7 +215,7 @@ func (w *Workspace) HasCopy(slot store.Slot) bool {
 func (w *Workspace) DropBrokenLinks() {
 	for slot, target := range w.Links() {
 		_, stored := store.PackageAt(target)
-		if store.IsInWork(target) || stored && !w.Has(slot) || atomicfile.IsTemp(slot.Platform) {
+		if store.IsInWork(target) || stored && !w.Has(slot) || disk.IsTemp(slot.Platform) {
 			_ = os.RemoveAll(slot.In(w.Providers)) // the tool replaces it, or says why it cannot
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
@@ -44,7 +44,7 @@ func (a *actor) traps(sig syscall.Signal) bool {
 	descriptors, _ := descriptorsOf(a.PID)
 	for _, d := range descriptors {
 		if d.number >= firstShellDescriptor && d.reads && d.isRegular() {
-			text, _ := bounded.ReadFile(d.path, maxScript)
+			text, _ := disk.ReadLimited(d.path, maxScript)
 			texts = append(texts, string(text))
 		}
 	}

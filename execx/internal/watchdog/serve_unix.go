@@ -16,7 +16,7 @@ import (
 
 	"github.com/procsafe/procsafe/execx/internal/proctree"
 	"github.com/procsafe/procsafe/internal/proctable"
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // processName is what ps shows.
@@ -119,7 +119,7 @@ func (s *server) followRunner(tree *proctree.Tree) (exited bool) {
 
 // drain keeps a pipe writable. On a full or broken one the tool could not save.
 func (s *server) drain(output *os.File) {
-	_, _ = io.Copy(&tfdiag.InterruptListener{Heard: func() { s.said.Store(proctable.Now()) }}, output)
+	_, _ = io.Copy(&tf.InterruptListener{Heard: func() { s.said.Store(proctable.Now()) }}, output)
 }
 
 // finish does what the runner would have done next.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // SavedRefs hold commits that a Sync would have left to the garbage collector.
@@ -84,7 +85,7 @@ func prepareBranch(ctx context.Context, t Tree, head, branch string) error {
 	}
 	// Before git 2.44, checkout -B takes a branch away from another work tree, and git branch refuses.
 	isOwn := gitdir.ReadLine(filepath.Join(t.Git, "HEAD")) == "ref: refs/heads/"+branch || t.HasRefsElsewhere()
-	if err == nil && others[branch] != "" && !isOwn && gitdir.Exists(filepath.Join(t.Common, "worktrees")) {
+	if err == nil && others[branch] != "" && !isOwn && disk.Exists(filepath.Join(t.Common, "worktrees")) {
 		_, err = t.git(ctx, "branch", "--quiet", "--force", "--no-track", "--", branch, others[branch])
 	}
 	return err

@@ -11,9 +11,8 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
-	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
 const (
@@ -70,7 +69,7 @@ func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s sit
 		if s.index, err = readIndex(ctx, t, cmp.Or(commit, head)); err != nil {
 			return s, err
 		}
-		s.indexStamp, _ = filestamp.Lstat(filepath.Join(t.Git, "index")) // without it, every file is read
+		s.indexStamp, _ = disk.Lstat(filepath.Join(t.Git, "index")) // without it, every file is read
 	} else if head != "" { // a clone that was killed, or a power cut, may have cut any file short
 		runs = append(runs, Unfinished{To: head, AnyFile: true})
 	}
@@ -122,7 +121,7 @@ func write(ctx context.Context, s situation, p plan, run Unfinished, branch stri
 	}
 	err = runCheckout(ctx, t, run.To, branch)
 	if t.Mode >= Discard && CauseOf(err) == gitfail.Unwritable {
-		openDirectories(t.Dir, t.Git)
+		disk.MakeRemovable(t.Dir, t.Git)
 		err = runCheckout(ctx, t, run.To, branch)
 	}
 	if err == nil {
@@ -170,7 +169,7 @@ func setAside(ctx context.Context, t Tree, names []string) error {
 	aside := filepath.Join(t.Progress.dir, displacedDirectory, time.Now().UTC().Format("20060102T150405.000Z"), t.Name)
 	for _, name := range names {
 		to := filepath.Join(aside, name)
-		if err := groupdir.MkdirAll(filepath.Dir(to), 0o777); err != nil {
+		if err := disk.MkdirAll(filepath.Dir(to), 0o777); err != nil {
 			return err
 		}
 		if err := os.Rename(filepath.Join(t.Dir, name), to); err != nil {
@@ -234,16 +233,16 @@ var operations = []struct{ marker, name string }{
 func endOperations(ctx context.Context, t Tree) error {
 	for _, operation := range operations {
 		path := filepath.Join(t.Git, operation.marker)
-		absent, err := gitdir.IsAbsent(path)
+		present, err := disk.Present(path)
 		// With reftable two of the markers are refs. No operation can have begun while the index was ours.
 		isRef := operation.marker == "CHERRY_PICK_HEAD" || operation.marker == "REVERT_HEAD"
-		if absent && isRef && t.Mode == Keep && t.HasRefsElsewhere() && !t.isUntouched() {
+		if !present && err == nil && isRef && t.Mode == Keep && t.HasRefsElsewhere() && !t.isUntouched() {
 			var commit string
 			commit, err = t.commitOf(ctx, operation.marker)
-			absent = commit == ""
+			present = commit != ""
 		}
 		switch {
-		case absent || err != nil:
+		case !present:
 		case t.Mode == Keep:
 			err = fmt.Errorf("a %s is in progress in %s: finish or abort it, since %w", operation.name, t.Dir, gitfail.LocalChanges)
 		default:
@@ -289,7 +288,7 @@ func removeUntracked(ctx context.Context, t Tree, commit string) error {
 	}
 	_, err := t.git(ctx, args...)
 	if ExitStatus(err) > 0 {
-		openDirectories(t.Dir, t.Git) // a Go module cache, for one, is read-only
+		disk.MakeRemovable(t.Dir, t.Git) // a Go module cache, for one, is read-only
 		_, err = t.git(ctx, args...)
 	}
 	return err

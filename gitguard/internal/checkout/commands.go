@@ -11,7 +11,6 @@ import (
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/internal/volume"
 )
 
 // commandsDirectory has a record for each command of the caller's that writes the work tree, until it has ended
@@ -45,7 +44,7 @@ func BeginCommand(ctx context.Context, t Tree, revs []string, anyFile bool) (end
 			to, _ := t.commitOf(context.WithoutCancel(ctx), "HEAD") // without it, no file counts as left over
 			run.Revs = []string{from, to}
 		}
-		run.Until, err = volume.Now(t.Git)
+		run.Until, err = disk.Now(t.Git)
 		return errors.Join(err, disk.WriteRecord(path, commandRecord{recordVersion, run}))
 	}, err
 }
@@ -78,10 +77,10 @@ func PinCommands(ctx context.Context, t Tree) error {
 		}
 		run.Revs = append(run.Revs, slices.DeleteFunc(strings.Split(out, "\n"), func(line string) bool { return !gitdir.IsObjectID(line) })...)
 		run.Revs = slices.Compact(slices.Sorted(slices.Values(run.Revs)))
-		if gitdir.Exists(filepath.Join(t.Git, "modules")) {
+		if disk.Exists(filepath.Join(t.Git, "modules")) {
 			run.Gitlinks = gitlinksOf(ctx, t, run)
 		}
-		if gitdir.Exists(path) {
+		if disk.Exists(path) {
 			err = errors.Join(err, disk.WriteRecord(path, commandRecord{recordVersion, run}))
 		}
 	}

@@ -12,8 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
@@ -133,7 +132,7 @@ func hasCommit(ctx context.Context, t Tree, commit string, depth int) (bool, err
 
 // isCutShort reports whether a rev-list names a commit whose parents are not here.
 func isCutShort(ctx context.Context, t Tree, revList ...string) (bool, error) {
-	shallow, err := bounded.ReadFile(filepath.Join(t.Common, "shallow"), recordLimit)
+	shallow, err := disk.ReadLimited(filepath.Join(t.Common, "shallow"), recordLimit)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
@@ -194,7 +193,7 @@ func (r Remote) fetch(ctx context.Context, t Tree, revs []string, refspecs ...st
 	}
 	if r.Depth > 0 {
 		args = append(args, "--depth="+strconv.Itoa(r.Depth))
-	} else if gitdir.Exists(filepath.Join(t.Common, "shallow")) {
+	} else if disk.Exists(filepath.Join(t.Common, "shallow")) {
 		args = append(args, "--unshallow")
 	}
 	_, err := t.feed(ctx, strings.Join(refspecs, "\n")+"\n", append(args, "--", source)...)

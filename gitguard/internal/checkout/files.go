@@ -15,8 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // A view looks at the files of a work tree. It follows no link, since a remote chooses the paths. Its
@@ -32,16 +31,16 @@ func viewOf(t Tree) *view { return &view{top: t.Dir, isDir: map[string]bool{".":
 func (v *view) full(name string) string { return filepath.Join(v.top, name) }
 
 func (v *view) fail(err error) {
-	if v.err == nil && !gitdir.MeansAbsent(err) {
+	if v.err == nil && !disk.IsAbsent(err) {
 		v.err = err
 	}
 }
 
-func (v *view) stat(name string) (stamp filestamp.Stamp, exists bool) {
+func (v *view) stat(name string) (stamp disk.Stamp, exists bool) {
 	if !filepath.IsLocal(name) || !v.hasDirectory(path.Dir(name)) {
 		return stamp, false
 	}
-	stamp, err := filestamp.Lstat(v.full(name))
+	stamp, err := disk.Lstat(v.full(name))
 	v.fail(err)
 	return stamp, err == nil
 }
@@ -102,7 +101,7 @@ func (v *view) hasUntracked(tracked index, spared []string) (found bool) {
 	return found
 }
 
-func modeOf(stamp filestamp.Stamp) string {
+func modeOf(stamp disk.Stamp) string {
 	switch {
 	case stamp.Mode&fs.ModeSymlink != 0:
 		return symlinkMode
@@ -121,7 +120,7 @@ func (v *view) open(name string) (io.ReadCloser, error) {
 }
 
 // blobID returns the id that a file has byte for byte, or "" if it cannot be read.
-func (v *view) blobID(name string, stamp filestamp.Stamp, idLength int) string {
+func (v *view) blobID(name string, stamp disk.Stamp, idLength int) string {
 	if stamp.Mode&fs.ModeIrregular != 0 {
 		return ""
 	}
@@ -183,12 +182,12 @@ var pathEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\
 
 // removeFile also removes the directories that it leaves empty, where a file may have to go.
 func removeFile(t Tree, name string) error {
-	err := gitdir.RemoveBelow(t.Dir, filepath.Join(t.Dir, name), (*os.Root).RemoveAll)
+	err := disk.RemoveBelow(t.Dir, filepath.Join(t.Dir, name), (*os.Root).RemoveAll)
 	if errors.Is(err, fs.ErrPermission) && t.Mode >= Discard {
-		openDirectories(t.Dir, t.Git)
-		err = gitdir.RemoveBelow(t.Dir, filepath.Join(t.Dir, name), (*os.Root).RemoveAll)
+		disk.MakeRemovable(t.Dir, t.Git)
+		err = disk.RemoveBelow(t.Dir, filepath.Join(t.Dir, name), (*os.Root).RemoveAll)
 	}
-	if gitdir.MeansAbsent(err) {
+	if disk.IsAbsent(err) {
 		return nil
 	}
 	for dir := path.Dir(name); err == nil && dir != "."; dir = path.Dir(dir) {
@@ -197,28 +196,4 @@ func removeFile(t Tree, name string) error {
 		}
 	}
 	return err
-}
-
-// openDirectories lets the owner change each directory below top, but for one.
-// The step that follows names any that stays closed.
-func openDirectories(top, but string) {
-	_ = filepath.WalkDir(top, func(dir string, entry fs.DirEntry, err error) error {
-		if dir == but {
-			return fs.SkipDir
-		}
-		if err == nil && entry.IsDir() {
-			if info, err := entry.Info(); err == nil && info.Mode()&0o700 != 0o700 {
-				_ = os.Chmod(dir, info.Mode()|0o700)
-			}
-		}
-		return nil
-	})
-}
-
-func removeTree(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	openDirectories(dir, "")
-	return os.RemoveAll(dir)
 }

@@ -11,9 +11,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/durable"
-	"github.com/procsafe/procsafe/internal/filestamp"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // flush writes to the disk the tracked files and git's own that have changed
@@ -27,7 +25,7 @@ func flush(ctx context.Context, t Tree, tracked index) error {
 	if err != nil {
 		return err
 	}
-	now, err := volume.Now(t.Git)
+	now, err := disk.Now(t.Git)
 	if err != nil {
 		return err
 	}
@@ -43,10 +41,10 @@ func flush(ctx context.Context, t Tree, tracked index) error {
 	if changed.since.IsZero() { // the directories themselves are new
 		changed.paths = append(changed.paths, filepath.Dir(t.Dir), filepath.Dir(t.Git))
 	}
-	if err := cmp.Or(changed.err, durable.Flush(ctx, changed.paths)); err != nil {
+	if err := cmp.Or(changed.err, disk.Flush(ctx, changed.paths)); err != nil {
 		return err
 	}
-	state.Flushed = now.Add(-filestamp.Tick).UTC()
+	state.Flushed = now.Add(-disk.Tick).UTC()
 	state.save(t)
 	return nil
 }
@@ -55,7 +53,7 @@ func flushObjects(ctx context.Context, t Tree) error {
 	state, err := loadUpkeep(t)
 	changed := changedFiles{since: state.Flushed}
 	changed.inGitDirectory(filepath.Join(t.Common, "objects"))
-	return cmp.Or(err, changed.err, durable.Flush(ctx, changed.paths))
+	return cmp.Or(err, changed.err, disk.Flush(ctx, changed.paths))
 }
 
 type changedFiles struct {
@@ -66,7 +64,7 @@ type changedFiles struct {
 
 // add notes a file or directory if it has changed, and reports whether it has.
 func (c *changedFiles) add(path string) bool {
-	stamp, err := filestamp.Lstat(path)
+	stamp, err := disk.Lstat(path)
 	if c.fail(err); err != nil || !isSince(stamp.Changed, c.since) {
 		return false
 	}
@@ -75,7 +73,7 @@ func (c *changedFiles) add(path string) bool {
 }
 
 func (c *changedFiles) fail(err error) {
-	if c.err == nil && !gitdir.MeansAbsent(err) {
+	if c.err == nil && !disk.IsAbsent(err) {
 		c.err = err
 	}
 }

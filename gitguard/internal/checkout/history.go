@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/disk"
 )
 
@@ -106,7 +105,7 @@ func dropPromisedObjects(ctx context.Context, t Tree) error {
 	for id := range strings.FieldsSeq(out) {
 		name := "pack-" + id + ".promisor"
 		old = slices.DeleteFunc(old, func(other string) bool { return other == name })
-		err = errors.Join(err, atomicfile.Write(filepath.Join(dir, name), nil, 0o666))
+		err = errors.Join(err, disk.Replace(filepath.Join(dir, name), nil, 0o666))
 	}
 	if err != nil {
 		return err

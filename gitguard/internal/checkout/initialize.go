@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 const (
@@ -28,7 +28,7 @@ func (s settings) last(key string) string {
 
 // readSettings goes by file, since git does not answer for a repository that lacks a part.
 func readSettings(ctx context.Context, t Tree, file string) (settings, error) {
-	if absent, err := gitdir.IsAbsent(file); absent || err != nil {
+	if present, err := disk.Present(file); !present {
 		return settings{}, err
 	}
 	return listSettings(ctx, t, "--file", file)
@@ -164,7 +164,7 @@ func SwitchHash(ctx context.Context, t Tree) (bool, error) {
 	// Reftables name their hash function. Initialize makes new ones where HEAD is missing.
 	if config.last("extensions.refstorage") == "reftable" {
 		for _, name := range []string{"HEAD", "reftable"} {
-			if err := gitdir.RemoveBelow(t.Git, filepath.Join(t.Git, name), (*os.Root).RemoveAll); err != nil {
+			if err := disk.RemoveBelow(t.Git, filepath.Join(t.Git, name), (*os.Root).RemoveAll); err != nil {
 				return false, fmt.Errorf("changing the hash function: %w", err)
 			}
 		}

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/disk"
 )
 
@@ -110,7 +109,7 @@ func storeLogin(ctx context.Context, t Tree, config settings, l Login) error {
 		content, helpers = content+"password="+l.password+"\n", []string{"", fileHelper}
 	}
 	if StoredLogin(t.Common) != l {
-		if err := atomicfile.WriteSecret(file, []byte(content)); err != nil {
+		if err := disk.ReplaceSecret(file, []byte(content)); err != nil {
 			return err
 		}
 	}

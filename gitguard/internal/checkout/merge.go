@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
@@ -80,7 +80,7 @@ var mergeSettings = []string{
 func Merge(ctx context.Context, t Tree, base, head string) (string, error) {
 	// Git reads merge attributes from the work tree, which may be at any commit.
 	private := t
-	private.Dir, private.explicit = atomicfile.TempPath(t.Git), true
+	private.Dir, private.explicit = disk.TempPath(t.Git), true
 	defer os.RemoveAll(private.Dir) // or else the next Sync sweeps it
 	if err := writeAttributes(ctx, t, base, private.Dir); err != nil {
 		return "", err

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
@@ -20,7 +21,7 @@ func RestoreObjects(ctx context.Context, t Tree, depth int) error {
 		return err
 	}
 	// The index can give back HEAD's trees, for which a remote would send all their files too.
-	if gitdir.Exists(filepath.Join(t.Git, "index")) { // else git would write an empty one
+	if disk.Exists(filepath.Join(t.Git, "index")) { // else git would write an empty one
 		if _, err := t.git(ctx, "write-tree", "--missing-ok"); err != nil && !saidNo(err) {
 			return err
 		}

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
@@ -25,7 +25,7 @@ type situation struct {
 	files        *view
 	head, target listing
 	index        index
-	indexStamp   filestamp.Stamp
+	indexStamp   disk.Stamp
 	stops        []stop
 	sparse       sparseness
 
@@ -65,7 +65,7 @@ func (s situation) wanted(name string) entry {
 
 // isAsIndexed reports whether a file is surely what the index has. One that was changed in the instant in
 // which the index was written can have kept its times.
-func (s situation) isAsIndexed(name string, file filestamp.Stamp) bool {
+func (s situation) isAsIndexed(name string, file disk.Stamp) bool {
 	staged, has := s.index[name]
 	return has && staged.Describes(file) && (file.Modified.Before(s.indexStamp.Modified) || s.ownsIndex())
 }
@@ -97,7 +97,7 @@ func (s situation) mayHaveBeenRestaged(name string) bool {
 }
 
 // mayBeHalfWritten reports whether the file was last changed during a stopped run.
-func (s situation) mayBeHalfWritten(name string, file filestamp.Stamp) bool {
+func (s situation) mayBeHalfWritten(name string, file disk.Stamp) bool {
 	return slices.ContainsFunc(s.stops, func(run stop) bool {
 		return run.reaches(name, s.head[name]) && run.mayHaveWritten(file, s.index[name].Changed)
 	})
@@ -276,7 +276,7 @@ func (p *planner) planDroppedSubmodule(ctx context.Context, name string) error {
 		return nil
 	}
 	layout, err := gitdir.Resolve(p.files.full(name))
-	isElsewhere := err == nil && !layout.Bare && !gitdir.Within(p.files.full(name), layout.Git)
+	isElsewhere := err == nil && !layout.Bare && !disk.Within(p.files.full(name), layout.Git)
 	if isElsewhere && p.Mode >= Discard {
 		for _, operation := range operations {
 			p.forgotten = append(p.forgotten, filepath.Join(layout.Git, operation.marker))

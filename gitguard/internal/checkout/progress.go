@@ -9,10 +9,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/internal/filestamp"
-	"github.com/procsafe/procsafe/internal/volume"
 )
 
 // ProgressName is the file of a [Progress], in the top tree's git directory.
@@ -81,8 +78,8 @@ func LoadProgress(git string) (*Progress, error) {
 	}
 	entries, _ := os.ReadDir(git) // sweeping what a killed Sync left is a courtesy
 	for _, entry := range entries {
-		if atomicfile.IsTemp(entry.Name()) {
-			_ = removeTree(filepath.Join(git, entry.Name()))
+		if disk.IsTemp(entry.Name()) {
+			_ = disk.RemoveTree(filepath.Join(git, entry.Name()))
 		}
 	}
 	return p, nil
@@ -91,7 +88,7 @@ func LoadProgress(git string) (*Progress, error) {
 func (p *Progress) save() error {
 	if len(p.Checkouts) > 0 || len(p.Incomplete) > 0 {
 		content, _ := json.Marshal(p) // only strings, and times of this era
-		return atomicfile.Write(p.path(), append(content, '\n'), 0o666)
+		return disk.Replace(p.path(), append(content, '\n'), 0o666)
 	}
 	return disk.Remove(p.path()) // for good: a record that came back after a power cut would undo later edits
 }
@@ -100,9 +97,9 @@ func (p *Progress) path() string { return filepath.Join(p.dir, ProgressName) }
 
 // beginning dates a run that is about to write in a git directory's work tree.
 func beginning(git string, run Unfinished) (Unfinished, error) {
-	now, err := volume.Now(git)
-	index, _ := filestamp.Lstat(filepath.Join(git, "index")) // there may be none
-	run.Since, run.Index = now.Add(-filestamp.Tick).UTC(), index.Modified
+	now, err := disk.Now(git)
+	index, _ := disk.Lstat(filepath.Join(git, "index")) // there may be none
+	run.Since, run.Index = now.Add(-disk.Tick).UTC(), index.Modified
 	return run, err
 }
 
@@ -116,7 +113,7 @@ func (p *Progress) begin(t Tree, checkout Unfinished) (err error) {
 // noteEnd spares later edits any doubt. Call it only if no git of the checkout is left.
 func (p *Progress) noteEnd(t Tree) {
 	checkout, begun := p.Checkouts[t.Name]
-	if now, err := volume.Now(t.Git); begun && err == nil && checkout.Until.IsZero() {
+	if now, err := disk.Now(t.Git); begun && err == nil && checkout.Until.IsZero() {
 		checkout.Until = now.UTC()
 		p.Checkouts[t.Name] = checkout
 		_ = p.save() // the doubt stays

@@ -13,9 +13,8 @@ import (
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitindex"
-	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
-	"github.com/procsafe/procsafe/internal/volume"
 )
 
 // The git directory holds the lease, so it stays, and its contents are swapped.
@@ -51,7 +50,7 @@ func PrivateTree(ctx context.Context, damaged Tree) (Tree, error) {
 		return Tree{}, refusal("the repository is damaged, and cannot be rebuilt because other work trees use it or its git directory is elsewhere: remove it")
 	}
 	private := damaged
-	private.Dir, private.Mode, private.explicit = atomicfile.TempPath(damaged.Git), Force, true
+	private.Dir, private.Mode, private.explicit = disk.TempPath(damaged.Git), Force, true
 	private.Git = filepath.Join(private.Dir, ".git")
 	private.Common, private.record = private.Git, &record{}
 	err := os.MkdirAll(private.Git, 0o777)
@@ -76,7 +75,7 @@ func PrivateTree(ctx context.Context, damaged Tree) (Tree, error) {
 // Remove deletes a tree that [PrivateTree] returned. The next Sync sweeps what stays.
 func Remove(private Tree) {
 	if private.Dir != "" {
-		_ = removeTree(private.Dir)
+		_ = disk.RemoveTree(private.Dir)
 	}
 }
 
@@ -100,7 +99,7 @@ func Replace(ctx context.Context, damaged Tree, built []Synced) error {
 		dropped = append(dropped, files...)
 	}
 	return damaged.Guard.Alone(ctx, []string{damaged.Git}, func() error {
-		now, err := volume.Now(damaged.Git)
+		now, err := disk.Now(damaged.Git)
 		if err != nil {
 			return err
 		}
@@ -111,7 +110,7 @@ func Replace(ctx context.Context, damaged Tree, built []Synced) error {
 		for _, tree := range built {
 			progress.Checkouts[tree.Name] = Unfinished{To: tree.Commit, Since: now.UTC(), AnyFile: true}
 		}
-		if err := errors.Join(progress.save(), removeTree(filepath.Join(damaged.Git, damagedDirectory))); err != nil {
+		if err := errors.Join(progress.save(), disk.RemoveTree(filepath.Join(damaged.Git, damagedDirectory))); err != nil {
 			return err
 		}
 		files := viewOf(damaged)
@@ -135,7 +134,7 @@ func Replace(ctx context.Context, damaged Tree, built []Synced) error {
 func droppedFiles(ctx context.Context, damaged Tree, privateGit string, built Synced) (dropped []string, err error) {
 	inner, _ := filepath.Rel(privateGit, built.Git) // the one lies in the other
 	git := filepath.Join(damaged.Git, inner)
-	if damaged.Mode == Force || !gitdir.Exists(git) {
+	if damaged.Mode == Force || !disk.Exists(git) {
 		return nil, nil
 	}
 	old, err := trackedBy(ctx, built, git)
@@ -160,7 +159,7 @@ func trackedBy(ctx context.Context, sound Synced, git string) (listing, error) {
 	}
 	heads := append([]string{gitdir.ReadLine(filepath.Join(git, "HEAD"))}, gitdir.PastValues(git, "HEAD", 1)...)
 	i := slices.IndexFunc(heads, gitdir.IsObjectID)
-	if i < 0 && !gitdir.Exists(filepath.Join(git, "index")) && !gitdir.Exists(filepath.Join(git, upkeepName)) {
+	if i < 0 && !disk.Exists(filepath.Join(git, "index")) && !disk.Exists(filepath.Join(git, upkeepName)) {
 		return nil, nil // nothing was ever checked out
 	}
 	if i >= 0 {
@@ -176,7 +175,7 @@ func trackedBy(ctx context.Context, sound Synced, git string) (listing, error) {
 
 // FinishReplacing completes a swap that was cut off.
 func FinishReplacing(ctx context.Context, t Tree) error {
-	if absent, err := gitdir.IsAbsent(filepath.Join(t.Git, rebuiltDirectory)); absent || err != nil {
+	if present, err := disk.Present(filepath.Join(t.Git, rebuiltDirectory)); !present {
 		return err
 	}
 	return t.Guard.Alone(ctx, nil, func() error { return swap(t) })
@@ -184,8 +183,8 @@ func FinishReplacing(ctx context.Context, t Tree) error {
 
 func swap(t Tree) error {
 	rebuilt, leaving, damaged := filepath.Join(t.Git, rebuiltDirectory), filepath.Join(t.Git, leavingDirectory), filepath.Join(t.Git, damagedDirectory)
-	absent, err := gitdir.IsAbsent(damaged)
-	if absent {
+	hasLeft, err := disk.Present(damaged)
+	if !hasLeft && err == nil {
 		if err = os.MkdirAll(leaving, 0o777); err == nil {
 			err = moveContents(t, t.Git, leaving)
 		}
@@ -197,7 +196,7 @@ func swap(t Tree) error {
 		err = moveContents(t, rebuilt, t.Git)
 	}
 	if err == nil {
-		err = moveDurably(rebuilt, atomicfile.TempPath(t.Git))
+		err = moveDurably(rebuilt, disk.TempPath(t.Git))
 	}
 	if err != nil {
 		return fmt.Errorf("putting the rebuilt repository in place: %w", err)
@@ -211,25 +210,25 @@ func moveContents(t Tree, from, to string) error {
 	for _, entry := range entries {
 		name := entry.Name()
 		path := filepath.Join(t.Git, name)
-		if name == "hooks" || strings.Contains(name, "procsafe") || strings.HasPrefix(path, t.Lease) || gitdir.Within(path, t.Lease) {
+		if name == "hooks" || strings.Contains(name, "procsafe") || strings.HasPrefix(path, t.Lease) || disk.Within(path, t.Lease) {
 			continue
 		}
 		// A git that ran after a crash may have made one of that name.
-		if err := removeTree(filepath.Join(to, name)); err != nil {
+		if err := disk.RemoveTree(filepath.Join(to, name)); err != nil {
 			return err
 		}
 		if err := os.Rename(filepath.Join(from, name), filepath.Join(to, name)); err != nil {
 			return err
 		}
 	}
-	return errors.Join(err, atomicfile.SyncDir(to))
+	return errors.Join(err, disk.FlushDir(to))
 }
 
 func moveDurably(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	return atomicfile.SyncDir(filepath.Dir(to))
+	return disk.FlushDir(filepath.Dir(to))
 }
 
 // DamagedCopy returns where the newest damaged repository is kept.

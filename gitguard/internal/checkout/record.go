@@ -13,9 +13,7 @@ import (
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitindex"
-	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/internal/filestamp"
 )
 
 const recordName = "procsafe.synced"
@@ -67,7 +65,7 @@ func Open(t Tree) (Tree, error) {
 func (t Tree) saveRecord() {
 	t.record.Version = recordVersion
 	content, _ := json.Marshal(t.record) // only strings and numbers
-	_ = atomicfile.WriteNoSync(filepath.Join(t.Git, recordName), append(content, '\n'), 0o666)
+	_ = disk.ReplaceUnflushed(filepath.Join(t.Git, recordName), append(content, '\n'), 0o666)
 }
 
 // Settle records a tree that has been verified, with its submodules, for [FindSettled].
@@ -128,12 +126,12 @@ func isSettled(t Tree, env []string, cone Cone) bool {
 		return false
 	}
 	for _, name := range []string{ProgressName, rebuiltDirectory} {
-		if gitdir.Exists(filepath.Join(t.Git, name)) {
+		if disk.Exists(filepath.Join(t.Git, name)) {
 			return false
 		}
 	}
 	for _, operation := range operations {
-		if gitdir.Exists(filepath.Join(t.Git, operation.marker)) {
+		if disk.Exists(filepath.Join(t.Git, operation.marker)) {
 			return false
 		}
 	}
@@ -157,7 +155,7 @@ func isPristine(t Tree, cone Cone) bool {
 	s := situation{Tree: t, files: viewOf(t), index: staged, sparse: sparse}
 	s.head = s.index.listing()
 	s.target = s.head
-	s.indexStamp, _ = filestamp.Lstat(path) // without it, every file must change
+	s.indexStamp, _ = disk.Lstat(path) // without it, every file must change
 	for name := range staged {
 		if s.mustChange(name) {
 			return false
@@ -200,16 +198,16 @@ func (t Tree) objectsStamp() string {
 func stampsOf(paths ...string) string {
 	var parts []string
 	for _, path := range paths {
-		stamp, _ := filestamp.Lstat(path)   // an absent file has the zero stamp
+		stamp, _ := disk.Lstat(path)        // an absent file has the zero stamp
 		if stamp.Mode&os.ModeSymlink != 0 { // as a config file often is
-			stamp, _ = filestamp.Lstat(gitdir.RealPath(path))
+			stamp, _ = disk.Lstat(disk.RealPath(path))
 		}
 		parts = append(parts, stampText(stamp))
 	}
 	return digestOf(parts...)
 }
 
-func stampText(stamp filestamp.Stamp) string {
+func stampText(stamp disk.Stamp) string {
 	return fmt.Sprint(stamp.Inode, stamp.Size, stamp.Modified.UnixNano(), stamp.Changed.UnixNano())
 }
 

@@ -11,9 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // ownPatterns begins a pattern file that a Sync wrote. A person's is left alone under Keep.
@@ -67,7 +65,7 @@ type sparseness struct {
 }
 
 func planSparseness(t Tree, cone Cone) (sparseness, error) {
-	stored, err := bounded.ReadFile(t.patternFile(), recordLimit)
+	stored, err := disk.ReadLimited(t.patternFile(), recordLimit)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return sparseness{}, err
 	}
@@ -84,7 +82,7 @@ func (s sparseness) apply(ctx context.Context, t Tree) error {
 		if err := os.MkdirAll(filepath.Dir(t.patternFile()), 0o777); err != nil {
 			return err
 		}
-		if err := atomicfile.Write(t.patternFile(), []byte(s.cone.patterns()), 0o666); err != nil {
+		if err := disk.Replace(t.patternFile(), []byte(s.cone.patterns()), 0o666); err != nil {
 			return err
 		}
 	}
@@ -93,7 +91,7 @@ func (s sparseness) apply(ctx context.Context, t Tree) error {
 	}
 	// git sparse-checkout writes to the second file, which wins.
 	file := t.configFile()
-	if own := filepath.Join(t.Git, "config.worktree"); gitdir.Exists(own) {
+	if own := filepath.Join(t.Git, "config.worktree"); disk.Exists(own) {
 		file = own
 	}
 	config, err := readSettings(ctx, t, file)

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
@@ -60,8 +60,8 @@ func endOf(t Tree, run Unfinished) time.Time {
 		return end
 	}
 	for _, name := range []string{"index", "ORIG_HEAD", "COMMIT_EDITMSG"} {
-		file, err := filestamp.Lstat(filepath.Join(t.Git, name))
-		isLater := err == nil && !run.Since.IsZero() && file.Modified.After(run.Since.Add(2*filestamp.Tick)) && !file.Modified.Equal(run.Index)
+		file, err := disk.Lstat(filepath.Join(t.Git, name))
+		isLater := err == nil && !run.Since.IsZero() && file.Modified.After(run.Since.Add(2*disk.Tick)) && !file.Modified.Equal(run.Index)
 		if isLater && (end.IsZero() || file.Modified.Before(end)) {
 			end = file.Modified
 		}
@@ -71,20 +71,20 @@ func endOf(t Tree, run Unfinished) time.Time {
 
 // mayHaveWritten takes when git last saw the file whole. since is a tick early, so it can also
 // precede the end of the checkout before. A rebase writes a file more than once, so an exact end says more.
-func (s stop) mayHaveWritten(file filestamp.Stamp, seenWhole time.Time) bool {
+func (s stop) mayHaveWritten(file disk.Stamp, seenWhole time.Time) bool {
 	wasWholeSince := !s.isExact && !s.since.IsZero() && seenWhole.After(s.since) && seenWhole.After(s.indexed) && file.Modified.After(seenWhole)
 	return writtenSince(file, s.since) && (s.until.IsZero() || !file.Modified.After(s.until)) && !wasWholeSince
 }
 
 // mayHaveMerged reports a file that was last written while the run was surely at work. A merge or a stash writes
 // content that no commit has.
-func (s stop) mayHaveMerged(file filestamp.Stamp) bool {
-	return s.leftMerges && file.Modified.After(s.since.Add(filestamp.Tick)) && !file.Modified.After(s.until)
+func (s stop) mayHaveMerged(file disk.Stamp) bool {
+	return s.leftMerges && file.Modified.After(s.since.Add(disk.Tick)) && !file.Modified.After(s.until)
 }
 
 // mayExplain reports whether a file can hold one of the run's versions because of the run. A command has either
 // written it, or has moved HEAD on without it.
-func (s stop) mayExplain(name string, file filestamp.Stamp) bool {
+func (s stop) mayExplain(name string, file disk.Stamp) bool {
 	if !s.isCommand || s.mayHaveWritten(file, time.Time{}) {
 		return true
 	}
@@ -109,7 +109,7 @@ func (s stop) reaches(name string, inHead entry) bool {
 }
 
 // writtenSince does not believe a time in the future, as an archive can bring.
-func writtenSince(file filestamp.Stamp, since time.Time) bool {
+func writtenSince(file disk.Stamp, since time.Time) bool {
 	return isSince(file.Modified, since) && isSince(file.Changed, since)
 }
 

@@ -14,8 +14,7 @@ import (
 	"unicode"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/groupdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // A Submodule is a tree within another, and what its parent's commit asks of it.
@@ -98,14 +97,14 @@ func submoduleTree(parent Tree, name, place string) (Tree, error) {
 	dir, modules := filepath.Join(parent.Dir, place), filepath.Join(parent.Git, "modules")
 	git := filepath.Join(modules, name)
 	if !filepath.IsLocal(place) || !filepath.IsLocal(name) || path.Clean(name) != strings.TrimSuffix(name, "/") || name == "." ||
-		strings.ContainsFunc(name+place, unicode.IsControl) || gitdir.RealPath(dir) != dir || gitdir.RealPath(git) != git {
+		strings.ContainsFunc(name+place, unicode.IsControl) || disk.RealPath(dir) != dir || disk.RealPath(git) != git {
 		return Tree{}, refusal("a submodule of " + parent.Dir + " has a name or a path that leads elsewhere")
 	}
 	found, err := gitdir.Resolve(dir)
 	switch {
 	case err == nil && found.Git == filepath.Join(dir, ".git"): // it was cloned in place
 		git = found.Git
-	case err == nil && gitdir.Within(modules, found.Git) && worksIn(found.Git) == dir: // its name may have changed
+	case err == nil && disk.Within(modules, found.Git) && worksIn(found.Git) == dir: // its name may have changed
 		git = found.Git
 	case !gitdir.IsOwnGitDir(parent.Git, git) || worksIn(git) != "" && worksIn(git) != dir:
 		// Another submodule has or had that name, or one above or below it.
@@ -158,7 +157,7 @@ func Connect(ctx context.Context, sub Tree) error {
 		return nil
 	}
 	for _, dir := range []string{sub.Dir, sub.Git} {
-		if err := groupdir.MkdirAll(dir, 0o777); err != nil {
+		if err := disk.MkdirAll(dir, 0o777); err != nil {
 			return err
 		}
 	}
@@ -169,13 +168,13 @@ func Connect(ctx context.Context, sub Tree) error {
 	if err == nil && !found.Bare && sub.Mode != Force {
 		return refusal(gitfile + " leads to another repository than the submodule's: remove it, or set Source.Force")
 	}
-	if !gitdir.Exists(gitfile) {
+	if !disk.Exists(gitfile) {
 		if err := forgetFiles(ctx, sub); err != nil {
 			return err
 		}
 	}
 	target, _ := filepath.Rel(sub.Dir, sub.Git) // both are absolute
-	return atomicfile.Write(gitfile, []byte("gitdir: "+filepath.ToSlash(target)+"\n"), 0o666)
+	return disk.Replace(gitfile, []byte("gitdir: "+filepath.ToSlash(target)+"\n"), 0o666)
 }
 
 // forgetFiles is for a submodule that comes back. Its old index and HEAD would make the files look deleted on purpose,

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/atomicfile"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
@@ -148,10 +148,10 @@ func (t Tree) commitOf(ctx context.Context, rev string) (string, error) {
 
 // discard removes path, which lies below top, with all that it holds.
 func (t Tree) discard(ctx context.Context, top, path, reason string) error {
-	if absent, err := gitdir.IsAbsent(path); absent || err != nil {
+	if present, err := disk.Present(path); !present {
 		return err
 	}
-	err := gitdir.RemoveBelow(top, path, (*os.Root).RemoveAll)
+	err := disk.RemoveBelow(top, path, (*os.Root).RemoveAll)
 	if err == nil {
 		t.logRepair(ctx, path, reason)
 	}
@@ -159,7 +159,7 @@ func (t Tree) discard(ctx context.Context, top, path, reason string) error {
 }
 
 func (t Tree) rewrite(ctx context.Context, path, line, reason string) error {
-	err := atomicfile.Write(path, []byte(line+"\n"), 0o666)
+	err := disk.Replace(path, []byte(line+"\n"), 0o666)
 	if err == nil {
 		t.logRepair(ctx, path, reason)
 	}

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/disk"
 )
 
@@ -47,7 +46,7 @@ func loadUpkeep(t Tree) (upkeep, error) {
 func (u upkeep) save(t Tree) {
 	u.Version = recordVersion
 	content, _ := json.Marshal(u) // only numbers, and times of this era
-	_ = atomicfile.WriteNoSync(filepath.Join(t.Git, upkeepName), append(content, '\n'), 0o666)
+	_ = disk.ReplaceUnflushed(filepath.Join(t.Git, upkeepName), append(content, '\n'), 0o666)
 }
 
 // maintenanceSettings make what replaces flushed files as safe as they were.

@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
@@ -24,7 +24,7 @@ var ErrIncomplete = gitfail.Cause{
 // finish verifies a checkout and makes it survive a power cut, and only then forgets that it was in progress.
 func finish(ctx context.Context, before situation, p plan, run Unfinished) error {
 	t := before.Tree
-	stamp, _ := filestamp.Lstat(filepath.Join(t.Git, "index")) // a zero one matches no later one
+	stamp, _ := disk.Lstat(filepath.Join(t.Git, "index")) // a zero one matches no later one
 	staged, err := readIndex(ctx, t, run.To)
 	if err != nil {
 		return err

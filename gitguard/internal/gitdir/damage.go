@@ -1,6 +1,8 @@
 package gitdir
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"bytes"
 	"compress/zlib"
 	"crypto/sha1"
@@ -35,14 +37,14 @@ const PlaceholderHead = "ref: refs/heads/.invalid"
 // directory. Git then makes refs/heads a file, to stop older versions.
 func (l Layout) HasRefsElsewhere() bool {
 	heads, err := os.Lstat(filepath.Join(l.Common, "refs", "heads"))
-	return err == nil && heads.Mode().IsRegular() || err != nil && !MeansAbsent(err) || Exists(filepath.Join(l.Common, "reftable"))
+	return err == nil && heads.Mode().IsRegular() || err != nil && !disk.IsAbsent(err) || disk.Exists(filepath.Join(l.Common, "reftable"))
 }
 
 // HasIndex reports whether a git directory has an index that lists anything.
 // Git writes an empty one when it tries a failed clone again.
 func HasIndex(git string) (bool, error) {
 	file, err := os.Open(filepath.Join(git, "index"))
-	if MeansAbsent(err) {
+	if disk.IsAbsent(err) {
 		return false, nil
 	} else if err != nil {
 		return false, err
@@ -72,7 +74,7 @@ type Damage struct {
 func FindDamage(l Layout, deep bool) ([]Damage, error) {
 	finder := damageFinder{deep: deep}
 	finder.index(l.Git)
-	if head := filepath.Join(l.Git, "HEAD"); Exists(head) && holdsNoRef(head) {
+	if head := filepath.Join(l.Git, "HEAD"); disk.Exists(head) && holdsNoRef(head) {
 		finder.add(BadHead, head)
 	} else if ReadLine(head) == PlaceholderHead && !l.HasRefsElsewhere() {
 		finder.add(StubHead, head) // git init makes no ref store where it finds a HEAD
@@ -180,7 +182,7 @@ func (f *damageFinder) worktrees(dir string, own Layout) {
 		headless, connected := isBlank(head) || holdsNoRef(head), !isBlank(filepath.Join(entry, "commondir"))
 		switch {
 		case entry == own.Git || connected && !headless:
-		case connected && Exists(filepath.Join(entry, "index")) && (own.HasRefsElsewhere() || len(PastValues(entry, "HEAD", 1)) > 0):
+		case connected && disk.Exists(filepath.Join(entry, "index")) && (own.HasRefsElsewhere() || len(PastValues(entry, "HEAD", 1)) > 0):
 			f.add(BadHead, head) // it was in use, and may hold staged edits
 		case !LockedByUser(entry):
 			f.add(HalfWorktree, entry)
@@ -194,8 +196,8 @@ func (f *damageFinder) worktrees(dir string, own Layout) {
 func LockedByUser(entry string) bool {
 	locked := filepath.Join(entry, "locked")
 	reason := ReadLine(locked)
-	beingMade := reason == "initializing" || reason == "" && !Exists(filepath.Join(entry, "index"))
-	return Exists(locked) && !beingMade
+	beingMade := reason == "initializing" || reason == "" && !disk.Exists(filepath.Join(entry, "index"))
+	return disk.Exists(locked) && !beingMade
 }
 
 // holdsNoRef reports whether path is a regular file that can be read, and

@@ -3,15 +3,15 @@
 package gitdir
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 )
 
 var (
@@ -41,7 +41,7 @@ func Resolve(dir string) (Layout, error) {
 		return layoutOf(dotGit), nil
 	case err == nil:
 		return followGitfile(dotGit)
-	case !MeansAbsent(err):
+	case !disk.IsAbsent(err):
 		return Layout{}, err
 	}
 	if layout := layoutOf(dir); layout.Complete() {
@@ -53,7 +53,7 @@ func Resolve(dir string) (Layout, error) {
 
 func followGitfile(path string) (Layout, error) {
 	target, ok := strings.CutPrefix(ReadLine(path), "gitdir: ")
-	if isDir(path) { // a symbolic link serves as a gitfile
+	if disk.IsDir(path) { // a symbolic link serves as a gitfile
 		target, ok = path, true
 	}
 	if ok {
@@ -79,12 +79,12 @@ func pointedAt(dir, target string) string {
 	if !filepath.IsAbs(target) {
 		target = dir + string(filepath.Separator) + target
 	}
-	return RealPath(target)
+	return disk.RealPath(target)
 }
 
 // Complete reports whether the parts that git looks for are all there.
 func (l Layout) Complete() bool {
-	return Exists(filepath.Join(l.Git, "HEAD")) && l.hasStores()
+	return disk.Exists(filepath.Join(l.Git, "HEAD")) && l.hasStores()
 }
 
 // Recognizable reports whether git's search for a repository would stop here.
@@ -93,7 +93,7 @@ func (l Layout) Recognizable() bool {
 }
 
 func (l Layout) hasStores() bool {
-	return isDir(filepath.Join(l.Common, "objects")) && isDir(filepath.Join(l.Common, "refs"))
+	return disk.IsDir(filepath.Join(l.Common, "objects")) && disk.IsDir(filepath.Join(l.Common, "refs"))
 }
 
 // Outermost returns the common directory of the top superproject, if this is
@@ -136,65 +136,4 @@ func ReadLine(path string) string {
 	content, _ := io.ReadAll(io.LimitReader(file, pointerLimit)) // a part is judged like the whole
 	line, _, _ := bytes.Cut(content, []byte("\n"))
 	return strings.TrimRight(string(line), "\r")
-}
-
-// RealPath resolves the symbolic links in as much of an absolute path as exists.
-func RealPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	path = filepath.Clean(path)
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(RealPath(parent), filepath.Base(path))
-	}
-	return path
-}
-
-// Within reports whether path is dir or lies below it. Both are clean.
-func Within(dir, path string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || os.IsPathSeparator(rest[0]) || os.IsPathSeparator(dir[len(dir)-1]))
-}
-
-// Exists reports whether path names anything, a dangling link included.
-func Exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
-// MeansAbsent reports whether err shows that a path names nothing. Any other
-// error shows nothing about it.
-func MeansAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
-// IsAbsent is the opposite of [Exists], for where a guess could do harm.
-func IsAbsent(path string) (bool, error) {
-	_, err := os.Lstat(path)
-	if MeansAbsent(err) {
-		return true, nil
-	}
-	return false, err
-}
-
-// RemoveBelow does not leave top, even if a directory has just become a link.
-func RemoveBelow(top, path string, remove func(*os.Root, string) error) error {
-	relative, err := filepath.Rel(top, path)
-	if err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(top)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if err := remove(root, relative); err != nil {
-		return fmt.Errorf("in %s: %w", top, err)
-	}
-	return nil
 }

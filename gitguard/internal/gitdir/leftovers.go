@@ -1,6 +1,8 @@
 package gitdir
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"io/fs"
 	"os"
 	"path"
@@ -103,8 +105,8 @@ func MayHaveLocks(l Layout) bool {
 	if l.Common != l.Git {
 		finder.search(l.Common, gitDirectory)
 	}
-	return len(finder.found) > 0 || Exists(l.GitmodulesLock()) || slices.ContainsFunc(fixedBelow, func(name string) bool {
-		return Exists(l.Common + string(filepath.Separator) + name)
+	return len(finder.found) > 0 || disk.Exists(l.GitmodulesLock()) || slices.ContainsFunc(fixedBelow, func(name string) bool {
+		return disk.Exists(l.Common + string(filepath.Separator) + name)
 	})
 }
 
@@ -197,6 +199,6 @@ func IsObjectID(text string) bool {
 // cannot be listed.
 func (l Layout) MayBePartial() bool {
 	packs, err := os.ReadDir(filepath.Join(l.Common, "objects", "pack"))
-	return err != nil && !MeansAbsent(err) ||
+	return err != nil && !disk.IsAbsent(err) ||
 		slices.ContainsFunc(packs, func(pack fs.DirEntry) bool { return filepath.Ext(pack.Name()) == ".promisor" })
 }

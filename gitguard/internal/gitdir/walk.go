@@ -1,6 +1,8 @@
 package gitdir
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,7 +22,7 @@ func (w *walker) list(dir string) []fs.DirEntry {
 		defer file.Close()
 		entries, err = file.ReadDir(-1)
 	}
-	if w.err == nil && !MeansAbsent(err) {
+	if w.err == nil && !disk.IsAbsent(err) {
 		w.err = err
 	}
 	return entries
@@ -67,7 +69,7 @@ func (w *walker) gitDirs(git string) []string {
 // worktreeEntries leaves out the work trees themselves, which some keep in a
 // bare repository's worktrees directory.
 func (w *walker) worktreeEntries(dir string) []string {
-	return slices.DeleteFunc(w.subdirs(dir), func(entry string) bool { return Exists(filepath.Join(entry, ".git")) })
+	return slices.DeleteFunc(w.subdirs(dir), func(entry string) bool { return disk.Exists(filepath.Join(entry, ".git")) })
 }
 
 // modules descends until it meets a git directory, since a submodule's name
@@ -111,7 +113,7 @@ func IsOwnGitDir(parent, dir string) bool {
 		if other == dir {
 			return true
 		}
-		if Within(other, dir) || Within(dir, other) {
+		if disk.Within(other, dir) || disk.Within(dir, other) {
 			return false
 		}
 	}

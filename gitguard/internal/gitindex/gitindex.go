@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/filestamp"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // ErrUnknownForm means that git must rewrite the index first, as it must a split or a sparse one.
@@ -30,7 +30,7 @@ type Entry struct {
 
 // Describes reports whether the file has not been touched since. The index has its times only if git wrote it
 // to its end.
-func (e Entry) Describes(file filestamp.Stamp) bool {
+func (e Entry) Describes(file disk.Stamp) bool {
 	same := func(stored, found time.Time) bool {
 		return found.IsZero() || stored.Equal(found) || stored.Equal(found.Truncate(time.Second))
 	}

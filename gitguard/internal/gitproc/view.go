@@ -9,6 +9,7 @@ import (
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
@@ -47,7 +48,7 @@ func (v view) runs(subcommand string) bool {
 // uses reports whether any path that the git has been given lies in repo.
 func (v view) uses(repo gitdir.Layout) bool {
 	return slices.ContainsFunc(v.paths(), func(path string) bool {
-		return belongsTo(repo, gitdir.RealPath(path)) || v.root != "" && mountedAt(repo, v.root, path)
+		return belongsTo(repo, disk.RealPath(path)) || v.root != "" && mountedAt(repo, v.root, path)
 	})
 }
 
@@ -61,7 +62,7 @@ func (v view) paths() []string {
 		}
 		for _, base := range bases {
 			// Not Join: ".." after a symbolic link is not lexical.
-			if joined := base + "/" + path; path != "" && filepath.IsAbs(base) && gitdir.Exists(v.root+joined) {
+			if joined := base + "/" + path; path != "" && filepath.IsAbs(base) && disk.Exists(v.root+joined) {
 				paths = append(paths, joined)
 			}
 		}
@@ -97,14 +98,14 @@ func (v view) paths() []string {
 // work trees or one of its submodules. A repository nested in a work tree,
 // such as a Terraform module, is another repository.
 func belongsTo(repo gitdir.Layout, path string) bool {
-	if gitdir.Within(repo.Common, path) || gitdir.Within(repo.Git, path) {
+	if disk.Within(repo.Common, path) || disk.Within(repo.Git, path) {
 		return true
 	}
-	if top := filepath.Dir(repo.Git); !repo.Complete() && gitdir.Within(top, path) {
+	if top := filepath.Dir(repo.Git); !repo.Complete() && disk.Within(top, path) {
 		return true // it may be the git that is making the repository
 	}
 	found, ok := gitdir.Enclosing(path)
-	return ok && gitdir.Within(repo.Common, gitdir.RealPath(found.Common))
+	return ok && disk.Within(repo.Common, disk.RealPath(found.Common))
 }
 
 // mountedAt reports whether path, as a git in another mount namespace names

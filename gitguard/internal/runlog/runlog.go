@@ -16,14 +16,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/alive"
-	"github.com/procsafe/procsafe/internal/atomicfile"
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/filestamp"
-	"github.com/procsafe/procsafe/internal/formatversion"
-	"github.com/procsafe/procsafe/internal/groupdir"
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 const (
@@ -77,7 +71,7 @@ func (r Run) Over() bool { return !r.Held && !r.Torn() && (r.Locked || !r.Ended.
 func (r Run) Name() string { return filepath.Base(r.Path) }
 
 // Saw reports whether the file came into being, and was last written, during the run.
-func (r Run) Saw(file filestamp.Stamp) bool {
+func (r Run) Saw(file disk.Stamp) bool {
 	during := func(t time.Time) bool {
 		return !t.Before(r.Started) && (r.Ended.IsZero() || t.Before(r.Ended))
 	}
@@ -127,11 +121,11 @@ func (l Log) Begin(repo, command string, started time.Time) (Record, error) {
 		host, _ := os.Hostname() // without it, the record counts as another host's
 		err = json.NewEncoder(file).Encode(Run{
 			Version: version, Repo: repo, Command: command, Started: started.UTC(), Host: host,
-			Lease: filestamp.Inode(lease), Inode: filestamp.Inode(info), Locked: locked,
+			Lease: disk.Inode(lease), Inode: disk.Inode(info), Locked: locked,
 		})
 	}
 	if err == nil {
-		err = errors.Join(file.Sync(), atomicfile.SyncDir(l.Dir()))
+		err = errors.Join(file.Sync(), disk.FlushDir(l.Dir()))
 	}
 	if err != nil {
 		return Record{}, errors.Join(err, hold.Release(), os.Remove(file.Name()))
@@ -144,7 +138,7 @@ func (l Log) create() (*os.File, error) {
 		return nil, fmt.Errorf("%s is a symbolic link: remove it", l.Dir())
 	}
 	path := filepath.Join(l.Dir(), rand.Text()+extension)
-	file, err := groupdir.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := disk.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return file, err
 	}
@@ -153,16 +147,16 @@ func (l Log) create() (*os.File, error) {
 		if parent, err := os.Stat(filepath.Dir(l.Lease)); err == nil {
 			_ = os.Chmod(l.Dir(), parent.Mode()) // some file systems have no modes
 		}
-		if err := atomicfile.SyncDir(filepath.Dir(l.Lease)); err != nil {
+		if err := disk.FlushDir(filepath.Dir(l.Lease)); err != nil {
 			return nil, err
 		}
 	}
-	return groupdir.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	return disk.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
 // End records that the run at path is over, and returns that moment.
 func End(path string, outcome Outcome) (time.Time, error) {
-	time.Sleep(filestamp.Tick) // the run's last file must be older than the end
+	time.Sleep(disk.Tick) // the run's last file must be older than the end
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return time.Time{}, err
@@ -192,11 +186,11 @@ func touch(file *os.File) (fs.FileInfo, error) {
 // Read returns every record. It fails on one that cannot be read, which may be
 // that of a running command, and on one of a newer version.
 func (l Log) Read() ([]Run, error) {
-	if err := volume.Refresh(l.Dir()); err != nil && !gitdir.MeansAbsent(err) {
+	if err := disk.Refresh(l.Dir()); err != nil && !disk.IsAbsent(err) {
 		return nil, err
 	}
 	entries, err := os.ReadDir(l.Dir())
-	if gitdir.MeansAbsent(err) || err == nil && (len(entries) == 0 || l.isLink()) {
+	if disk.IsAbsent(err) || err == nil && (len(entries) == 0 || l.isLink()) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -223,8 +217,8 @@ func (l Log) read(path string) (Run, error) {
 		return Run{}, err
 	}
 	defer file.Close()
-	content, err := bounded.Read(file, sizeLimit)
-	if err != nil && !errors.Is(err, bounded.ErrTooLarge) {
+	content, err := disk.ReadAtMost(file, sizeLimit)
+	if err != nil && !errors.Is(err, disk.ErrTooLarge) {
 		return Run{}, err
 	}
 	run := parse(content)
@@ -238,11 +232,11 @@ func (l Log) read(path string) (Run, error) {
 		return Run{}, err
 	}
 	// In a copy of the repository both inodes differ, and the run is not here.
-	if run.Inode != 0 && run.Inode == filestamp.Inode(info) {
+	if run.Inode != 0 && run.Inode == disk.Inode(info) {
 		lease, err := os.Stat(l.Lease)
-		run.Detached = err != nil || filestamp.Inode(lease) != run.Lease
+		run.Detached = err != nil || disk.Inode(lease) != run.Lease
 	}
-	return run, formatversion.Check(path, run.Version, version)
+	return run, disk.CheckVersion(path, run.Version, version)
 }
 
 // parse lays each JSON object over those before it.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/volume"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // Tick is how often a waiter must call [File.Renew].
@@ -32,7 +32,7 @@ type Ticket struct {
 func (f *File) currentTick() int64 {
 	if f.skew == nil {
 		f.skew = new(time.Duration)
-		if now, err := volume.Now(f.path); err == nil {
+		if now, err := disk.Now(f.path); err == nil {
 			*f.skew = time.Until(now)
 		}
 	}

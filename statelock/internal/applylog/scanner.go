@@ -8,8 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // An Action is done to a resource.
@@ -87,7 +86,7 @@ type Scanner struct {
 }
 
 // ScannerFor returns one for either stream of the command.
-func ScannerFor(inv tfcli.Invocation) Scanner {
+func ScannerFor(inv tf.Invocation) Scanner {
 	return Scanner{isJSON: inv.Bool("json", false), asks: !inv.Bool("auto-approve", false) && len(inv.Operands()) == 0}
 }
 
@@ -96,7 +95,7 @@ func (s *Scanner) Line(line string) (event Event, found bool) {
 	if s.isJSON {
 		return readJSON(line)
 	}
-	line = tfdiag.StripColor(line)
+	line = tf.StripColor(line)
 	// Errors come last too, and quote what a provisioner has printed.
 	s.over = s.over || s.afterBlank && strings.HasPrefix(line, "Error: ")
 	for _, last := range lastLines {

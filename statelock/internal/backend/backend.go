@@ -17,8 +17,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
@@ -36,7 +36,7 @@ type Backend struct {
 	Planned *statefile.State
 
 	config map[string]json.RawMessage
-	inv    tfcli.Invocation // supplies the settings that config leaves out
+	inv    tf.Invocation // supplies the settings that config leaves out
 	// unread says why the backend that the command uses could not be found out.
 	unread error
 }
@@ -44,7 +44,7 @@ type Backend struct {
 // Recorded returns the backend that init recorded in the command's directory,
 // which is the one that force-unlock uses. A record that is missing or torn
 // names none. One that cannot be read is an error.
-func Recorded(inv tfcli.Invocation) (Backend, error) {
+func Recorded(inv tf.Invocation) (Backend, error) {
 	var record struct {
 		Backend struct {
 			Type   string
@@ -68,7 +68,7 @@ func Recorded(inv tfcli.Invocation) (Backend, error) {
 }
 
 // Of returns the backend whose lock the command is about to ask for.
-func Of(inv tfcli.Invocation) (Backend, error) {
+func Of(inv tf.Invocation) (Backend, error) {
 	recorded, err := Recorded(inv)
 	switch plan := savedPlan(inv); {
 	case err != nil:
@@ -82,12 +82,12 @@ func Of(inv tfcli.Invocation) (Backend, error) {
 }
 
 // savedPlan returns the file that an apply is given, or "".
-func savedPlan(inv tfcli.Invocation) string {
+func savedPlan(inv tf.Invocation) string {
 	operands := inv.Operands()
 	if inv.Subcommand != "apply" || len(operands) == 0 {
 		return ""
 	}
-	path := tfcli.Resolve(inv.Dir, operands[0])
+	path := tf.Resolve(inv.Dir, operands[0])
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
 		return "" // a mistake that the tool reports or, up to Terraform 0.14, the configuration
 	}
@@ -95,7 +95,7 @@ func savedPlan(inv tfcli.Invocation) string {
 }
 
 // reconfigures reports whether an init may leave the recorded backend.
-func reconfigures(inv tfcli.Invocation) bool {
+func reconfigures(inv tf.Invocation) bool {
 	return inv.Bool("backend", true) &&
 		(inv.Bool("reconfigure", false) || inv.Bool("migrate-state", false) || inv.Bool("force-copy", false) || inv.Value("backend-config") != "")
 }
@@ -134,7 +134,7 @@ func (b Backend) allSettings() string {
 
 // readOptional returns "" for a file that is not there.
 func readOptional(path string) (string, error) {
-	data, err := bounded.ReadFile(path, maxSettings)
+	data, err := disk.ReadLimited(path, maxSettings)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return "", nil
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 func TestPlaceFollowsTheStateAndNotItsCredentials(t *testing.T) {
@@ -16,7 +16,7 @@ func TestPlaceFollowsTheStateAndNotItsCredentials(t *testing.T) {
 		dir := t.TempDir()
 		recorded := "\ufeff" + `{"backend":{"type":"` + kind + `","config":{` + config + "}}}\r\n"
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "terraform.tfstate"), []byte(recorded), 0o600))
-		b, err := Recorded(tfcli.Invocation{DataDir: dir, Env: env})
+		b, err := Recorded(tf.Invocation{DataDir: dir, Env: env})
 		require.NoError(t, err)
 		return [2]string{b.Type, b.Place()}
 	}
@@ -38,7 +38,7 @@ func keyOf(t *testing.T, files map[string]string, args string, env ...string) (s
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	inv, err := tfcli.Parse(dir, strings.Fields(args), append([]string{}, env...))
+	inv, err := tf.Parse(dir, strings.Fields(args), append([]string{}, env...))
 	require.NoError(t, err)
 	return Key(inv)
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // The tools' subcommands, by whether they take the state lock.
@@ -28,7 +28,7 @@ func NeedsLock(subcommand string) bool { return slices.Contains(operations, subc
 
 // BuildsOnState reports whether a command plans or writes on the strength of the backend's
 // state, and so does harm if that is out of date. A wrapper may.
-func BuildsOnState(inv tfcli.Invocation) bool {
+func BuildsOnState(inv tf.Invocation) bool {
 	switch operands := inv.Operands(); {
 	case !IsSubcommand(inv.Subcommand):
 		return true
@@ -42,7 +42,7 @@ func BuildsOnState(inv tfcli.Invocation) bool {
 
 // CanLock reports whether a command may take the state lock. One that is not
 // known may be a wrapper, and so may.
-func CanLock(inv tfcli.Invocation) bool {
+func CanLock(inv tf.Invocation) bool {
 	switch operands := inv.Operands(); {
 	case !IsSubcommand(inv.Subcommand):
 		return true
@@ -56,7 +56,7 @@ func CanLock(inv tfcli.Invocation) bool {
 
 // namedWorkspace returns the workspace that a command creates or deletes, and
 // locks in place of the selected one, or "".
-func namedWorkspace(inv tfcli.Invocation) string {
+func namedWorkspace(inv tf.Invocation) string {
 	operands := inv.Operands()
 	if (inv.Subcommand != "workspace" && inv.Subcommand != "env") || len(operands) < 2 {
 		return ""
@@ -68,7 +68,7 @@ func namedWorkspace(inv tfcli.Invocation) string {
 }
 
 // PushedFile returns the operand of "state push", which is "-" for stdin, or "" for another command.
-func PushedFile(inv tfcli.Invocation) string {
+func PushedFile(inv tf.Invocation) string {
 	if operands := inv.Operands(); inv.Subcommand == "state" && len(operands) == 2 && operands[0] == "push" {
 		if slices.Contains([]string{"/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"}, operands[1]) {
 			return "-"

@@ -11,9 +11,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/hclscan"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
+	"github.com/procsafe/procsafe/internal/tf/hcl"
 )
 
 // unevaluated stands for a value that only the tool can work out, such as one
@@ -31,7 +31,7 @@ type block = map[string]json.RawMessage
 
 // configured returns the backend that an init would record: the root module's,
 // with the settings of -backend-config.
-func configured(inv tfcli.Invocation, workspace string) (Backend, error) {
+func configured(inv tf.Invocation, workspace string) (Backend, error) {
 	b := Backend{inv: inv, Workspace: workspace}
 	if err := b.readModule(); err != nil || b.Type == "" {
 		return b, err
@@ -41,13 +41,13 @@ func configured(inv tfcli.Invocation, workspace string) (Backend, error) {
 		switch {
 		case option == "":
 		case isSetting && strings.HasPrefix(strings.TrimSpace(value), "{"):
-			b.config[strings.TrimSpace(name)] = evaluate(hclscan.File(strings.TrimSpace(value)))
+			b.config[strings.TrimSpace(name)] = evaluate(hcl.File(strings.TrimSpace(value)))
 		case isSetting:
 			b.config[strings.TrimSpace(name)] = quote(value)
 		case inv.IsStream(option):
 			b.unread = errors.New("a -backend-config file can be read only once")
 		default:
-			text, err := readOptional(tfcli.Resolve(inv.Dir, option))
+			text, err := readOptional(tf.Resolve(inv.Dir, option))
 			if err != nil {
 				return b, err
 			}
@@ -74,7 +74,7 @@ func (b *Backend) readModule() error {
 				continue
 			}
 			text, err := readOptional(filepath.Join(b.inv.Dir, name))
-			if errors.Is(err, bounded.ErrTooLarge) {
+			if errors.Is(err, disk.ErrTooLarge) {
 				b.unread = fmt.Errorf("%s is too large to be searched for a backend block; run init first", name)
 				return nil
 			} else if err != nil {
@@ -118,7 +118,7 @@ func backendBlocks(name, text string) map[string]block {
 		}
 		return found
 	}
-	items, _ := hclscan.File(text).Items()
+	items, _ := hcl.File(text).Items()
 	for _, item := range items {
 		if !item.IsBlock || item.Name != "terraform" {
 			continue
@@ -141,12 +141,12 @@ func readBlock(name, text string) (block, bool) {
 		// A template in a string is evaluated too.
 		return asObject([]byte(strings.ReplaceAll(text, "${", unevaluated)))
 	}
-	items, err := hclscan.File(text).Items()
+	items, err := hcl.File(text).Items()
 	return evaluateItems(items, true), err == nil
 }
 
 // evaluateItems reads one level of nesting, which is all that any address has.
-func evaluateItems(items []hclscan.Item, outermost bool) block {
+func evaluateItems(items []hcl.Item, outermost bool) block {
 	settings := block{}
 	for _, item := range items {
 		if item.IsBlock && outermost {
@@ -161,7 +161,7 @@ func evaluateItems(items []hclscan.Item, outermost bool) block {
 	return settings
 }
 
-func evaluate(expression hclscan.Span) json.RawMessage {
+func evaluate(expression hcl.Span) json.RawMessage {
 	if items, ok := expression.Object(); ok {
 		object, _ := json.Marshal(evaluateItems(items, false)) // its values are valid
 		return object
@@ -169,7 +169,7 @@ func evaluate(expression hclscan.Span) json.RawMessage {
 	return evaluateFlat(expression)
 }
 
-func evaluateFlat(expression hclscan.Span) json.RawMessage {
+func evaluateFlat(expression hcl.Span) json.RawMessage {
 	if text, ok := expression.Literal(); ok {
 		return quote(text)
 	}

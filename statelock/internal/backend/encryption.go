@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/hclscan"
+	"github.com/procsafe/procsafe/internal/tf/hcl"
 )
 
 // CopyEncryption makes the empty directory scratch a root module with a local backend, and with
@@ -51,7 +51,7 @@ func encryptionOnly(name, text string) []byte {
 		return data
 	}
 	var kept []byte
-	items, _ := hclscan.File(text).Items()
+	items, _ := hcl.File(text).Items()
 	for _, item := range items {
 		switch inner, _ := item.Value.Items(); {
 		case item.Name == "locals":

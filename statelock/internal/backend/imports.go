@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/hclscan"
+	"github.com/procsafe/procsafe/internal/tf/hcl"
 )
 
 // ImportDigests identify the root module's import blocks.
@@ -49,7 +49,7 @@ func (b Backend) Imports(known, applies []string, show func(plan string) []byte)
 		}
 	}
 	for _, block := range b.importBlocks() {
-		if id, isLiteral := (hclscan.Span{Text: string(block.ID)}).Literal(); isLiteral && id != "" {
+		if id, isLiteral := (hcl.Span{Text: string(block.ID)}).Literal(); isLiteral && id != "" {
 			byID[object{withoutSpace(block.To), id}] = true
 		}
 		switch {
@@ -116,7 +116,7 @@ func importBlocks(name, text string) (blocks []importBlock) {
 		}
 		return blocks
 	}
-	items, _ := hclscan.File(text).Items()
+	items, _ := hcl.File(text).Items()
 	for _, item := range items {
 		if !item.IsBlock || item.Name != "import" {
 			continue

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 func TestImportsOfAConfiguration(t *testing.T) {
@@ -21,7 +21,7 @@ func TestImportsOfAConfiguration(t *testing.T) {
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	imports := Backend{inv: tfcli.Invocation{Dir: dir, Subcommand: "apply"}}.Imports(nil, nil, nil)
+	imports := Backend{inv: tf.Invocation{Dir: dir, Subcommand: "apply"}}.Imports(nil, nil, nil)
 	for address, want := range map[string]bool{
 		`module.m["a b"].t.a`: true, `t.each["]"]`: true, "t.list[0]": true, "t.one": true,
 		`module.m["ab"].t.a`: false, "t.list[1]": false, "t.comment": false, "t.saved": false,
@@ -33,7 +33,7 @@ func TestImportsOfAConfiguration(t *testing.T) {
 func TestABlockAboutSomethingElseCountsOnlyWithTheSameID(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(dir+"/i.tf", []byte(ImportsHeading+"old1 of x\n"+ImportsHeading+"prod1 of x\r\nimport {\n to = t.a\n id = \"1\"\n}"), 0o600))
-	b := Backend{inv: tfcli.Invocation{Dir: dir, Subcommand: "apply"}}
+	b := Backend{inv: tf.Invocation{Dir: dir, Subcommand: "apply"}}
 	require.True(t, b.Imports(nil, []string{"prod1"}, nil)("t.a", "2"))
 	for _, imports := range []func(string, string) bool{b.Imports(nil, []string{"dev1"}, nil), b.Imports(b.ImportDigests(), []string{"prod1"}, nil)} {
 		require.True(t, imports("t.a", "1"))

@@ -1,6 +1,8 @@
 package backend
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,12 +15,12 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // Key returns text that groups the runs on the command's state, and holds no
 // secret. An init whose backend cannot be read gets a key for its directory.
-func Key(inv tfcli.Invocation) (string, error) {
+func Key(inv tf.Invocation) (string, error) {
 	b, err := Of(inv)
 	if err == nil && b.Type == "" && b.unread == nil && inv.Subcommand != "init" {
 		if strings.ContainsFunc(inv.Subcommand, func(r rune) bool { return r != '-' && !unicode.IsLower(r) }) {
@@ -26,7 +28,7 @@ func Key(inv tfcli.Invocation) (string, error) {
 		}
 		b, err = configured(inv, b.Workspace)
 		if _, keyErr := b.key(); err == nil && keyErr != nil {
-			return "init:" + realPath(inv.Dir), nil // the tool will ask for an init, and lock nothing
+			return "init:" + disk.RealPath(inv.Dir), nil // the tool will ask for an init, and lock nothing
 		}
 	}
 	if err != nil {
@@ -40,12 +42,12 @@ func Key(inv tfcli.Invocation) (string, error) {
 	if recorded, err := Recorded(inv); err == nil && recorded.Type == b.Type && b.Type != "" && !reconfigures(inv) {
 		return recorded.key()
 	}
-	return "init:" + realPath(inv.Dir), nil
+	return "init:" + disk.RealPath(inv.Dir), nil
 }
 
 // DirectoryKey names the command's root module and data directory.
-func DirectoryKey(inv tfcli.Invocation) string {
-	return fmt.Sprintf("%s:%.12s", realPath(inv.Dir), digest(realPath(inv.DataDir)))
+func DirectoryKey(inv tf.Invocation) string {
+	return fmt.Sprintf("%s:%.12s", disk.RealPath(inv.Dir), digest(disk.RealPath(inv.DataDir)))
 }
 
 // An address is what tells one state of a backend from another.
@@ -123,7 +125,7 @@ func (b Backend) address() (a address, err error) {
 		if b.Workspace != "default" {
 			file = filepath.Join(cmp.Or(get("workspace_dir"), "terraform.tfstate.d"), b.Workspace, "terraform.tfstate")
 		}
-		a.required = list(realPath(tfcli.Resolve(b.inv.Dir, cmp.Or(b.inv.Value("state"), file))))
+		a.required = list(disk.RealPath(tf.Resolve(b.inv.Dir, cmp.Or(b.inv.Value("state"), file))))
 	case "s3":
 		a.required = list(get("bucket"), get("key"))
 		a.hidden = list(withoutSecrets(b.s3Endpoint()), ifNamed(cmp.Or(get("workspace_key_prefix"), "env:")))
@@ -241,15 +243,4 @@ func (b Backend) database() string {
 	}
 	get := func(name, variable string) string { return cmp.Or(fields.Get(name), b.inv.Getenv(variable)) }
 	return fmt.Sprintf("%s:%s/%s", get("host", "PGHOST"), cmp.Or(get("port", "PGPORT"), "5432"), cmp.Or(get("dbname", "PGDATABASE"), get("user", "PGUSER")))
-}
-
-// realPath resolves the links in as much of an absolute path as exists.
-func realPath(name string) string {
-	if resolved, err := filepath.EvalSymlinks(name); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(name); parent != name {
-		return filepath.Join(realPath(parent), filepath.Base(name))
-	}
-	return name
 }

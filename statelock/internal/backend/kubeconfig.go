@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // A kubeconfig has the fields that lead to a server.
@@ -84,5 +84,5 @@ func (b Backend) userPath(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		path = filepath.Join(b.inv.Getenv("HOME"), rest)
 	}
-	return tfcli.Resolve(b.inv.Dir, path)
+	return tf.Resolve(b.inv.Dir, path)
 }

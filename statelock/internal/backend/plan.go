@@ -9,8 +9,8 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/procsafe/procsafe/internal/bounded"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
@@ -37,7 +37,7 @@ var errUnreadablePlan = errors.New("the saved plan is encrypted or damaged, so i
 
 // planned returns the backend that a saved plan names. The tools lock the selected workspace,
 // whichever the plan was made in.
-func planned(inv tfcli.Invocation, path, workspace string) (Backend, error) {
+func planned(inv tf.Invocation, path, workspace string) (Backend, error) {
 	data, err := readPlan(path, "tfplan")
 	if failed := (*fs.PathError)(nil); errors.As(err, &failed) && failed.Path == path && !errors.Is(err, fs.ErrNotExist) {
 		return Backend{}, err
@@ -91,7 +91,7 @@ func (b Backend) PlannedChanges() (events []applylog.Event, imports map[string]b
 
 func readPlan(path, name string) ([]byte, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return nil, cmp.Or(err, bounded.ErrNotRegular)
+		return nil, cmp.Or(err, disk.ErrNotRegular)
 	}
 	archive, err := zip.OpenReader(path)
 	if err != nil {
@@ -103,7 +103,7 @@ func readPlan(path, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer member.Close()
-	return bounded.Read(member, maxPlan)
+	return disk.ReadAtMost(member, maxPlan)
 }
 
 // A message has the strings and inner messages of a protocol buffer, by field number.

@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/bounded"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/proctable"
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 const (
@@ -70,7 +70,7 @@ func (b Backend) Processes(tool string) (found []Process, canSee bool, err error
 // isHidden reports whether a process has ended, is another user's, or is in a
 // directory that the tool cannot use either.
 func isHidden(err error) bool {
-	return errors.Is(err, proctable.ErrGone) || errors.Is(err, syscall.ESRCH) || errors.Is(err, fs.ErrPermission) || errors.Is(err, bounded.ErrNotRegular)
+	return errors.Is(err, proctable.ErrGone) || errors.Is(err, syscall.ESRCH) || errors.Is(err, fs.ErrPermission) || errors.Is(err, disk.ErrNotRegular)
 }
 
 // isOwn reports whether a process still runs, and as this user.
@@ -113,7 +113,7 @@ func worksOn(pid int, target Target) (bool, error) {
 		return true, nil
 	}
 	// An init that migrates uses both, and a saved plan can have been deleted.
-	for _, find := range []func(tfcli.Invocation) (Backend, error){Recorded, Of} {
+	for _, find := range []func(tf.Invocation) (Backend, error){Recorded, Of} {
 		theirs, err := find(inv)
 		if err != nil || MaySame(target, theirs.Target()) {
 			return err == nil, err
@@ -123,7 +123,7 @@ func worksOn(pid int, target Target) (bool, error) {
 }
 
 // invocationOf undoes -chdir, which the process has already carried out.
-func invocationOf(pid int, argv, environ []string) (tfcli.Invocation, error) {
+func invocationOf(pid int, argv, environ []string) (tf.Invocation, error) {
 	args := slices.Clone(argv[min(1, len(argv)):])
 	for i, arg := range args {
 		if option, _, hasValue := strings.Cut(arg, "="); strings.TrimLeft(option, "-") == "chdir" && option != "chdir" {
@@ -133,7 +133,7 @@ func invocationOf(pid int, argv, environ []string) (tfcli.Invocation, error) {
 			break
 		}
 	}
-	return tfcli.Parse(proctable.Path(pid, "cwd"), args, append([]string{}, environ...))
+	return tf.Parse(proctable.Path(pid, "cwd"), args, append([]string{}, environ...))
 }
 
 // HasStartedProvider reports whether the process, or one below it, is a command that takes the

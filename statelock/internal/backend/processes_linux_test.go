@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // initialised returns a directory whose state is on that API server.
@@ -48,7 +48,7 @@ func pose(t *testing.T, dir, name, argument string) (pid int) {
 
 func TestProcessesAreThoseOnTheSameState(t *testing.T) {
 	here := initialised(t, "https://one.example", "a")
-	inv, err := tfcli.Parse(here, nil, []string{})
+	inv, err := tf.Parse(here, nil, []string{})
 	require.NoError(t, err)
 	for what, c := range map[string]struct {
 		dir, name, argument string

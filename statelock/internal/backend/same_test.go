@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/internal/tfcli"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 func targetOf(t *testing.T, kind, config string, files map[string]string, env ...string) Target {
@@ -19,7 +19,7 @@ func targetOf(t *testing.T, kind, config string, files map[string]string, env ..
 	for name, text := range files {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	b := Backend{Type: kind, Workspace: "default", inv: tfcli.Invocation{Dir: dir, DataDir: dir, Env: env}}
+	b := Backend{Type: kind, Workspace: "default", inv: tf.Invocation{Dir: dir, DataDir: dir, Env: env}}
 	require.NoError(t, json.Unmarshal([]byte("{"+config+"}"), &b.config))
 	return b.Target()
 }
@@ -32,7 +32,7 @@ func TestOneStateMayBeTheSameAndTwoAreNeverSurely(t *testing.T) {
 	reach := func() (state string, target Target) {
 		port, path, tenant, workspace := pick(":81", ":82"), pick("a", "b"), pick("dev", "prod"), pick("default", "default", "eu")
 		server := pick("http://", "http://ci:hunter2@") + pick("localhost", "LOCALHOST", "127.0.0.1", "[::1]", "alias.test") + port
-		b := Backend{Type: pick("http", "s3", "kubernetes"), Workspace: workspace, inv: tfcli.Invocation{Dir: dir + pick("/1", "/2")}}
+		b := Backend{Type: pick("http", "s3", "kubernetes"), Workspace: workspace, inv: tf.Invocation{Dir: dir + pick("/1", "/2")}}
 		config := map[string]string{"password": "hunter2", "secret_key": "hunter2", "token": pick("", "hunter2")}
 		switch b.Type {
 		case "http":

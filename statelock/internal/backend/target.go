@@ -1,6 +1,8 @@
 package backend
 
 import (
+	"github.com/procsafe/procsafe/internal/disk"
+
 	"cmp"
 	"fmt"
 	"net/netip"
@@ -22,7 +24,7 @@ func (b Backend) Target() Target {
 		}
 	}
 	t := Target{
-		Type: cmp.Or(b.Type, "local"), Workspace: b.Workspace, Dir: realPath(b.inv.Dir), DataDir: realPath(b.inv.DataDir),
+		Type: cmp.Or(b.Type, "local"), Workspace: b.Workspace, Dir: disk.RealPath(b.inv.Dir), DataDir: disk.RealPath(b.inv.DataDir),
 		VarFiles: slices.DeleteFunc(b.inv.Values("var-file"), b.inv.IsStream),
 	}
 	for _, assignment := range b.inv.Values("var") {

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 	"github.com/procsafe/procsafe/statelock/internal/lockerr"
 )
@@ -89,7 +88,7 @@ func (j *Journal) Audit(ctx context.Context, entry Entry) error {
 		return err
 	}
 	return lockfile.Do(ctx, filepath.Join(j.dir, "append.lock"), lockfile.Options{}, func(ctx context.Context) error {
-		_ = volume.Refresh(j.auditPath(0)) // another host may have rotated it
+		_ = disk.Refresh(j.auditPath(0)) // another host may have rotated it
 		if err := lockfile.Check(ctx); err != nil {
 			return err
 		}

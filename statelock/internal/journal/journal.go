@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/disk"
 )
 
@@ -68,7 +67,7 @@ func (j *Journal) State(ctx context.Context, key string) (*State, error) {
 	}
 	sum := sha256.Sum256([]byte(key))
 	state := j.stateIn(hex.EncodeToString(sum[:16]), key)
-	return state, disk.MakeDir(state.dir)
+	return state, disk.MkdirPrivate(state.dir)
 }
 
 func (j *Journal) stateIn(dirName, key string) *State {
@@ -105,6 +104,6 @@ func (j *Journal) States() (states []*State, err error) {
 // Scratch makes a directory for this user alone. The caller removes it; if it is killed first, a
 // later sweep does.
 func (s *State) Scratch() (string, error) {
-	path := atomicfile.TempPath(s.dir)
+	path := disk.TempPath(s.dir)
 	return path, os.Mkdir(path, disk.DirMode)
 }

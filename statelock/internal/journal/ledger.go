@@ -13,9 +13,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/alive"
-	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -78,7 +76,7 @@ func (s *State) lock(ctx context.Context, opts lockfile.Options) (*Ledger, error
 			s.logger.InfoContext(ctx, "waiting for another recovery", "state", s.key, "holder", holder)
 		}
 	}
-	if err := disk.MakeDir(s.dir); err != nil { // it can have been deleted during a run
+	if err := disk.MkdirPrivate(s.dir); err != nil { // it can have been deleted during a run
 		return nil, err
 	}
 	gate, err := lockfile.Acquire(ctx, filepath.Join(s.dir, gateName), opts)
@@ -231,7 +229,7 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 		if run.Outcome != Unrecorded {
 			wait = max(wait, forkTime)
 		}
-		if !run.isOfThisHost() && errors.Is(volume.CheckLocks(l.state.dir), errors.ErrUnsupported) {
+		if !run.isOfThisHost() && errors.Is(disk.CheckLocks(l.state.dir), errors.ErrUnsupported) {
 			// Its lock does not reach this host, so a free one proves nothing.
 			if time.Since(run.Seen) < silenceLimit {
 				continue
@@ -244,7 +242,7 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 			continue
 		}
 		silence := time.Since(run.Seen)
-		if !run.isOfThisHost() && volume.IsRemote(l.state.dir) {
+		if !run.isOfThisHost() && disk.IsRemote(l.state.dir) {
 			silence = orphanWindow // this host's clock cannot tell
 		}
 		run.end(silence)
@@ -264,7 +262,7 @@ func awaitSlot(ctx context.Context, path string, deadline time.Time) (alive.Answ
 func (s *State) removeTemporaries() {
 	entries, _ := os.ReadDir(s.dir) // the next sweep tries again
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && atomicfile.IsTemp(entry.Name()) && time.Since(info.ModTime()) > time.Hour {
+		if info, err := entry.Info(); err == nil && disk.IsTemp(entry.Name()) && time.Since(info.ModTime()) > time.Hour {
 			_ = os.RemoveAll(filepath.Join(s.dir, entry.Name()))
 		}
 	}

@@ -10,9 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/internal/volume"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -27,7 +25,7 @@ func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool
 		return "", false, err
 	}
 	defer ledger.Close()
-	now, nowErr := volume.Now(s.dir)
+	now, nowErr := disk.Now(s.dir)
 	summary, err := s.Summarise()
 	entries, listErr := disk.ReadDir(s.dir)
 	isOpen := func(run Run) bool { return run.Outcome != Complete }
@@ -52,7 +50,7 @@ func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool
 		return "", false, err
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); strings.Contains(name, ".json") || strings.HasPrefix(name, strayPrefix) || atomicfile.IsTemp(name) {
+		if name := entry.Name(); strings.Contains(name, ".json") || strings.HasPrefix(name, strayPrefix) || disk.IsTemp(name) {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, name)))
 		}
 	}

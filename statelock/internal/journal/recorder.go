@@ -59,7 +59,7 @@ type ApplyStart struct {
 // RecordApply starts the record of a run.
 func (s *State) RecordApply(ctx context.Context, run Run, start ApplyStart) (*Recorder, error) {
 	j, id := s.journal, digestOf([]byte(run.ID))[:12]
-	if err := disk.MakeDir(j.appliesDir()); err != nil {
+	if err := disk.MkdirPrivate(j.appliesDir()); err != nil {
 		return nil, err
 	}
 	lock, err := lockfile.Acquire(ctx, j.applyLock(id), lockfile.Options{NoWait: true})

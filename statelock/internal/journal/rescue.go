@@ -14,9 +14,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/procsafe/procsafe/internal/atomicfile"
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/internal/groupdir"
 )
 
 const (
@@ -135,7 +133,7 @@ func (s *State) rescueRuns(ctx context.Context, runs []Run) error {
 			continue
 		}
 		// In a group's journal, another user's directory is for that user to search.
-		if err := s.RescueAfter(ctx, run, Silent); err != nil && (!errors.Is(err, fs.ErrPermission) || !groupdir.IsShared(s.dir)) {
+		if err := s.RescueAfter(ctx, run, Silent); err != nil && (!errors.Is(err, fs.ErrPermission) || !disk.IsShared(s.dir)) {
 			return err
 		}
 	}
@@ -182,7 +180,7 @@ func (s *State) RescueAfter(ctx context.Context, run Run, claim Claim) error {
 		marker := s.unsavedPath(lostDigest)
 		suspect{s, run, claim}.noteOrigin(marker, true)
 		if err = disk.WriteFile(marker, nil); err != nil && os.Rename(s.statusPath(), marker) == nil {
-			err = atomicfile.SyncDir(s.dir)
+			err = disk.FlushDir(s.dir)
 		}
 	}
 	return err

@@ -6,7 +6,6 @@ import (
 
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/internal/volume"
 )
 
 // witnessesDir has a directory for each run on a network volume, where a free slot
@@ -14,14 +13,14 @@ import (
 const witnessesDir = "witnesses"
 
 func (s *State) addWitness(hold *alive.Hold, run Run) {
-	if volume.IsRemote(s.dir) {
+	if disk.IsRemote(s.dir) {
 		hold.AddWitness(filepath.Join(s.dir, witnessesDir, run.ID), disk.DirMode, disk.FileMode)
 	}
 }
 
 // hearWitnesses sets [Run.Unconfirmed], and deletes the witnesses of forgotten runs.
 func (l *Ledger) hearWitnesses() {
-	if !volume.IsRemote(l.state.dir) {
+	if !disk.IsRemote(l.state.dir) {
 		return
 	}
 	witnesses := filepath.Join(l.state.dir, witnessesDir)

@@ -3,13 +3,13 @@ package lockerr
 import (
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // Every phrase that a Scanner acts on outside a lock error contains a hint.
 var hints = [...]string{
 	"rror", "locked", "to lock", "Creating...", "Modifying...", "Destroying...", "y complete!", " line ", "<<",
-	"-exec)", "Warning", "wing actions", "Outputs:", "Two interrupts", "panic: ", "/leases", "Failed", tfdiag.BoxBottom,
+	"-exec)", "Warning", "wing actions", "Outputs:", "Two interrupts", "panic: ", "/leases", "Failed", tf.BoxBottom,
 }
 
 // hintAt finds the hint, plus one, that starts with two bytes. No two hints

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 var (
@@ -26,8 +26,8 @@ func (s *ProgressScanner) Line(line string) bool {
 	if strings.HasPrefix(line, "{") {
 		return progressEvent.MatchString(line) // inside a string, the quotes would be escaped
 	}
-	line = tfdiag.StripColor(line)
+	line = tf.StripColor(line)
 	s.quoting = s.quoting || strings.Contains(line, "Error: ")
-	isQuoted := s.quoting || strings.HasPrefix(line, " ") || strings.Contains(line, tfdiag.Gutter)
+	isQuoted := s.quoting || strings.HasPrefix(line, " ") || strings.Contains(line, tf.Gutter)
 	return !isQuoted && progressLine.MatchString(line)
 }

@@ -5,7 +5,7 @@ package lockerr
 import (
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 const (
@@ -86,7 +86,7 @@ func (s *Scanner) read(line string, depth int) {
 	if !s.collecting && !s.quotes.heredoc && !mayMatter(line) {
 		return
 	}
-	line = tfdiag.StripColor(line)
+	line = tf.StripColor(line)
 	switch {
 	case s.quotes.isValue(line):
 	case provisioners.in(lockFailures.before(line)):
@@ -130,12 +130,12 @@ func (s *Scanner) readEvents(line string, depth int) bool {
 // lines of a box that was flattened.
 func (s *Scanner) readBoxed(line string) {
 	boxed := false
-	for text := range strings.SplitSeq(line, tfdiag.Gutter) {
+	for text := range strings.SplitSeq(line, tf.Gutter) {
 		margin := !boxed && len(text) < len(line)
 		if boxed {
 			text = strings.TrimPrefix(text, " ")
 		}
-		text, _, closes := strings.Cut(text, tfdiag.BoxBottom)
+		text, _, closes := strings.Cut(text, tf.BoxBottom)
 		s.readText(text, boxed, margin)
 		if closes {
 			s.endMessage()

@@ -6,15 +6,15 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/tfdiag"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // events yields the tool's -json events in a line, which a logger may have
 // prefixed or joined, each with the text before it. A logger's own JSON is not
 // an event.
-func events(line string) iter.Seq2[string, tfdiag.Event] {
+func events(line string) iter.Seq2[string, tf.Event] {
 	const opening = `{"@level"`
-	return func(yield func(string, tfdiag.Event) bool) {
+	return func(yield func(string, tf.Event) bool) {
 		start := strings.Index(line, opening)
 		if start < 0 {
 			start = strings.IndexByte(line, '{')
@@ -27,7 +27,7 @@ func events(line string) iter.Seq2[string, tfdiag.Event] {
 			if next := strings.Index(rest[1:], opening); next >= 0 {
 				end = next + 1
 			}
-			event, ok := tfdiag.DecodeEvent(rest[:strings.LastIndexByte(rest[:end], '}')+1])
+			event, ok := tf.DecodeEvent(rest[:strings.LastIndexByte(rest[:end], '}')+1])
 			if ok && event.Type != "" && !yield(prefix, event) {
 				return
 			}

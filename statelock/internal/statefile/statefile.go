@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/procsafe/procsafe/internal/hclscan"
+	"github.com/procsafe/procsafe/internal/tf/hcl"
 )
 
 // ErrNoState means that the text is something else, such as a state behind a wrapper's greeting.
@@ -140,7 +140,7 @@ func index(key json.RawMessage) string {
 	case len(key) == 0:
 		return ""
 	case json.Unmarshal(key, &text) == nil:
-		return "[" + hclscan.Quote(text) + "]"
+		return "[" + hcl.Quote(text) + "]"
 	}
 	return "[" + string(key) + "]"
 }

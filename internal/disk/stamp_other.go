@@ -1,0 +1,20 @@
+//go:build !unix
+
+package disk
+
+import (
+	"io/fs"
+	"os"
+)
+
+// Lstat stamps the file at path, and not what it may link to.
+func Lstat(path string) (Stamp, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return Stamp{}, err
+	}
+	return Stamp{Size: info.Size(), Mode: info.Mode(), Owner: -1, Modified: info.ModTime(), Changed: info.ModTime()}, nil
+}
+
+// Inode returns 0: this system has no cheap file number.
+func Inode(fs.FileInfo) uint64 { return 0 }

@@ -1,0 +1,45 @@
+//go:build unix
+
+package disk
+
+import (
+	"io/fs"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Lstat is [StampOf] from this host's cache and without Born, each of which costs a call.
+func Lstat(path string) (Stamp, error) {
+	var stat unix.Stat_t
+	err := unix.Lstat(path, &stat)
+	for err == unix.EINTR {
+		err = unix.Lstat(path, &stat)
+	}
+	if err != nil {
+		return Stamp{}, &fs.PathError{Op: "lstat", Path: path, Err: err}
+	}
+	mode := fs.FileMode(stat.Mode) & fs.ModePerm
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+	case unix.S_IFDIR:
+		mode |= fs.ModeDir
+	case unix.S_IFLNK:
+		mode |= fs.ModeSymlink
+	default:
+		mode |= fs.ModeIrregular
+	}
+	return Stamp{
+		Inode: stat.Ino, Size: stat.Size, Mode: mode, Owner: int(stat.Uid),
+		Modified: time.Unix(stat.Mtim.Unix()), Changed: time.Unix(stat.Ctim.Unix()),
+	}, nil
+}
+
+// Inode returns the file's number, or 0.
+func Inode(info fs.FileInfo) uint64 {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return stat.Ino
+	}
+	return 0
+}

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package filestamp
-
-import "time"
-
-func birth(string) time.Time { return time.Time{} }
