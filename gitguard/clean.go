@@ -47,7 +47,7 @@ func (r *Repo) Scan(ctx context.Context) ([]Lock, error) {
 		return nil, err
 	}
 	unrecorded, err := lockfile.Inspect(at.sweepLock())
-	locks, err := r.judge(at, files, runs, leaseState{held, held && err == nil && !unrecorded.Held})
+	locks, err := r.cleanerOf(at).judge(files, runs, leaseState{held, held && err == nil && !unrecorded.Held})
 	return locks, wrap("scan", err)
 }
 
@@ -61,7 +61,7 @@ func (r *Repo) Clean(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, unlessAbsent(err)
 	}
-	report, err := r.clean(ctx, at, outlastLinger)
+	report, err := r.cleanerOf(at).clean(ctx, outlastLinger)
 	return report, wrap("clean", err)
 }
 
@@ -72,23 +72,43 @@ func unlessAbsent(err error) error {
 	return wrap("", err)
 }
 
+// A cleaner judges and removes the locks of a repository.
+type cleaner struct {
+	*Repo
+	at location
+}
+
+func (r *Repo) cleanerOf(at location) cleaner { return cleaner{r, at} }
+
 // cleanIfDue is the check before every command. In a healthy repository it
 // lists two directories.
-func (r *Repo) cleanIfDue(ctx context.Context, at location) error {
-	runs, err := at.runs()
-	if err != nil || len(runs) == 0 && !gitdir.MayHaveLocks(at.Layout) {
+func (c cleaner) cleanIfDue(ctx context.Context) error {
+	runs, err := c.at.runs()
+	if err != nil || len(runs) == 0 && !gitdir.MayHaveLocks(c.at.Layout) {
 		return err
 	}
-	lease, err := r.monopolize(ctx, at, tryOnce)
+	lease, err := c.monopolize(ctx, tryOnce)
 	switch {
 	case lease != nil:
-		defer r.release(ctx, lease)
-		_, err = r.sweep(ctx, at, lease, leaseState{})
+		defer c.release(ctx, lease)
+		_, err = c.sweep(ctx, lease, leaseState{})
 	case err == nil && slices.ContainsFunc(runs, runlog.Run.Over):
-		_, err = r.sweepBusy(ctx, at)
+		_, err = c.sweepBusy(ctx)
 	}
-	r.logCleanError(ctx, err)
+	c.logCleanError(ctx, err)
 	return nil
+}
+
+// cleanAll walks the whole repository, which a fetch is about to do anyway.
+// That also finds what blocks nothing: dead packs, and maintenance locks.
+func (c cleaner) cleanAll(ctx context.Context) error {
+	if _, err := c.at.runs(); err != nil {
+		return err
+	}
+	if _, err := c.clean(ctx, outlastLinger); ctx.Err() == nil {
+		c.logCleanError(ctx, err)
+	}
+	return ctx.Err()
 }
 
 // logCleanError is for cleaning that nobody asked for: git says for itself
@@ -99,46 +119,48 @@ func (r *Repo) logCleanError(ctx context.Context, err error) {
 	}
 }
 
-func (r *Repo) clean(ctx context.Context, at location, effort effort) (Report, error) {
-	runs, err := at.runs()
+func (c cleaner) clean(ctx context.Context, effort effort) (Report, error) {
+	runs, err := c.at.runs()
 	if err != nil {
 		return Report{}, err
 	}
 	// Nobody is made to wait, and no lease file is made, for nothing.
-	if leftovers, err := gitdir.Leftovers(at.Layout); len(leftovers) == 0 && err == nil {
+	if leftovers, err := gitdir.Leftovers(c.at.Layout); len(leftovers) == 0 && err == nil {
 		if len(runs) == 0 {
 			return Report{}, ctx.Err()
 		}
 		effort = tryOnce
 	}
-	report, idle, err := r.sweepOnce(ctx, at, tryOnce)
-	deadline := time.Now().Add(r.patience)
+	report, idle, err := c.sweepOnce(ctx, tryOnce)
+	deadline := time.Now().Add(c.patience)
 	for round := 0; err == nil && !idle && effort > tryOnce && len(report.Kept) > 0; round++ {
-		if _, blocked := firstBlocking(report.Kept); round > 0 && (effort < waitForOthers || !blocked || time.Now().After(deadline)) {
+		// One more round outlasts a lease that lingers. Further ones are only for a lock in a command's way.
+		_, blocked := firstBlocking(report.Kept)
+		if worthWaiting := effort == waitForOthers && blocked && time.Now().Before(deadline); round > 0 && !worthWaiting {
 			break
 		}
 		if round == 1 {
-			r.log.InfoContext(ctx, "waiting for other git commands", "dir", at.dir)
+			c.log.InfoContext(ctx, "waiting for other git commands", "dir", c.at.dir)
 		}
 		removed := report.Removed
-		report, idle, err = r.sweepOnce(ctx, at, outlastLinger)
+		report, idle, err = c.sweepOnce(ctx, outlastLinger)
 		report.Removed = append(removed, report.Removed...)
 	}
 	return report, err
 }
 
 // sweepOnce sweeps under the exclusive lease if it can be had, and says so.
-func (r *Repo) sweepOnce(ctx context.Context, at location, effort effort) (report Report, idle bool, err error) {
-	lease, err := r.monopolize(ctx, at, effort)
+func (c cleaner) sweepOnce(ctx context.Context, effort effort) (report Report, idle bool, err error) {
+	lease, err := c.monopolize(ctx, effort)
 	if err != nil {
 		return Report{}, false, err
 	}
 	if lease == nil {
-		report, err = r.sweepBusy(ctx, at)
+		report, err = c.sweepBusy(ctx)
 		return report, false, err
 	}
-	defer r.release(ctx, lease)
-	report, err = r.sweep(ctx, at, lease, leaseState{})
+	defer c.release(ctx, lease)
+	report, err = c.sweep(ctx, lease, leaseState{})
 	return report, true, err
 }
 
@@ -175,17 +197,17 @@ type leaseState struct {
 }
 
 // judge returns an error beside the verdicts if it could not read its evidence.
-func (r *Repo) judge(at location, files []leftover, runs []runlog.Run, lease leaseState) ([]Lock, error) {
+func (c cleaner) judge(files []leftover, runs []runlog.Run, lease leaseState) ([]Lock, error) {
 	if len(files) == 0 {
 		return nil, nil
 	}
 	evidence := evidence{
-		leaseHeld: lease.held, busy: lease.recorded, gits: r.findGits(at.Layout), runs: runs,
-		exclusive: r.opts.Exclusive, staleAfter: r.opts.StaleAfter, localLocks: errors.Is(lockfile.CheckVolume(at.Common), errors.ErrUnsupported),
+		leaseHeld: lease.held, busy: lease.recorded, gits: c.findGits(c.at.Layout), runs: runs,
+		exclusive: c.opts.Exclusive, staleAfter: c.opts.StaleAfter, localLocks: errors.Is(lockfile.CheckVolume(c.at.Common), errors.ErrUnsupported),
 	}
-	evidence.partial = evidence.busy && at.MayBePartial()
-	evidence.host, _ = os.Hostname()      // without it, every run and gc is another host's
-	evidence.now, _ = disk.Now(at.Common) // without it, nothing is old
+	evidence.partial = evidence.busy && c.at.MayBePartial()
+	evidence.host, _ = os.Hostname()        // without it, every run and gc is another host's
+	evidence.now, _ = disk.Now(c.at.Common) // without it, nothing is old
 	for _, file := range files {
 		if filepath.Base(file.Path) == "gc.pid" && evidence.now.Sub(file.stamp.Modified) < foreignGCLength {
 			content, err := disk.ReadLimited(file.Path, 1<<10)

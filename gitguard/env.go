@@ -108,19 +108,18 @@ func mergeEnv(base, added []string) []string {
 	return append(env, "GIT_CONFIG_COUNT="+strconv.Itoa(offset+count))
 }
 
-// envKey finds in a context what a Repo's EnvFunc has answered.
-type envKey struct{ repo *Repo }
-
-// askEnv keeps the answer of Options.EnvFunc in the context, so that the many
+// withEnvAsked returns a Repo that keeps one answer of Options.EnvFunc, so that the many
 // commands of one Sync do not each make a token.
-func (r *Repo) askEnv(ctx context.Context) (context.Context, error) {
+func (r *Repo) withEnvAsked(ctx context.Context) (*Repo, error) {
 	added, err := r.addedEnv(ctx)
-	return context.WithValue(ctx, envKey{r}, added), err
+	asked := *r
+	asked.opts.EnvFunc = func(context.Context) ([]string, error) { return added, nil }
+	return &asked, err
 }
 
 func (r *Repo) addedEnv(ctx context.Context) ([]string, error) {
-	if added, asked := ctx.Value(envKey{r}).([]string); asked || r.opts.EnvFunc == nil {
-		return added, nil
+	if r.opts.EnvFunc == nil {
+		return nil, nil
 	}
 	added, err := r.opts.EnvFunc(ctx)
 	if err != nil {

@@ -34,7 +34,7 @@ func (r *Repo) Git(ctx context.Context, args ...string) (stdout string, err erro
 	pruned := false
 	// Having moved HEAD, a checkout can still fail, in a hook.
 	safe := func(failed *Error) bool { return !c.startsFromHead() || gitfail.IndexWasLocked(failed.Stderr) }
-	err = r.retry(ctx, safe, func(ctx context.Context) (err error) {
+	err = r.retry(ctx, safe, func(ctx context.Context, r *Repo) (err error) {
 		stdout, err = r.git(ctx, args...)
 		if c.name == "fetch" && !pruned && causeOf(err).Remedy == gitfail.Prune {
 			pruned, args = true, r.pruneFor(ctx, c)
@@ -75,7 +75,7 @@ func (r *Repo) pruneFor(ctx context.Context, fetch command) []string {
 // merge takes back a merge that was stopped, which would block the next one.
 // That resets the index, so it is done only if nothing was staged or in progress.
 func (r *Repo) merge(ctx context.Context, c command, args []string) (string, error) {
-	ctx, err := r.askEnv(ctx)
+	r, err := r.withEnvAsked(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -120,7 +120,8 @@ func (r *Repo) git(ctx context.Context, args ...string) (string, error) {
 }
 
 // retry repeats try as Options.Retry says, but only after a failure that safe accepts.
-func (r *Repo) retry(ctx context.Context, safe func(*Error) bool, try func(context.Context) error) error {
+// Each try gets a Repo with a new answer of Options.EnvFunc.
+func (r *Repo) retry(ctx context.Context, safe func(*Error) bool, try func(context.Context, *Repo) error) error {
 	policy := r.opts.Retry
 	policy.If = func(err error) bool {
 		var failed *Error
@@ -138,8 +139,9 @@ func (r *Repo) retry(ctx context.Context, safe func(*Error) bool, try func(conte
 		if attempt++; attempt > 1 {
 			r.log.InfoContext(ctx, "retrying", "dir", r.dir, "cause", last.Error(), "attempt", attempt)
 		}
-		if ctx, last = r.askEnv(ctx); last == nil {
-			last = try(ctx)
+		var asked *Repo
+		if asked, last = r.withEnvAsked(ctx); last == nil {
+			last = try(ctx, asked)
 		}
 		return last
 	})

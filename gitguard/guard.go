@@ -70,7 +70,7 @@ func (g guard) Env(ctx context.Context) ([]string, error) {
 }
 
 func (g guard) Alone(ctx context.Context, paths []string, repair func() error) error {
-	lease, err := g.repo.monopolize(ctx, g.at, waitForOthers)
+	lease, err := g.repo.cleanerOf(g.at).monopolize(ctx, waitForOthers)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (g guard) Alone(ctx context.Context, paths []string, repair func() error) e
 	if git, found := g.repo.findGits(g.at.Layout).MayHold(os.Geteuid()); found {
 		return fmt.Errorf("%w: %v", errBusy, git)
 	}
-	report, err := g.repo.sweep(ctx, g.at, lease, leaseState{})
+	report, err := g.repo.cleanerOf(g.at).sweep(ctx, lease, leaseState{})
 	if err == nil {
 		err = blockedBy(report, paths...)
 	}
@@ -116,7 +116,7 @@ func (g guard) AwaitCheckouts(ctx context.Context, gitDir string) error {
 	if !slices.ContainsFunc(locks, disk.Exists) {
 		return nil
 	}
-	report, err := g.repo.clean(ctx, g.at, waitForOthers)
+	report, err := g.repo.cleanerOf(g.at).clean(ctx, waitForOthers)
 	if err != nil {
 		return err
 	}

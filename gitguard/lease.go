@@ -39,11 +39,11 @@ func (r *Repo) leaseIfIdle(ctx context.Context, at location, name string) (*lock
 }
 
 // monopolize takes the lease exclusively. It returns nil if others hold it.
-func (r *Repo) monopolize(ctx context.Context, at location, effort effort) (*lockfile.Lock, error) {
+func (c cleaner) monopolize(ctx context.Context, effort effort) (*lockfile.Lock, error) {
 	opts := lockfile.Options{NoWait: true, Purpose: "cleaning"}
 	var lease *lockfile.Lock
 	try := func() (held bool, err error) {
-		if lease, err = lockfile.Acquire(ctx, at.lease, opts); errors.Is(err, lockfile.ErrLocked) {
+		if lease, err = lockfile.Acquire(ctx, c.at.lease, opts); errors.Is(err, lockfile.ErrLocked) {
 			return true, nil
 		}
 		return false, err
@@ -52,15 +52,15 @@ func (r *Repo) monopolize(ctx context.Context, at location, effort effort) (*loc
 	if !held || effort == tryOnce {
 		return lease, err
 	}
-	r.stopCredentialCaches(ctx, at)
+	c.stopCredentialCaches(ctx)
 	if held, err = whileLingering(ctx, try); !held || effort == outlastLinger {
 		return lease, err
 	}
 
-	bounded, cancel := context.WithTimeout(ctx, r.patience)
+	bounded, cancel := context.WithTimeout(ctx, c.patience)
 	defer cancel()
-	opts.NoWait, opts.OnWait = false, r.logWait(ctx, "waiting for other git commands", at)
-	if lease, err = lockfile.Acquire(bounded, at.lease, opts); err != nil && bounded.Err() != nil {
+	opts.NoWait, opts.OnWait = false, c.logWait(ctx, "waiting for other git commands", c.at)
+	if lease, err = lockfile.Acquire(bounded, c.at.lease, opts); err != nil && bounded.Err() != nil {
 		return nil, ctx.Err()
 	}
 	return lease, err
@@ -68,12 +68,12 @@ func (r *Repo) monopolize(ctx context.Context, at location, effort effort) (*loc
 
 // stopCredentialCaches spares them while a git is at work: it may be using
 // one, and nothing could be removed anyway.
-func (r *Repo) stopCredentialCaches(ctx context.Context, at location) {
-	if _, busy := r.findGits(at.Layout).MayHold(os.Geteuid()); busy {
+func (c cleaner) stopCredentialCaches(ctx context.Context) {
+	if _, busy := c.findGits(c.at.Layout).MayHold(os.Geteuid()); busy {
 		return
 	}
-	for _, pid := range gitproc.StopCredentialDaemons(at.lease) {
-		r.log.InfoContext(ctx, "stopped a credential cache that had inherited the lease", "pid", pid)
+	for _, pid := range gitproc.StopCredentialDaemons(c.at.lease) {
+		c.log.InfoContext(ctx, "stopped a credential cache that had inherited the lease", "pid", pid)
 	}
 }
 

@@ -18,34 +18,34 @@ import (
 func (at location) sweepLock() string { return at.lease + ".sweep" }
 
 // sweepBusy cleans while others hold the lease, and holds up none of them.
-func (r *Repo) sweepBusy(ctx context.Context, at location) (Report, error) {
-	runs, err := at.runs()
+func (c cleaner) sweepBusy(ctx context.Context) (Report, error) {
+	runs, err := c.at.runs()
 	if err != nil {
 		return Report{}, err
 	}
 	if slices.ContainsFunc(runs, runlog.Run.Over) {
 		// The shared lease keeps out a sweep that has the exclusive one.
-		if lease, err := lockfile.Acquire(ctx, at.lease, lockfile.Options{Shared: true, NoWait: true, Purpose: "cleaning"}); err == nil {
-			defer r.release(ctx, lease)
-			if turn, err := lockfile.Acquire(ctx, at.sweepLock(), lockfile.Options{NoWait: true, Purpose: "cleaning"}); err == nil {
-				defer r.release(ctx, turn)
-				return r.sweep(ctx, at, lease, leaseState{held: true, recorded: true})
+		if lease, err := lockfile.Acquire(ctx, c.at.lease, lockfile.Options{Shared: true, NoWait: true, Purpose: "cleaning"}); err == nil {
+			defer c.release(ctx, lease)
+			if alone, err := lockfile.Acquire(ctx, c.at.sweepLock(), lockfile.Options{NoWait: true, Purpose: "cleaning"}); err == nil {
+				defer c.release(ctx, alone)
+				return c.sweep(ctx, lease, leaseState{held: true, recorded: true})
 			}
 		}
 	}
-	files, err := findLeftovers(ctx, at)
-	kept, judgeErr := r.judge(at, files, nil, leaseState{held: true})
+	files, err := findLeftovers(ctx, c.at)
+	kept, judgeErr := c.judge(files, nil, leaseState{held: true})
 	return Report{Kept: kept}, errors.Join(err, judgeErr)
 }
 
 // sweep removes the stale locks, and the records that explain nothing any more.
-func (r *Repo) sweep(ctx context.Context, at location, lease *lockfile.Lock, others leaseState) (Report, error) {
+func (c cleaner) sweep(ctx context.Context, lease *lockfile.Lock, others leaseState) (Report, error) {
 	// Only a run that was over before the walk is sure to have left nothing that it missed.
-	over, err := at.runs()
+	over, err := c.at.runs()
 	if err != nil {
 		return Report{}, err
 	}
-	files, walkErr := findLeftovers(ctx, at)
+	files, walkErr := findLeftovers(ctx, c.at)
 	if ctx.Err() != nil {
 		return Report{}, ctx.Err()
 	}
@@ -53,18 +53,18 @@ func (r *Repo) sweep(ctx context.Context, at location, lease *lockfile.Lock, oth
 	if others.held {
 		over = slices.DeleteFunc(over, func(run runlog.Run) bool { return !run.Over() })
 		// Whoever made a file had written its record before the walk saw that file.
-		if runs, err = at.runs(); err != nil {
+		if runs, err = c.at.runs(); err != nil {
 			return Report{}, err
 		}
 	}
 	var report Report
 	var kept []leftover
-	locks, err := r.judgeTwice(at, files, runs, others)
+	locks, err := c.judgeTwice(files, runs, others)
 	for i, lock := range locks {
 		if lock.Verdict == Stale {
-			switch removeErr := remove(at, lease, files[i]); {
+			switch removeErr := remove(c.at, lease, files[i]); {
 			case removeErr == nil:
-				r.logRemoval(ctx, files[i], lock)
+				c.logRemoval(ctx, files[i], lock)
 				report.Removed = append(report.Removed, lock)
 				continue
 			case errors.Is(removeErr, errChanged):
@@ -77,22 +77,22 @@ func (r *Repo) sweep(ctx context.Context, at location, lease *lockfile.Lock, oth
 				err = removeErr
 			}
 		}
-		r.log.DebugContext(ctx, "kept a lock", "path", lock.Path, "verdict", lock.Verdict, "reason", lock.Reason)
+		c.log.DebugContext(ctx, "kept a lock", "path", lock.Path, "verdict", lock.Verdict, "reason", lock.Reason)
 		report.Kept, kept = append(report.Kept, lock), append(kept, files[i])
 	}
-	retire(at, over, kept, walkErr == nil)
+	retire(c.at, over, kept, walkErr == nil)
 	return report, errors.Join(walkErr, err)
 }
 
 // judgeTwice confirms each stale verdict with a second look at the processes:
 // one look can miss a git that is just starting another program.
-func (r *Repo) judgeTwice(at location, files []leftover, runs []runlog.Run, lease leaseState) ([]Lock, error) {
-	locks, err := r.judge(at, files, runs, lease)
+func (c cleaner) judgeTwice(files []leftover, runs []runlog.Run, lease leaseState) ([]Lock, error) {
+	locks, err := c.judge(files, runs, lease)
 	if !slices.ContainsFunc(locks, func(lock Lock) bool { return lock.Verdict == Stale }) {
 		return locks, err
 	}
-	r.beforeRemoval()
-	again, err := r.judge(at, files, runs, lease)
+	c.beforeRemoval()
+	again, err := c.judge(files, runs, lease)
 	for i, second := range again {
 		if locks[i].Verdict == Stale {
 			locks[i] = second

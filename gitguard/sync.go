@@ -3,14 +3,11 @@ package gitguard
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os/exec"
-	"slices"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/gitfail"
-	"github.com/procsafe/procsafe/internal/gitmirror"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -58,33 +55,6 @@ func explain(step string, src Source, err error) error {
 	return err
 }
 
-// A goal is what one tree is to become. A submodule's names only a commit. Its URLs have no login.
-type goal struct {
-	Source
-	login  checkout.Login
-	remote checkout.Remote
-	cone   checkout.Cone
-
-	offer *checkout.Offer // what the remote has said, once it has been asked
-}
-
-// look asks the remote once for each attempt.
-func (g *goal) look(ctx context.Context, t checkout.Tree) error {
-	if g.offer != nil {
-		return nil
-	}
-	offer, err := checkout.Look(ctx, t, g.Rev, g.MergeURL, g.Merge)
-	if err == nil {
-		g.offer = &offer
-	}
-	return err
-}
-
-// String has all that the result depends on. Of the mode, that is whether tags move.
-func (g *goal) String() string {
-	return fmt.Sprintf("%q %q %q %d %t %t %t %q %v", g.URL, g.MergeURL, g.Branch, g.Depth, g.Submodules, g.Tags, g.mode() > checkout.Keep, g.cone, *g.offer)
-}
-
 // A journey takes the top tree to a goal. It returns that tree, and then its submodules.
 type journey func(context.Context, checkout.Tree, *goal) ([]checkout.Synced, error)
 
@@ -105,7 +75,7 @@ func (r *Repo) bring(ctx context.Context, src Source, travel journey) (commit st
 			r.release(ctx, turn)
 		}
 	}()
-	err = r.retry(ctx, func(*Error) bool { return true }, func(ctx context.Context) (err error) {
+	err = r.retry(ctx, func(*Error) bool { return true }, func(ctx context.Context, r *Repo) (err error) {
 		if want.offer = nil; turn == nil {
 			if commit, err = r.findSettled(ctx, want, logins); commit != "" || err != nil {
 				return wrap("sync", err)
@@ -157,13 +127,6 @@ func (r *Repo) takeTurn(ctx context.Context, want *goal) (*lockfile.Lock, error)
 	}})
 }
 
-func (r *Repo) topTree(at location, turn *lockfile.Lock, want *goal, logins []checkout.Login) checkout.Tree {
-	return checkout.Tree{
-		Layout: at.Layout, Dir: at.dir, Name: ".", Mode: want.mode(), WithSubmodules: want.Submodules,
-		Guard: guard{r, at, turn}, Log: r.log, Lease: at.lease, Logins: logins,
-	}
-}
-
 func (r *Repo) travelInTurn(ctx context.Context, turn *lockfile.Lock, want *goal, logins []checkout.Login, travel journey) (string, error) {
 	at, err := r.locate()
 	if err == nil {
@@ -178,7 +141,7 @@ func (r *Repo) travelInTurn(ctx context.Context, turn *lockfile.Lock, want *goal
 	}
 	if err == nil {
 		// Only a lock that verdict.go proves stale goes. What fails after that climbs the repairs of recovery.go.
-		err = r.cleanAll(ctx, at)
+		err = r.cleanerOf(at).cleanAll(ctx)
 	}
 	if err != nil {
 		return "", err
@@ -261,77 +224,6 @@ func fetch(ctx context.Context, t checkout.Tree, want *goal, repair repairs) (co
 	}
 	checkout.FetchLFS(ctx, t, want.MergeURL, head)
 	return checkout.Merge(ctx, t, commit, head)
-}
-
-func syncSubmodules(ctx context.Context, parent checkout.Tree, want *goal) (submodules []checkout.Submodule, trees []checkout.Synced, err error) {
-	if want.Submodules {
-		submodules, err = checkout.Submodules(ctx, parent, want.URL, want.cone)
-	}
-	for i := 0; i < len(submodules) && err == nil; i++ {
-		var synced []checkout.Synced
-		synced, err = syncFromAny(ctx, submodules[i], want.remote)
-		trees = slices.Concat(trees, synced)
-	}
-	return submodules, trees, err
-}
-
-// syncFromAny tries a submodule's origins in turn. Its error is one that another attempt may get past, if any is.
-func syncFromAny(ctx context.Context, sub checkout.Submodule, parent checkout.Remote) (_ []checkout.Synced, failure error) {
-	for _, origin := range sub.Origins {
-		sub.Logins = origin.Logins
-		synced, err := syncSubmodule(ctx, sub, origin.URL, parent)
-		if cause := checkout.CauseOf(err); !cause.External && !cause.Transient() || ctx.Err() != nil {
-			return synced, err
-		}
-		if !checkout.CauseOf(failure).Transient() {
-			failure = err
-		}
-	}
-	return nil, failure
-}
-
-func syncSubmodule(ctx context.Context, sub checkout.Submodule, url string, parent checkout.Remote) ([]checkout.Synced, error) {
-	remote := checkout.Remote{URL: url, Depth: parent.Depth, Mirrors: parent.Mirrors}
-	if sub.Shallow && remote.Depth == 0 {
-		remote.Depth = 1
-	}
-	want := &goal{Source: Source{URL: url, Rev: sub.Commit, Depth: remote.Depth, Submodules: true}, remote: remote}
-	if err := errors.Join(checkout.Connect(ctx, sub.Tree), want.look(ctx, sub.Tree)); err != nil {
-		return nil, err
-	}
-	if opened, err := checkout.Open(sub.Tree); err == nil && checkout.FindSettled(ctx, opened, want.String(), nil) != "" {
-		return nil, nil
-	}
-	return syncTree(ctx, sub.Tree, want)
-}
-
-func (r *Repo) goalOf(src Source) (want *goal, logins []checkout.Login, err error) {
-	want = &goal{}
-	if want.Source, err = src.normalized(); err != nil {
-		return nil, nil, err
-	}
-	var forkLogin checkout.Login
-	var urlErr, forkErr error
-	want.URL, want.login, urlErr = checkout.SplitLogin(want.URL)
-	want.MergeURL, forkLogin, forkErr = checkout.SplitLogin(want.MergeURL)
-	want.cone, err = coneOf(r.opts.Sparse)
-	want.remote = checkout.Remote{URL: want.URL, Depth: want.Depth, NoBlobs: want.cone != nil}
-	if r.opts.Mirrors != "" {
-		want.remote.Mirrors = &gitmirror.Store{Dir: r.opts.Mirrors, Log: r.log}
-	}
-	return want, []checkout.Login{want.login, forkLogin}, errors.Join(urlErr, forkErr, err)
-}
-
-// cleanAll walks the whole repository, which a fetch is about to do anyway.
-// That also finds what blocks nothing: dead packs, and maintenance locks.
-func (r *Repo) cleanAll(ctx context.Context, at location) error {
-	if _, err := at.runs(); err != nil {
-		return err
-	}
-	if _, err := r.clean(ctx, at, outlastLinger); ctx.Err() == nil {
-		r.logCleanError(ctx, err)
-	}
-	return ctx.Err()
 }
 
 // maintain comes once the work is done, and cannot fail it.

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
@@ -16,27 +15,27 @@ import (
 )
 
 // noteWriting returns what to call at the command's end.
-func (r *Repo) noteWriting(ctx context.Context, at location, cmd *exec.Cmd, c command, call checkout.Call) func(ending) {
-	if c.name == "clone" {
-		return r.holdDirectory(ctx, at, cmd)
+func (in invocation) noteWriting(ctx context.Context) func(ending) {
+	if in.command.name == "clone" {
+		return in.holdDirectory(ctx)
 	}
-	if call.OfSync || !at.hasRepository() || at.Bare {
+	if in.call.OfSync || !in.at.hasRepository() || in.at.Bare {
 		return func(ending) {}
 	}
-	if c.name == "fetch" || c.name == "pull" {
-		r.pinCommands(ctx, at)
+	if in.command.name == "fetch" || in.command.name == "pull" {
+		in.pinCommands(ctx, in.at)
 	}
-	if !c.writesFiles() {
+	if !in.command.writesFiles() {
 		return func(ending) {}
 	}
-	end, err := checkout.BeginCommand(ctx, r.topTree(at, nil, &goal{}, nil), c.revisions(), c.writesAnyFile())
-	r.logRecordError(ctx, err)
+	end, err := checkout.BeginCommand(ctx, in.topTree(in.at, nil, &goal{}, nil), in.command.revisions(), in.command.writesAnyFile())
+	in.logRecordError(ctx, err)
 	return func(e ending) {
 		if !e.Survivors && err == nil {
-			r.logRecordError(ctx, end(checkout.Outcome{Unfinished: e.unclean || e.broke, Succeeded: e.ExitCode == 0}))
+			in.logRecordError(ctx, end(checkout.Outcome{Unfinished: e.unclean || e.broke, Succeeded: e.ExitCode == 0}))
 		}
 		if e.unclean || e.broke {
-			r.pinCommands(context.WithoutCancel(ctx), at)
+			in.pinCommands(context.WithoutCancel(ctx), in.at)
 		}
 	}
 }
@@ -49,19 +48,19 @@ func (r *Repo) pinCommands(ctx context.Context, at location) {
 
 // holdDirectory has a clone inherit a lock on the directory itself, since there is no place for a lease yet. A clone
 // that fails deletes all that is in the directory, also long after its runner has died.
-func (r *Repo) holdDirectory(ctx context.Context, at location, cmd *exec.Cmd) func(ending) {
-	dir, err := os.Open(at.dir)
-	if err != nil || at.Complete() && at.hasRepository() || alive.TryLockFile(dir) != alive.Gone {
+func (in invocation) holdDirectory(ctx context.Context) func(ending) {
+	dir, err := os.Open(in.at.dir)
+	if err != nil || in.at.Complete() && in.at.hasRepository() || alive.TryLockFile(dir) != alive.Gone {
 		_ = dir.Close() // git says what is wrong, or another clone has it
 		return func(ending) {}
 	}
 	hold := alive.OfFile(dir)
-	restore := alive.Pass(cmd, hold)
+	restore := alive.Pass(in.cmd, hold)
 	return func(e ending) {
 		if restore(); e.Survivors {
-			r.logReleaseError(ctx, hold.Release())
+			in.logReleaseError(ctx, hold.Release())
 		} else {
-			r.logReleaseError(ctx, hold.Revoke()) // from a credential cache
+			in.logReleaseError(ctx, hold.Revoke()) // from a credential cache
 		}
 	}
 }

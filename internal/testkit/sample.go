@@ -8,11 +8,11 @@ import (
 
 const sampleVariable = "PROCSAFE_TEST_SAMPLE"
 
-// Sample returns all the tools, unless PROCSAFE_TEST_SAMPLE is set. Then it returns one, which that value, the
+// Sample returns all the tools, unless PROCSAFE_TEST_SAMPLE or -short is set. Then it returns one, which that value, the
 // test's name and the variant choose, so that a suite meets every tool in the time of one.
 func Sample(t *testing.T, variant string, tools ...Tool) []Tool {
 	seed := os.Getenv(sampleVariable)
-	if seed == "" {
+	if seed == "" && !testing.Short() {
 		return tools
 	}
 	digest := sha256.Sum256([]byte(seed + t.Name() + variant))

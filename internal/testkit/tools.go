@@ -44,10 +44,13 @@ func (tool Tool) Find() (string, error) {
 	return "", fmt.Errorf("%s is not installed: run `make tools`, or put it on PATH", tool)
 }
 
-// Path is [Tool.Find] for a test, which a missing tool ends with [Unavailable].
+// Path is [Tool.Find] for a test, which a missing tool ends with [Unavailable]. Any
+// tool but git makes the test [Slow].
 func (tool Tool) Path(t testing.TB) string {
 	t.Helper()
-	Slow(t)
+	if tool.program != "git" {
+		Slow(t)
+	}
 	path, err := tool.Find()
 	if err != nil {
 		Unavailable(t, err.Error())

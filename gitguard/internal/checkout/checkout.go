@@ -1,7 +1,6 @@
 package checkout
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -10,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
@@ -52,44 +50,6 @@ func CheckOut(ctx context.Context, t Tree, head, commit, branch string, cone Con
 		t.Progress.noteEnd(t)
 	}
 	return err
-}
-
-// observe reads the commits, the index and the records of stopped runs. The commit "" has no files.
-func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s situation, err error) {
-	s = situation{Tree: t, files: viewOf(t)}
-	runs := t.Progress.stoppedIn(t)
-	hasIndex, err := gitdir.HasIndex(t.Git)
-	if err == nil && (len(runs) > 0 || !hasIndex) { // a git may have outlived its runner
-		err = t.Guard.AwaitCheckouts(ctx, t.Git)
-	}
-	if err != nil {
-		return s, err
-	}
-	if hasIndex {
-		if s.index, err = readIndex(ctx, t, cmp.Or(commit, head)); err != nil {
-			return s, err
-		}
-		s.indexStamp, _ = disk.Lstat(filepath.Join(t.Git, "index")) // without it, every file is read
-	} else if head != "" { // a clone that was killed, or a power cut, may have cut any file short
-		runs = append(runs, Unfinished{To: head, AnyFile: true})
-	}
-	if s.stops, err = loadStops(ctx, t, runs); err != nil {
-		return s, err
-	}
-	if last := t.record.Settled; last != nil && last.Commit == head && last.Exact && s.ownsIndex() {
-		s.head = s.index.listing()
-	} else if s.head, err = listCommit(ctx, t, head); err != nil {
-		return s, err
-	}
-	if s.target = s.head; commit != head {
-		s.target, err = listCommit(ctx, t, commit)
-	}
-	if err == nil && commit != "" {
-		s.sparse, err = planSparseness(t, cone)
-	}
-	s.restyled = t.style.of(s.head) != t.style.of(s.target) || t.record.Style != "" && t.record.Style != t.style.of(s.target)
-	s.restyled = s.restyled || t.record.Style == "" && t.style.getsLFS && s.files.hasPointer(s.index) // as a plain clone can
-	return s, err
 }
 
 // write carries out the plan, and has git write the rest.
@@ -220,76 +180,5 @@ func writeMissing(ctx context.Context, t Tree, p plan, run Unfinished) error {
 		return err
 	}
 	_, err = t.feed(ctx, missing.String(), "checkout-index", "-z", "--force", "--index", "--stdin")
-	return err
-}
-
-// The operations that git can be in the middle of. A checkout ends those that have no directory.
-var operations = []struct{ marker, name string }{
-	{"rebase-merge", "rebase"}, {"rebase-apply", "rebase or git am"}, {"sequencer", "cherry-pick or revert"},
-	{"MERGE_HEAD", "merge"}, {"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"},
-}
-
-// endOperations refuses an unfinished rebase and its like, or ends it if the mode gives it up.
-func endOperations(ctx context.Context, t Tree) error {
-	for _, operation := range operations {
-		path := filepath.Join(t.Git, operation.marker)
-		present, err := disk.Present(path)
-		// With reftable two of the markers are refs. No operation can have begun while the index was ours.
-		isRef := operation.marker == "CHERRY_PICK_HEAD" || operation.marker == "REVERT_HEAD"
-		if !present && err == nil && isRef && t.Mode == Keep && t.HasRefsElsewhere() && !t.isUntouched() {
-			var commit string
-			commit, err = t.commitOf(ctx, operation.marker)
-			present = commit != ""
-		}
-		switch {
-		case !present:
-		case t.Mode == Keep:
-			err = fmt.Errorf("a %s is in progress in %s: finish or abort it, since %w", operation.name, t.Dir, gitfail.LocalChanges)
-		default:
-			if err = t.Guard.AwaitCheckouts(ctx, t.Git); err == nil {
-				err = t.discard(ctx, t.Git, path, "a "+operation.name+" was in progress")
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// spared returns the paths that Force must not clean. Git spares a git directory only by the name .git, and
-// removing the lease would make a second one.
-func (t Tree) spared() (names []string) {
-	if info, err := os.Lstat(filepath.Join(t.Dir, VolumeDirectory)); err == nil && info.IsDir() && !t.isSubmodule() {
-		names = append(names, VolumeDirectory)
-	}
-	for _, dir := range []string{t.Git, t.Common} {
-		if relative, err := filepath.Rel(t.Dir, dir); err == nil && filepath.IsLocal(relative) {
-			first, _, _ := strings.Cut(filepath.ToSlash(relative), "/") // a nested repository is removed as a whole
-			names = append(names, first)
-		}
-	}
-	return names
-}
-
-func removeUntracked(ctx context.Context, t Tree, commit string) error {
-	if t.Mode != Force {
-		return nil
-	}
-	if staged, err := readIndex(ctx, t, commit); err != nil || !viewOf(t).hasUntracked(staged, t.spared()) {
-		return err
-	}
-	args := []string{"clean", "--quiet", "-ffdx"}
-	for _, name := range t.spared() {
-		args = append(args, "--exclude=/"+literalPattern(name))
-	}
-	if lease, err := filepath.Rel(t.Dir, t.Lease); err == nil && filepath.IsLocal(lease) {
-		args = append(args, "--exclude=/"+literalPattern(filepath.ToSlash(lease))+"*")
-	}
-	_, err := t.git(ctx, args...)
-	if ExitStatus(err) > 0 {
-		disk.MakeRemovable(t.Dir, t.Git) // a Go module cache, for one, is read-only
-		_, err = t.git(ctx, args...)
-	}
 	return err
 }

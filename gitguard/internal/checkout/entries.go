@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/procsafe/procsafe/gitguard/internal/gitindex"
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
@@ -41,7 +41,7 @@ func listCommit(ctx context.Context, t Tree, commit string) (listing, error) {
 }
 
 // An index is git's, by path.
-type index map[string]gitindex.Entry
+type index map[string]gitdir.IndexEntry
 
 func (i index) at(name string) entry { return entry{i[name].Mode, i[name].Object} }
 
@@ -55,12 +55,12 @@ func (i index) listing() listing {
 
 // readIndex returns nil if there is none. anyID gives the length of the repository's ids.
 func readIndex(ctx context.Context, t Tree, anyID string) (index, error) {
-	entries, err := gitindex.Read(filepath.Join(t.Git, "index"), len(anyID))
-	if errors.Is(err, gitindex.ErrUnknownForm) {
+	entries, err := gitdir.ReadIndex(filepath.Join(t.Git, "index"), len(anyID))
+	if errors.Is(err, gitdir.ErrUnknownForm) {
 		if _, err := t.git(ctx, "update-index", "--force-write-index"); err != nil { // in the form of ownSettings
 			return nil, err
 		}
-		if entries, err = gitindex.Read(filepath.Join(t.Git, "index"), len(anyID)); errors.Is(err, gitindex.ErrUnknownForm) {
+		if entries, err = gitdir.ReadIndex(filepath.Join(t.Git, "index"), len(anyID)); errors.Is(err, gitdir.ErrUnknownForm) {
 			return nil, gitfail.Corrupt
 		}
 	}

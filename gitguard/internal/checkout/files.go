@@ -78,29 +78,6 @@ func (v *view) inTheWay(name string, wanted entry) (files []string) {
 	return files
 }
 
-// hasUntracked reports whether the index lacks any file or directory. It does not look into submodules.
-func (v *view) hasUntracked(tracked index, spared []string) (found bool) {
-	dirs := map[string]bool{".": true}
-	for name := range tracked {
-		for dir := path.Dir(name); !dirs[dir]; dir = path.Dir(dir) {
-			dirs[dir] = true
-		}
-	}
-	for dir := range dirs {
-		if !v.hasDirectory(dir) {
-			continue
-		}
-		files, err := os.ReadDir(v.full(dir))
-		found = found || err != nil || slices.ContainsFunc(files, func(file fs.DirEntry) bool {
-			name := path.Join(dir, file.Name())
-			_, isTracked := tracked[name]
-			holdsTracked := dirs[name] && file.IsDir()
-			return !isTracked && !holdsTracked && name != ".git" && !slices.Contains(spared, name)
-		})
-	}
-	return found
-}
-
 func modeOf(stamp disk.Stamp) string {
 	switch {
 	case stamp.Mode&fs.ModeSymlink != 0:

@@ -61,18 +61,6 @@ func dropFollowedTags(ctx context.Context, t Tree) error {
 	return updateRefs(ctx, t, deletions)
 }
 
-// isInOperation reports a rebase or its like in any work tree. Only its own files may name its autostash.
-func (t Tree) isInOperation() bool {
-	for _, operation := range operations {
-		for _, pattern := range []string{"", "worktrees/*/"} {
-			if found, _ := fs.Glob(os.DirFS(t.Common), pattern+operation.marker); len(found) > 0 { // the pattern is valid
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // dropOwnLogEntries leaves a person's entries, and with them their commits, for as long as git would.
 func dropOwnLogEntries(ctx context.Context, t Tree) error {
 	log, err := t.git(ctx, "log", "--walk-reflogs", "--no-show-signature", "--no-color", "--format=%gD %gn", "HEAD", "--branches", "--remotes", "--")

@@ -12,28 +12,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
-
-// A situation is a work tree before a checkout.
-type situation struct {
-	Tree
-	files        *view
-	head, target listing
-	index        index
-	indexStamp   disk.Stamp
-	stops        []stop
-	sparse       sparseness
-
-	// restyled means that git would write a file differently now, as after a change of line endings.
-	restyled bool
-	// isDropped marks a submodule that goes, and its index with it.
-	isDropped bool
-}
 
 // A plan clears the way for git checkout.
 type plan struct {
@@ -54,68 +37,6 @@ func (e InTheWay) Error() string {
 }
 
 func (e InTheWay) Unwrap() error { return gitfail.LocalChanges }
-
-// wanted returns what the work tree is to have at a path.
-func (s situation) wanted(name string) entry {
-	if !s.sparse.cone.holds(name) {
-		return entry{}
-	}
-	return s.target[name]
-}
-
-// isAsIndexed reports whether a file is surely what the index has. One that was changed in the instant in
-// which the index was written can have kept its times.
-func (s situation) isAsIndexed(name string, file disk.Stamp) bool {
-	staged, has := s.index[name]
-	return has && staged.Describes(file) && (file.Modified.Before(s.indexStamp.Modified) || s.ownsIndex())
-}
-
-func (s situation) ownsIndex() bool {
-	return s.record.Settled != nil && s.record.Settled.Index == digestOf(stampText(s.indexStamp)) && s.indexStamp.Changed.Nanosecond() != 0
-}
-
-// wasReached reports whether a stopped run had a reason to change the path.
-func (s situation) wasReached(name string) bool {
-	return slices.ContainsFunc(s.stops, func(run stop) bool { return run.reaches(name, s.head[name]) })
-}
-
-// wasUntracked reports a path that a person has taken out of the index, as by git rm --cached.
-func (s situation) wasUntracked(name string) bool {
-	return s.Mode != Force && s.index != nil && s.index.at(name) == entry{} && !s.mayHaveBeenRestaged(name)
-}
-
-// mayHaveBeenRestaged reports whether a stopped run can have changed the path's entry in the index. Git stages a file
-// after it has written or removed it, so where a person may have written the index since, the file tells whose entry it is.
-func (s situation) mayHaveBeenRestaged(name string) bool {
-	file, exists := s.files.stat(name)
-	return slices.ContainsFunc(s.stops, func(run stop) bool {
-		wroteIndexLast := run.isExact && !s.indexStamp.Modified.After(run.until)
-		wroteFile := !exists || file.Mode.IsDir() || s.index.at(name) != entry{} && run.mayHaveWritten(file, time.Time{})
-		mayHaveStaged := !s.indexStamp.Modified.Equal(run.indexed) && (wroteIndexLast || wroteFile)
-		return run.reaches(name, s.head[name]) && (s.index == nil || mayHaveStaged)
-	})
-}
-
-// mayBeHalfWritten reports whether the file was last changed during a stopped run.
-func (s situation) mayBeHalfWritten(name string, file disk.Stamp) bool {
-	return slices.ContainsFunc(s.stops, func(run stop) bool {
-		return run.reaches(name, s.head[name]) && run.mayHaveWritten(file, s.index[name].Changed)
-	})
-}
-
-// stoppedVersions returns what the stopped runs' commits have at a path, if they can explain its file.
-func (s situation) stoppedVersions(name string) (versions []entry) {
-	file, exists := s.files.stat(name)
-	for _, run := range s.stops {
-		if exists && !file.Mode.IsDir() && !run.mayExplain(name, file) {
-			continue
-		}
-		for _, files := range run.commits {
-			versions = append(versions, files[name])
-		}
-	}
-	return versions
-}
 
 // mustChange reports whether the checkout cannot leave a path as it is, whatever is there.
 func (s situation) mustChange(name string) bool {
@@ -380,7 +301,7 @@ func (p *planner) judgeFile(ctx context.Context, name string, holds entry, versi
 	isLeftOver := holds != p.head[name] && (suspect || p.wasReached(name) && predatesStops)
 	isObsolete := holds != entry{} && (p.mustGo[name] || isLeftOver || p.restyled && holds == p.head[name])
 	isCommitted := holds == p.head[name] || holds == p.target[name] ||
-		slices.ContainsFunc(p.stops, func(run stop) bool { return !run.isCommand && run.hasVersion(name, holds) })
+		slices.ContainsFunc(p.stops, func(run stop) bool { return run.kind == ownCheckout && run.hasVersion(name, holds) })
 	switch {
 	case isObsolete && isCommitted:
 		p.replace(name)

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/gitguard/internal/gitindex"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
@@ -153,7 +152,7 @@ func droppedFiles(ctx context.Context, damaged Tree, privateGit string, built Sy
 // trackedBy reads what is left of a damaged git directory with a sound one's help.
 func trackedBy(ctx context.Context, sound Synced, git string) (listing, error) {
 	if has, _ := gitdir.HasIndex(git); has { // else HEAD may tell
-		if staged, err := gitindex.Read(filepath.Join(git, "index"), len(sound.Commit)); err == nil {
+		if staged, err := gitdir.ReadIndex(filepath.Join(git, "index"), len(sound.Commit)); err == nil {
 			return index(staged).listing(), nil
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/gitguard/internal/gitindex"
 	"github.com/procsafe/procsafe/internal/disk"
 )
 
@@ -150,7 +149,7 @@ func isSettled(t Tree, env []string, cone Cone) bool {
 // isPristine reports whether the mode would find nothing to discard.
 func isPristine(t Tree, cone Cone) bool {
 	path := filepath.Join(t.Git, "index")
-	staged, err := gitindex.Read(path, len(t.record.Settled.Commit))
+	staged, err := gitdir.ReadIndex(path, len(t.record.Settled.Commit))
 	sparse, sparseErr := planSparseness(t, cone)
 	s := situation{Tree: t, files: viewOf(t), index: staged, sparse: sparse}
 	s.head = s.index.listing()

@@ -20,21 +20,45 @@ type stop struct {
 	since, until time.Time // a zero until: nothing shows when it ended
 	indexed      time.Time // when the index was last written before it
 	anyFile      bool      // it may have removed any file, and not only those in which its commits differ
-	isCommand    bool      // of the caller's. Its commits may be a person's, such as a stash, and gone by now.
-	isExact      bool      // such a command, whose runner saw it end
-	succeeded    bool      // such a command, which exited 0 with a warning
-	leftMerges   bool      // such a command, and what it had merged is not a result that the caller has accepted
+	kind         stopKind
+	inSubmodule  bool
 	commits      []listing // that it went from and to
 }
+
+// A stopKind says how much is known of a run's end.
+type stopKind int
+
+const (
+	// ownCheckout is a Sync's. The others are commands of the caller's, whose commits may be a person's, such as a
+	// stash, and gone by now.
+	ownCheckout stopKind = iota
+	// orphaned had a runner that died first.
+	orphaned
+	// seenToFail was stopped, or gave up, before its runner's eyes. What it had merged is no result that the caller has accepted.
+	seenToFail
+	// warned exited 0, though it gave up on some files.
+	warned
+)
+
+func kindOf(run Unfinished) stopKind {
+	switch {
+	case run.To != "":
+		return ownCheckout
+	case run.Until.IsZero():
+		return orphaned
+	case run.Succeeded:
+		return warned
+	}
+	return seenToFail
+}
+
+func (s stop) hasExactEnd() bool { return s.kind == seenToFail || s.kind == warned }
 
 // loadStops reads the commits of the unfinished runs in a tree.
 func loadStops(ctx context.Context, t Tree, runs []Unfinished) (stops []stop, err error) {
 	for _, run := range runs {
-		s := stop{since: run.Since, until: endOf(t, run), indexed: run.Index, anyFile: run.AnyFile || run.From == "" && len(run.Revs) == 0}
-		s.isCommand = run.To == ""
-		s.isExact = s.isCommand && !run.Until.IsZero()
-		s.succeeded = s.isExact && run.Succeeded
-		s.leftMerges = s.isExact && !s.succeeded && !t.isSubmodule()
+		s := stop{since: run.Since, until: endOf(t, run), indexed: run.Index, kind: kindOf(run), inSubmodule: t.isSubmodule()}
+		s.anyFile = run.AnyFile || run.From == "" && len(run.Revs) == 0
 		for _, rev := range append([]string{run.From, run.To}, run.Revs...) {
 			if rev == "" || strings.HasPrefix(rev, "-") { // it is from a file, and becomes an argument
 				continue
@@ -72,23 +96,27 @@ func endOf(t Tree, run Unfinished) time.Time {
 // mayHaveWritten takes when git last saw the file whole. since is a tick early, so it can also
 // precede the end of the checkout before. A rebase writes a file more than once, so an exact end says more.
 func (s stop) mayHaveWritten(file disk.Stamp, seenWhole time.Time) bool {
-	wasWholeSince := !s.isExact && !s.since.IsZero() && seenWhole.After(s.since) && seenWhole.After(s.indexed) && file.Modified.After(seenWhole)
-	return writtenSince(file, s.since) && (s.until.IsZero() || !file.Modified.After(s.until)) && !wasWholeSince
+	finishedByRun := !s.since.IsZero() && seenWhole.After(s.since) && seenWhole.After(s.indexed)
+	if !s.hasExactEnd() && finishedByRun && file.Modified.After(seenWhole) {
+		return false // someone has edited it since
+	}
+	return writtenSince(file, s.since) && (s.until.IsZero() || !file.Modified.After(s.until))
 }
 
 // mayHaveMerged reports a file that was last written while the run was surely at work. A merge or a stash writes
 // content that no commit has.
 func (s stop) mayHaveMerged(file disk.Stamp) bool {
-	return s.leftMerges && file.Modified.After(s.since.Add(disk.Tick)) && !file.Modified.After(s.until)
+	leftMerges := s.kind == seenToFail && !s.inSubmodule
+	return leftMerges && file.Modified.After(s.since.Add(disk.Tick)) && !file.Modified.After(s.until)
 }
 
 // mayExplain reports whether a file can hold one of the run's versions because of the run. A command has either
 // written it, or has moved HEAD on without it.
 func (s stop) mayExplain(name string, file disk.Stamp) bool {
-	if !s.isCommand || s.mayHaveWritten(file, time.Time{}) {
+	if s.kind == ownCheckout || s.mayHaveWritten(file, time.Time{}) {
 		return true
 	}
-	return s.succeeded && !file.Modified.After(s.until) && s.changes(name)
+	return s.kind == warned && !file.Modified.After(s.until) && s.changes(name)
 }
 
 // changes reports whether the run's commits differ in a path.
@@ -102,7 +130,7 @@ func (s stop) hasVersion(name string, version entry) bool {
 
 // reaches reports whether the run had a reason to change a path from what HEAD has.
 func (s stop) reaches(name string, inHead entry) bool {
-	if s.succeeded && !s.anyFile && !s.changes(name) {
+	if s.kind == warned && !s.anyFile && !s.changes(name) {
 		return false
 	}
 	return s.anyFile || slices.ContainsFunc(s.commits, func(files listing) bool { return files[name] != inHead })

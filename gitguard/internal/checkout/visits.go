@@ -17,7 +17,7 @@ const (
 // A visit is a revision that was fetched, and the refs that were made for it.
 type visit struct {
 	Name     string `json:"name"`
-	Slot     int    `json:"slot"` // below recentRefs
+	Number   int    `json:"number"` // below recentRefs
 	Commit   string `json:"commit,omitempty"`
 	Upstream string `json:"upstream,omitempty"` // the remote's branch, which has a tracking ref
 }
@@ -36,15 +36,15 @@ func (t Tree) visit(rev Revision, isOrigins bool) string {
 		next = r.Visits[at]
 		r.Visits = slices.Delete(r.Visits, at, at+1)
 	} else {
-		for slices.ContainsFunc(r.Visits, func(v visit) bool { return v.Slot == next.Slot }) {
-			next.Slot++
+		for slices.ContainsFunc(r.Visits, func(v visit) bool { return v.Number == next.Number }) {
+			next.Number++
 		}
 	}
 	if isOrigins {
 		next.Upstream = rev.Branch()
 	}
 	r.Visits = append(r.Visits, next)
-	return recentRefs + strconv.Itoa(next.Slot)
+	return recentRefs + strconv.Itoa(next.Number)
 }
 
 func (t Tree) endVisit(ctx context.Context, commit string) error {
@@ -61,7 +61,7 @@ func (t Tree) forgetVisits(ctx context.Context, newest int, atOnce bool) error {
 	var deletions []string
 	for _, v := range old {
 		if atOnce {
-			deletions = append(deletions, "delete "+recentRefs+strconv.Itoa(v.Slot))
+			deletions = append(deletions, "delete "+recentRefs+strconv.Itoa(v.Number))
 		}
 		if v.Upstream != "" && isRefName(v.Upstream) && !slices.ContainsFunc(kept, func(k visit) bool { return k.Upstream == v.Upstream }) {
 			deletions = append(deletions, "delete refs/remotes/origin/"+v.Upstream)

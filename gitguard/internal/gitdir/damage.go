@@ -40,29 +40,6 @@ func (l Layout) HasRefsElsewhere() bool {
 	return err == nil && heads.Mode().IsRegular() || err != nil && !disk.IsAbsent(err) || disk.Exists(filepath.Join(l.Common, "reftable"))
 }
 
-// HasIndex reports whether a git directory has an index that lists anything.
-// Git writes an empty one when it tries a failed clone again.
-func HasIndex(git string) (bool, error) {
-	file, err := os.Open(filepath.Join(git, "index"))
-	if disk.IsAbsent(err) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	defer file.Close()
-	var header [12]byte // "DIRC", the version, the number of entries
-	if _, err := file.ReadAt(header[:], 0); err != nil && !errors.Is(err, io.EOF) {
-		return false, err
-	}
-	return [4]byte(header[8:]) != [4]byte{} || isSplit(git), nil
-}
-
-// isSplit reports whether the index may keep its entries in a second file.
-func isSplit(git string) bool {
-	shared, _ := fs.Glob(os.DirFS(git), "sharedindex.*") // the pattern is valid
-	return len(shared) > 0
-}
-
 // Damage is something in a git directory that git cannot get past by itself.
 type Damage struct {
 	Kind Kind

@@ -186,13 +186,8 @@ func touch(file *os.File) (fs.FileInfo, error) {
 // Read returns every record. It fails on one that cannot be read, which may be
 // that of a running command, and on one of a newer version.
 func (l Log) Read() ([]Run, error) {
-	if err := disk.Refresh(l.Dir()); err != nil && !disk.IsAbsent(err) {
-		return nil, err
-	}
-	entries, err := os.ReadDir(l.Dir())
-	if disk.IsAbsent(err) || err == nil && (len(entries) == 0 || l.isLink()) {
-		return nil, nil
-	} else if err != nil {
+	entries, err := disk.ReadDir(l.Dir())
+	if len(entries) == 0 || err != nil || l.isLink() {
 		return nil, err
 	}
 	var runs []Run

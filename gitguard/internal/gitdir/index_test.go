@@ -1,4 +1,4 @@
-package gitindex
+package gitdir
 
 import (
 	"fmt"
@@ -33,7 +33,7 @@ func TestReadAgreesWithGit(t *testing.T) {
 		path := filepath.Join(dir, ".git", "index")
 		for _, option := range [][]string{{"--index-version=2"}, {"--skip-worktree", "skipped"}, {"--index-version=4"}} {
 			git(append([]string{"update-index"}, option...)...)
-			entries, err := Read(path, idLength)
+			entries, err := ReadIndex(path, idLength)
 			require.NoError(t, err)
 			var listed []string
 			for name, entry := range entries {
@@ -45,12 +45,12 @@ func TestReadAgreesWithGit(t *testing.T) {
 			require.NoError(t, err)
 			for length := range len(whole) / 3 {
 				require.NoError(t, os.WriteFile(path+"-cut", whole[:length], 0o666))
-				_, err := Read(path+"-cut", idLength)
+				_, err := ReadIndex(path+"-cut", idLength)
 				require.ErrorIs(t, err, ErrUnknownForm, length)
 			}
 		}
 		git("update-index", "--split-index")
-		_, err := Read(path, idLength)
+		_, err := ReadIndex(path, idLength)
 		require.ErrorIs(t, err, ErrUnknownForm)
 	}
 }

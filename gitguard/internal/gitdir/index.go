@@ -1,12 +1,14 @@
-// Package gitindex reads git's index. With it a Sync can see what differs in a work tree, and start no git.
-package gitindex
+package gitdir
 
 import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 	"time"
 
@@ -16,8 +18,8 @@ import (
 // ErrUnknownForm means that git must rewrite the index first, as it must a split or a sparse one.
 var ErrUnknownForm = errors.New("the index is damaged, or in a form that only git can read")
 
-// An Entry is one path.
-type Entry struct {
+// An IndexEntry is one path.
+type IndexEntry struct {
 	Mode, Object string
 
 	// Skipped and AssumeUnchanged keep git from looking at the file.
@@ -30,7 +32,7 @@ type Entry struct {
 
 // Describes reports whether the file has not been touched since. The index has its times only if git wrote it
 // to its end.
-func (e Entry) Describes(file disk.Stamp) bool {
+func (e IndexEntry) Describes(file disk.Stamp) bool {
 	same := func(stored, found time.Time) bool {
 		return found.IsZero() || stored.Equal(found) || stored.Equal(found.Truncate(time.Second))
 	}
@@ -46,8 +48,9 @@ const (
 	skipWorktree                     = 0x4000
 )
 
-// Read returns the entries by path. idLength is that of an object's id in hex.
-func Read(path string, idLength int) (map[string]Entry, error) {
+// ReadIndex lets a Sync see what differs in a work tree, and start no git. It returns the entries by path.
+// idLength is that of an object's id in hex.
+func ReadIndex(path string, idLength int) (map[string]IndexEntry, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -60,7 +63,7 @@ func Read(path string, idLength int) (map[string]Entry, error) {
 	if data = data[12 : len(data)-hashLength]; version < 2 || version > 4 || count < 0 || count > len(data) {
 		return nil, ErrUnknownForm
 	}
-	entries, name := make(map[string]Entry, count), ""
+	entries, name := make(map[string]IndexEntry, count), ""
 	for range count {
 		entry, length := readFixedPart(data, hashLength)
 		if length == 0 {
@@ -83,13 +86,13 @@ func Read(path string, idLength int) (map[string]Entry, error) {
 func number(data []byte) uint32 { return binary.BigEndian.Uint32(data) }
 
 // readFixedPart returns a length of 0 for one that is cut off.
-func readFixedPart(data []byte, hashLength int) (entry Entry, length int) {
+func readFixedPart(data []byte, hashLength int) (entry IndexEntry, length int) {
 	if length = statLength + hashLength + 2; len(data) < length+2 {
 		return entry, 0
 	}
 	moment := func(at int) time.Time { return time.Unix(int64(number(data[at:])), int64(number(data[at+4:]))) }
 	flags := binary.BigEndian.Uint16(data[length-2:])
-	entry = Entry{
+	entry = IndexEntry{
 		Mode: strconv.FormatUint(uint64(number(data[24:])), 8), Object: hex.EncodeToString(data[statLength : length-2]),
 		AssumeUnchanged: flags&assumeValid != 0, Unmerged: flags&stageMask != 0,
 		Changed: moment(0), modified: moment(8), inode: number(data[20:]), size: number(data[36:]),
@@ -118,4 +121,27 @@ func readName(data []byte, at int, previous string, version uint32) (name string
 		end = (end + 7) &^ 7
 	}
 	return previous[:len(previous)-drop] + string(rest), end
+}
+
+// HasIndex reports whether a git directory has an index that lists anything.
+// Git writes an empty one when it tries a failed clone again.
+func HasIndex(git string) (bool, error) {
+	file, err := os.Open(filepath.Join(git, "index"))
+	if disk.IsAbsent(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	var header [12]byte // "DIRC", the version, the number of entries
+	if _, err := file.ReadAt(header[:], 0); err != nil && !errors.Is(err, io.EOF) {
+		return false, err
+	}
+	return [4]byte(header[8:]) != [4]byte{} || isSplit(git), nil
+}
+
+// isSplit reports whether the index may keep its entries in a second file.
+func isSplit(git string) bool {
+	shared, _ := fs.Glob(os.DirFS(git), "sharedindex.*") // the pattern is valid
+	return len(shared) > 0
 }

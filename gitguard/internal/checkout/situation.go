@@ -1,0 +1,140 @@
+package checkout
+
+// This file is the whole answer to "what would this checkout lose?". It changes nothing.
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/disk"
+)
+
+// A situation is a work tree before a checkout.
+type situation struct {
+	Tree
+	files        *view
+	head, target listing
+	index        index
+	indexStamp   disk.Stamp
+	stops        []stop
+	sparse       sparseness
+
+	// restyled means that git would write a file differently now, as after a change of line endings.
+	restyled bool
+	// isDropped marks a submodule that goes, and its index with it.
+	isDropped bool
+}
+
+// observe reads the commits, the index and the records of stopped runs. The commit "" has no files.
+func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s situation, err error) {
+	s = situation{Tree: t, files: viewOf(t)}
+	runs := t.Progress.stoppedIn(t)
+	hasIndex, err := gitdir.HasIndex(t.Git)
+	if err == nil && (len(runs) > 0 || !hasIndex) { // a git may have outlived its runner
+		err = t.Guard.AwaitCheckouts(ctx, t.Git)
+	}
+	if err != nil {
+		return s, err
+	}
+	if hasIndex {
+		if s.index, err = readIndex(ctx, t, cmp.Or(commit, head)); err != nil {
+			return s, err
+		}
+		s.indexStamp, _ = disk.Lstat(filepath.Join(t.Git, "index")) // without it, every file is read
+	} else if head != "" { // a clone that was killed, or a power cut, may have cut any file short
+		runs = append(runs, Unfinished{To: head, AnyFile: true})
+	}
+	if s.stops, err = loadStops(ctx, t, runs); err != nil {
+		return s, err
+	}
+	if last := t.record.Settled; last != nil && last.Commit == head && last.Exact && s.ownsIndex() {
+		s.head = s.index.listing()
+	} else if s.head, err = listCommit(ctx, t, head); err != nil {
+		return s, err
+	}
+	if s.target = s.head; commit != head {
+		s.target, err = listCommit(ctx, t, commit)
+	}
+	if err == nil && commit != "" {
+		s.sparse, err = planSparseness(t, cone)
+	}
+	s.restyled = s.isRestyled()
+	return s, err
+}
+
+func (s situation) isRestyled() bool {
+	wanted := s.style.of(s.target)
+	switch {
+	case s.style.of(s.head) != wanted:
+		return true
+	case s.record.Style != "":
+		return s.record.Style != wanted
+	}
+	return s.style.getsLFS && s.files.hasPointer(s.index) // as a plain clone can
+}
+
+// wanted returns what the work tree is to have at a path.
+func (s situation) wanted(name string) entry {
+	if !s.sparse.cone.holds(name) {
+		return entry{}
+	}
+	return s.target[name]
+}
+
+// isAsIndexed reports whether a file is surely what the index has. One that was changed in the instant in
+// which the index was written can have kept its times.
+func (s situation) isAsIndexed(name string, file disk.Stamp) bool {
+	staged, has := s.index[name]
+	return has && staged.Describes(file) && (file.Modified.Before(s.indexStamp.Modified) || s.ownsIndex())
+}
+
+func (s situation) ownsIndex() bool {
+	return s.record.Settled != nil && s.record.Settled.Index == digestOf(stampText(s.indexStamp)) && s.indexStamp.Changed.Nanosecond() != 0
+}
+
+// wasReached reports whether a stopped run had a reason to change the path.
+func (s situation) wasReached(name string) bool {
+	return slices.ContainsFunc(s.stops, func(run stop) bool { return run.reaches(name, s.head[name]) })
+}
+
+// wasUntracked reports a path that a person has taken out of the index, as by git rm --cached.
+func (s situation) wasUntracked(name string) bool {
+	return s.Mode != Force && s.index != nil && s.index.at(name) == entry{} && !s.mayHaveBeenRestaged(name)
+}
+
+// mayHaveBeenRestaged reports whether a stopped run can have changed the path's entry in the index. Git stages a file
+// after it has written or removed it, so where a person may have written the index since, the file tells whose entry it is.
+func (s situation) mayHaveBeenRestaged(name string) bool {
+	file, exists := s.files.stat(name)
+	return slices.ContainsFunc(s.stops, func(run stop) bool {
+		wroteIndexLast := run.hasExactEnd() && !s.indexStamp.Modified.After(run.until)
+		wroteFile := !exists || file.Mode.IsDir() || s.index.at(name) != entry{} && run.mayHaveWritten(file, time.Time{})
+		mayHaveStaged := !s.indexStamp.Modified.Equal(run.indexed) && (wroteIndexLast || wroteFile)
+		return run.reaches(name, s.head[name]) && (s.index == nil || mayHaveStaged)
+	})
+}
+
+// mayBeHalfWritten reports whether the file was last changed during a stopped run.
+func (s situation) mayBeHalfWritten(name string, file disk.Stamp) bool {
+	return slices.ContainsFunc(s.stops, func(run stop) bool {
+		return run.reaches(name, s.head[name]) && run.mayHaveWritten(file, s.index[name].Changed)
+	})
+}
+
+// stoppedVersions returns what the stopped runs' commits have at a path, if they can explain its file.
+func (s situation) stoppedVersions(name string) (versions []entry) {
+	file, exists := s.files.stat(name)
+	for _, run := range s.stops {
+		if exists && !file.Mode.IsDir() && !run.mayExplain(name, file) {
+			continue
+		}
+		for _, files := range run.commits {
+			versions = append(versions, files[name])
+		}
+	}
+	return versions
+}
