@@ -279,6 +279,7 @@ func (tr trial) guarded(r *rig) error {
 }
 
 func TestCrashCampaign(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	worlds := []*world{
 		newWorld(t, testkit.GitOld, ""), newWorld(t, testkit.GitNew, ""),

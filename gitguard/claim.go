@@ -45,7 +45,8 @@ func (r *Repo) claimDirectory(ctx context.Context, force bool) (location, error)
 		case r.holdsHome(at.dir):
 			return at, fmt.Errorf("%s is or holds a home directory, and is not a git repository: use a directory of its own", at.dir)
 		case !force:
-			return at, fmt.Errorf("%s is not empty and is not a git repository: use another directory, or set Source.Force to replace what it holds", at.dir)
+			return at, fmt.Errorf("%s is not empty and is not a git repository: "+
+				"use another directory, or set Source.Force to replace what it holds", at.dir)
 		}
 	}
 	// Another Sync may be doing the same. Its directory is not empty for long.

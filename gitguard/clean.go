@@ -203,7 +203,8 @@ func (c cleaner) judge(files []leftover, runs []runlog.Run, lease leaseState) ([
 	}
 	evidence := evidence{
 		leaseHeld: lease.held, busy: lease.recorded, gits: c.findGits(c.at.Layout), runs: runs,
-		exclusive: c.opts.Exclusive, staleAfter: c.opts.StaleAfter, localLocks: errors.Is(lockfile.CheckVolume(c.at.Common), errors.ErrUnsupported),
+		exclusive: c.opts.Exclusive, staleAfter: c.opts.StaleAfter,
+		localLocks: errors.Is(lockfile.CheckVolume(c.at.Common), errors.ErrUnsupported),
 	}
 	evidence.partial = evidence.busy && c.at.MayBePartial()
 	evidence.host, _ = os.Hostname()        // without it, every run and gc is another host's

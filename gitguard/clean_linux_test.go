@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/testkit"
+
 	"github.com/stretchr/testify/require"
 )
 
@@ -18,6 +20,7 @@ func paths(locks []Lock) (paths []string) {
 }
 
 func TestCleanKnowsEveryLeftoverAndNothingElse(t *testing.T) {
+	testkit.Slow(t)
 	r := oneGit(t)
 	leftovers := strings.Fields(`index.lock HEAD.lock ORIG_HEAD.lock AUTO_MERGE.lock MERGE_RR.lock next-index-12.lock
 		refs/heads/a/b.lock refs/tags/v1.lock logs/HEAD.lock logs/refs/heads/a.lock packed-refs.lock packed-refs.new shallow.lock
@@ -77,6 +80,7 @@ func TestCleanKnowsEveryLeftoverAndNothingElse(t *testing.T) {
 }
 
 func TestCleanReachesTheCommonDirectoryFromInside(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src, _ := r.withSubmodules()
 		r.sync(src)

@@ -289,6 +289,7 @@ func TestAnIdleSyncNoticesWhatAJobHasChanged(t *testing.T) {
 }
 
 func TestSyncUndoesACommandThatGaveUpOnAFile(t *testing.T) {
+	testkit.Slow(t)
 	for _, command := range words("checkout origin/pr", "merge origin/pr", "cherry-pick HEAD..origin/pr", "bisect start origin/pr HEAD~1") {
 		t.Run(command[0], func(t *testing.T) {
 			r := oneGit(t)

@@ -137,6 +137,7 @@ func TestARebuildKeepsTheLeaseAndTheNewestDamagedCopy(t *testing.T) {
 }
 
 func TestAnOutageCostsNoLocalCopy(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.commit(r.origin, "a", "1")
 		s := r.serve()

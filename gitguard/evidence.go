@@ -13,7 +13,6 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/lockfile"
 )
 
 // This file leaves the evidence that verdict.go weighs. A command holds the lease, which keeps every lock live
@@ -24,11 +23,7 @@ func (in invocation) runLeased(ctx context.Context) (ending, error) {
 	if in.at.lease == "" || in.call.Unleased { // a lease file would make git clone refuse the directory
 		return in.execute(ctx)
 	}
-	acquire := in.share
-	if in.call.Exclusive {
-		acquire = in.leaseIfIdle
-	}
-	lock, err := acquire(ctx, in.at, commandName(in.command.name))
+	lock, err := in.takeLease(ctx)
 	if disk.IsUnwritable(err) && in.opts.LeasePath == "" && !disk.Exists(in.at.lease) {
 		return in.execute(ctx) // git can read there, and cannot write either
 	} else if err != nil {
@@ -89,7 +84,7 @@ func (in invocation) forget(ctx context.Context, record runlog.Record, lease *al
 // would free it. Nobody could tell this command's locks from a dead one's.
 func (in invocation) executeUnrecorded(ctx context.Context, lease *alive.Hold) (ending, error) {
 	in.cmd.Env = append(in.cmd.Env, gitproc.RunVariable+"=")
-	noSweep, err := lockfile.Acquire(ctx, in.at.sweepLock(), lockfile.Options{Shared: true, Inherit: alive.Supported, Purpose: commandName(in.command.name)})
+	noSweep, err := share(ctx, in.at.sweepLock(), commandName(in.command.name))
 	if err != nil && disk.Exists(in.at.sweepLock()) {
 		return ending{}, err
 	}
@@ -103,7 +98,7 @@ func (in invocation) executeUnrecorded(ctx context.Context, lease *alive.Hold) (
 
 // recordLate records a run that made the repository, and so had no lease.
 func (in invocation) recordLate(ctx context.Context, began time.Time, outcome runlog.Outcome) {
-	lease, err := in.share(context.WithoutCancel(ctx), in.at, commandName(in.command.name))
+	lease, err := share(context.WithoutCancel(ctx), in.at.lease, commandName(in.command.name))
 	if err != nil {
 		in.logRecordError(ctx, err)
 		return

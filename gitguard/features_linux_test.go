@@ -57,6 +57,7 @@ func (r *rig) pullRequest() (src Source, base, head string) {
 }
 
 func TestAMergeIsTheSameAtAnyDepthAndFromAFork(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src, base, head := r.pullRequest()
 		r.write(r.root+"/gitconfig", "[user]\nuseConfigOnly=true\n[commit]\ngpgSign=true\n[merge]\nff=only\n")
@@ -203,6 +204,7 @@ func TestAPresentCommitNeedsNoNetwork(t *testing.T) {
 }
 
 func TestDepthBoundsTheDisk(t *testing.T) {
+	testkit.SkipInSample(t)
 	r := oneGit(t)
 	src := r.source()
 	src.Depth, src.Branch = 1, "work"
@@ -246,6 +248,7 @@ func TestMaintenanceNeverFailsASyncAndThenRests(t *testing.T) {
 }
 
 func TestMirrorsSpareTheNetworkAndAreNeverNeeded(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src, _ := r.withSubmodules()
 		r.commit(r.root+"/lib", "ballast", r.ballast())

@@ -86,7 +86,8 @@ func (r *Repo) merge(ctx context.Context, c command, args []string) (string, err
 	if err == nil {
 		_, err = git(ctx, "diff-index", "--cached", "--quiet", "HEAD", "--")
 	}
-	undoable := err == nil && !slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "sequencer"}, func(name string) bool {
+	markers := []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "sequencer"}
+	undoable := err == nil && !slices.ContainsFunc(markers, func(name string) bool {
 		return disk.Exists(filepath.Join(strings.TrimSuffix(dir, "\n"), name))
 	})
 	stdout, result, err := r.invoke(ctx, checkout.Call{Args: args})

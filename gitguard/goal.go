@@ -34,7 +34,8 @@ func (g *goal) look(ctx context.Context, t checkout.Tree) error {
 
 // String has all that the result depends on. Of the mode, that is whether tags move.
 func (g *goal) String() string {
-	return fmt.Sprintf("%q %q %q %d %t %t %t %q %v", g.URL, g.MergeURL, g.Branch, g.Depth, g.Submodules, g.Tags, g.mode() > checkout.Keep, g.cone, *g.offer)
+	return fmt.Sprintf("%q %q %q %d %t %t %t %q %v",
+		g.URL, g.MergeURL, g.Branch, g.Depth, g.Submodules, g.Tags, g.mode() > checkout.Keep, g.cone, *g.offer)
 }
 
 func (r *Repo) goalOf(src Source) (want *goal, logins []checkout.Login, err error) {

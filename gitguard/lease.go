@@ -22,16 +22,21 @@ const (
 	waitForOthers
 )
 
-func (r *Repo) share(ctx context.Context, at location, name string) (*lockfile.Lock, error) {
-	return lockfile.Acquire(ctx, at.lease, lockfile.Options{Shared: true, Inherit: alive.Supported, Purpose: name})
+// share takes a lock beside other commands, for a git to inherit.
+func share(ctx context.Context, path, purpose string) (*lockfile.Lock, error) {
+	return lockfile.Acquire(ctx, path, lockfile.Options{Shared: true, Inherit: alive.Supported, Purpose: purpose})
 }
 
-// leaseIfIdle takes the exclusive lease for a command, if no git is at work.
-func (r *Repo) leaseIfIdle(ctx context.Context, at location, name string) (*lockfile.Lock, error) {
-	if _, busy := r.findGits(at.Layout).MayHold(os.Geteuid()); busy {
+// takeLease takes it shared, unless the call is to run alone. That fails at once if another git is at work.
+func (in invocation) takeLease(ctx context.Context) (*lockfile.Lock, error) {
+	purpose := commandName(in.command.name)
+	if !in.call.Exclusive {
+		return share(ctx, in.at.lease, purpose)
+	}
+	if _, busy := in.findGits(in.at.Layout).MayHold(os.Geteuid()); busy {
 		return nil, errBusy
 	}
-	lease, err := lockfile.Acquire(ctx, at.lease, lockfile.Options{NoWait: true, Inherit: alive.Supported, Purpose: name})
+	lease, err := lockfile.Acquire(ctx, in.at.lease, lockfile.Options{NoWait: true, Inherit: alive.Supported, Purpose: purpose})
 	if errors.Is(err, lockfile.ErrLocked) {
 		return nil, errBusy
 	}

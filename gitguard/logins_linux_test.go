@@ -6,12 +6,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/procsafe/procsafe/internal/testkit"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/internal/testkit/gitserver"
 )
 
 func TestALoginReachesItsHostAndNothingElse(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		config := r.withLFS()
 		config.Token = "s3cr3t^%"

@@ -98,6 +98,7 @@ func TestAnEditAfterAStoppedSyncIsNotItsRemnant(t *testing.T) {
 }
 
 func TestDroppingOldHistoryKeepsCommitsThatOnlyAReflogHolds(t *testing.T) {
+	testkit.Slow(t)
 	r := oneGit(t)
 	r.configure("[core]\ncompression=0\n")
 	src := r.source()

@@ -38,6 +38,7 @@ func fetchRevision(ctx context.Context, repo *Repo, url, revision string) (strin
 }
 
 func TestTheDocumentedCallsOverHTTPSAndSSH(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for _, transport := range []string{"https", "ssh"} {
 		t.Run(transport, func(t *testing.T) {

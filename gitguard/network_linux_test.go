@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/testkit"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/execx"
@@ -113,6 +115,7 @@ func (r *rig) ballast() string {
 const packSize = 100 << 10 // only a pack with ballast is larger
 
 func TestTransientFailuresAreRetried(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.configure("[fetch]\nunpackLimit=1\n")
 		r.commit(r.origin)
@@ -158,6 +161,7 @@ func TestTransientFailuresAreRetried(t *testing.T) {
 }
 
 func TestAStalledFetchTimesOutAndIsRetried(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.commit(r.origin)
 		s := r.serve()

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/procsafe/procsafe/internal/testkit"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
@@ -113,6 +115,7 @@ func (r *rig) objectPath(git, rev string) string {
 }
 
 func TestSyncMendsDamageWithoutFetchingEverything(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		var ballast strings.Builder
 		for range 4000 {
@@ -205,6 +208,7 @@ func (r *rig) withSubmodules() (Source, string) {
 }
 
 func TestSyncRecoversSubmodules(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src, commit := r.withSubmodules()
 		sub, module := r.dir+"/libs/x.lock", r.dir+"/.git/modules/libs/x.lock"

@@ -10,10 +10,12 @@ import (
 
 // A submodule goes through the same steps as the top tree, with its commit as the goal.
 
-func syncSubmodules(ctx context.Context, parent checkout.Tree, want *goal) (submodules []checkout.Submodule, trees []checkout.Synced, err error) {
-	if want.Submodules {
-		submodules, err = checkout.Submodules(ctx, parent, want.URL, want.cone)
+func syncSubmodules(ctx context.Context, parent checkout.Tree, want *goal) ([]checkout.Submodule, []checkout.Synced, error) {
+	if !want.Submodules {
+		return nil, nil, nil
 	}
+	submodules, err := checkout.Submodules(ctx, parent, want.URL, want.cone)
+	var trees []checkout.Synced
 	for i := 0; i < len(submodules) && err == nil; i++ {
 		var synced []checkout.Synced
 		synced, err = syncFromAny(ctx, submodules[i], want.remote)

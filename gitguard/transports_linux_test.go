@@ -92,6 +92,7 @@ func TestNetworkCampaign(t *testing.T) {
 }
 
 func TestTokensAreFreshAndPrivate(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		config := r.withLFS()
 		config.Token = "s3cr3t-0"

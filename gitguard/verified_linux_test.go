@@ -35,6 +35,7 @@ func TestACheckoutThatExitsZeroOverDamageIsAnError(t *testing.T) {
 }
 
 func TestSubmodulesLoseNothingWithoutForce(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src, _ := r.withSubmodules()
 		sub, upstream := r.dir+"/libs/x.lock", r.origin+"/libs/x.lock"

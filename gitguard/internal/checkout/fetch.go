@@ -3,9 +3,7 @@ package checkout
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -130,16 +128,20 @@ func hasCommit(ctx context.Context, t Tree, commit string, depth int) (bool, err
 	return !cut, err
 }
 
-// isCutShort reports whether a rev-list names a commit whose parents are not here.
+// shallowCommits returns those whose parents were not fetched.
+func (t Tree) shallowCommits() ([]string, error) {
+	list, err := disk.ReadFile(filepath.Join(t.Common, "shallow"))
+	return strings.Fields(string(list)), err
+}
+
+// isCutShort reports whether a rev-list names one of them.
 func isCutShort(ctx context.Context, t Tree, revList ...string) (bool, error) {
-	shallow, err := disk.ReadLimited(filepath.Join(t.Common, "shallow"), recordLimit)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
+	shallow, err := t.shallowCommits()
+	if len(shallow) == 0 {
 		return false, err
 	}
 	commits, err := t.git(ctx, revList...)
-	return slices.ContainsFunc(strings.Fields(string(shallow)), func(id string) bool { return strings.Contains(commits, id) }), err
+	return slices.ContainsFunc(shallow, func(id string) bool { return strings.Contains(commits, id) }), err
 }
 
 // keep returns the commit that an object leads to, and puts it in the refs, unless there was an error before.

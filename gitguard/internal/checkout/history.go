@@ -63,7 +63,8 @@ func dropFollowedTags(ctx context.Context, t Tree) error {
 
 // dropOwnLogEntries leaves a person's entries, and with them their commits, for as long as git would.
 func dropOwnLogEntries(ctx context.Context, t Tree) error {
-	log, err := t.git(ctx, "log", "--walk-reflogs", "--no-show-signature", "--no-color", "--format=%gD %gn", "HEAD", "--branches", "--remotes", "--")
+	log, err := t.git(ctx, "log", "--walk-reflogs", "--no-show-signature", "--no-color", "--format=%gD %gn",
+		"HEAD", "--branches", "--remotes", "--")
 	var entries []string
 	for line := range strings.SplitSeq(log, "\n") {
 		if entry, name, _ := strings.Cut(line, " "); name == ownName && !slices.Contains(entries, entry) {
@@ -87,7 +88,10 @@ func dropPromisedObjects(ctx context.Context, t Tree) error {
 		return nil
 	}
 	out, err := t.run(ctx, Call{
-		Args:      []string{"pack-objects", "--quiet", "--all", "--reflog", "--indexed-objects", "--missing=allow-promisor", filepath.Join(dir, "pack")},
+		Args: []string{
+			"pack-objects", "--quiet", "--all", "--reflog", "--indexed-objects", "--missing=allow-promisor",
+			filepath.Join(dir, "pack"),
+		},
 		Exclusive: true, Config: maintenanceSettings,
 	})
 	for id := range strings.FieldsSeq(out) {

@@ -69,7 +69,8 @@ func WithLogins(call Call, logins ...Login) Call {
 			call.Config = append(call.Config, l.key("helper="), l.key(`helper=!f() { test "$1" != get || printf '%s\n' "$`+variable+`"; }; f`))
 		default:
 			// A name gets its password as usual. Where nobody has one, it is a token, which needs none.
-			call.Config = append(call.Config, l.key("username="+l.user), l.key(`helper=!f() { test "$1" != get || test -n "$GIT_ASKPASS" || echo password=; }; f`))
+			call.Config = append(call.Config, l.key("username="+l.user),
+				l.key(`helper=!f() { test "$1" != get || test -n "$GIT_ASKPASS" || echo password=; }; f`))
 		}
 	}
 	return call

@@ -137,7 +137,8 @@ func commitMerge(ctx context.Context, t Tree, tree, base, head string) (string, 
 		times = append(times, seconds)
 	}
 	who := fmt.Sprintf("procsafe <procsafe@invalid> %d +0000", slices.Max(times))
-	object := fmt.Sprintf("tree %s\nparent %s\nparent %s\nauthor %s\ncommitter %s\n\nMerge %s into %s\n", tree, base, head, who, who, head, base)
+	object := fmt.Sprintf("tree %s\nparent %s\nparent %s\nauthor %s\ncommitter %s\n\nMerge %s into %s\n",
+		tree, base, head, who, who, head, base)
 	commit, err := t.feed(ctx, object, "hash-object", "-t", "commit", "-w", "--stdin")
 	if commit = strings.TrimSpace(commit); err == nil {
 		_, err = t.git(ctx, "update-ref", mergedRef, commit)

@@ -105,7 +105,10 @@ func makePlan(ctx context.Context, s situation) (plan, error) {
 // isStagedByStop reports an entry of the index that is no one's work: a stopped run has put it there, or the
 // index was lost.
 func (p *planner) isStagedByStop(name string) bool {
-	return p.mayHaveBeenRestaged(name) && !p.index[name].Unmerged && (p.index == nil || slices.Contains(p.stoppedVersions(name), p.index.at(name)))
+	if !p.mayHaveBeenRestaged(name) || p.index[name].Unmerged {
+		return false
+	}
+	return p.index == nil || slices.Contains(p.stoppedVersions(name), p.index.at(name))
 }
 
 func (p *planner) planChange(name string) {

@@ -46,7 +46,8 @@ var carriedSettings = regexp.MustCompile(`^(http|credential|url|lfs|filter|user|
 func PrivateTree(ctx context.Context, damaged Tree) (Tree, error) {
 	worktrees, _ := os.ReadDir(filepath.Join(damaged.Git, "worktrees")) // unreadable: the swap fails on it
 	if damaged.Git != filepath.Join(damaged.Dir, ".git") || damaged.Git != damaged.Common || len(worktrees) > 0 {
-		return Tree{}, refusal("the repository is damaged, and cannot be rebuilt because other work trees use it or its git directory is elsewhere: remove it")
+		return Tree{}, refusal("the repository is damaged, and cannot be rebuilt " +
+			"because other work trees use it or its git directory is elsewhere: remove it")
 	}
 	private := damaged
 	private.Dir, private.Mode, private.explicit = disk.TempPath(damaged.Git), Force, true
@@ -181,7 +182,7 @@ func FinishReplacing(ctx context.Context, t Tree) error {
 }
 
 func swap(t Tree) error {
-	rebuilt, leaving, damaged := filepath.Join(t.Git, rebuiltDirectory), filepath.Join(t.Git, leavingDirectory), filepath.Join(t.Git, damagedDirectory)
+	rebuilt, leaving, damaged := filepath.Join(t.Git, rebuiltDirectory), filepath.Join(t.Git, leavingDirectory), DamagedCopy(t)
 	hasLeft, err := disk.Present(damaged)
 	if !hasLeft && err == nil {
 		if err = os.MkdirAll(leaving, 0o777); err == nil {

@@ -63,8 +63,13 @@ func Open(t Tree) (Tree, error) {
 
 func (t Tree) saveRecord() {
 	t.record.Version = recordVersion
-	content, _ := json.Marshal(t.record) // only strings and numbers
-	_ = disk.ReplaceUnflushed(filepath.Join(t.Git, recordName), append(content, '\n'), 0o666)
+	saveHint(filepath.Join(t.Git, recordName), t.record)
+}
+
+// saveHint is for a record whose loss only costs time. Like git's own files, it is for all who use the repository.
+func saveHint[T record | upkeep](path string, hint *T) {
+	content, _ := json.Marshal(hint) // only strings, numbers, and times of this era
+	_ = disk.ReplaceUnflushed(path, append(content, '\n'), 0o666)
 }
 
 // Settle records a tree that has been verified, with its submodules, for [FindSettled].

@@ -3,7 +3,6 @@ package checkout
 import (
 	"context"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -32,10 +31,11 @@ func DropBrokenRefs(ctx context.Context, t Tree) error {
 		return err
 	}
 	past, worktrees := gitdir.PastValues(t.Git, "HEAD", reflogDepth), gitdir.WorktreeHeads(t.Layout)
-	cuts, _ := os.ReadFile(filepath.Join(t.Common, "shallow")) // git reports one that it cannot read
-	missing, err := missingOf(ctx, t, slices.Concat(slices.Collect(maps.Values(refs)), slices.Collect(maps.Values(worktrees)), past, strings.Fields(string(cuts))))
+	cuts, _ := t.shallowCommits() // git reports a list that it cannot read
+	named := slices.Concat(slices.Collect(maps.Values(refs)), slices.Collect(maps.Values(worktrees)), past, cuts)
+	missing, err := missingOf(ctx, t, named)
 	if err == nil {
-		err = dropLostCuts(ctx, t, strings.Fields(string(cuts)), missing)
+		err = dropLostCuts(ctx, t, cuts, missing)
 	}
 	if err != nil {
 		return err
@@ -71,7 +71,8 @@ func DropBrokenRefs(ctx context.Context, t Tree) error {
 // dropLostCuts mends a list of shallow commits that names one which is gone. That fails every deepening.
 func dropLostCuts(ctx context.Context, t Tree, cuts []string, missing map[string]bool) error {
 	const reason = "it named a commit that is gone"
-	path, present := filepath.Join(t.Common, "shallow"), slices.DeleteFunc(slices.Clone(cuts), func(commit string) bool { return missing[commit] })
+	path := filepath.Join(t.Common, "shallow")
+	present := slices.DeleteFunc(slices.Clone(cuts), func(commit string) bool { return missing[commit] })
 	if len(present) == len(cuts) {
 		return nil
 	}

@@ -73,8 +73,8 @@ func resolve(ctx context.Context, t Tree, source string, revs ...*Revision) (tag
 	}
 	isUnknown := func(rev *Revision) bool { return rev.Ref == "" }
 	mayBeElsewhere := func(rev *Revision) bool {
-		isOther := strings.HasPrefix(rev.Name, "refs/") && !strings.HasPrefix(rev.Name, "refs/heads/") && !strings.HasPrefix(rev.Name, "refs/tags/")
-		return isOther || rev.Name == "HEAD"
+		isListed := strings.HasPrefix(rev.Name, "refs/heads/") || strings.HasPrefix(rev.Name, "refs/tags/")
+		return strings.HasPrefix(rev.Name, "refs/") && !isListed || rev.Name == "HEAD"
 	}
 	// The server leaves out the other refs only if it is asked for branches and tags, and pull requests can be many.
 	listings := [][]string{{"--heads", "--tags"}, {"--symref"}}
@@ -149,6 +149,7 @@ func isAbbreviated(rev string) bool {
 // PruneOrigin drops the tracking refs of branches that the remote no longer has.
 func PruneOrigin(ctx context.Context, t Tree) error {
 	t.Log.InfoContext(ctx, "pruning refs that the remote no longer has", "dir", t.Dir)
-	_, err := t.run(ctx, Call{Args: []string{"remote", "prune", "origin"}, Config: []string{fetchKey + "=" + allBranches}}) // a shallow clone names one
+	// A shallow clone follows one branch, and git would prune no other.
+	_, err := t.run(ctx, Call{Args: []string{"remote", "prune", "origin"}, Config: []string{fetchKey + "=" + allBranches}})
 	return err
 }

@@ -38,7 +38,9 @@ func readStyle(ctx context.Context, t Tree) (config settings, s style, err error
 	out, err := t.git(ctx, "config", "-z", "--list", "--show-origin")
 	home := cmdutil.Getenv(env, "HOME")
 	own := filepath.Join(cmp.Or(cmdutil.Getenv(env, "XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git")
-	s.files = []string{filepath.Join(home, ".gitconfig"), filepath.Join(own, "config"), cmdutil.Getenv(env, "GIT_CONFIG_GLOBAL"), "/etc/gitconfig"}
+	s.files = []string{
+		filepath.Join(home, ".gitconfig"), filepath.Join(own, "config"), cmdutil.Getenv(env, "GIT_CONFIG_GLOBAL"), "/etc/gitconfig",
+	}
 	config, parts := settings{}, []string{cmdutil.Getenv(env, "GIT_LFS_SKIP_SMUDGE")}
 	for pair := range slices.Chunk(splitZ(out), 2) {
 		key, value, _ := strings.Cut(pair[len(pair)-1], "\n")
@@ -105,7 +107,10 @@ func styleInputs(env, files []string) string {
 	return digestOf(parts...)
 }
 
-var styleVariables = strings.Fields(`HOME XDG_CONFIG_HOME GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM GIT_CONFIG_PARAMETERS GIT_LFS_SKIP_SMUDGE`)
+var styleVariables = []string{
+	"HOME", "XDG_CONFIG_HOME", "GIT_LFS_SKIP_SMUDGE",
+	"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CONFIG_PARAMETERS",
+}
 
 // hasPointer reports a file that stands for one in Git LFS.
 func (v *view) hasPointer(tracked index) bool {

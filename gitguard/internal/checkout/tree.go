@@ -89,11 +89,16 @@ type Tree struct {
 	explicit bool
 }
 
-// ownSettings hold for every command of a Sync. Maintenance is a step of its
-// own, and the others would let a job change what a commit or an edit is.
+// ownSettings hold for every command of a Sync, whatever the user's config says.
 var ownSettings = []string{
-	"maintenance.auto=false", "core.useReplaceRefs=false", "core.ignoreStat=false", "submodule.recurse=false", "fetch.recurseSubmodules=false",
-	"core.splitIndex=false", "index.sparse=false", "sparse.expectFilesOutsideOfPatterns=true", "core.trustctime=true", "core.checkStat=default",
+	// Maintenance and submodules are steps of their own.
+	"maintenance.auto=false", "submodule.recurse=false", "fetch.recurseSubmodules=false",
+	// These would let a job change what a commit or an edit is.
+	"core.useReplaceRefs=false", "core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default",
+	"sparse.expectFilesOutsideOfPatterns=true",
+	// Only git can read the other forms of the index.
+	"core.splitIndex=false", "index.sparse=false",
+	// A fetch of one revision would delete a person's tags.
 	"fetch.prune=false", "fetch.pruneTags=false", "remote.origin.prune=false", "remote.origin.pruneTags=false",
 }
 

@@ -2,7 +2,6 @@ package checkout
 
 import (
 	"context"
-	"encoding/json"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -45,8 +44,7 @@ func loadUpkeep(t Tree) (upkeep, error) {
 
 func (u upkeep) save(t Tree) {
 	u.Version = recordVersion
-	content, _ := json.Marshal(u) // only numbers, and times of this era
-	_ = disk.ReplaceUnflushed(filepath.Join(t.Git, upkeepName), append(content, '\n'), 0o666)
+	saveHint(filepath.Join(t.Git, upkeepName), &u)
 }
 
 // maintenanceSettings make what replaces flushed files as safe as they were.

@@ -5,10 +5,8 @@ package gitdir
 import (
 	"github.com/procsafe/procsafe/internal/disk"
 
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -125,15 +123,7 @@ func Enclosing(path string) (Layout, bool) {
 
 // ReadLine returns the first line of a small regular file, or "".
 func ReadLine(path string) string {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return "" // opening a FIFO would block
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	content, _ := io.ReadAll(io.LimitReader(file, pointerLimit)) // a part is judged like the whole
-	line, _, _ := bytes.Cut(content, []byte("\n"))
-	return strings.TrimRight(string(line), "\r")
+	content, _ := disk.ReadLimited(path, pointerLimit)
+	line, _, _ := strings.Cut(string(content), "\n")
+	return strings.TrimRight(line, "\r")
 }

@@ -128,11 +128,9 @@ func isGit(p proctable.Process, program string) bool {
 	if !strings.HasPrefix(p.Comm, "git") {
 		return false
 	}
-	exe, err := proctable.Exe(p.PID)
-	if errors.Is(err, fs.ErrPermission) {
-		return p.Comm == "git-receive-pac"
-	}
-	return strings.TrimSuffix(filepath.Base(exe), deleted) == "git" || filepath.Base(filepath.Dir(exe)) == "git-core" || p.Comm == "git-receive-pac"
+	exe, _ := proctable.Exe(p.PID) // another user's cannot be read
+	isPartOfGit := strings.TrimSuffix(filepath.Base(exe), deleted) == "git" || filepath.Base(filepath.Dir(exe)) == "git-core"
+	return isPartOfGit || p.Comm == "git-receive-pac"
 }
 
 // userOf returns the user who owns the files that a process makes.
