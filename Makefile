@@ -78,7 +78,7 @@ tidy:
 cross:
 	cd e2e && go run ./crosscheck .. linux/arm64 linux/386 linux/arm darwin/arm64 freebsd/amd64 windows/amd64
 
-# Adds new exported names to api.txt. It never removes a line.
+# Rewrites api.txt. A line that goes needs its upgrade step in CHANGELOG.md, if the manual showed that name.
 api:
 	go test ./internal/promises -run TestAPI -count=1 -update
 

@@ -22,23 +22,21 @@ import (
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
-var update = flag.Bool("update", false, "add new exported names to api.txt")
+var update = flag.Bool("update", false, "rewrite api.txt")
 
-func TestAPIOnlyGrows(t *testing.T) {
-	path := filepath.Join(testkit.RepoRoot(), "api.txt")
+// Every change of the API shows in api.txt, where a removal is hard to miss in a review.
+func TestAPIIsAsListed(t *testing.T) {
+	path, current := filepath.Join(testkit.RepoRoot(), "api.txt"), currentAPI(t)
+	if *update {
+		lines := slices.Sorted(slices.Values(current))
+		require.NoError(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o644))
+	}
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
-	promised := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
-	current := currentAPI(t)
-
-	assert.Empty(t, without(promised, current), "these were released: add or deprecate, but never remove or change")
-	added := without(current, promised)
-	if *update {
-		lines := slices.Sorted(slices.Values(append(promised, added...)))
-		require.NoError(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o644))
-		return
-	}
-	assert.Empty(t, added, "these are new: if they are to stay for good, run `make api`")
+	listed := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
+	assert.Empty(t, without(listed, current),
+		"these are gone: if users gain by that, give the upgrade step in CHANGELOG.md, and run `make api`")
+	assert.Empty(t, without(current, listed), "these are new: run `make api`")
 }
 
 func TestAPINamesNoDependencyOrInternalType(t *testing.T) {

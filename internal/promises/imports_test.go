@@ -74,6 +74,16 @@ func TestImportsFollowTheArrows(t *testing.T) {
 	}
 }
 
+func TestSharedInternalsImportOnlyTheTwoLowestPackages(t *testing.T) {
+	for _, pkg := range list(t, "linux", "./internal/...") {
+		for _, path := range pkg.Imports {
+			if imported := (listed{ImportPath: path}); imported.isPublic() {
+				assert.Contains(t, []string{"execx", "lockfile"}, imported.local(), pkg.local())
+			}
+		}
+	}
+}
+
 func TestProgramsImportOnlyWhatUsersCan(t *testing.T) {
 	for _, recipe := range list(t, "linux", "./examples/...", "./cmd/...") {
 		for _, path := range recipe.Imports {

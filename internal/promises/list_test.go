@@ -40,6 +40,7 @@ func (p listed) isPublic() bool {
 
 func runGo(t *testing.T, env []string, args ...string) []byte {
 	t.Helper()
+	testkit.Slow(t)
 	var stderr bytes.Buffer
 	cmd := exec.Command("go", args...)
 	cmd.Dir, cmd.Env, cmd.Stderr = testkit.RepoRoot(), append(os.Environ(), env...), &stderr
