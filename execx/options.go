@@ -70,7 +70,7 @@ type Options struct {
 	Watchdog bool
 
 	// WatchdogProgram is a procsafe binary to run as the watchdog, by its path or
-	// its name on PATH. Setting it turns Watchdog on.
+	// its name on PATH. Setting it implies Watchdog.
 	WatchdogProgram string
 
 	// Interrupted, once closed, says that the [Tool] has had a signal from someone

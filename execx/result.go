@@ -105,9 +105,11 @@ func (e *stopError) engineCause() proctree.Cause {
 	return proctree.Cancel
 }
 
-// Result returns what is known of a run that was stopped for this reason.
+// Result returns what is known of a run that was stopped for this reason. Package
+// cachedir recognises the type by this method.
 func (e *stopError) Result() Result {
-	return Result{ExitCode: -1, TimedOut: e.timedOut, OutOfMemory: e.outOfMemory, Canceled: !e.timedOut && !e.outOfMemory}
+	canceled := e.engineCause() == proctree.Cancel
+	return Result{ExitCode: -1, TimedOut: e.timedOut, OutOfMemory: e.outOfMemory, Canceled: canceled}
 }
 
 // contextStop returns the reason for which ctx has ended, or nil.

@@ -65,7 +65,8 @@ func (r Retry) repeat(ctx context.Context, spent int, fn func(context.Context) e
 		if ctx.Err() != nil {
 			break
 		}
-		if spent+tries >= cmp.Or(r.Attempts, defaultAttempts) || r.If != nil && !r.If(err) {
+		usedUp := spent+tries >= cmp.Or(r.Attempts, defaultAttempts)
+		if usedUp || r.If != nil && !r.If(err) {
 			return tries, err
 		}
 		select {

@@ -57,7 +57,8 @@ func (a *attempt) end(err error) (tries int) {
 	a.spent, a.failures, a.over = 0, nil, true // for work that outlives the attempt
 	a.mu.Unlock()
 	for _, nested := range failures {
-		// The text serves a layer that wraps with %v.
+		// These are the caller's errors. One that it quotes with %v has only its text left,
+		// and Do promises to count that too.
 		if err != nil && (errors.Is(err, nested.err) || strings.Contains(err.Error(), nested.err.Error())) {
 			tries = max(tries, nested.tries)
 		}

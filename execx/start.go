@@ -132,7 +132,8 @@ func (p *Process) startWhenIdle() error {
 	for delay := time.Millisecond; ; delay = min(2*delay, busyMaxDelay) {
 		last := time.Now().After(giveUp)
 		// A failed Start closes a StdoutPipe for good, so with one, ask first.
-		if last || len(osPipes(p.cmd)) == 0 || !cmdutil.OpenForWriting(programPath(p.cmd)) {
+		knownBusy := !last && len(osPipes(p.cmd)) > 0 && cmdutil.OpenForWriting(programPath(p.cmd))
+		if !knownBusy {
 			err := p.tree.Start(p.cmd)
 			if err == nil {
 				return nil
@@ -166,7 +167,8 @@ func (p *Process) explain(err error) error {
 		}
 	}
 	if p.opts.Cgroup != "" && p.cmd.Err == nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("execx: cannot start the program in Options.Cgroup (it needs Linux 5.7, and this process in the same delegated tree): %w", err)
+		return fmt.Errorf("execx: cannot start the program in Options.Cgroup "+
+			"(it needs Linux 5.7, and this process in the same delegated tree): %w", err)
 	}
 	if errors.Is(err, syscall.ETXTBSY) {
 		return fmt.Errorf("execx: the program is still open for writing: %w", err)

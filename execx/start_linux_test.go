@@ -3,7 +3,6 @@ package execx
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -19,6 +18,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procsafe/procsafe/internal/cmdutil"
+
+	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 func TestPlainExits(t *testing.T) {
@@ -100,17 +101,11 @@ func TestSetsidStandsInForSetpgid(t *testing.T) {
 }
 
 func TestAPromptOnTheTerminalCannotHang(t *testing.T) {
-	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	master, terminal, err := cmdutil.OpenPTY()
 	if err != nil {
 		t.Skip("no pseudo-terminals:", err)
 	}
-	defer master.Close()
-	require.NoError(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
-	number, err := unix.IoctlGetInt(int(master.Fd()), unix.TIOCGPTN)
-	require.NoError(t, err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	require.NoError(t, err)
-	defer terminal.Close()
+	defer cmdutil.CloseAll(terminal, master)
 
 	s := newStage(t)
 	cmd := s.runnerCmd(job{Script: "read -r a || read -r b </dev/tty || exec ACTOR refused obeys"})
@@ -211,7 +206,7 @@ func TestBusyProgram(t *testing.T) {
 	t.Run("with a StdoutPipe", func(t *testing.T) {
 		program := busyProgram(t)
 		if !cmdutil.OpenForWriting(program.Name()) {
-			t.Skip("this file system has no leases")
+			t.Skip("this file system has no F_SETLEASE")
 		}
 		cmd := exec.Command(program.Name())
 		cmd.Stdin = strings.NewReader("hello")
@@ -229,6 +224,7 @@ func TestBusyProgram(t *testing.T) {
 		require.True(t, result.TimedOut)
 	})
 	t.Run("for good", func(t *testing.T) {
+		testkit.Slow(t)
 		_, err := Run(t.Context(), exec.Command(busyProgram(t).Name()), Options{})
 		require.ErrorIs(t, err, syscall.ETXTBSY)
 	})

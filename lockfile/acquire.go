@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
 
@@ -44,7 +45,8 @@ func (r *request) run(take func() (*Lock, error)) (*Lock, error) {
 		}
 		r.opts.logger().DebugContext(r.ctx, "the lock file was replaced; taking the new one", "path", path)
 	}
-	return nil, annotate(path, errors.New("the file keeps changing: something replaces it, or its file system has no stable inode numbers"))
+	return nil, annotate(path, errors.New(
+		"the file keeps changing: something replaces it, or its file system has no stable inode numbers"))
 }
 
 // lockFile takes the lock on the file that the path names now: at once if it
@@ -57,10 +59,11 @@ func (r *request) lockFile() (*Lock, error) {
 	if r.opts.NoWait {
 		return r.lockNow(file)
 	}
-	w := newWaiter(r, file.id, func() *sidefile.File { return r.openSide(file.resolved, file.id.inode) }, file.holders)
+	openSide := func() *sidefile.File { return r.openSide(file.resolved, file.id.inode) }
+	w := newWaiter(r, file.id, openSide, file.holders)
 	defer w.leave()
 	lock, err := w.tryOrEnqueue(func() (*Lock, error) {
-		side := w.openSideFile()
+		side := openSide()
 		if len(side.Waiting()) > 0 {
 			side.Close()
 			return nil, nil
@@ -116,7 +119,7 @@ func newLock(file target, fds descriptors) (*Lock, error) {
 func (r *request) openSide(lockPath string, key uint64) *sidefile.File {
 	side, err := sidefile.Open(lockPath, key, true)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = createEmpty(sidefile.Path(lockPath)); err == nil {
+		if err = disk.CreateForWriters(sidefile.Path(lockPath)); err == nil {
 			side, err = sidefile.Open(lockPath, key, true)
 		}
 	} else if err != nil {

@@ -28,7 +28,7 @@ const (
 	permissionPatience = 20 * time.Millisecond
 
 	// The kernel cannot wait for one of several locks without a thread for
-	// each, so the first in the queue for a slot looks at all of them in turn.
+	// each, so the first in the queue for a slot looks at one after the other.
 	slotPause     = 2 * time.Millisecond
 	slotPauseEach = 250 * time.Microsecond // keeps the cost level as n grows
 	slotPauseLong = 25 * time.Millisecond
@@ -37,7 +37,8 @@ const (
 // slotPauseAfter grows with the wait, so that a long one costs little
 // processor time and is prolonged by about a hundredth at most.
 func slotPauseAfter(waited time.Duration, n int) time.Duration {
-	return min(max(slotPause+time.Duration(n)*slotPauseEach, min(waited/100, slotPauseLong)), sidefile.Tick)
+	shortest := slotPause + time.Duration(n)*slotPauseEach
+	return min(max(shortest, min(waited/100, slotPauseLong)), sidefile.Tick)
 }
 
 // remotePauseAfter is how often a waiter on a network volume asks the server.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"syscall"
+
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 var (
@@ -16,7 +18,7 @@ var (
 	ErrReplaced = errors.New("the lock file was removed or replaced while it was held")
 
 	// ErrLost means that the server of a network volume has taken the lock
-	// away, as NFS v4 does when a host is cut off for longer than its lease.
+	// away, as NFS v4 does when a host is cut off for longer than its NFS lease.
 	// Another host may have held it since.
 	ErrLost = errors.New("the file server has taken the lock away, since this host was out of reach for too long")
 
@@ -36,7 +38,7 @@ func annotate(path string, err error) error {
 
 // asReplaced translates the error of a file that was there a moment ago.
 func asReplaced(err error) error {
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ESTALE) {
+	if disk.IsAbsent(err) || errors.Is(err, syscall.ESTALE) {
 		return ErrReplaced
 	}
 	return err
@@ -64,11 +66,13 @@ func explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, syscall.ENOLCK), errors.Is(err, syscall.ENOSYS), errors.Is(err, syscall.ENOTSUP), errors.Is(err, syscall.EOPNOTSUPP):
-		return fmt.Errorf("the file system does not support flock (%w); put the lock on one that does: %w", err, errors.ErrUnsupported)
+	case errors.Is(err, syscall.ENOLCK), errors.Is(err, syscall.ENOSYS),
+		errors.Is(err, syscall.ENOTSUP), errors.Is(err, syscall.EOPNOTSUPP):
+		return fmt.Errorf("the file system does not support flock (%w); put the lock on one that does: %w",
+			err, errors.ErrUnsupported)
 	case isFull(err):
 		return fmt.Errorf("%w; free some space, or put the lock on another volume", err)
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+	case disk.IsUnwritable(err):
 		return fmt.Errorf("%w; a lock needs a readable file, or a writable directory to create it in", err)
 	}
 	return err

@@ -93,7 +93,8 @@ func InspectSlots(dir string) (Status, error) {
 			return Status{}, err
 		}
 		if slot.Held {
-			all.Held, all.Holders = true, append(all.Holders, append(slot.Holders, Holder{})[0])
+			holderOrUnknown := append(slot.Holders, Holder{})[0]
+			all.Held, all.Holders = true, append(all.Holders, holderOrUnknown)
 		}
 		// Each n has a queue, and who is in it has tried the slot n-1.
 		queue, err := openToInspect(inside(dir, slotQueue), index+1)
@@ -110,7 +111,8 @@ func InspectSlots(dir string) (Status, error) {
 // openToInspect returns nil, and no error, if there is no side file of ours.
 func openToInspect(lockPath string, key uint64) (*sidefile.File, error) {
 	side, err := sidefile.Open(lockPath, key, false)
-	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, sidefile.ErrForeign) || errors.Is(err, errors.ErrUnsupported) {
+	notOurs := errors.Is(err, sidefile.ErrForeign) || errors.Is(err, errors.ErrUnsupported)
+	if err == nil || errors.Is(err, fs.ErrNotExist) || notOurs {
 		return side, nil
 	}
 	return nil, &fs.PathError{Op: "read", Path: sidefile.Path(lockPath), Err: err}

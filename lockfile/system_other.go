@@ -15,10 +15,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-const (
-	openFlags = os.O_RDONLY
-	noFollow  = 0
-)
+const openFlags = os.O_RDONLY
 
 // identify lets the resolved name stand in for an inode number.
 func identify(path string, _ fs.FileInfo) fileID {
@@ -71,5 +68,3 @@ func unlink(file target, release func() error) error {
 func hasOtherNames(*lockedFile) bool { return false }
 
 func (fileID) onBlockDevice() bool { return false }
-
-func shareLikeParent(*os.File) {}

@@ -117,14 +117,24 @@ func findOrCreate(path string) (target, error) {
 	if _, name := filepath.Split(t.resolved); name == "" || name == "." || name == ".." {
 		return t, notRegular(fs.ModeDir)
 	}
-	if err := makeDirs(disk.Parent(t.resolved)); err != nil {
-		return t, err
-	}
 	if err := createLockFile(t.resolved); err != nil {
 		return t, err
 	}
 	t, err = find(path)
 	return t, asReplaced(err)
+}
+
+// createLockFile makes path exist even on a full volume, if a side file can
+// make room: whoever is to clean up there needs locks first.
+func createLockFile(path string) error {
+	if err := disk.MkdirAllForWriters(disk.Parent(path)); err != nil {
+		return err
+	}
+	err := disk.CreateForWriters(path)
+	for isFull(err) && sidefile.RemoveIdle(disk.Parent(path)) {
+		err = disk.CreateForWriters(path)
+	}
+	return err
 }
 
 // findFresh is find without what this host has cached of a network volume.

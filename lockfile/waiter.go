@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
 
@@ -58,7 +59,7 @@ func (w *waiter) leave() {
 
 // awaitEarlierWaiters returns when no goroutine and no process is ahead.
 func (w *waiter) awaitEarlierWaiters(file target) (err error) {
-	for !isClosed(w.first) {
+	for !cmdutil.IsClosed(w.first) {
 		if _, err := w.pause(w.first, time.Hour); err != nil { // there is no ticket to renew yet
 			return err
 		}
@@ -68,7 +69,8 @@ func (w *waiter) awaitEarlierWaiters(file target) (err error) {
 	}
 	w.processes = w.openSideFile()
 	for ahead := w.processes.Enqueue(w.opts.Purpose, w.opts.Shared); len(ahead) > 0; {
-		i, gone, limit := len(ahead)-1, (<-chan struct{})(nil), remotePauseAfter(time.Since(w.started))
+		var gone <-chan struct{} // stays nil on a network volume, where we poll
+		i, limit := len(ahead)-1, remotePauseAfter(time.Since(w.started))
 		if !file.remote {
 			i, gone = w.goroutines.watchOne(w.processes, ahead)
 			limit = sidefile.Tick
@@ -104,6 +106,8 @@ func (w *waiter) awaitHolders(file target) (*Lock, error) {
 	}
 }
 
+// blockInKernel waits in flock itself, so that the hand-off needs no poll. That call cannot be
+// interrupted, so one who gives up leaves it to the goroutineQueue, which drops the lock it gets.
 func (w *waiter) blockInKernel(file target) (_ *Lock, err error) {
 	fds := descriptors{side: w.openSide(file.resolved, file.id.inode), shared: w.opts.Shared, inherit: w.opts.Inherit}
 	fds.side.PrepareHolder(w.opts.Purpose, w.opts.Shared) // now, to keep it out of the hand-off
@@ -151,7 +155,7 @@ func (w *waiter) pause(event <-chan struct{}, limit time.Duration) (bool, error)
 	if err := w.ctx.Err(); err != nil {
 		return false, refusal(err, w.currentHolders())
 	}
-	return isClosed(event), nil
+	return cmdutil.IsClosed(event), nil
 }
 
 func (w *waiter) currentHolders() []sidefile.Record {
@@ -160,6 +164,7 @@ func (w *waiter) currentHolders() []sidefile.Record {
 	return w.holders()
 }
 
+// announce calls OnWait and logs the wait, once. It waits one round for a holder's name.
 func (w *waiter) announce() {
 	log := w.opts.logger()
 	if w.announced || w.opts.OnWait == nil && !log.Enabled(w.ctx, slog.LevelInfo) {
@@ -177,14 +182,5 @@ func (w *waiter) announce() {
 	log.InfoContext(w.ctx, "waiting for a lock", "path", w.path, "holder", holder.String())
 	if w.opts.OnWait != nil {
 		w.opts.OnWait(holder)
-	}
-}
-
-func isClosed(event <-chan struct{}) bool {
-	select {
-	case <-event:
-		return true
-	default:
-		return false
 	}
 }

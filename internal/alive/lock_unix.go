@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // Supported reports whether a child can inherit a lock on this system. Where it
@@ -15,56 +17,42 @@ const Supported = true
 
 // AskFile is [Ask] for a file that [LockFile] has locked, and that the caller has
 // opened anew. It needs only read access, and askers do not disturb each other.
-func AskFile(file *os.File) (Answer, error) { return try(file, unix.LOCK_SH) }
+func AskFile(file *os.File) (Answer, error) {
+	err := disk.Flock(file, unix.LOCK_SH|unix.LOCK_NB)
+	if err == nil {
+		unlock(file)
+	}
+	return answerOf(err)
+}
 
 func tryPath(path string) (Answer, error) {
-	answer, err := openAndTry(path, os.O_RDONLY)
-	if errors.Is(err, unix.EBADF) || errors.Is(err, unix.EIO) {
-		return openAndTry(path, os.O_RDWR) // NFS locks exclusively only what is open for writing
+	file, err := disk.OpenFlocked(path, unix.LOCK_EX|unix.LOCK_NB)
+	if err == nil {
+		unlock(file)     // closing does it too, unless a fork has a copy
+		_ = file.Close() // nothing was written
 	}
-	return answer, err
+	return answerOf(err)
 }
 
-func openAndTry(path string, access int) (Answer, error) {
-	file, err := os.OpenFile(path, access|unix.O_NONBLOCK, 0) // a FIFO would hang the open
-	if err != nil {
-		return Unknown, err
-	}
-	defer file.Close()
-	return try(file, unix.LOCK_EX)
-}
-
-func try(file *os.File, how int) (Answer, error) {
-	switch err := flock(file, how|unix.LOCK_NB); {
+// answerOf reads the outcome of an flock that did not wait.
+func answerOf(err error) (Answer, error) {
+	switch {
 	case errors.Is(err, unix.EWOULDBLOCK):
 		return Left, nil
 	case err != nil:
-		return Unknown, &os.PathError{Op: "flock", Path: file.Name(), Err: err}
+		return Unknown, err
 	}
-	unlock(file) // closing does it too, unless a fork has a copy
 	return Gone, nil
 }
 
 // TryLockFile locks file, which may be a directory, if the answer is Gone.
 func TryLockFile(file *os.File) Answer {
-	if err := flock(file, unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		return Left
-	} else if err != nil {
-		return Unknown
-	}
-	return Gone
+	answer, _ := answerOf(disk.Flock(file, unix.LOCK_EX|unix.LOCK_NB))
+	return answer
 }
 
-func lockExclusively(file *os.File) error { return flock(file, unix.LOCK_EX) }
+func lockExclusively(file *os.File) error { return disk.Flock(file, unix.LOCK_EX) }
 
 // unlock acts on every copy of the descriptor. If it fails, the lock lasts as long
 // as they do, which errs towards Left.
-func unlock(file *os.File) { _ = flock(file, unix.LOCK_UN) }
-
-func flock(file *os.File, how int) error {
-	for {
-		if err := unix.Flock(int(file.Fd()), how); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
-}
+func unlock(file *os.File) { _ = disk.Flock(file, unix.LOCK_UN) }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 // firstNumber is the lowest descriptor that a child gets a Hold as. Shell scripts
@@ -33,9 +35,7 @@ func Pass(cmd *exec.Cmd, holds ...*Hold) (restore func()) {
 	cmd.ExtraFiles = list.files
 	return func() {
 		cmd.ExtraFiles = own
-		for _, file := range list.copies {
-			_ = file.Close() // nothing was written through it
-		}
+		cmdutil.CloseAll(list.copies...)
 	}
 }
 

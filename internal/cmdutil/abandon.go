@@ -2,6 +2,7 @@ package cmdutil
 
 import (
 	"errors"
+	"os"
 	"os/exec"
 )
 
@@ -15,4 +16,11 @@ func Abandon(cmd *exec.Cmd) {
 	doomed := *cmd
 	doomed.Err = errors.ErrUnsupported
 	_ = doomed.Start() // fails with Err, and closes the pipes
+}
+
+// CloseAll closes files that hold no unwritten data, such as the ends of pipes.
+func CloseAll(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
 }

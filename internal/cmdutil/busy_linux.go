@@ -2,12 +2,13 @@ package cmdutil
 
 import (
 	"errors"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 // OpenForWriting reports whether exec is known to fail with ETXTBSY: the kernel
-// refuses the file's owner a read lease on the same ground.
+// refuses the file's owner an F_SETLEASE for reading on the same ground.
 func OpenForWriting(path string) bool {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -21,14 +22,11 @@ func OpenForWriting(path string) bool {
 	if _, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK); err == nil {
 		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
 	}
-	// Network file systems refuse leases for reasons of their own.
+	// Network file systems refuse F_SETLEASE for reasons of their own.
 	return errors.Is(err, unix.EAGAIN) && modifiedLately(fd)
 }
 
 func modifiedLately(fd int) bool {
-	const lately = 60 // seconds
 	var stat unix.Stat_t
-	var now unix.Timespec
-	return unix.Fstat(fd, &stat) == nil && unix.ClockGettime(unix.CLOCK_REALTIME, &now) == nil &&
-		now.Sec-stat.Ctim.Sec < lately
+	return unix.Fstat(fd, &stat) == nil && time.Since(time.Unix(stat.Ctim.Unix())) < time.Minute
 }

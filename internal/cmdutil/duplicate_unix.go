@@ -8,20 +8,28 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Duplicate returns a second descriptor of file, which no child inherits.
-func Duplicate(file *os.File) (*os.File, error) {
+// Control lends out a file's descriptor. File.Fd would make it blocking.
+func Control(file *os.File, use func(fd int) error) error {
 	conn, err := file.SyscallConn()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var fd int
-	var dupErr error
-	// Above 2, where Go turns a broken pipe into an error and not into SIGPIPE.
-	if err := conn.Control(func(old uintptr) { fd, dupErr = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 3) }); err != nil {
-		return nil, err
+	var useErr error
+	if err := conn.Control(func(fd uintptr) { useErr = use(int(fd)) }); err != nil {
+		return err
 	}
-	if dupErr != nil {
-		return nil, os.NewSyscallError("dup", dupErr)
-	}
-	return os.NewFile(uintptr(fd), file.Name()), nil
+	return useErr
+}
+
+// Duplicate returns a second descriptor of file, which no child inherits.
+func Duplicate(file *os.File) (second *os.File, err error) {
+	err = Control(file, func(fd int) error {
+		// Above 2, where Go gives an error for a broken pipe and not SIGPIPE.
+		fd, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
+		if err == nil {
+			second = os.NewFile(uintptr(fd), file.Name())
+		}
+		return os.NewSyscallError("dup", err)
+	})
+	return second, err
 }

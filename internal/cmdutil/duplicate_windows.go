@@ -10,7 +10,9 @@ import (
 func Duplicate(file *os.File) (*os.File, error) {
 	self := windows.CurrentProcess()
 	var handle windows.Handle
-	if err := windows.DuplicateHandle(self, windows.Handle(file.Fd()), self, &handle, 0, false, windows.DUPLICATE_SAME_ACCESS); err != nil {
+	err := windows.DuplicateHandle(self, windows.Handle(file.Fd()), self, &handle, 0, false,
+		windows.DUPLICATE_SAME_ACCESS)
+	if err != nil {
 		return nil, os.NewSyscallError("DuplicateHandle", err)
 	}
 	return os.NewFile(uintptr(handle), file.Name()), nil

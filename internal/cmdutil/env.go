@@ -8,20 +8,14 @@ import (
 	"strings"
 )
 
-// LookupEnv returns the value that a child started with env would see.
-func LookupEnv(env []string, name string) (string, bool) {
+// Getenv returns the value that a child started with env would see, or "".
+func Getenv(env []string, name string) string {
 	for _, entry := range slices.Backward(env) {
 		if defines(entry, name) {
-			return entry[len(name)+1:], true
+			return entry[len(name)+1:]
 		}
 	}
-	return "", false
-}
-
-// Getenv is [LookupEnv] where unset and empty mean the same.
-func Getenv(env []string, name string) string {
-	value, _ := LookupEnv(env, name)
-	return value
+	return ""
 }
 
 // Setenv returns a copy of env in which name has the value.

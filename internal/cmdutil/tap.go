@@ -18,23 +18,13 @@ import (
 // Call untap once the command has ended, or has failed to start, and before
 // reading the observers.
 func Tap(cmd *exec.Cmd, stdout, stderr io.Writer) (untap func(), err error) {
-	return tap(cmd, stdout, stderr, nil, true)
+	return TapEdited(cmd, stdout, stderr, nil)
 }
 
 // TapEdited is [Tap] with a filter, unless edit is nil, between the command and
 // its stdout. edit is given the writer to pass output on to. The observers see
 // what the command wrote.
 func TapEdited(cmd *exec.Cmd, stdout, stderr io.Writer, edit func(io.Writer) io.Writer) (untap func(), err error) {
-	return tap(cmd, stdout, stderr, edit, true)
-}
-
-// TapStderr is [Tap] for stderr alone, which becomes a pipe even if it was a
-// terminal: there git would mix progress meters into its errors.
-func TapStderr(cmd *exec.Cmd, stderr io.Writer) (untap func(), err error) {
-	return tap(cmd, nil, stderr, nil, false)
-}
-
-func tap(cmd *exec.Cmd, stdout, stderr io.Writer, edit func(io.Writer) io.Writer, keepTerminal bool) (untap func(), err error) {
 	unedited := func(to io.Writer) io.Writer { return to }
 	if edit == nil {
 		edit = unedited
@@ -56,11 +46,9 @@ func tap(cmd *exec.Cmd, stdout, stderr io.Writer, edit func(io.Writer) io.Writer
 			return nil
 		}
 		if file, ok := (*target).(*os.File); ok {
-			if keepTerminal {
-				if tty, relay, ok := watchTerminal(file, observer, edit(file)); ok {
-					*target, opened = tty, append(opened, relay)
-					return nil
-				}
+			if tty, relay, ok := watchTerminal(file, observer, edit(file)); ok {
+				*target, opened = tty, append(opened, relay)
+				return nil
 			}
 			// Start closes the write end of a StdoutPipe, which the tee still needs.
 			duplicated, err := Duplicate(file)

@@ -31,7 +31,7 @@ type terminalRelay struct {
 // if the system has none to spare: a pipe then costs only the line width.
 func watchTerminal(terminal *os.File, observer, screen io.Writer) (tty *os.File, relay io.Closer, ok bool) {
 	var settings *unix.Termios
-	err := control(terminal, func(fd int) (err error) {
+	err := Control(terminal, func(fd int) (err error) {
 		settings, err = unix.IoctlGetTermios(fd, unix.TCGETS)
 		return err
 	})
@@ -43,7 +43,7 @@ func watchTerminal(terminal *os.File, observer, screen io.Writer) (tty *os.File,
 		return nil, nil, false
 	}
 	settings.Oflag &^= unix.OPOST // the real terminal adds the carriage returns
-	if control(r.tty, func(fd int) error { return unix.IoctlSetTermios(fd, unix.TCSETS, settings) }) != nil {
+	if Control(r.tty, func(fd int) error { return unix.IoctlSetTermios(fd, unix.TCSETS, settings) }) != nil {
 		_, _ = r.master.Close(), r.tty.Close()
 		return nil, nil, false
 	}
@@ -57,7 +57,7 @@ func OpenPTY() (master, tty *os.File, err error) {
 	if master, err = os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0); err != nil {
 		return nil, nil, err
 	}
-	err = control(master, func(fd int) error {
+	err = Control(master, func(fd int) error {
 		number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
 		if err = errors.Join(err, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0)); err == nil {
 			tty, err = os.OpenFile("/dev/pts/"+strconv.Itoa(int(number)), os.O_RDWR|unix.O_NOCTTY, 0)
@@ -83,7 +83,7 @@ func (r *terminalRelay) copyOutput() {
 	}
 	// Take what is left without waiting: a daemon may keep the other end open.
 	left := 0
-	_ = control(r.master, func(fd int) error {
+	_ = Control(r.master, func(fd int) error {
 		for left < len(buffer) {
 			n, err := unix.Read(fd, buffer[left:])
 			if n <= 0 {
@@ -106,12 +106,12 @@ func (r *terminalRelay) show(output []byte) {
 }
 
 func (r *terminalRelay) copySize() {
-	_ = control(r.terminal, func(from int) error { // on failure the old size stays
+	_ = Control(r.terminal, func(from int) error { // on failure the old size stays
 		size, err := unix.IoctlGetWinsize(from, unix.TIOCGWINSZ)
 		if err != nil {
 			return err
 		}
-		return control(r.master, func(to int) error { return unix.IoctlSetWinsize(to, unix.TIOCSWINSZ, size) })
+		return Control(r.master, func(to int) error { return unix.IoctlSetWinsize(to, unix.TIOCSWINSZ, size) })
 	})
 }
 
@@ -123,17 +123,4 @@ func (r *terminalRelay) Close() error {
 	case <-time.After(pausedTerminal):
 	}
 	return errors.Join(err, r.master.Close())
-}
-
-// control lends out a file's descriptor. File.Fd would make it blocking.
-func control(file *os.File, use func(fd int) error) error {
-	conn, err := file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var useErr error
-	if err := conn.Control(func(fd uintptr) { useErr = use(int(fd)) }); err != nil {
-		return err
-	}
-	return useErr
 }

@@ -16,7 +16,7 @@ func TestTapKeepsATerminalAndItsSize(t *testing.T) {
 	master, tty, err := OpenPTY()
 	require.NoError(t, err)
 	defer master.Close()
-	require.NoError(t, control(master, func(fd int) error {
+	require.NoError(t, Control(master, func(fd int) error {
 		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 30, Col: 123})
 	}))
 	shown := make(chan []byte)
@@ -43,17 +43,4 @@ func TestTapKeepsATerminalAndItsSize(t *testing.T) {
 	want := "30 123\n" + strings.Repeat("y\n", 100000) + "end\n"
 	require.True(t, want == inner.String() && want == outer.String(), "the observers saw %d and %d bytes", inner.Len(), outer.Len())
 	require.True(t, strings.ReplaceAll(want, "\n", "\r\n") == string(<-shown), "the terminal got other bytes")
-}
-
-func TestTapStderrHidesATerminal(t *testing.T) {
-	master, tty, err := OpenPTY()
-	require.NoError(t, err)
-	defer master.Close()
-	defer tty.Close()
-	cmd := exec.Command("sh", "-c", "test ! -t 2")
-	cmd.Stderr = tty
-	untap, err := TapStderr(cmd, io.Discard)
-	require.NoError(t, err)
-	defer untap()
-	require.NoError(t, cmd.Run())
 }

@@ -19,16 +19,13 @@ const maxPipeSize = 1 << 20
 // readBuffered returns what a pipe holds, without waiting, and whether anyone
 // still has it open for writing.
 func readBuffered(pipe *os.File) (data []byte, held bool) {
-	conn, err := pipe.SyscallConn()
-	if err != nil {
-		return nil, false
-	}
-	_ = conn.Control(func(fd uintptr) {
+	_ = cmdutil.Control(pipe, func(fd int) error { // a closed pipe holds nothing
 		data = make([]byte, maxPipeSize+1)
-		n, _ := unix.Read(int(fd), data[:maxPipeSize])
+		n, _ := unix.Read(fd, data[:maxPipeSize])
 		n = max(n, 0)
-		more, _ := unix.Read(int(fd), data[n:n+1]) // 0 only at the end
+		more, _ := unix.Read(fd, data[n:n+1]) // 0 only at the end
 		data, held = data[:n+max(more, 0)], more != 0
+		return nil
 	})
 	return data, held
 }
@@ -55,7 +52,8 @@ func (s *Set) OpenReaders() (readers []*os.File, err error) {
 func openReadEnd(writeEnd *os.File) (*os.File, error) {
 	reader, err := os.OpenFile(fmt.Sprint("/proc/self/fd/", writeEnd.Fd()), os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if errors.Is(err, unix.ENOENT) {
-		err = fmt.Errorf("keeping a StdoutPipe writable needs /proc; give the Cmd a writer instead: %w", errors.ErrUnsupported)
+		err = fmt.Errorf("keeping a StdoutPipe writable needs /proc; give the Cmd a writer instead: %w",
+			errors.ErrUnsupported)
 	}
 	return reader, err
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
-// ErrBlocked is execx.ErrBlocked.
+// ErrBlocked is execx.ErrOutputBlocked.
 var ErrBlocked = errors.New("execx: output is blocked: a writer did not return in time")
 
 // A Set is the pipes of one run.
@@ -116,7 +116,7 @@ type Caller func(code func())
 
 // Start begins to copy. An output calls stop if it has to drop too much.
 func (s *Set) Start(stop context.CancelFunc, call Caller) {
-	CloseAll(s.childEnds)
+	cmdutil.CloseAll(s.childEnds...)
 	if s.input != nil {
 		go s.input.copy(call)
 	}
@@ -128,11 +128,11 @@ func (s *Set) Start(stop context.CancelFunc, call Caller) {
 
 // Close undoes Connect, for a command that has not started.
 func (s *Set) Close() {
-	CloseAll(s.childEnds)
+	cmdutil.CloseAll(s.childEnds...)
 	if s.input != nil {
 		_ = s.input.pipe.Close()
 	}
-	CloseAll(s.ReadEnds())
+	cmdutil.CloseAll(s.ReadEnds()...)
 }
 
 // Finish delivers the output of a tree that has ended, and reports whether
@@ -164,13 +164,6 @@ func (s *Set) Finish(limit time.Duration, stopped func() bool) (held bool, errs 
 		errs = append(errs, s.input.finish())
 	}
 	return held, errs
-}
-
-// CloseAll closes files that hold no unwritten data.
-func CloseAll(files []*os.File) {
-	for _, f := range files {
-		_ = f.Close()
-	}
 }
 
 // An input copies the caller's reader to the command.

@@ -40,26 +40,31 @@ func (t *Tree) Follow(progress Progress) {
 	}
 }
 
-// TakeOver is for when the runner has died. It reports false if nothing was started.
-func (t *Tree) TakeOver() bool {
+// TakeOver does what the runner of an adopted tree would have done next, had it lived.
+func (s Stop) TakeOver() {
+	t := s.Tree
+	defer t.cgroup.remove()
 	if t.group == nil {
-		t.Follow(Progress{Leader: t.oldestMember()})
+		t.Follow(Progress{Leader: unnamedLeader(t.evidence.id)})
 	}
 	if t.group == nil {
-		return false
+		return // nothing was started
 	}
 	go t.group.watchAdopted()
-	if !t.progress.Exited {
-		t.held.keepWritable(t.group.id)
+	if t.progress.Exited {
+		<-t.Exited()
+		s.Leftovers()
+		return
 	}
-	return true
+	t.held.keepWritable(t.group.id)
+	s.Run(Cancel) // the runner may have died of a signal to every process
 }
 
-// oldestMember finds a leader that the runner had no time to name, or returns 0.
-func (t *Tree) oldestMember() int {
+// unnamedLeader finds a leader that the runner had no time to name, or returns 0.
+func unnamedLeader(runID string) int {
 	table, _ := takeSnapshot(scope{}) // a part is all that there is to go by
 	var oldest *process
-	for _, p := range table.byTie[t.evidence.id] {
+	for _, p := range table.byTie[runID] {
 		if oldest == nil || p.Start < oldest.Start {
 			oldest = p
 		}

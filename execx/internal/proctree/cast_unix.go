@@ -27,10 +27,12 @@ var shellNames = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "ksh93", "m
 type actor struct {
 	member
 	*standing
-	parent *actor // nil if that is no living member
+	reporter *reporter // of the Progress that holds the standing
+	parent   *actor    // nil if that is no living member
 
 	program         string // the base name of its executable
 	isShell, isTool bool
+	isLeader        bool
 	isSupervisor    bool // the runner of a nested run
 }
 
@@ -56,7 +58,8 @@ func (t *Tree) cast() cast {
 		m.Process = now
 		key := fmt.Sprint(m.PID, "@", m.Start)
 		t.progress.Members[key] = cmp.Or(t.progress.Members[key], &standing{})
-		a := &actor{member: m, standing: t.progress.Members[key]}
+		a := &actor{member: m, standing: t.progress.Members[key], reporter: &t.reporter}
+		a.isLeader = m.PID == t.group.id
 		a.identify()
 		c.all, c.byPID[m.PID] = append(c.all, a), a
 	}
@@ -64,7 +67,7 @@ func (t *Tree) cast() cast {
 		if parent := c.byPID[a.PPID]; parent != nil && parent.Start <= a.Start {
 			a.parent = parent
 		}
-		for _, supervisor := range t.supervisors(a.member) {
+		for _, supervisor := range t.evidence.supervisors(a.member) {
 			if runner := c.byPID[supervisor.PID]; runner != nil {
 				runner.isSupervisor = true
 			}
@@ -86,7 +89,9 @@ func (a *actor) identify() {
 		a.isShell = len(argv) > 0 && slices.Contains(shellNames, filepath.Base(argv[0]))
 	}
 	named := toolName().MatchString(a.Comm) || toolName().MatchString(program)
-	a.isTool = named && !a.isShell && !a.Forked && (!a.Wrapper || !a.Paused && !a.Released)
+	// A script, or a child between fork and exec, can have the name too.
+	treatedAsScript := a.Wrapper && (a.Paused || a.Released)
+	a.isTool = named && !a.isShell && !a.Forked && !treatedAsScript
 }
 
 // isProvider goes by as much of the name as the kernel keeps.
@@ -103,6 +108,8 @@ func (a *actor) ancestors() (above []*actor) {
 func (a *actor) isBelow(match func(*actor) bool) bool {
 	return slices.ContainsFunc(a.ancestors(), match)
 }
+
+func (c cast) has(match func(*actor) bool) bool { return slices.ContainsFunc(c.all, match) }
 
 func (c cast) where(match func(*actor) bool) []*actor {
 	return slices.DeleteFunc(slices.Clone(c.all), func(a *actor) bool { return !match(a) })

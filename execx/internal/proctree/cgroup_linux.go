@@ -76,7 +76,8 @@ func (c *cgroup) members() (pids []int) {
 
 func (c *cgroup) kill() {
 	if c != nil {
-		_ = os.WriteFile(filepath.Join(c.dir, "cgroup.kill"), []byte("1"), 0) // before Linux 5.14, each member is killed by its pid
+		// It fails before Linux 5.14, where each member is still killed by its pid.
+		_ = os.WriteFile(filepath.Join(c.dir, "cgroup.kill"), []byte("1"), 0)
 	}
 }
 

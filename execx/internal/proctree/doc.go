@@ -1,6 +1,6 @@
 // Package proctree is the stop engine. It finds, signals and reaps the processes
 // of one run: the command, called the leader, and its descendants, together called
-// the members. stop.go has the order of a stop.
+// the members. stop.go says what a stop does, and why it is safe.
 //
 // A runner and its watchdog run the same [Stop]. The runner reports its [Progress]
 // before each signal, so that the watchdog can go on from there and repeat none.

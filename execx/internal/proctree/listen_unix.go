@@ -38,18 +38,20 @@ func (s Stop) listen(cause Cause, everyone cast) {
 				continue
 			}
 			weigh := s.weighForStep
-			if a.isTool || a.PID == s.Tree.group.id {
+			if a.isTool || a.isLeader {
 				weigh = s.weighSigns
 			}
 			had, wait := weigh(cause, a.Process)
-			if done = done && (had || time.Since(began) >= wait); had {
-				a.noteAsked()
-				// The signal has come from the script above, or has reached it too.
-				for _, script := range a.ancestors() {
-					script.Asked = script.Asked || script.isShell && script.traps(s.Policy.Signal)
-				}
-				s.Tree.report()
+			if !had {
+				done = done && time.Since(began) >= wait
+				continue
 			}
+			a.noteAsked()
+			// The signal has come from the script above, or has reached it too.
+			for _, script := range a.ancestors() {
+				script.Asked = script.Asked || script.isShell && script.traps(s.Policy.Signal)
+			}
+			s.Tree.report()
 		}
 		return done
 	})
@@ -69,13 +71,15 @@ func (s Stop) leaderHadSignal(cause Cause) (had bool) {
 // weighSigns reports whether the tool has had a signal, or else how long a sign of
 // one is worth waiting for.
 func (s Stop) weighSigns(cause Cause, tool proctable.Process) (had bool, wait time.Duration) {
-	audible := !s.Signs.Deaf() && s.Tree.writesToOurPipe(tool.PID)
+	stdout, _ := proctable.Descriptor(tool.PID, 1)
+	audible := !s.Signs.Deaf() && slices.Contains(s.Tree.evidence.pipes, stdout)
+	noSignCanCome := s.Signs.Witnessed == nil && !s.Signs.Relayed && len(s.Tree.outputs) == 0
 	switch witnessed := isSince(s.Signs.Witnessed, tool.Start); {
 	case isSince(s.Signs.Said, tool.Start), witnessed && !audible:
 		return true, 0
 	case witnessed:
 		wait = witnessedSignWait
-	case cause != Cancel || s.Signs.Witnessed == nil && !s.Signs.Relayed && len(s.Tree.outputs) == 0:
+	case cause != Cancel || noSignCanCome:
 		return false, 0
 	case s.Signs.Witnessed == nil && proctable.HasBusyThread(tool.PID):
 		wait = busySignWait
@@ -98,14 +102,10 @@ func isSince(sign func() proctable.Ticks, start proctable.Ticks) bool {
 	return sign != nil && sign() != 0 && sign() >= start
 }
 
+// withinGrace leaves the tool most of a short grace for its own work.
 func (s Stop) withinGrace(wait time.Duration) time.Duration {
 	if s.Policy.Grace > 0 {
 		return min(wait, s.Policy.Grace/4)
 	}
 	return wait
-}
-
-func (t *Tree) writesToOurPipe(pid int) bool {
-	stdout, _ := proctable.Descriptor(pid, 1)
-	return slices.Contains(t.evidence.pipes, stdout)
 }

@@ -4,6 +4,9 @@ package proctree
 
 import "github.com/procsafe/procsafe/internal/proctable"
 
+// ownRun is the nested runs of a member that is in none.
+const ownRun = ""
+
 // A member is a process of the run.
 type member struct {
 	proctable.Process
@@ -40,7 +43,7 @@ func (e evidence) members(table *snapshot) map[int]member {
 		}
 	}
 	for _, p := range e.roots(table) {
-		nested := ""
+		nested := ownRun
 		if old, ok := e.known[p.PID]; ok && old.Start == p.Start {
 			nested = old.nested
 		}
@@ -93,8 +96,23 @@ func (e evidence) relatives(table *snapshot, p *process) []*process {
 		}
 	}
 	// The middle process of a double fork is a zombie, which shows no environment.
-	if founder := table.byPID[p.SID]; founder != nil && founder.Dead() && founder.Start >= e.since && p.SID == p.PGID {
+	founder := table.byPID[p.SID]
+	if p.SID == p.PGID && founder != nil && founder.Dead() && founder.Start >= e.since {
 		relatives = append(relatives, founder)
 	}
 	return relatives
 }
+
+// supervisors returns the living members that supervise the nested run of m.
+func (e evidence) supervisors(m member) []member {
+	var supervisors []member
+	for _, pid := range supervisorsOf(m.nested) {
+		if supervisor, ok := e.known[pid]; ok && !supervisor.Dead() && supervisor.nested != m.nested {
+			supervisors = append(supervisors, supervisor)
+		}
+	}
+	return supervisors
+}
+
+// isSupervised reports whether m is another runner's, or its watchdog's, to signal.
+func (e evidence) isSupervised(m member) bool { return len(e.supervisors(m)) > 0 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
@@ -104,8 +105,10 @@ func (m *meter) measure(table *snapshot) {
 	// The sum counts a shared page in each process. Dividing those costs a walk of
 	// the page tables, so it is done only where it can change an answer.
 	if len(m.evidence.known) > 1 {
-		if (m.limit == 0 || used <= m.limit) && used <= m.examined+m.examined/20 {
-			used = 0
+		mayBeOver := m.limit > 0 && used > m.limit
+		hasGrown := used > m.examined+m.examined/20
+		if !mayBeOver && !hasGrown {
+			used = 0 // the peak stays as it is
 		} else {
 			m.examined, used = used, 0
 			for _, p := range m.evidence.known {
@@ -130,15 +133,10 @@ func (t *Tree) Usage() (peakMemory int64, cpu time.Duration) {
 	t.meter.mu.Lock()
 	peakMemory, cpu = t.meter.peak, t.meter.cpu
 	t.meter.mu.Unlock()
-	select {
-	case <-t.group.reaped:
-	default:
+	if !cmdutil.IsClosed(t.group.reaped) || t.group.state == nil {
 		return peakMemory, cpu
 	}
 	state := t.group.state
-	if state == nil {
-		return peakMemory, cpu
-	}
 	if usage, ok := state.SysUsage().(*syscall.Rusage); ok {
 		peakMemory = max(peakMemory, largestProcess(usage, peakMemory > 0))
 	}
@@ -148,15 +146,17 @@ func (t *Tree) Usage() (peakMemory int64, cpu time.Duration) {
 //nolint:unconvert // the fields have 32 bits on some systems
 func largestProcess(usage *syscall.Rusage, sampled bool) int64 {
 	if runtime.GOOS == "darwin" {
-		return int64(usage.Maxrss)
+		return int64(usage.Maxrss) // elsewhere it counts KiB
 	}
 	// Linux starts a child's figure at the peak of the process that forked it.
 	var own syscall.Rusage
-	if syscall.Getrusage(syscall.RUSAGE_SELF, &own) == nil && usage.Maxrss > own.Maxrss || runtime.GOOS != "linux" {
+	aboveOurs := syscall.Getrusage(syscall.RUSAGE_SELF, &own) == nil && usage.Maxrss > own.Maxrss
+	if aboveOurs || runtime.GOOS != "linux" {
 		return int64(usage.Maxrss) << 10
 	}
 	if sampled {
 		return 0
 	}
+	// It can have had no more pages than page faults.
 	return min(int64(usage.Maxrss)<<10, int64(usage.Minflt+usage.Majflt)*int64(os.Getpagesize()))
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
@@ -48,6 +49,7 @@ func plumbingOf(everyone cast) plumbing {
 			p.toTarget[d.target] = p.toTarget[d.target] || a.Target && d.isPipe() && d.reads
 		}
 	}
+	// Follow the output from filter to filter, until no further pipe is found.
 	for known := -1; known != len(p.fromTarget); {
 		known = len(p.fromTarget)
 		for _, a := range everyone.where(func(a *actor) bool { return a.Target || len(p.toolOutputsReadBy(a)) > 0 }) {
@@ -76,7 +78,8 @@ func descriptorsOf(pid int) (all []descriptor, err error) {
 }
 
 func (p plumbing) toolOutputsReadBy(a *actor) []descriptor {
-	return slices.DeleteFunc(slices.Clone(p.open[a]), func(d descriptor) bool { return !d.reads || !p.fromTarget[d.target] })
+	isOther := func(d descriptor) bool { return !d.reads || !p.fromTarget[d.target] }
+	return slices.DeleteFunc(slices.Clone(p.open[a]), isOther)
 }
 
 // isFilter reports whether a, like tee, has another member's output as its input.
@@ -94,10 +97,14 @@ func (p plumbing) readsMember(a *actor) bool {
 func (p plumbing) servesTool(a *actor) bool {
 	descriptors, readable := p.open[a]
 	return !readable || slices.ContainsFunc(descriptors, func(d descriptor) bool {
-		if d.isPipe() {
-			return d.reads && p.fromTarget[d.target] || !d.reads && p.toTarget[d.target]
+		switch {
+		case d.isPipe() && d.reads:
+			return p.fromTarget[d.target]
+		case d.isPipe():
+			return p.toTarget[d.target]
 		}
-		return !a.isShell && (d.target == "/dev/ptmx" || d.number > 2 && strings.HasPrefix(d.target, "socket:"))
+		ownSocket := d.number > 2 && strings.HasPrefix(d.target, "socket:")
+		return !a.isShell && (ownSocket || d.target == "/dev/ptmx")
 	})
 }
 
@@ -122,10 +129,11 @@ func (h *heldPipes) keepOpen(pipes []descriptor) {
 
 func appendPipe(ends []*os.File, path string, access int) []*os.File {
 	pipe, err := os.Stat(path)
-	if err != nil || pipe.Mode()&os.ModeNamedPipe == 0 || slices.ContainsFunc(ends, func(end *os.File) bool {
+	isSame := func(end *os.File) bool {
 		held, err := end.Stat()
 		return err == nil && os.SameFile(held, pipe)
-	}) {
+	}
+	if err != nil || pipe.Mode()&os.ModeNamedPipe == 0 || slices.ContainsFunc(ends, isSame) {
 		return ends
 	}
 	if end, err := os.OpenFile(path, access|unix.O_NONBLOCK, 0); err == nil {
@@ -136,8 +144,6 @@ func appendPipe(ends []*os.File, path string, access int) []*os.File {
 
 // letEnd is for when the tools have ended.
 func (h *heldPipes) letEnd() {
-	for _, end := range slices.Concat(h.readEnds, h.writeEnds) {
-		_ = end.Close()
-	}
+	cmdutil.CloseAll(slices.Concat(h.readEnds, h.writeEnds)...)
 	*h = heldPipes{}
 }

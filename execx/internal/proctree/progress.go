@@ -6,10 +6,10 @@ type Progress struct {
 	Leader int  // its pid, or 0 before the start
 	Exited bool // the leader has ended by itself
 
-	Began       bool // a stop has
+	Began       bool // a stop is under way
 	ByTools     bool // it goes tool by tool, and signals no group
 	Blind       bool // /proc could not be read at a signal, so who has had it is not known
-	SawTool     bool
+	SawTool     bool // a terraform or tofu was among the targets
 	AskedLeader bool
 	AskedRest   bool // the tools have ended, and what was left is Due
 	Killing     bool
@@ -21,6 +21,8 @@ type Progress struct {
 	// Members is keyed by pid and start time.
 	Members map[string]*standing
 }
+
+func (p Progress) askedAll() bool { return p.AskedRuns != nil }
 
 // A standing is what a stop has decided about one member.
 type standing struct {

@@ -4,7 +4,6 @@ package proctree
 
 import (
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,13 +28,14 @@ const (
 
 // pauseScripts finds the tools, and keeps the scripts from starting anything. One
 // may fork until it is paused, so it looks again until nothing is new.
-func (t *Tree) pauseScripts(reach reach) cast {
+func (s *toolStop) pauseScripts(reach reach) cast {
+	t := s.Tree
 	everyone := t.cast()
 	for range pauseRounds {
-		if found := t.aimAtTools(everyone); !found && reach == wrappersAlone {
+		if found := s.aimAtTools(everyone); !found && reach == wrappersAlone {
 			break
 		}
-		if !t.pauseOnce(everyone, reach) {
+		if !s.pauseOnce(everyone, reach) {
 			break
 		}
 		t.Scan()
@@ -44,20 +44,20 @@ func (t *Tree) pauseScripts(reach reach) cast {
 	return everyone
 }
 
-func (t *Tree) pauseOnce(everyone cast, reach reach) (pausedAny bool) {
+func (s *toolStop) pauseOnce(everyone cast, reach reach) (pausedAny bool) {
 	plumbing := plumbingOf(everyone)
 	for _, a := range everyone.all {
-		isScript := a.Wrapper || reach == everyScript && a.isShell && t.isRunByScripts(a)
+		isScript := a.Wrapper || reach == everyScript && a.isShell && a.isRunByScripts()
 		switch {
-		case a.Paused || a.Released || a.Target || a.isSupervisor || a.nested != "":
+		case a.Paused || a.Released || a.Target || a.isSupervisor || a.nested != ownRun:
 		case !a.Wrapper && plumbing.isFilter(a):
 			a.Spared = true
 		case !isScript:
 		case !plumbing.servesTool(a):
-			pausedAny = t.pause(a) || pausedAny
+			pausedAny = a.pause() || pausedAny
 		case !a.isTool:
 			// It cannot be paused, but it will not go on before the tool's output ends.
-			t.held.keepOpen(plumbing.toolOutputsReadBy(a))
+			s.Tree.held.keepOpen(plumbing.toolOutputsReadBy(a))
 		}
 	}
 	return pausedAny
@@ -65,27 +65,14 @@ func (t *Tree) pauseOnce(everyone cast, reach reach) (pausedAny bool) {
 
 // isRunByScripts reports whether nothing but scripts lies between the leader and a.
 // A shell below anything else may be a provisioner, for which a tool is waiting.
-func (t *Tree) isRunByScripts(a *actor) bool {
+func (a *actor) isRunByScripts() bool {
 	top := a
 	for _, top = range a.ancestors() {
 		if !top.isShell && (!top.Wrapper || top.isTool) {
 			return false
 		}
 	}
-	return top.PID == t.group.id
-}
-
-func (t *Tree) pause(a *actor) bool {
-	a.Paused = true
-	t.report()
-	a.Paused = signalProcess(a.Process, unix.SIGSTOP) == nil
-	return a.Paused
-}
-
-func (t *Tree) resume(a *actor) {
-	if signalProcess(a.Process, unix.SIGCONT) == nil {
-		a.Paused = false
-	}
+	return top.isLeader
 }
 
 // letScriptsForward runs the traps of the scripts above the targets. A trap that
@@ -93,26 +80,28 @@ func (t *Tree) resume(a *actor) {
 // the targets stand still meanwhile: whatever is forwarded stays pending, and shows
 // that ours is not needed. The scripts are then paused again, so that one which
 // forwards late finds the tool gone.
-func (s Stop) letScriptsForward(everyone cast) {
+func (s *toolStop) letScriptsForward(everyone cast) {
 	t, sig := s.Tree, s.Policy.Signal
 	targets := everyone.where((*actor).isOwed)
 	scripts := everyone.where(func(script *actor) bool {
 		above := func(target *actor) bool { return slices.Contains(target.ancestors(), script) }
-		return script.Paused && script.isShell && !script.Asked && slices.ContainsFunc(targets, above) && script.traps(sig)
+		waiting := script.isShell && script.Paused && !script.Asked
+		return waiting && slices.ContainsFunc(targets, above) && script.traps(sig)
 	})
 	// Should the script exit, the kernel hangs up on a stopped job, unless it is in
 	// the group that leads its session.
-	if len(scripts) == 0 || slices.ContainsFunc(targets, func(a *actor) bool { return a.PGID != a.SID || a.nested != "" }) {
+	mustNotPause := func(a *actor) bool { return a.PGID != a.SID || a.nested != ownRun }
+	if len(scripts) == 0 || slices.ContainsFunc(targets, mustNotPause) {
 		return
 	}
 	for _, target := range targets {
-		t.pause(target)
+		target.pause()
 	}
 	s.Await(forwardWait, func() bool { return !slices.ContainsFunc(targets, (*actor).isMoving) })
 	for _, script := range scripts {
 		script.Finishing = true
-		t.send(script, sig)
-		t.resume(script)
+		script.send(sig)
+		script.resume()
 	}
 	s.Await(forwardWait, func() bool {
 		return !slices.ContainsFunc(targets, func(a *actor) bool {
@@ -120,10 +109,10 @@ func (s Stop) letScriptsForward(everyone cast) {
 		})
 	})
 	for _, script := range scripts {
-		t.pause(script)
+		script.pause()
 	}
 	t.Scan()
-	for _, a := range t.pauseScripts(everyScript).all {
+	for _, a := range s.pauseScripts(everyScript).all {
 		if everyone.byPID[a.PID] == nil && !a.Target { // a trap has started it
 			a.Spared, a.Finishing, a.Asked = true, a.isShell, true
 		}
@@ -137,47 +126,27 @@ func (a *actor) isMoving() bool {
 
 // releaseScripts comes once the tools have ended. A script that traps the signal
 // gets it and may finish. Any other gets one that ends it before its next step.
-func (t *Tree) releaseScripts(everyone cast, sig syscall.Signal) {
+func (s *toolStop) releaseScripts(everyone cast) {
+	sig := s.Policy.Signal
 	scripts := everyone.where(func(a *actor) bool {
-		return (a.Paused || a.Wrapper) && !a.Released && a.nested == ""
+		return (a.Paused || a.Wrapper) && !a.Released && a.nested == ownRun
 	})
 	for _, script := range scripts {
 		script.Released, script.Finishing = true, script.Finishing || script.traps(sig)
 		if !script.Finishing {
-			t.send(script, script.fatalSignal(sig))
+			script.send(script.fatalSignal(sig))
 		} else if !script.Asked {
-			t.send(script, sig)
+			script.send(sig)
 		}
 	}
 	// Children first: the kernel hangs up on stopped ones when the leader dies.
 	for _, script := range scripts {
-		t.resume(script)
+		script.resume()
 	}
 	// One that could not be paused must get to see its signal before the tool's end.
 	if len(scripts) > 0 {
-		t.lastRelease = time.Now()
-	} else if time.Since(t.lastRelease) > forwardWait {
-		t.held.letEnd()
-	}
-}
-
-// endDeafLeader is for a shell that alone was signalled, and has no trap. It waits
-// for its step, and bash then goes on as if nothing had happened.
-func (t *Tree) endDeafLeader(everyone cast, sig syscall.Signal) {
-	leader := everyone.byPID[t.group.id]
-	if leader == nil || t.progress.AskedRuns != nil || leader.Released {
-		return
-	}
-	switch steps := everyone.where(func(a *actor) bool { return a.parent == leader }); {
-	case !leader.outlives(sig):
-		if leader.Paused { // just as it became another program, for which a shell first drops its traps
-			t.resume(leader)
-		}
-	case len(steps) == 0:
-		leader.Released = true
-		t.send(leader, leader.fatalSignal(sig))
-		t.resume(leader)
-	case !leader.Paused && !plumbingOf(everyone).readsMember(leader):
-		t.pause(leader)
+		s.lastRelease = time.Now()
+	} else if time.Since(s.lastRelease) > forwardWait {
+		s.Tree.held.letEnd()
 	}
 }

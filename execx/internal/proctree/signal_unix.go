@@ -10,92 +10,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// askLeader sends the first signal to the leader alone. All are continued,
-// since it may wait for a child that is stopped.
-func (t *Tree) askLeader(sig syscall.Signal) {
-	for _, a := range t.cast().all {
-		if a.PID == t.group.id {
-			a.noteAsked()
-		} else {
-			a.Spared = a.isTool // it is the leader's to stop
-		}
-	}
-	t.progress.AskedLeader, t.progress.Blind = true, t.unread
-	t.report()
-	_ = t.group.process.Signal(sig)
-	t.wake()
-}
-
-// askAll sends the first signal to the members of the last scan and to the
-// group. Processes that start later are spared: they are the clean-up.
-func (t *Tree) askAll(sig syscall.Signal) {
-	everyone := t.cast()
-	for _, a := range everyone.all {
-		a.noteAsked()
-	}
-	// Who is in the group decides who is signalled how, so it must be fresh.
-	for i, m := range t.living {
-		if id, err := unix.Getpgid(m.PID); err == nil {
-			t.living[i].PGID = id
-		}
-	}
-	t.progress.AskedRuns, t.progress.Blind = map[string]bool{}, t.progress.Blind || t.unread
-	t.report()
-	for _, a := range everyone.all {
-		// A shell starts its background jobs deaf to SIGINT. They would sit out
-		// the whole grace of a command that has succeeded.
-		deaf := t.progress.Exited && sig == unix.SIGINT && a.Ignores(sig)
-		if (deaf || a.outlives(sig)) && len(t.supervisors(a.member)) == 0 {
-			_ = signalProcess(a.Process, a.fatalSignal(sig))
-		}
-	}
-	_ = t.signalGroup(sig)
-	t.askOutsiders(sig)
-	t.wake()
-}
-
-// askOutsiders sends the first signal to the members outside the group that have
-// not had it. A nested run is left to its own runner or watchdog while that
-// lives: it knows which signal its tool needs, and ours would be the second.
-func (t *Tree) askOutsiders(sig syscall.Signal) {
-	if t.unread {
-		return // until a scan succeeds
-	}
-	asked := t.progress.AskedRuns
-	due := slices.DeleteFunc(slices.Clone(t.living), func(m member) bool {
-		return asked[m.nested] || m.isWatchdog || len(t.supervisors(m)) > 0
-	})
-	if len(due) == 0 && asked[""] {
-		return
-	}
-	asked[""] = true
-	for _, m := range due {
-		asked[m.nested] = true
-	}
-	t.report()
-	for _, m := range due {
-		if t.outsideGroup(m) {
-			_ = signalProcess(m.Process, sig)
-		}
-	}
-}
-
-// supervisors returns the living members that supervise the nested run of m.
-func (t *Tree) supervisors(m member) []member {
-	var supervisors []member
-	for _, pid := range supervisorsOf(m.nested) {
-		if supervisor, ok := t.evidence.known[pid]; ok && !supervisor.Dead() && supervisor.nested != m.nested {
-			supervisors = append(supervisors, supervisor)
-		}
-	}
-	return supervisors
-}
-
-// supervisorDied reports whether a nested run has lost its last supervisor.
+// supervisorDied reports whether a nested run has lost its last supervisor, so that
+// nobody else will ask it.
 func (t *Tree) supervisorDied() bool {
-	asked := t.progress.AskedRuns
-	return asked != nil && slices.ContainsFunc(t.living, func(m member) bool {
-		return m.nested != "" && !asked[m.nested] && !slices.ContainsFunc(t.supervisors(m), t.stillRuns)
+	return t.progress.askedAll() && slices.ContainsFunc(t.living, func(m member) bool {
+		unasked := m.nested != ownRun && !t.progress.AskedRuns[m.nested]
+		return unasked && !slices.ContainsFunc(t.evidence.supervisors(m), t.stillRuns)
 	})
 }
 
@@ -138,4 +58,28 @@ func (t *Tree) signalGroup(sig syscall.Signal) error {
 // outsideGroup reports whether signalGroup misses m.
 func (t *Tree) outsideGroup(m member) bool {
 	return !t.evidence.groupOnly && m.PGID != t.group.id && m.PID != t.group.id
+}
+
+// send gives a member its signal.
+func (a *actor) send(sig syscall.Signal) {
+	before := *a.standing
+	a.noteAsked()
+	a.reporter.report()
+	if signalProcess(a.Process, sig) != nil { // nothing was sent, as for lack of descriptors
+		*a.standing = before
+	}
+}
+
+// pause reports first, or the runner's death could leave a stopped for good.
+func (a *actor) pause() bool {
+	a.Paused = true
+	a.reporter.report()
+	a.Paused = signalProcess(a.Process, unix.SIGSTOP) == nil
+	return a.Paused
+}
+
+func (a *actor) resume() {
+	if signalProcess(a.Process, unix.SIGCONT) == nil {
+		a.Paused = false
+	}
 }

@@ -23,7 +23,28 @@ const (
 	killPatience = 5 * time.Second
 )
 
-// A Stop ends one tree: it asks, waits, and then forces.
+// A Stop ends one tree. It asks, waits, and then forces:
+//
+//  1. Ask. With the Target All, every member gets the Policy's signal at once. With Leader, the
+//     leader gets it, and the others once it has exited ([groupStop]). With Tools, the scripts
+//     are paused, each terraform or tofu gets the signal, and all else follows when those have
+//     ended ([toolStop]).
+//  2. Wait, for the grace, until no member is left. A tool that starts meanwhile is asked too,
+//     or it would begin an apply and be killed in the middle.
+//  3. Force. SIGKILL goes to all, again and again, since one may fork meanwhile. Whatever
+//     outlasts that is reported as a survivor.
+//
+// It is safe for these reasons:
+//
+//   - No signal reaches a stranger. The leader is reaped as late as possible, which keeps the
+//     group's id from being reused. Any other member is signalled only after a check that its
+//     pid still has the start time that the scan saw.
+//   - No tool gets a second signal, at which Terraform would exit without saving its state. Each
+//     is recorded in the [Progress], and told to the watchdog, before it is sent. A tool that has
+//     had one from someone else gets none: see [Signs]. A nested run is left to its own runner.
+//   - No tool loses its providers or the reader of its output while it saves, with Tools.
+//   - It ends, unless the grace is endless: each wait has a bound, and Forced cuts short all
+//     that come before SIGKILL.
 type Stop struct {
 	Tree   *Tree
 	Policy Policy
@@ -64,16 +85,17 @@ type Outcome struct{ Killed, Survivors, StoppedLeftovers bool }
 
 // Run returns when the tree has ended, or has outlasted SIGKILL.
 func (s Stop) Run(cause Cause) Outcome {
-	polite := !s.Forced() && !s.Tree.progress.Killing && s.Policy.Signal != syscall.SIGKILL
-	if polite {
-		s.ask(cause)
-		ended := s.Await(s.Policy.Grace, func() bool {
-			s.keepAsking()
-			return !s.Tree.Alive()
-		})
-		if ended {
-			return Outcome{}
-		}
+	// A watchdog can take over from a runner that had begun to kill.
+	if s.Forced() || s.Tree.progress.Killing || s.Policy.Signal == syscall.SIGKILL {
+		return s.kill()
+	}
+	keepAsking := s.ask(cause)
+	ended := s.Await(s.Policy.Grace, func() bool {
+		keepAsking()
+		return !s.Tree.Alive()
+	})
+	if ended {
+		return Outcome{}
 	}
 	return s.kill()
 }
@@ -99,7 +121,8 @@ func (s Stop) Leftovers() Outcome {
 		return Outcome{} // such as a tunnel that a provisioner has started
 	}
 	earliest := time.Now().Add(minSettle)
-	s.Await(maxSettle, func() bool { return !t.Alive() || time.Now().After(earliest) && !t.Busy() })
+	settled := func() bool { return time.Now().After(earliest) && !t.Busy() }
+	s.Await(maxSettle, func() bool { return !t.Alive() || settled() })
 	if !t.Alive() {
 		return Outcome{}
 	}
@@ -133,7 +156,8 @@ func (s Stop) Await(limit time.Duration, done func() bool) (finished bool) {
 	began := time.Now()
 	s.poll(func() bool {
 		finished = done()
-		return finished || s.Forced() || limit >= 0 && time.Since(began) >= limit
+		late := limit >= 0 && time.Since(began) >= limit
+		return finished || s.Forced() || late
 	})
 	return finished
 }

@@ -5,7 +5,6 @@ package proctree
 import (
 	"maps"
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,57 +19,63 @@ const restPatience = 2 * time.Second
 // cleanUpCommands are what a script runs to keep the state after an interrupt.
 var cleanUpCommands = []string{"state", "output", "show", "force-unlock", "workspace", "version"}
 
-// askTools begins a stop in which each Terraform gets exactly one signal. At a
-// second it would drop its state, and without its providers it could not finish
-// the resources in flight. So nothing else is signalled until the tools have ended.
-func (s Stop) askTools(cause Cause) {
-	t, sig := s.Tree, s.Policy.Signal
-	if t.progress.AskedRest {
-		return
-	}
-	// The scripts come first, or one would answer the tool's end with its next step.
-	everyone := t.pauseScripts(everyScript)
-	if !slices.ContainsFunc(everyone.all, func(a *actor) bool { return a.Target }) {
-		t.aimAtSteps(everyone)
-	}
-	s.listen(cause, everyone)
-	s.letScriptsForward(t.cast())
-	t.askTargets(t.cast(), sig)
+// A toolStop gives each Terraform exactly one signal. At a second it would drop its
+// state, and without its providers it could not finish the resources in flight. So
+// nothing else is signalled until the tools have ended.
+type toolStop struct {
+	Stop
+	restAsked   time.Time // see restPatience
+	lastRelease time.Time // of a script
 }
 
-// followTools asks the tools that start later, and the rest once all have ended.
-func (s Stop) followTools() {
-	t, sig := s.Tree, s.Policy.Signal
+func (s *toolStop) begin(cause Cause) {
+	if s.Tree.progress.AskedRest {
+		return // by a runner that has died since
+	}
+	// The scripts come first, or one would answer the tool's end with its next step.
+	everyone := s.pauseScripts(everyScript)
+	if !everyone.hasTarget() {
+		everyone.aimAtSteps()
+	}
+	s.listen(cause, everyone)
+	s.letScriptsForward(s.Tree.cast())
+	s.askTargets(s.Tree.cast())
+}
+
+// follow asks the tools that start later, and the rest once all have ended.
+func (s *toolStop) follow() {
+	t := s.Tree
 	if time.Since(t.scanned) > lateScanInterval {
 		t.Scan()
 	}
-	everyone := t.pauseScripts(wrappersAlone)
-	running := func() bool {
-		return slices.ContainsFunc(everyone.all, func(a *actor) bool { return a.Target })
-	}
-	if !running() && !t.progress.AskedRest {
+	everyone := s.pauseScripts(wrappersAlone)
+	if !everyone.hasTarget() && !t.progress.AskedRest {
 		t.Scan() // a wrapper may have just started another
-		everyone = t.pauseScripts(wrappersAlone)
+		everyone = s.pauseScripts(wrappersAlone)
 	}
 	for _, late := range everyone.where((*actor).isOwed) {
 		// It has been running unnoticed, as one that was taken for a wrapper.
-		if isSince(s.Signs.Witnessed, late.Start+1) && !late.Ignores(sig) {
+		if isSince(s.Signs.Witnessed, late.Start+1) && !late.Ignores(s.Policy.Signal) {
 			late.noteAsked()
 		}
 	}
-	if t.askTargets(everyone, sig); !running() && !t.unread {
-		t.releaseScripts(everyone, sig)
-		t.askRest(everyone, sig)
+	s.askTargets(everyone)
+	if !everyone.hasTarget() && !t.unread {
+		s.releaseScripts(everyone)
+		s.askRest(everyone)
 	}
 }
 
+func (c cast) hasTarget() bool { return c.has(func(a *actor) bool { return a.Target }) }
+
 // aimAtTools makes targets of the tools that are none yet.
-func (t *Tree) aimAtTools(everyone cast) (added bool) {
+func (s *toolStop) aimAtTools(everyone cast) (added bool) {
 	for _, tool := range everyone.tools() {
-		if tool.Target || tool.isBelow(func(a *actor) bool { return a.Finishing }) && tool.isCleanUp() {
+		inTrap := tool.isBelow(func(a *actor) bool { return a.Finishing })
+		if tool.Target || inTrap && tool.isCleanUp() {
 			continue
 		}
-		tool.Target, added, t.progress.SawTool = true, true, true
+		tool.Target, added, s.Tree.progress.SawTool = true, true, true
 		for _, wrapper := range tool.ancestors() {
 			wrapper.Wrapper = true
 		}
@@ -81,9 +86,9 @@ func (t *Tree) aimAtTools(everyone cast) (added bool) {
 // aimAtSteps is for a tree without a tool. The targets are then what the script is
 // running, or the leader if that is no script. Either may be a tool under a name
 // that we do not know, so their children are left to them.
-func (t *Tree) aimAtSteps(everyone cast) {
-	for _, a := range everyone.all {
-		a.Target = !a.isShell && t.isRunByScripts(a)
+func (c cast) aimAtSteps() {
+	for _, a := range c.all {
+		a.Target = !a.isShell && a.isRunByScripts()
 	}
 }
 
@@ -94,69 +99,62 @@ func (a *actor) isOwed() bool { return a.Target && (!a.Asked || a.isTool && !a.A
 
 func (a *actor) noteAsked() { a.Asked, a.AskedAsTool = true, a.AskedAsTool || a.isTool }
 
-func (t *Tree) askTargets(everyone cast, sig syscall.Signal) {
+// askTargets gives each target that is owed one its signal, and lets it run.
+func (s *toolStop) askTargets(everyone cast) {
+	t, sig := s.Tree, s.Policy.Signal
 	for _, target := range everyone.where(func(a *actor) bool { return a.isOwed() || a.Target && a.Paused }) {
 		t.held.keepWritable(target.PID)
-		switch supervisors := t.supervisors(target.member); {
+		switch supervisors := t.evidence.supervisors(target.member); {
 		case !target.isOwed(): // the runner died before it could resume it
 		case len(supervisors) > 0:
 			// Its own runner may be stopping it already. A watchdog alone surely is.
 			target.noteAsked()
 			if runner := everyone.byPID[supervisors[0].PID]; runner != nil && !runner.Asked {
 				runner.Target = true
-				t.send(runner, sig)
+				runner.send(sig)
 			}
 		case proctable.IsPending(target.PID, sig, unix.SIGINT, unix.SIGTERM):
 			target.noteAsked()
 		case !target.Ignores(sig):
-			t.send(target, sig)
+			target.send(sig)
 		case target.isTool:
 			// One that was started with & is deaf until it has its handler.
 		default:
-			t.send(target, unix.SIGTERM)
+			target.send(unix.SIGTERM)
 		}
-		t.resume(target)
-	}
-}
-
-// askLateTools is for the other Targets: a tool that starts after their signal
-// would begin a whole apply, and be killed in the middle.
-func (t *Tree) askLateTools(everyone cast, sig syscall.Signal) {
-	for _, tool := range everyone.tools() {
-		late := !tool.Spared && !tool.AskedAsTool && tool.nested == ""
-		if late && !t.progress.Blind && !tool.Ignores(sig) && !tool.isCleanUp() {
-			t.send(tool, sig)
-		}
+		target.resume()
 	}
 }
 
 // askRest signals what was left when the tools had ended, and what that starts, as
 // a loop around a tunnel does. What else starts later is a script's clean-up.
-func (t *Tree) askRest(everyone cast, sig syscall.Signal) {
+func (s *toolStop) askRest(everyone cast) {
+	t, sig := s.Tree, s.Policy.Signal
 	first := !t.progress.AskedRest
-	hadTraps := slices.ContainsFunc(slices.Collect(maps.Values(t.progress.Members)), func(s *standing) bool { return s.Finishing })
-	finishing := slices.ContainsFunc(everyone.all, func(a *actor) bool { return a.Finishing })
-	if t.progress.AskedRest = true; t.restAsked.IsZero() || finishing {
-		t.restAsked = time.Now()
+	t.progress.AskedRest = true
+	finishing := everyone.has(func(a *actor) bool { return a.Finishing })
+	if s.restAsked.IsZero() || finishing {
+		s.restAsked = time.Now()
 	}
-	impatient := t.progress.SawTool && time.Since(t.restAsked) > restPatience
+	impatient := t.progress.SawTool && time.Since(s.restAsked) > restPatience
+	mayBeCleanUp := !first && t.progress.hadTraps()
 	for _, a := range slices.Backward(everyone.all) { // a loop before its child
 		switch {
 		case a.Due || a.Spared || a.Released:
 		case a.isBelow(func(above *actor) bool { return above.Spared || above.Released && !first }):
 			a.Spared = true
 		default:
-			a.Due = first || !hadTraps || a.isBelow(func(above *actor) bool { return above.Due })
+			a.Due = !mayBeCleanUp || a.isBelow(func(above *actor) bool { return above.Due })
 		}
 		deaf := a.Ignores(sig) || a.isProvider() || a.outlives(sig)
 		switch {
-		case !a.Due || a.Insisted || len(t.supervisors(a.member)) > 0:
+		case !a.Due || a.Insisted || t.evidence.isSupervised(a.member):
 		case !a.Asked && !deaf:
-			t.send(a, sig)
+			a.send(sig)
 		case !a.Asked && !finishing, impatient:
 			// While a script is finishing, this may be the tunnel that its upload needs.
 			a.Insisted = true
-			t.send(a, unix.SIGTERM)
+			a.send(unix.SIGTERM)
 		}
 	}
 	if first {
@@ -164,12 +162,7 @@ func (t *Tree) askRest(everyone cast, sig syscall.Signal) {
 	}
 }
 
-// send gives a member its signal.
-func (t *Tree) send(a *actor, sig syscall.Signal) {
-	before := *a.standing
-	a.noteAsked()
-	t.report()
-	if signalProcess(a.Process, sig) != nil { // nothing was sent, as for lack of descriptors
-		*a.standing = before
-	}
+// hadTraps reports whether any script, alive or not, was left to finish.
+func (p Progress) hadTraps() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(p.Members)), func(s *standing) bool { return s.Finishing })
 }

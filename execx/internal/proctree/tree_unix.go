@@ -49,8 +49,6 @@ type Tree struct {
 	groupZombie bool     // it saw a dead member of the group
 	scanned     time.Time
 	inspected   time.Time // when the last cast was made
-	restAsked   time.Time // see restPatience
-	lastRelease time.Time // of a script
 	unread      bool      // the last scan has failed, though there is a /proc
 }
 
@@ -142,7 +140,8 @@ func (t *Tree) WritesTo(files []fs.FileInfo) bool {
 	writes := func(m member) bool {
 		return slices.ContainsFunc([]string{"fd/1", "fd/2"}, func(fd string) bool {
 			open, err := os.Stat(proctable.Path(m.PID, fd))
-			return err == nil && slices.ContainsFunc(files, func(file fs.FileInfo) bool { return os.SameFile(file, open) })
+			isOpen := func(file fs.FileInfo) bool { return os.SameFile(file, open) }
+			return err == nil && slices.ContainsFunc(files, isOpen)
 		})
 	}
 	if !slices.ContainsFunc(t.living, writes) {
@@ -161,7 +160,7 @@ func (t *Tree) endedInOrder() bool {
 	if state := t.group.state; state != nil && (!state.Exited() || state.ExitCode() > lastOwnCode) {
 		return false
 	}
-	return len(t.cast().where(func(a *actor) bool { return a.isTool || a.isProvider() })) == 0
+	return !t.cast().has(func(a *actor) bool { return a.isTool || a.isProvider() })
 }
 
 // Alive reports whether any process of the tree still runs. It scans only when
@@ -171,8 +170,10 @@ func (t *Tree) Alive() bool {
 	if exited && t.evidence.groupOnly && !t.groupRemains() {
 		return false
 	}
-	if time.Since(t.scanned) > scanInterval || t.unread || t.supervisorDied() ||
-		exited && len(t.living) > 0 && !slices.ContainsFunc(t.living, t.stillRuns) {
+	stale := time.Since(t.scanned) > scanInterval || t.unread || t.supervisorDied()
+	// The last of those that we know may have left a child.
+	knownHaveEnded := func() bool { return len(t.living) > 0 && !slices.ContainsFunc(t.living, t.stillRuns) }
+	if stale || exited && knownHaveEnded() {
 		t.Scan()
 	}
 	if !exited || len(t.living) > 0 {
@@ -249,14 +250,17 @@ func (t *Tree) Scan() {
 	t.evidence.known = t.evidence.members(table)
 	t.living, t.groupZombie = t.living[:0], false
 	for _, m := range t.evidence.known {
-		if !m.Dead() {
+		switch {
+		case !m.Dead():
 			t.living = append(t.living, m)
-		} else if (m.PID != t.group.id || t.group.adopted) && !reapIfInherited(m) && m.PGID == t.group.id {
+		case m.PID == t.group.id && !t.group.adopted: // reaping it here would lose its exit status
+		case !reapIfInherited(m) && m.PGID == t.group.id:
 			t.groupZombie = true
 		}
 	}
 }
 
+// mayPass tells a scan that has failed, and may succeed later, from a system without /proc.
 func mayPass(err error) bool { return err != nil && !errors.Is(err, errors.ErrUnsupported) }
 
 // Unsure reports whether members outside the group may have gone unseen.

@@ -75,15 +75,16 @@ func (t *Tree) enterJob() (err error) {
 			return err
 		}
 	}
-	t.leader, err = windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE|windows.PROCESS_SUSPEND_RESUME, false, t.pid)
-	if err != nil {
+	const rights = windows.PROCESS_SET_QUOTA | windows.PROCESS_TERMINATE | windows.PROCESS_SUSPEND_RESUME
+	if t.leader, err = windows.OpenProcess(rights, false, t.pid); err != nil {
 		return err
 	}
 	if err := windows.AssignProcessToJobObject(t.job, t.leader); err != nil {
 		return err
 	}
 	// Package os has closed the handle of the thread, which ResumeThread needs.
-	if status, _, _ := windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess").Call(uintptr(t.leader)); status != 0 {
+	resume := windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
+	if status, _, _ := resume.Call(uintptr(t.leader)); status != 0 {
 		return windows.NTStatus(status)
 	}
 	return nil
@@ -120,9 +121,10 @@ func (t *Tree) Alive() bool {
 }
 
 // ask sends CTRL_BREAK, which reaches the whole console process group.
-func (s Stop) ask(Cause) { _ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, s.Tree.pid) }
-
-func (Stop) keepAsking() {}
+func (s Stop) ask(Cause) (keepAsking func()) {
+	_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, s.Tree.pid)
+	return func() {}
+}
 
 // endedInOrder has only the exit code to go by.
 func (t *Tree) endedInOrder() bool { return t.state != nil && t.state.Success() }
@@ -130,7 +132,8 @@ func (t *Tree) endedInOrder() bool { return t.state != nil && t.state.Success() 
 func (t *Tree) closeHandles() { _, _ = windows.CloseHandle(t.job), windows.CloseHandle(t.leader) }
 
 func (t *Tree) Release() (*os.ProcessState, error) {
-	if limits, err := query[windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION](t.job, windows.JobObjectExtendedLimitInformation); err == nil {
+	limits, err := query[windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION](t.job, windows.JobObjectExtendedLimitInformation)
+	if err == nil {
 		t.peak = int64(limits.PeakJobMemoryUsed)
 	}
 	t.closeHandles()

@@ -66,11 +66,16 @@ func serve() {
 	}
 	go s.witness(signals)
 
-	exited := s.followRunner(tree)
+	s.followRunner(tree)
 	for _, output := range outputs {
 		go s.drain(output)
 	}
-	s.finish(tree, config.Policy, exited)
+	proctree.Stop{
+		Tree: tree, Policy: config.Policy,
+		Signs:  proctree.Signs{Said: s.said.Load, Witnessed: s.witnessed.Load, Deaf: func() bool { return true }},
+		Forced: func() bool { return false },
+		Log:    func(string) {},
+	}.TakeOver()
 }
 
 // letGo rids this process of what it has from the host. A lock that it had inherited
@@ -101,16 +106,15 @@ func (s *server) witness(signals <-chan os.Signal) {
 }
 
 // followRunner returns when the runner has died: one that lives kills this process
-// first. It reports whether the leader had ended by itself.
-func (s *server) followRunner(tree *proctree.Tree) (exited bool) {
+// first.
+func (s *server) followRunner(tree *proctree.Tree) {
 	for {
 		var news update
 		if s.updates.Decode(&news) != nil {
-			return exited
+			return
 		}
 		if news.Progress != nil {
 			tree.Follow(*news.Progress)
-			exited = news.Progress.Exited
 		} else {
 			s.said.Store(news.Said)
 		}
@@ -120,24 +124,4 @@ func (s *server) followRunner(tree *proctree.Tree) (exited bool) {
 // drain keeps a pipe writable. On a full or broken one the tool could not save.
 func (s *server) drain(output *os.File) {
 	_, _ = io.Copy(&tf.InterruptListener{Heard: func() { s.said.Store(proctable.Now()) }}, output)
-}
-
-// finish does what the runner would have done next.
-func (s *server) finish(tree *proctree.Tree, policy proctree.Policy, exited bool) {
-	defer tree.Abandon()
-	if !tree.TakeOver() {
-		return
-	}
-	stop := proctree.Stop{
-		Tree: tree, Policy: policy,
-		Signs:  proctree.Signs{Said: s.said.Load, Witnessed: s.witnessed.Load, Deaf: func() bool { return true }},
-		Forced: func() bool { return false },
-		Log:    func(string) {},
-	}
-	if exited {
-		<-tree.Exited()
-		stop.Leftovers()
-	} else {
-		stop.Run(proctree.Cancel) // the runner may have died of a signal to every process
-	}
 }

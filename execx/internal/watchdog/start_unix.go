@@ -17,6 +17,7 @@ import (
 
 	"github.com/procsafe/procsafe/execx/internal/pipes"
 	"github.com/procsafe/procsafe/execx/internal/proctree"
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 // startPatience is for a host whose init functions take seconds on a loaded machine.
@@ -30,7 +31,7 @@ const (
 	firstOutputDescriptor
 )
 
-// Start runs program, or else this one again, and which gets a read end of the outputs.
+// Start runs program, or else this one again, and gives it a read end of the outputs.
 // From then on, the death of this process is noticed.
 func Start(ctx context.Context, program string, config Config, outputs *pipes.Set) (*Watchdog, error) {
 	cmd, err := command(program)
@@ -38,7 +39,7 @@ func Start(ctx context.Context, program string, config Config, outputs *pipes.Se
 		return nil, err
 	}
 	readers, err := outputs.OpenReaders()
-	defer pipes.CloseAll(readers)
+	defer cmdutil.CloseAll(readers...)
 	if err != nil {
 		return nil, err
 	}
@@ -50,9 +51,9 @@ func Start(ctx context.Context, program string, config Config, outputs *pipes.Se
 	if err = cmp.Or(updatesErr, answersErr); err == nil {
 		err = cmd.Start()
 	}
-	pipes.CloseAll([]*os.File{theirUpdates, theirAnswers})
+	cmdutil.CloseAll(theirUpdates, theirAnswers)
 	if err != nil {
-		pipes.CloseAll([]*os.File{updates, answers})
+		cmdutil.CloseAll(updates, answers)
 		return nil, err
 	}
 	w := &Watchdog{cmd: cmd, updates: updates, answers: answers}
@@ -106,15 +107,16 @@ func host() (string, error) {
 }
 
 func (w *Watchdog) awaitReady(ctx context.Context, answers *json.Decoder) error {
+	const wayOut = "set Options.WatchdogProgram to a procsafe binary of this release"
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = w.answers.Close() })()
 	var first answer
 	if answers.Decode(&first) != nil {
-		return errors.New("the program did not answer as a watchdog: set Options.WatchdogProgram to a procsafe binary of this release")
+		return errors.New("the program did not answer as a watchdog: " + wayOut)
 	}
 	if first.Protocol != protocol {
-		return fmt.Errorf("the program speaks version %d and not %d: set Options.WatchdogProgram to a procsafe binary of this release", first.Protocol, protocol)
+		return fmt.Errorf("the program speaks version %d and not %d: %s", first.Protocol, protocol, wayOut)
 	}
 	return nil
 }

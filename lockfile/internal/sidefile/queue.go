@@ -88,8 +88,12 @@ func (f *File) StillWaiting(t Ticket) bool {
 // Without write access it gets none, and can still let them go first.
 func (f *File) Enqueue(purpose string, shared bool) []Ticket {
 	const maxTries = 1000 // each failure is another process that came at the same moment
+	if f == nil {
+		return nil
+	}
 	ahead, next := f.tickets()
-	for try := 0; f != nil && try < maxTries && next < f.region+holdersOffset; try, next = try+1, next+ticketSpacing {
+	end := min(next+maxTries*ticketSpacing, f.region+holdersOffset)
+	for ; next < end; next += ticketSpacing {
 		mine := Ticket{Offset: next, Shared: shared, renewed: f.currentTick()}
 		err := f.fd.own(mine.span())
 		if err == nil {

@@ -14,7 +14,7 @@ import (
 // A holder locks one byte to reserve a record, writes it, and only then locks
 // a range that says "this record is a holder's". So what a dead holder wrote
 // is never taken for its successor's. The length of that range is the time
-// between the two, which lets a waiter write before its turn comes.
+// between the two, which lets a waiter write before it gets the lock.
 const (
 	maxPurposeSize = 512
 	recordSize     = 4096

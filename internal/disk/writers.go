@@ -1,0 +1,41 @@
+package disk
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+)
+
+// MkdirAllForWriters creates dir and its parents, and opens each new one to all who may write
+// to the directory above it, whatever the umask. Otherwise the first user of a lock would shut
+// the others out. They could replace it anyway.
+func MkdirAllForWriters(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || Parent(dir) == dir {
+		return err
+	}
+	if err := MkdirAllForWriters(Parent(dir)); err != nil {
+		return err
+	}
+	if err := Mkdir(dir, 0o777); errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if created, err := os.OpenFile(dir, os.O_RDONLY|noFollow, 0); err == nil {
+		shareWithWriters(created)
+		_ = created.Close() // nothing was written
+	}
+	return nil
+}
+
+// CreateForWriters is [MkdirAllForWriters] for one empty file. One that exists stays as it is.
+func CreateForWriters(path string) error {
+	created, err := OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	shareWithWriters(created)
+	return created.Close()
+}

@@ -1,0 +1,40 @@
+//go:build unix
+
+package disk
+
+import (
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// shareWithWriters does what it can: the file works for its creator regardless.
+func shareWithWriters(created *os.File) {
+	const groupWrites, allWrite = 0o020, 0o002
+	dir, err := os.Stat(Parent(created.Name()))
+	if err != nil {
+		return
+	}
+	alreadyShared := dir.Mode()&sharedDir == sharedDir // by Mkdir or OpenFile
+	likeTmp := dir.Mode()&fs.ModeSticky != 0 && dir.Mode()&allWrite != 0
+	if dir.Mode()&groupWrites == 0 || alreadyShared || likeTmp {
+		return
+	}
+	info, err := created.Stat()
+	if err != nil {
+		return
+	}
+	var grant fs.FileMode
+	if created.Chown(-1, int(dir.Sys().(*syscall.Stat_t).Gid)) == nil {
+		grant |= 0o070
+	}
+	if dir.Mode()&allWrite != 0 {
+		grant |= 0o077
+	}
+	if info.IsDir() {
+		grant |= dir.Mode() & fs.ModeSticky
+	} else {
+		grant &^= 0o011
+	}
+	_ = created.Chmod(info.Mode() | grant)
+}
