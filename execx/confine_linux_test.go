@@ -62,6 +62,7 @@ func confine(args []string) int {
 // alone or loses pidfd, that is PID 1 of a new namespace.
 func rerun(t *testing.T, steps, pattern string) {
 	t.Helper()
+	testkit.Slow(t)
 	binary := testkit.Helper("confine").Path
 	if strings.Contains(steps, "nobody") {
 		binary = publicCopy(t, binary)
@@ -101,6 +102,7 @@ func confined(t *testing.T, each ...string) bool {
 	if slices.Contains(each, os.Getenv(confinedVariable)) {
 		return true
 	}
+	t.Parallel()
 	for _, steps := range each {
 		pattern := "^" + t.Name() + "$"
 		t.Run(steps, func(t *testing.T) { rerun(t, steps, pattern) })

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 func TestLeftovers(t *testing.T) {
@@ -51,6 +53,7 @@ func TestLeftoverThatIsDeafToSIGINT(t *testing.T) {
 }
 
 func TestLeftoverThatIsAboutToDetach(t *testing.T) {
+	t.Parallel()
 	s := newStage(t)
 	cmd := s.sh("setsid ACTOR daemon talks &")
 	_, err := Run(t.Context(), cmd, Options{})
@@ -62,6 +65,8 @@ func TestLeftoverThatIsAboutToDetach(t *testing.T) {
 }
 
 func TestOutputOfAProcessSubstitution(t *testing.T) {
+	testkit.Slow(t)
+	t.Parallel()
 	run := func(wait time.Duration) (string, Result) {
 		cmd, out := exec.Command("bash", "-c", "echo plan > >(sleep 1; cat)"), NewCapture(0)
 		cmd.Stdout = out
@@ -79,6 +84,7 @@ func TestOutputOfAProcessSubstitution(t *testing.T) {
 }
 
 func TestWaitOutputEndsWithItsTimeOrACancel(t *testing.T) {
+	t.Parallel()
 	for _, wait := range []time.Duration{short, time.Hour} {
 		s := newStage(t)
 		p := s.start(s.sh("ACTOR member obeys & exec ACTOR leader stays"), Options{WaitOutput: wait}, "leader", "member")

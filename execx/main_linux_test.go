@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,6 +34,8 @@ func TestMain(m *testing.M) {
 	if os.Getpid() == 1 && os.Getenv(confinedVariable) != "" {
 		os.Exit(m.Run())
 	}
+	// These tests mostly wait, so more of them fit than there are processors. -parallel overrides it.
+	_ = flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0))))
 	testkit.Main(m, testkit.Helpers{"actor": actor, "runner": runner, "confine": confine, "eater": eater})
 }
 

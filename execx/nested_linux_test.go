@@ -7,6 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procsafe/procsafe/execx/internal/proctree"
+
+	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 // Both an outer runner and its watchdog must treat a nested run alike.
@@ -30,6 +32,8 @@ func (s *stage) nestedScript(prefix string, j job) string {
 }
 
 func TestANestedRunIsLeftToItsSupervisor(t *testing.T) {
+	testkit.Slow(t)
+	t.Parallel()
 	for outer, stop := range outerStops {
 		for supervisor, inner := range map[string]job{"runner": {Forwards: true}, "watchdog": {Watchdog: true}} {
 			for environment, prefix := range map[string]string{"kept": "", "cleared": "env -u " + proctree.RunVariable + " "} {
@@ -49,6 +53,7 @@ func TestANestedRunIsLeftToItsSupervisor(t *testing.T) {
 }
 
 func TestANestedRunWhoseRunnerDiesIsSignalled(t *testing.T) {
+	t.Parallel()
 	for outer, stop := range outerStops {
 		t.Run(outer, func(t *testing.T) {
 			s := newStage(t)

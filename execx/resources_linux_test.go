@@ -53,6 +53,7 @@ func eater(args []string) int {
 }
 
 func TestMaxMemoryStopsTheTreePolitely(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	eat := quoted(testkit.Helper("eater", "400"))
 	cmd, out := exec.Command("sh", "-c", "setsid "+eat+"; true"), NewCapture(0)
@@ -91,6 +92,7 @@ func TestMaxMemoryOutlastsAProcessThatCannotBeRead(t *testing.T) {
 }
 
 func TestSharedPagesCountOnce(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "shared")
 	require.NoError(t, os.WriteFile(file, make([]byte, 100*megabyte), 0o600))
@@ -101,6 +103,7 @@ func TestSharedPagesCountOnce(t *testing.T) {
 }
 
 func TestUsageIsReportedWithoutALimit(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	eat := quoted(testkit.Helper("eater", "80"))
 	result, err := Run(t.Context(), exec.Command("sh", "-c", eat+" & "+eat+"; wait"), Options{})

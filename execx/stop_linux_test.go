@@ -25,6 +25,7 @@ var descendants = map[string]string{
 }
 
 func TestStopReachesDescendants(t *testing.T) {
+	t.Parallel()
 	for name, script := range descendants {
 		actors := []string{"a"}
 		if script[0] == '(' {
@@ -113,6 +114,7 @@ func TestStopWakesAGrandchildBeforeItsParentDies(t *testing.T) {
 }
 
 func TestStopOfTheLeaderComesFirst(t *testing.T) {
+	t.Parallel()
 	s := newStage(t)
 	script := "ACTOR child stays & setsid BARE ACTOR stray stays QUIET & exec ACTOR leader stays"
 	p := s.start(s.sh(script), TerraformOptions(), "leader", "child", "stray")
@@ -188,6 +190,7 @@ func TestKillEndsATreeThatKeepsForking(t *testing.T) {
 }
 
 func TestSurvivorThatCannotBeFound(t *testing.T) {
+	t.Parallel()
 	s := newStage(t)
 	script := "(setsid BARE ACTOR lost stays 5>&1 QUIET &); exec ACTOR a obeys"
 	p := s.start(s.sh(script), Options{Grace: long}, "lost", "a")

@@ -18,6 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/execx/internal/pipes"
+
+	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 func TestOneWriterForBothStreams(t *testing.T) {
@@ -99,6 +101,7 @@ func TestASlowWriterLosesNothingThoughADaemonHoldsThePipe(t *testing.T) {
 }
 
 func TestASlowWriterLosesNothingByDefault(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	const lines = 100
 	got := 0

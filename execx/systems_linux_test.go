@@ -20,6 +20,7 @@ import (
 )
 
 func TestWeakerSystems(t *testing.T) {
+	t.Parallel()
 	const (
 		group = "^Test(PlainExits|StopOfAGroup|StopIsAnError|Timeouts|KillSkips|LeftoverThatStays|OutputFlows|ASlowReader)"
 		tree  = group + "|^Test(StopWakes|StopOfTheLeader|StopSpares|ANestedRun|OurGrace|WatchdogEscalates)"

@@ -45,7 +45,13 @@ func eachShell(t *testing.T, script string, test func(s *stage, argv []string, s
 			if stopper == "watchdog" && shell != "bash" {
 				continue // it runs the same code
 			}
+			if strings.HasSuffix(shell, " file") && !strings.Contains(script, "trap") {
+				continue // a stop reads a script only for its traps
+			}
 			t.Run(stopper+"/"+shell, func(t *testing.T) {
+				if stopper != "runner" || shell != "bash" {
+					testkit.Slow(t)
+				}
 				t.Parallel()
 				s := newStage(t)
 				argv := []string{shell, "-c", s.expand(script)}
@@ -60,6 +66,7 @@ func eachShell(t *testing.T, script string, test func(s *stage, argv []string, s
 }
 
 func TestAScriptWithoutATrapStartsNoFurtherStep(t *testing.T) {
+	t.Parallel()
 	for name, script := range map[string]string{
 		"after the tool":       "TOOL a stays; SAY next",
 		"before the tool":      "ACTOR a stays; TOOL next obeys",
@@ -109,6 +116,7 @@ func TestEveryTargetEndsAScriptWithoutATrap(t *testing.T) {
 }
 
 func TestAScriptWithATrapFinishes(t *testing.T) {
+	t.Parallel()
 	for name, script := range map[string]string{
 		"it forwards":         `trap 'kill -INT $!' INT; TOOL a stays & wait $!; wait $!; SAY upload`,
 		"under set -e":        `set -e; trap 'kill -TERM $!; wait $!; SAY upload' INT TERM; TOOL a stays & wait $!`,
@@ -139,6 +147,7 @@ func TestAScriptWithATrapFinishes(t *testing.T) {
 }
 
 func TestAToolThatStartsDuringTheStopIsInterrupted(t *testing.T) {
+	testkit.Slow(t)
 	for _, target := range []Target{Tree, Leader, Tool} {
 		for _, then := range []string{"exec TOOL late stays", "TOOL late stays; exit"} {
 			s := newStage(t)
@@ -170,6 +179,7 @@ func TestAToolThatStartsDuringTheStopIsInterrupted(t *testing.T) {
 }
 
 func TestATrapMayRunTheToolToKeepTheState(t *testing.T) {
+	t.Parallel()
 	s := newStage(t)
 	tool := filepath.Join(t.TempDir(), "tofu")
 	require.NoError(t, os.Symlink("/bin/sed", tool))
@@ -190,6 +200,7 @@ func TestATrapMayRunTheToolToKeepTheState(t *testing.T) {
 }
 
 func TestAToolThatSaysItHadASignalGetsNoSecond(t *testing.T) {
+	testkit.Slow(t)
 	for _, role := range []string{"announces", "stays"} {
 		s := newStage(t)
 		p := s.start(s.sh("TOOL a "+role+"; SAY next"), toolOptions(), "a")
@@ -221,6 +232,7 @@ func TestAnEarlierToolsInterruptDoesNotCount(t *testing.T) {
 }
 
 func TestASignalToEveryProcessIsTheOnlyOne(t *testing.T) {
+	t.Parallel()
 	for name, j := range map[string]job{
 		"the runner stops its run": {Forwards: true, Script: "exec TOOL a stays QUIET"},
 		"the runner dies of it":    {Script: "exec TOOL a stays"},
@@ -244,6 +256,7 @@ func TestASignalToEveryProcessIsTheOnlyOne(t *testing.T) {
 }
 
 func TestASignalThatMissedTheToolIsPassedOn(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := newStage(t)
 	s.watched(job{Forwards: true, Script: "exec TOOL a obeys", Target: Tool, Signal: unix.SIGINT}, "a")
@@ -253,6 +266,7 @@ func TestASignalThatMissedTheToolIsPassedOn(t *testing.T) {
 }
 
 func TestSilenceBehindAStalledReaderProvesNothing(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := newStage(t)
 	resume := make(chan struct{})
@@ -270,6 +284,8 @@ func TestSilenceBehindAStalledReaderProvesNothing(t *testing.T) {
 }
 
 func TestADaemonThatRestartsDoesNotHoldUpTheStop(t *testing.T) {
+	testkit.Slow(t)
+	t.Parallel()
 	const loop = `for i in 1 2 3 4 5 6 7 8 9; do sleep 30; done`
 	for _, daemon := range []string{"sh -c '" + loop + "' &", "setsid -f bash -c '" + loop + "'", "setsid -f ACTOR b stays"} {
 		s := newStage(t)
@@ -289,6 +305,7 @@ func TestADaemonThatRestartsDoesNotHoldUpTheStop(t *testing.T) {
 }
 
 func TestAToolOutlivesTheReaderOfItsOutput(t *testing.T) {
+	t.Parallel()
 	s := newStage(t)
 	p := s.start(s.sh("TOOL a announces | ACTOR reader stays"), toolOptions(), "a", "reader")
 	p.Stop()

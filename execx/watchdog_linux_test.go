@@ -75,6 +75,7 @@ func TestWatchdogKeepsAnInheritedPipeWritable(t *testing.T) {
 }
 
 func TestWatchdogStopsTheTree(t *testing.T) {
+	t.Parallel()
 	s := newStage(t)
 	script := "ACTOR child stays & (setsid ACTOR daemon stays &); setsid BARE ACTOR bare stays & exec ACTOR leader obeys"
 	s.watched(job{Script: script}, "leader", "child", "daemon", "bare")
@@ -99,6 +100,7 @@ func TestWatchdogEscalates(t *testing.T) {
 }
 
 func TestWatchdogSignalsOnce(t *testing.T) {
+	t.Parallel()
 	for _, alreadyAsked := range []bool{false, true} {
 		s := newStage(t)
 		script := "ACTOR child obeys & exec ACTOR leader stays"
@@ -118,6 +120,7 @@ func TestWatchdogSignalsOnce(t *testing.T) {
 }
 
 func TestWatchdogSparesTheDaemonOfANormalExit(t *testing.T) {
+	t.Parallel()
 	s := newStage(t)
 	s.watched(job{Script: "ACTOR member stays & setsid ACTOR daemon stays & exec ACTOR leader stays"}, "leader", "member", "daemon")
 	s.dismiss("leader")

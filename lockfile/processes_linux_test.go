@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/lockfile"
+
+	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 func TestWaiterLearnsTheHolder(t *testing.T) {
@@ -134,6 +136,7 @@ func TestStoppedWaiterDelaysOthersOnce(t *testing.T) {
 }
 
 func TestWriterKeepsItsPlaceWhileItWaits(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	path := tempLock(t)
 	outer := hold(t, path, shared)

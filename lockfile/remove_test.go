@@ -58,7 +58,7 @@ func TestRemoveNeverMakesTwoHolders(t *testing.T) {
 	var users sync.WaitGroup
 	for range 4 {
 		users.Go(func() {
-			for turn := range 100 {
+			for round := range 100 {
 				lock, err := lockfile.Acquire(patient(t), path, exclusive)
 				if !assert.NoError(t, err) {
 					return
@@ -67,7 +67,7 @@ func TestRemoveNeverMakesTwoHolders(t *testing.T) {
 				runtime.Gosched()
 				assert.NoError(t, lock.Check())
 				inside.Add(-1)
-				if turn%2 == 0 {
+				if round%2 == 0 {
 					assert.NoError(t, lock.Release())
 				} else if err := lock.Remove(); !errors.Is(err, lockfile.ErrLocked) { // as on Windows, while it is open
 					assert.NoError(t, err)

@@ -44,7 +44,7 @@ type witness struct {
 		doomed atomic.Bool // about to be killed, so what it says no longer counts
 		inside [stressGoroutines]atomic.Int32
 	}
-	turns, overlaps, failures       atomic.Int32
+	visits, overlaps, failures      atomic.Int32
 	cancels, refusals, gofrs, flock atomic.Int32
 }
 
@@ -78,7 +78,7 @@ func (w *witness) visit(mine *atomic.Int32, mode int32, stay time.Duration) {
 	}
 	time.Sleep(stay)
 	mine.Store(0)
-	w.turns.Add(1)
+	w.visits.Add(1)
 }
 
 // stressHelper takes DIR SEAT SEED real|noop, and works until its input ends.
@@ -97,7 +97,7 @@ func stressHelper(args []string) int {
 				visit := func() { w.visit(&w.seats[seat].inside[i], mode, stay) }
 				if args[3] == "noop" {
 					visit()
-				} else if err := w.takeTurn(random, filepath.Join(args[0], "lock"), mode == reading, visit); err != nil {
+				} else if err := w.lockAndVisit(random, filepath.Join(args[0], "lock"), mode == reading, visit); err != nil {
 					fmt.Fprintln(os.Stderr, err)
 					w.failures.Add(1)
 				}
@@ -108,7 +108,7 @@ func stressHelper(args []string) int {
 	return 0
 }
 
-func (w *witness) takeTurn(random *rand.Rand, path string, shared bool, visit func()) error {
+func (w *witness) lockAndVisit(random *rand.Rand, path string, shared bool, visit func()) error {
 	opts := lockfile.Options{Shared: shared, Inherit: random.IntN(3) == 0, OnWait: func(lockfile.Holder) {}}
 	patience := testkit.Patience
 	switch dice := random.IntN(100); {
@@ -166,7 +166,7 @@ func (w *witness) underFlockCommand(path string, shared bool, visit func()) erro
 	return errors.Join(err, input.Close(), cmd.Wait())
 }
 
-// stress kills and replaces a random process every few dozen turns.
+// stress kills and replaces a random process every few dozen visits.
 func stress(t *testing.T, lock string, finished func(w *witness, kills int) bool) *witness {
 	dir := t.TempDir()
 	w, err := mapWitness(filepath.Join(dir, "witness"))
@@ -188,8 +188,8 @@ func stress(t *testing.T, lock string, finished func(w *witness, kills int) bool
 		launch(seat)
 	}
 	for kills := 0; !finished(w, kills); kills++ {
-		next := w.turns.Load() + 20 + random.Int32N(120)
-		eventually(t, func() bool { return w.turns.Load() >= next }, "the lock keeps changing hands")
+		next := w.visits.Load() + 20 + random.Int32N(120)
+		eventually(t, func() bool { return w.visits.Load() >= next }, "the lock keeps changing hands")
 		seat := random.IntN(stressProcesses)
 		kill(seat)
 		launch(seat)
@@ -202,19 +202,20 @@ func stress(t *testing.T, lock string, finished func(w *witness, kills int) bool
 }
 
 func TestStress(t *testing.T) {
+	testkit.Slow(t)
 	_, noFlock := exec.LookPath("flock")
 	w := stress(t, "real", func(w *witness, kills int) bool {
 		allTookPart := w.cancels.Load() > 0 && w.refusals.Load() > 0 && w.gofrs.Load() > 0 && (w.flock.Load() > 0 || noFlock != nil)
 		return kills >= *stressKills && allTookPart || w.overlaps.Load()+w.failures.Load() > 0
 	})
-	t.Logf("seed %d: %d turns (%d by gofrs/flock, %d by flock(1)), %d cancelled waits, %d NoWait refusals, %d overlaps",
-		*stressSeed, w.turns.Load(), w.gofrs.Load(), w.flock.Load(), w.cancels.Load(), w.refusals.Load(), w.overlaps.Load())
+	t.Logf("seed %d: %d visits (%d by gofrs/flock, %d by flock(1)), %d cancelled waits, %d NoWait refusals, %d overlaps",
+		*stressSeed, w.visits.Load(), w.gofrs.Load(), w.flock.Load(), w.cancels.Load(), w.refusals.Load(), w.overlaps.Load())
 	require.Zero(t, w.overlaps.Load())
 	require.Zero(t, w.failures.Load())
 }
 
 func TestStressWitnessSeesANoOpLock(t *testing.T) {
 	w := stress(t, "noop", func(w *witness, kills int) bool { return w.overlaps.Load() > 0 || kills >= 25 })
-	t.Logf("%d turns, %d overlaps", w.turns.Load(), w.overlaps.Load())
+	t.Logf("%d visits, %d overlaps", w.visits.Load(), w.overlaps.Load())
 	require.Positive(t, w.overlaps.Load())
 }

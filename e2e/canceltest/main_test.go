@@ -65,7 +65,8 @@ type cell struct {
 	wrapper  *wrapper
 	moment   moment
 	tool     testkit.Tool
-	round    int // tells the repeats of a moment apart
+	round    int  // tells the repeats of a moment apart
+	extra    bool // a sample leaves it out
 }
 
 func (c cell) String() string {
@@ -91,15 +92,16 @@ func random(name string) *rand.Rand {
 }
 
 // TestSlice has each platform once with a resource in flight, under the wrapper
-// that is hardest for it, and once more by the seed.
+// that is hardest for it, and once more by the seed. A sample has a third of the latter.
 func TestSlice(t *testing.T) {
 	r := random("slice")
 	var cells []cell
 	for i, p := range platforms {
 		anyWrapper := wrappers[(i+int(*seed%4))%len(wrappers)]
+		anyMoment := otherMoments[r.IntN(len(otherMoments))]
 		cells = append(cells,
 			cell{platform: p, wrapper: p.sample, moment: inFlight},
-			cell{platform: p, wrapper: anyWrapper, moment: otherMoments[r.IntN(len(otherMoments))]})
+			cell{platform: p, wrapper: anyWrapper, moment: anyMoment, extra: i%3 != int(*seed%3)})
 	}
 	cells = append(cells, cell{platform: hostCancel, wrapper: bare, moment: beforeExec})
 	for i := range cells {
@@ -152,6 +154,9 @@ func runCells(t *testing.T, cells []cell) []*result {
 		running.Go(func() {
 			defer func() { <-slots }()
 			t.Run(c.String(), func(t *testing.T) {
+				if c.extra {
+					testkit.SkipInSample(t)
+				}
 				r := &result{cell: c, plain: lab.run(t, c, plainTool), procsafe: lab.run(t, c, withProcsafe)}
 				results[i] = r
 				t.Logf("plain: %s; procsafe: %s", r.plain.harms, r.procsafe.harms)

@@ -106,7 +106,10 @@ func TestStoppingAnApply(t *testing.T) {
 			t.Parallel()
 			rig := tfrig.ForTest(t, tool, reg)
 			t.Run("TerraformOptions record the resource", func(t *testing.T) { testGracefulStop(t, newRoot(t, rig)) })
-			t.Run("SIGTERM to the group loses it", func(t *testing.T) { testGroupStop(t, newRoot(t, rig)) })
+			t.Run("SIGTERM to the group loses it", func(t *testing.T) {
+				testkit.SkipInSample(t) // it shows the harm, and not the cure
+				testGroupStop(t, newRoot(t, rig))
+			})
 			t.Run("the watchdog records it", func(t *testing.T) {
 				r := newRoot(t, rig)
 				testRunnerKilled(t, r, r.apply())

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,6 +29,13 @@ var wrappers = map[string]struct{ shell, script string }{
 	"substitution": {"bash", `out=$("$0" "$@"); sleep 20; touch next`},
 	"same name":    {"sh", `printf '#!/bin/sh\n"$@"\ntouch next\n' >terraform; chmod +x terraform; exec ./terraform "$0" "$@"`},
 	"versioned":    {"sh", `ln "$0" terraform1.9.8 2>/dev/null || cp "$0" terraform1.9.8; ./terraform1.9.8 "$@"; touch next`},
+}
+
+// skipIfSimulated leaves to make test-all what the tests of execx prove too, with a simulated tool.
+func skipIfSimulated(t *testing.T, wrapper string, simulated ...string) {
+	if slices.Contains(simulated, wrapper) {
+		testkit.SkipInSample(t)
+	}
 }
 
 func wrap(cmd *exec.Cmd, shell, script string) *exec.Cmd {
@@ -73,6 +81,7 @@ func TestOneInterruptUnderAnyWrapper(t *testing.T) {
 		rig := tfrig.ForTest(t, tool, reg)
 		for name, w := range wrappers {
 			t.Run(tool.String()+"/"+name, func(t *testing.T) {
+				skipIfSimulated(t, name, "and", "substitution")
 				t.Parallel()
 				r := newRoot(t, rig)
 				out := stop(t, wrap(r.apply(), w.shell, w.script), r)
@@ -95,6 +104,7 @@ func readFile(t *testing.T, path string) string {
 }
 
 func TestAToolThatAScriptIsAboutToExecNeverApplies(t *testing.T) {
+	t.Parallel()
 	r := newRoot(t, tfrig.ForTest(t, testkit.Terraform, registry.ForTest(t, provider)))
 	before := testkit.TempGate(t)
 	p, err := execx.Start(t.Context(), wrap(r.apply(), "bash", before.Script()+`; "$0" "$@"`), execx.TerraformOptions())
@@ -107,6 +117,7 @@ func TestAToolThatAScriptIsAboutToExecNeverApplies(t *testing.T) {
 }
 
 func TestLeaderAloneNeverReachesAWrappedTool(t *testing.T) {
+	testkit.SkipInSample(t) // it shows the harm, and not the cure
 	r := newRoot(t, tfrig.ForTest(t, testkit.Terraform, registry.ForTest(t, provider)))
 	opts := execx.Options{Signal: os.Interrupt, Target: execx.Leader, Grace: time.Second}
 	p, err := execx.Start(t.Context(), wrap(r.apply(), "bash", wrappers["tee"].script), opts)
@@ -121,6 +132,7 @@ func TestWatchdogUnderAWrapper(t *testing.T) {
 	rig := tfrig.ForTest(t, testkit.Terraform, registry.ForTest(t, provider))
 	for _, name := range []string{"sequence", "tee", "forwards", "same name"} {
 		t.Run(name, func(t *testing.T) {
+			skipIfSimulated(t, name, "sequence", "tee")
 			t.Parallel()
 			r := newRoot(t, rig)
 			testRunnerKilled(t, r, wrap(r.apply(), wrappers[name].shell, wrappers[name].script))
@@ -141,6 +153,7 @@ func inUse(dir string) bool {
 }
 
 func TestTerragruntWithSeveralUnits(t *testing.T) {
+	t.Parallel()
 	rig := tfrig.ForTest(t, testkit.Tofu, registry.ForTest(t, provider))
 	stack := t.TempDir()
 	var roots []*root
@@ -163,6 +176,7 @@ func TestTerragruntWithSeveralUnits(t *testing.T) {
 }
 
 func TestMemoryLimitLetsTheToolSave(t *testing.T) {
+	t.Parallel()
 	r := newRoot(t, tfrig.ForTest(t, testkit.Terraform, registry.ForTest(t, provider)))
 	hungry := testkit.TempGate(t)
 	opts := execx.TerraformOptions()
