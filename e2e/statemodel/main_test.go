@@ -7,13 +7,10 @@ package statemodel
 
 import (
 	"flag"
-	"fmt"
 	"maps"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,16 +22,10 @@ import (
 )
 
 var (
-	seed     = flag.Uint64("seed", 1, "chooses the stories")
-	from     = flag.Uint64("from", 0, "the number of the first story")
-	stories  = flag.Uint64("stories", 12, "how many stories to play")
-	found    = flag.Bool("found", true, "also play the stories that have found a fault before")
+	campaign = storykit.NewFlags(12)
 	kinds    = flag.String("backends", "http,s3,kubernetes", "play only the stories on these")
-	replay   = flag.String("story", "", "play this story, as a failure prints it, and no other")
 	procsafe = flag.String("procsafe", "", "the absolute path of another procsafe binary to test")
 	release  = flag.String("release", "", "the absolute path of an earlier release, for the steps with -old")
-	only     = flag.String("only", "", "heed only the violations that match this pattern, such as \"live lock\"")
-	shrinks  = flag.Int("shrink", 3, "how many failing stories to shrink, each for another invariant")
 )
 
 var tools = map[string]testkit.Tool{"terraform": testkit.Terraform, "tofu": testkit.Tofu}
@@ -45,20 +36,13 @@ func TestMain(m *testing.M) { testkit.Main(m, nil) }
 type stage struct {
 	procsafe, release string
 	backends          map[string]backend
-	only              *regexp.Regexp
 	canHide           bool // this user may make a PID namespace
-
-	mu     sync.Mutex
-	shrunk []invariant
-	tally  map[string]int // of what happened, to show that the stories reach it
 }
 
-func newStage(t *testing.T, all []story) *stage {
-	st := &stage{procsafe: *procsafe, release: *release, backends: map[string]backend{}, tally: map[string]int{}}
-	var err error
-	st.only, err = regexp.Compile(*only)
-	require.NoError(t, err)
+func newStage(t *testing.T, all map[string]story) *stage {
+	st := &stage{procsafe: *procsafe, release: *release, backends: map[string]backend{}}
 	if st.procsafe == "" {
+		var err error
 		st.procsafe, err = gobuild.Program(t.Context(), "cmd/procsafe")
 		require.NoError(t, err)
 	}
@@ -70,11 +54,6 @@ func newStage(t *testing.T, all []story) *stage {
 			st.backends[s.backend] = backends[s.backend](t)
 		}
 	}
-	t.Cleanup(func() {
-		for _, event := range slices.Sorted(maps.Keys(st.tally)) {
-			t.Logf("%6d %s", st.tally[event], event)
-		}
-	})
 	return st
 }
 
@@ -89,80 +68,19 @@ var foundStories = map[string]string{
 	"killed waiter":      "terraform http apart; queue a; kill a; hold b; plan a -auto",
 }
 
+var model = storykit.Model[story]{
+	Package: "statemodel", Flags: campaign, Generate: generate, Parse: parseStory, Found: foundStories,
+}
+
 func TestStories(t *testing.T) {
-	texts := map[string]string{}
-	if *found {
-		maps.Copy(texts, foundStories)
-	}
-	for number := *from; number < *from+*stories; number++ {
-		texts[fmt.Sprint(number)] = generate(*seed, number).String()
-	}
-	if *replay != "" {
-		texts = map[string]string{"replay": *replay}
-	}
-	named := map[string]story{}
-	for name, text := range texts {
-		s, err := parseStory(text)
-		require.NoError(t, err)
-		if slices.Contains(strings.Split(*kinds, ","), s.backend) {
-			named[name] = s
-		}
-	}
-	require.NotEmpty(t, named, "no story is on %s", *kinds)
-	tell(t, named)
-}
-
-func tell(t *testing.T, named map[string]story) {
-	st := newStage(t, slices.Collect(maps.Values(named)))
-	for name, s := range named {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			failed, events := st.play(t, s)
-			if st.record(failed, events) {
-				failed = st.shrink(t, failed)
-			}
-			if failed != nil {
-				t.Errorf("%s\nTo replay, in e2e: go test ./statemodel -run TestStories -story '%s'\n%s",
-					failed.violation, failed.story, failed.transcript)
-			}
-		})
-	}
-}
-
-// record tallies a story, and reports whether its failure is one to shrink.
-func (st *stage) record(failed *failure, events []string) bool {
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	for _, event := range events {
-		st.tally[event]++
-	}
-	if failed == nil || len(st.shrunk) >= *shrinks || slices.Contains(st.shrunk, failed.broken) {
-		return false
-	}
-	st.shrunk = append(st.shrunk, failed.broken)
-	return true
-}
-
-// shrink returns the failure of the same invariant in the shortest form of the story.
-func (st *stage) shrink(t *testing.T, shortest *failure) *failure {
-	storykit.Shrink(shortest.story.Plot, func(plot storykit.Plot) (storykit.Plot, bool) {
-		failed, _ := st.play(t, story{shortest.story.tool, shortest.story.backend, plot})
-		if failed == nil || failed.broken != shortest.broken {
-			return plot, false
-		}
-		shortest = failed
-		return failed.story.Plot, true
-	})
-	return shortest
+	stories, wanted := model.Stories(t), strings.Split(*kinds, ",")
+	maps.DeleteFunc(stories, func(_ string, s story) bool { return !slices.Contains(wanted, s.backend) })
+	model.Tell(t, stories, storykit.NewTally(t), newStage(t, stories).play)
 }
 
 func TestEveryStoryCanBeReplayedAndEveryWordOccurs(t *testing.T) {
 	seen := map[string]bool{}
-	for number := range uint64(500) {
-		s := generate(1, number)
-		parsed, err := parseStory(s.String())
-		require.NoError(t, err)
-		require.Equal(t, generate(1, number).String(), parsed.String())
+	for _, s := range model.Replayable(t) {
 		for _, word := range slices.Concat(s.Steps...) {
 			seen[word] = true
 		}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/procsafe/procsafe/e2e/internal/storykit"
 )
@@ -87,23 +86,27 @@ func (j job) without(flags ...string) job {
 
 func (s story) String() string { return s.Text(s.tool, s.backend) }
 
+func (s story) With(plot storykit.Plot) story {
+	s.Plot = plot
+	return s
+}
+
 func parseStory(text string) (story, error) {
-	parts := strings.Split(text, ";")
-	setting := strings.Fields(parts[0])
-	if len(setting) < 2 || tools[setting[0]].String() == "" || backends[setting[1]] == nil || !allIn(setting[2:], apart) {
-		return story{}, fmt.Errorf("a story begins with a tool, one of %v and perhaps %q, not %q",
-			slices.Sorted(maps.Keys(backends)), apart, parts[0])
+	setting, plot, err := storykit.Parse(text, 2)
+	if err != nil {
+		return story{}, err
 	}
-	s := story{setting[0], setting[1], storykit.Plot{Options: setting[2:]}}
-	for _, part := range parts[1:] {
-		words := strings.Fields(part)
+	if tools[setting[0]].String() == "" || backends[setting[1]] == nil || !allIn(plot.Options, apart) {
+		return story{}, fmt.Errorf("a story begins with a tool, one of %v and perhaps %q, not %q",
+			slices.Sorted(maps.Keys(backends)), apart, slices.Concat(setting, plot.Options))
+	}
+	for _, words := range plot.Steps {
 		if len(words) < 2 || verbs[words[0]] == nil || !allIn(words[1:2], runners...) || !allIn(words[2:], flags...) {
 			return story{}, fmt.Errorf("%q is not one of %v, one of %v and any of %v",
-				part, slices.Sorted(maps.Keys(verbs)), runners, flags)
+				words, slices.Sorted(maps.Keys(verbs)), runners, flags)
 		}
-		s.Steps = append(s.Steps, words)
 	}
-	return s, nil
+	return story{setting[0], setting[1], plot}, nil
 }
 
 func allIn(words []string, known ...string) bool {

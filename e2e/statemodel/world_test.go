@@ -15,6 +15,8 @@ import (
 
 	"github.com/procsafe/procsafe/e2e/internal/s3test"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
+
+	"github.com/procsafe/procsafe/e2e/internal/storykit"
 )
 
 // A world is one playing of a story.
@@ -48,13 +50,7 @@ type debt struct {
 	place  place
 }
 
-type failure struct {
-	violation
-	story      story // up to the step that failed
-	transcript string
-}
-
-func (st *stage) play(t *testing.T, s story) (*failure, []string) {
+func (st *stage) play(t *testing.T, s story) (*storykit.Failure, []string) {
 	w := &world{
 		stage: st, t: t, story: s, backend: st.backends[s.backend], name: strings.ToLower(rand.Text()[:8]),
 		moves: map[string]int{}, initialised: map[string]string{}, wanted: map[place][]string{},
@@ -76,10 +72,11 @@ func (st *stage) play(t *testing.T, s story) (*failure, []string) {
 		fmt.Fprintf(&w.transcript, "== %s\n", step)
 		if verbs[step[0]](w, job{step[1], step[2:]}); w.violation != nil {
 			s.Steps = s.Steps[:i+1]
-			return &failure{*w.violation, s, w.transcript.String()}, w.events
+			report := fmt.Sprintf("%s\n%s", w.violation, &w.transcript)
+			return &storykit.Failure{Plot: s.Plot, Kind: string(w.violation.broken), Report: report}, w.events
 		}
 	}
-	if *replay != "" {
+	if campaign.Replaying() {
 		t.Log(w.transcript.String())
 	}
 	return nil, w.events
@@ -94,7 +91,7 @@ func (w *world) must(err error) {
 func (w *world) note(event string) { w.events = append(w.events, event) }
 
 func (w *world) violate(v *violation) {
-	if w.violation == nil && v != nil && w.only.MatchString(v.String()) {
+	if w.violation == nil && v != nil && campaign.Heeds(v.String()) {
 		w.violation = v
 	}
 }

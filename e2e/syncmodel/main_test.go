@@ -9,15 +9,10 @@ package syncmodel
 
 import (
 	"flag"
-	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -28,15 +23,8 @@ import (
 )
 
 var (
-	seed    = flag.Uint64("seed", 1, "chooses the stories")
-	from    = flag.Uint64("from", 0, "the number of the first story")
-	stories = flag.Uint64("stories", 8, "how many stories to play, each of 10 Syncs")
-	found   = flag.Bool("found", true, "also play the stories that have found a fault before")
-	replay  = flag.String("story", "", "play this story, as a failure prints it, and no other")
-	source  = flag.String("source", testkit.RepoRoot(), "the absolute path of the procsafe source whose gitguard to test")
-	only    = flag.String("only", "", "heed only the violations that match this pattern, such as \"lost file\"")
-	with    = flag.String("with", "", "play only the stories whose text matches this pattern, such as \"-sparse\"")
-	shrinks = flag.Int("shrink", 3, "how many failing stories to shrink")
+	campaign = storykit.NewFlags(8) // each of 10 Syncs
+	source   = flag.String("source", testkit.RepoRoot(), "the absolute path of the procsafe source whose gitguard to test")
 )
 
 func TestMain(m *testing.M) { testkit.Main(m, testkit.Helpers{"submit": submit}) }
@@ -45,18 +33,11 @@ func TestMain(m *testing.M) { testkit.Main(m, testkit.Helpers{"submit": submit})
 type stage struct {
 	dir, driver string
 	libraries   map[string][]entry
-	only        *regexp.Regexp
-
-	mu     sync.Mutex
-	shrunk int
-	tally  map[string]int // of what happened, to show that the stories reach it
+	tally       *storykit.Tally
 }
 
 func newStage(t *testing.T) *stage {
-	st := &stage{driver: filepath.Join(t.TempDir(), "driver"), tally: map[string]int{}}
-	var err error
-	st.only, err = regexp.Compile(*only)
-	require.NoError(t, err)
+	st := &stage{driver: filepath.Join(t.TempDir(), "driver"), tally: storykit.NewTally(t)}
 
 	// A file that is named on the command line takes its imports from the working directory's module.
 	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", st.driver,
@@ -69,12 +50,7 @@ func newStage(t *testing.T) *stage {
 	if st.dir, err = os.MkdirTemp("/dev/shm", "syncmodel"); err != nil {
 		st.dir = t.TempDir()
 	}
-	t.Cleanup(func() {
-		assert.NoError(t, os.RemoveAll(st.dir))
-		for _, event := range slices.Sorted(maps.Keys(st.tally)) {
-			t.Logf("%6d %s", st.tally[event], event)
-		}
-	})
+	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(st.dir)) })
 	home := filepath.Join(st.dir, "libraries")
 	st.libraries = newLibraries(newShell(t, home, story{git: "2.39"}), home)
 	return st
@@ -93,83 +69,25 @@ var foundStories = map[string]string{
 		"sync pr -submodules",
 }
 
+var model = storykit.Model[story]{
+	Package: "syncmodel", Flags: campaign, Generate: generate, Parse: parseStory, Found: foundStories,
+}
+
 func TestStories(t *testing.T) {
-	texts := map[string]string{}
-	if *found {
-		maps.Copy(texts, foundStories)
-	}
-	for number := *from; number < *from+*stories; number++ {
-		texts[fmt.Sprint(number)] = generate(*seed, number).String()
-	}
-	if *replay != "" {
-		texts = map[string]string{"replay": *replay}
-	}
-	wanted, err := regexp.Compile(*with)
-	require.NoError(t, err)
-	maps.DeleteFunc(texts, func(_, text string) bool { return !wanted.MatchString(text) })
-	require.NotEmpty(t, texts, "no story matches %s", *with)
 	st := newStage(t)
-	for name, text := range texts {
-		s, err := parseStory(text)
-		require.NoError(t, err)
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			failed, events := st.play(t, s)
-			if st.record(failed, events) {
-				failed = st.shrink(t, failed)
-			}
-			if failed != nil {
-				t.Errorf("%s\nTo replay, in e2e: go test ./syncmodel -run TestStories -story '%s'\n%s",
-					failed.violation, failed.story, failed.transcript)
-			}
-		})
-	}
+	model.Tell(t, model.Stories(t), st.tally, st.play)
 }
 
 // spend tallies what a Sync has cost, which tells the cost of the model's own work too.
 func (st *stage) spend(driver *os.ProcessState) {
-	st.mu.Lock()
-	defer st.mu.Unlock()
 	if driver != nil {
-		st.tally["ms of CPU inside Syncs"] += int((driver.UserTime() + driver.SystemTime()).Milliseconds())
+		st.tally.Add("ms of CPU inside Syncs", int((driver.UserTime() + driver.SystemTime()).Milliseconds()))
 	}
-}
-
-// record tallies a story, and reports whether its failure is one to shrink.
-func (st *stage) record(failed *failure, events []string) bool {
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	for _, event := range events {
-		st.tally[event]++
-	}
-	if failed == nil {
-		return false
-	}
-	st.tally["stories that failed: "+string(failed.broken)]++
-	st.shrunk++
-	return st.shrunk <= *shrinks
-}
-
-// shrink returns the failure of the same invariant in the shortest form of the story.
-func (st *stage) shrink(t *testing.T, shortest *failure) *failure {
-	storykit.Shrink(shortest.story.Plot, func(plot storykit.Plot) (storykit.Plot, bool) {
-		failed, _ := st.play(t, story{shortest.story.git, plot})
-		if failed == nil || failed.broken != shortest.broken {
-			return plot, false
-		}
-		shortest = failed
-		return failed.story.Plot, true
-	})
-	return shortest
 }
 
 func TestEveryStoryCanBeReplayedAndEveryFlagOccurs(t *testing.T) {
 	seen := map[string]bool{}
-	for number := range uint64(500) {
-		s := generate(1, number)
-		parsed, err := parseStory(s.String())
-		require.NoError(t, err)
-		require.Equal(t, generate(1, number).String(), parsed.String())
+	for _, s := range model.Replayable(t) {
 		for _, step := range s.Steps {
 			seen[step[0]] = true
 			for _, word := range step[2:] {

@@ -72,17 +72,22 @@ func flagName(word string) string { return strings.SplitAfter(word, ":")[0] }
 
 func (s story) String() string { return s.Text(s.git) }
 
+func (s story) With(plot storykit.Plot) story {
+	s.Plot = plot
+	return s
+}
+
 func parseStory(text string) (story, error) {
-	parts := strings.Split(text, ";")
-	setting := strings.Fields(parts[0])
-	if len(setting) == 0 || gits[setting[0]].String() == "" {
-		return story{}, fmt.Errorf("a story begins with one of %v, not %q", slices.Sorted(maps.Keys(gits)), parts[0])
+	setting, plot, err := storykit.Parse(text, 1)
+	if err != nil {
+		return story{}, err
 	}
-	s := story{setting[0], storykit.Plot{Options: setting[1:]}}
-	for _, part := range parts[1:] {
-		words := strings.Fields(part)
+	if gits[setting[0]].String() == "" {
+		return story{}, fmt.Errorf("a story begins with one of %v, not %q", slices.Sorted(maps.Keys(gits)), setting)
+	}
+	for _, words := range plot.Steps {
 		if len(words) < 2 || verbs[words[0]].do == nil {
-			return story{}, fmt.Errorf("%q is not one of %v and an object", part, slices.Sorted(maps.Keys(verbs)))
+			return story{}, fmt.Errorf("%q is not one of %v and an object", words, slices.Sorted(maps.Keys(verbs)))
 		}
 		known := strings.Fields(verbs[words[0]].flags)
 		for _, word := range words[2:] {
@@ -90,7 +95,6 @@ func parseStory(text string) (story, error) {
 				return story{}, fmt.Errorf("%s takes %v, not %q", words[0], known, word)
 			}
 		}
-		s.Steps = append(s.Steps, words)
 	}
-	return s, nil
+	return story{setting[0], plot}, nil
 }

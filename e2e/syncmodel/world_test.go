@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/internal/testkit"
+
+	"github.com/procsafe/procsafe/e2e/internal/storykit"
 )
 
 // A shell runs one git, with a configuration of its own.
@@ -107,18 +109,11 @@ type world struct {
 	orphans    []chan error // each yields once a stopped Sync's last process has gone
 	events     []string
 	transcript strings.Builder
-	failed     *failure
-}
-
-// A failure's story ends with the step that broke an invariant.
-type failure struct {
-	broken                invariant
-	violation, transcript string
-	story                 story
+	failed     *storykit.Failure
 }
 
 // play tells the story up to its first failure, and returns that and what happened.
-func (st *stage) play(t *testing.T, s story) (*failure, []string) {
+func (st *stage) play(t *testing.T, s story) (*storykit.Failure, []string) {
 	home, err := os.MkdirTemp(st.dir, "")
 	require.NoError(t, err)
 	defer os.RemoveAll(home)
@@ -135,7 +130,7 @@ func (st *stage) play(t *testing.T, s story) (*failure, []string) {
 		verbs[step[0]].do(w, action{words[1], words[2:]})
 		if w.failed != nil {
 			s.Steps = s.Steps[:i+1]
-			w.failed.story, w.failed.transcript = s, w.transcript.String()
+			w.failed.Plot, w.failed.Report = s.Plot, w.failed.Report+"\n"+w.transcript.String()
 			break
 		}
 	}
@@ -162,8 +157,8 @@ func (w *world) note(event string) { w.events = append(w.events, event) }
 func (w *world) violate(broken invariant, format string, args ...any) {
 	violation := string(broken) + ": " + fmt.Sprintf(format, args...)
 	w.logf("  ! %s", violation)
-	if w.failed == nil && w.only.MatchString(violation) {
-		w.failed = &failure{broken: broken, violation: violation}
+	if w.failed == nil && campaign.Heeds(violation) {
+		w.failed = &storykit.Failure{Kind: string(broken), Report: violation}
 	}
 }
 

@@ -7,11 +7,6 @@ package twins
 
 import (
 	"flag"
-	"fmt"
-	"regexp"
-	"slices"
-	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,13 +18,8 @@ import (
 )
 
 var (
-	seed     = flag.Uint64("seed", 1, "chooses the stories")
-	from     = flag.Uint64("from", 0, "the number of the first story")
-	stories  = flag.Uint64("stories", 12, "how many stories to play")
-	replay   = flag.String("story", "", "play this story, as a failure prints it, and no other")
+	campaign = storykit.NewFlags(12)
 	procsafe = flag.String("procsafe", "", "the absolute path of another procsafe binary; every story then goes through it")
-	only     = flag.String("only", "", "fail only for differences that match: a file's path, \"exit code\" or \"output\"")
-	shrinks  = flag.Int("shrink", 3, "how many failing stories to shrink, each of another kind")
 )
 
 var tools = map[string]testkit.Tool{"terraform": testkit.Terraform, "tofu": testkit.Tofu}
@@ -41,57 +31,28 @@ func newStage(t *testing.T) stage {
 	for name, tool := range tools {
 		st.tools[name] = tool.Path(t)
 	}
-	var err error
-	st.only, err = regexp.Compile(*only)
-	require.NoError(t, err, "-only")
 	if st.procsafe == "" {
+		var err error
 		st.procsafe, err = gobuild.Program(t.Context(), "cmd/procsafe")
 		require.NoError(t, err)
 	}
 	return st
 }
 
+var model = storykit.Model[story]{
+	Package: "twins", Flags: campaign, Generate: generate, Parse: parseStory,
+}
+
+// TestStories tallies the steps that needed each row.
 func TestStories(t *testing.T) {
-	st := newStage(t)
-	var (
-		mu     sync.Mutex
-		met    = map[string]int{}
-		shrunk []string // kinds of failure
-	)
-	t.Cleanup(func() { t.Log("steps that needed each row:", met) })
-	tell := func(name string, s story) {
+	stories := model.Stories(t)
+	for name, s := range stories {
 		if *procsafe != "" {
 			s.route = standIn
+			stories[name] = s
 		}
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			failed, rows := st.play(s)
-			mu.Lock()
-			for _, row := range rows {
-				met[row]++
-			}
-			isNew := failed != nil && len(shrunk) < *shrinks && !slices.Contains(shrunk, failed.kind())
-			if isNew {
-				shrunk = append(shrunk, failed.kind())
-			}
-			mu.Unlock()
-			if isNew {
-				failed = st.shrink(failed)
-			}
-			if failed != nil {
-				t.Errorf("the worlds differ. To replay, in e2e: go test ./twins -run TestStories -story '%s'\n%s", failed.story, failed)
-			}
-		})
 	}
-	if *replay != "" {
-		s, err := parseStory(*replay)
-		require.NoError(t, err)
-		tell("replay", s)
-		return
-	}
-	for number := *from; number < *from+*stories; number++ {
-		tell(fmt.Sprint(number), generate(*seed, number))
-	}
+	model.Tell(t, stories, storykit.NewTally(t), newStage(t).play)
 }
 
 // Generated stories have found these differences, which the quick slice would not meet again.
@@ -109,45 +70,19 @@ func TestFoundStories(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s, err := parseStory(text)
 			require.NoError(t, err)
-			if failed, _ := st.play(s); failed != nil {
-				t.Error(failed)
+			if failed, _ := st.play(t, s); failed != nil {
+				t.Error(failed.Report)
 			}
 		})
 	}
 }
 
-// shrink returns the failure of the same kind in the shortest form of the story.
-func (st stage) shrink(shortest *failure) *failure {
-	storykit.Shrink(shortest.story.Plot, func(plot storykit.Plot) (storykit.Plot, bool) {
-		failed, _ := st.play(story{shortest.story.tool, shortest.story.route, plot})
-		if failed == nil || failed.kind() != shortest.kind() {
-			return plot, false
-		}
-		shortest = failed
-		return failed.story.Plot, true
-	})
-	return shortest
-}
-
 func TestEveryStoryCanBeReplayedAndEveryVerbOccurs(t *testing.T) {
 	seen := map[string]bool{}
-	for number := range uint64(500) {
-		s := generate(1, number)
-		parsed, err := parseStory(s.String())
-		require.NoError(t, err)
-		require.Equal(t, generate(1, number).String(), parsed.String())
+	for _, s := range model.Replayable(t) {
 		for _, step := range s.Steps {
 			seen[step[0]] = true
 		}
 	}
 	assert.Len(t, seen, len(verbs))
-}
-
-func TestShrinkKeepsOnlyWhatTheFailureNeeds(t *testing.T) {
-	long, err := parseStory("tofu tfrun chdir mirror; module net main; copy; run init -json -upgrade; prune; run plan -json")
-	require.NoError(t, err)
-	short := storykit.Shrink(long.Plot, func(p storykit.Plot) (storykit.Plot, bool) {
-		return p, p.Has(withMirror) && strings.Contains(p.Text(), "-upgrade")
-	})
-	assert.Equal(t, "tofu tfrun mirror; run init -upgrade; run plan", short.Text(long.tool, long.route))
 }

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/procsafe/procsafe/internal/testkit"
+
+	"github.com/procsafe/procsafe/e2e/internal/storykit"
 )
 
 // A pair is the two worlds of a story.
@@ -48,28 +50,20 @@ type outcome struct {
 	files files
 }
 
-// A failure is the first step of a story after which the worlds differ in a way that no row allows.
-type failure struct {
-	story       story // up to that step
-	differences []difference
-	scene       *scene
-}
-
-// kind is what must stay the same while a story shrinks.
-func (f *failure) kind() string { return f.differences[0].kind() }
-
-func (f *failure) String() string {
+// report describes the differences of a step that no row allows.
+func (s *scene) report(differences []difference) string {
 	var text strings.Builder
-	for _, d := range f.differences {
+	text.WriteString("the worlds differ:\n")
+	for _, d := range differences {
 		plain, ours := strings.SplitAfter(d.plain, "\n"), strings.SplitAfter(d.ours, "\n")
 		for len(plain) > 1 && len(ours) > 1 && plain[0] == ours[0] {
 			plain, ours = plain[1:], ours[1:]
 		}
 		fmt.Fprintf(&text, "%s\n  plain: %.700q\n  ours:  %.700q\n", d.what, strings.Join(plain, ""), strings.Join(ours, ""))
 	}
-	fmt.Fprintf(&text, "plain stderr: %.900q\nour stderr: %.900q\n", f.scene.plain.stderr, f.scene.ours.stderr)
-	if *replay != "" {
-		fmt.Fprintf(&text, "plain stdout:\n%s\nour stdout:\n%s", f.scene.plain.stdout, f.scene.ours.stdout)
+	fmt.Fprintf(&text, "plain stderr: %.900q\nour stderr: %.900q\n", s.plain.stderr, s.ours.stderr)
+	if campaign.Replaying() {
+		fmt.Fprintf(&text, "plain stdout:\n%s\nour stdout:\n%s", s.plain.stdout, s.ours.stdout)
 	}
 	return text.String()
 }
@@ -78,11 +72,10 @@ func (f *failure) String() string {
 type stage struct {
 	tools    map[string]string // their paths
 	procsafe string
-	only     *regexp.Regexp // other differences are passed over
 }
 
 // play returns a nil failure if the worlds stay alike, and the rows of the table that they needed.
-func (st stage) play(s story) (_ *failure, met []string) {
+func (st stage) play(_ *testing.T, s story) (_ *storykit.Failure, met []string) {
 	dir := must(os.MkdirTemp("", "twins"))
 	defer os.RemoveAll(dir)
 	p := &pair{story: s, procsafe: st.procsafe, upstream: startUpstream(dir), current: &workspace{name: "w0"}}
@@ -103,10 +96,10 @@ func (st stage) play(s story) (_ *failure, met []string) {
 		scene := verbs[step[0]].do(p, step[1:])
 		differences, rows := excuse(scene, scene.differences())
 		met = append(met, rows...)
-		differences = slices.DeleteFunc(differences, func(d difference) bool { return !st.only.MatchString(d.what) })
+		differences = slices.DeleteFunc(differences, func(d difference) bool { return !campaign.Heeds(d.what) })
 		if len(differences) > 0 {
 			s.Steps = s.Steps[:i+1]
-			return &failure{s, differences, scene}, met
+			return &storykit.Failure{Plot: s.Plot, Kind: differences[0].kind(), Report: scene.report(differences)}, met
 		}
 		p.align(scene)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/procsafe/procsafe/e2e/internal/storykit"
 )
@@ -34,27 +33,31 @@ var storyOptions = []string{withChdir, withDataDir, withPluginCache, withMirror}
 
 func (s story) String() string { return s.Text(s.tool, s.route) }
 
+func (s story) With(plot storykit.Plot) story {
+	s.Plot = plot
+	return s
+}
+
 func parseStory(text string) (story, error) {
-	parts := strings.Split(text, ";")
-	setting := strings.Fields(parts[0])
-	if len(setting) < 2 || tools[setting[0]].String() == "" || setting[1] != standIn && setting[1] != library {
-		return story{}, fmt.Errorf("a story begins with terraform or tofu and then %s or %s, not %q", standIn, library, parts[0])
+	setting, plot, err := storykit.Parse(text, 2)
+	if err != nil {
+		return story{}, err
 	}
-	s := story{tool: setting[0], route: setting[1], Plot: storykit.Plot{Options: setting[2:]}}
-	for _, option := range s.Options {
+	if tools[setting[0]].String() == "" || setting[1] != standIn && setting[1] != library {
+		return story{}, fmt.Errorf("a story begins with terraform or tofu and then %s or %s, not %q", standIn, library, setting)
+	}
+	for _, option := range plot.Options {
 		if !slices.Contains(storyOptions, option) {
 			return story{}, fmt.Errorf("%q is none of the options %v", option, storyOptions)
 		}
 	}
-	for _, part := range parts[1:] {
-		words := strings.Fields(part)
-		if len(words) == 0 || verbs[words[0]].do == nil {
-			return story{}, fmt.Errorf("%q begins with none of %v", part, slices.Sorted(maps.Keys(verbs)))
+	for _, words := range plot.Steps {
+		if verbs[words[0]].do == nil {
+			return story{}, fmt.Errorf("%q begins with none of %v", words, slices.Sorted(maps.Keys(verbs)))
 		}
 		if need := verbs[words[0]].words; len(words) <= need {
-			return story{}, fmt.Errorf("%q needs %d words after its first", part, need)
+			return story{}, fmt.Errorf("%q needs %d words after its first", words, need)
 		}
-		s.Steps = append(s.Steps, words)
 	}
-	return s, nil
+	return story{setting[0], setting[1], plot}, nil
 }

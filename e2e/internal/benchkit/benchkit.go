@@ -22,8 +22,8 @@ func Median[T cmp.Ordered](values []T) T {
 func Interleave(rounds int, contenders ...func() error) ([]time.Duration, error) {
 	samples := make([][]time.Duration, len(contenders))
 	for round := range rounds {
-		for turn := range contenders {
-			i := (round + turn) % len(contenders)
+		for place := range contenders {
+			i := (round + place) % len(contenders)
 			start := time.Now()
 			if err := contenders[i](); err != nil {
 				return nil, err

@@ -3,7 +3,6 @@ package console
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -14,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -21,16 +21,10 @@ import (
 // the keyboard.
 func OnTerminal(t *testing.T, cmd *exec.Cmd) (*Program, *os.File) {
 	t.Helper()
-	fd, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	require.NoError(t, err)
-	require.NoError(t, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
-	number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
-	require.NoError(t, err)
-	keyboard := os.NewFile(uintptr(fd), "terminal")
-	require.NoError(t, keyboard.SetReadDeadline(time.Now().Add(testkit.Patience)))
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	keyboard, terminal, err := cmdutil.OpenPTY()
 	require.NoError(t, err)
 	defer terminal.Close()
+	require.NoError(t, keyboard.SetReadDeadline(time.Now().Add(testkit.Patience)))
 
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = terminal, terminal, terminal
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}

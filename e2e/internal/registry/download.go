@@ -43,7 +43,7 @@ func (r *Registry) serveArchive(w http.ResponseWriter, req *http.Request) {
 	}
 }
 
-// A link hands out consecutive time slots to the chunks of all downloads.
+// A link hands out consecutive stretches of time to the chunks of all downloads.
 type link struct {
 	mu             sync.Mutex
 	bytesPerSecond int64

@@ -2,6 +2,7 @@
 package storykit
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -30,9 +31,26 @@ func (p Plot) Text(setting ...string) string {
 	return strings.Join(parts, "; ")
 }
 
-// Shrink returns a plot that still fails, and from which no one step, flag or option can be dropped.
+// Parse is the reverse of [Plot.Text], for a story whose setting has so many words. It fails
+// only if a word of the setting or a step's verb is missing.
+func Parse(text string, settingWords int) (setting []string, p Plot, err error) {
+	parts := strings.Split(text, ";")
+	head := strings.Fields(parts[0])
+	if len(head) < settingWords {
+		return nil, p, fmt.Errorf("a story begins with a setting of %d words, not with %q", settingWords, parts[0])
+	}
+	p.Options = head[settingWords:]
+	for i, part := range parts[1:] {
+		if p.Steps = append(p.Steps, strings.Fields(part)); len(p.Steps[i]) == 0 {
+			return nil, p, fmt.Errorf("step %d is empty", i+1)
+		}
+	}
+	return head[:settingWords], p, nil
+}
+
+// shrink returns a plot that still fails, and from which no one step, flag or option can be dropped.
 // fails returns the plot up to the step that failed.
-func Shrink(p Plot, fails func(Plot) (Plot, bool)) Plot {
+func shrink(p Plot, fails func(Plot) (Plot, bool)) Plot {
 	// Going round, not back to the start, asks again for a refused cut only when all the others were tried.
 	for next, refused := 0, 0; ; {
 		candidates := p.simpler()
