@@ -53,7 +53,6 @@ func TestLeftoverThatIsDeafToSIGINT(t *testing.T) {
 }
 
 func TestLeftoverThatIsAboutToDetach(t *testing.T) {
-	t.Parallel()
 	s := newStage(t)
 	cmd := s.sh("setsid ACTOR daemon talks &")
 	_, err := Run(t.Context(), cmd, Options{})
@@ -66,7 +65,6 @@ func TestLeftoverThatIsAboutToDetach(t *testing.T) {
 
 func TestOutputOfAProcessSubstitution(t *testing.T) {
 	testkit.Slow(t)
-	t.Parallel()
 	run := func(wait time.Duration) (string, Result) {
 		cmd, out := exec.Command("bash", "-c", "echo plan > >(sleep 1; cat)"), NewCapture(0)
 		cmd.Stdout = out

@@ -178,15 +178,18 @@ func TestTerragruntWithSeveralUnits(t *testing.T) {
 func TestMemoryLimitLetsTheToolSave(t *testing.T) {
 	t.Parallel()
 	r := newRoot(t, tfrig.ForTest(t, testkit.Terraform, registry.ForTest(t, provider)))
-	hungry := testkit.TempGate(t)
+	hungry, holding := testkit.TempGate(t), testkit.TempGate(t)
 	opts := execx.TerraformOptions()
 	opts.MaxMemory = 400 << 20
-	script := "(" + hungry.Script() + `; head -c 500M /dev/zero | cat - <(sleep 30) | tail -c 500M >/dev/null) & "$0" "$@"`
+	// tail keeps the memory until its input ends. A stop takes these for filters, and lets them finish.
+	eat := "head -c 500M /dev/zero | cat - <(" + holding.Script() + ") | tail -c 500M >/dev/null"
+	script := "(" + hungry.Script() + "; " + eat + `) & "$0" "$@"`
 	p, err := execx.Start(t.Context(), wrap(r.apply(), "bash", script), opts)
 	require.NoError(t, err)
 	require.NoError(t, r.gate.Await(t.Context()))
 	hungry.Open()
 	r.awaitInterrupt(t)
+	holding.Open()
 	r.gate.Open()
 	result, err := p.Wait()
 	require.ErrorIs(t, err, execx.ErrMemoryLimit)
