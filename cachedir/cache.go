@@ -11,6 +11,7 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/shelf"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -109,7 +110,7 @@ func (c *Cache) Section(ctx context.Context, key string, fn func(context.Context
 	if _, err := c.store.Attach(ctx); err != nil {
 		return annotate(err)
 	}
-	return c.store.Do(ctx, store.NewKey("section", key), lockfile.Options{Purpose: "a section", Logger: c.log}, fn)
+	return c.store.Shelf.Do(ctx, shelf.NewKey("section", key), lockfile.Options{Purpose: "a section", Logger: c.log}, fn)
 }
 
 // PruneOptions says what [Cache.Prune] removes. The zero value removes only
@@ -157,8 +158,14 @@ func (c *Cache) Prune(ctx context.Context, opts PruneOptions) (PruneReport, erro
 	if _, err := c.store.Attach(ctx); err != nil {
 		return PruneReport{}, annotate(err)
 	}
-	report, err := c.store.Prune(ctx, store.Limits{MaxBytes: opts.MaxBytes, UnusedFor: opts.UnusedFor, OtherHostsFor: opts.OtherHostsFor, DryRun: opts.DryRun})
-	return PruneReport(report), annotate(err)
+	limits := shelf.Limits{MaxBytes: opts.MaxBytes, UnusedFor: opts.UnusedFor, DryRun: opts.DryRun}
+	pruned, err := c.store.Prune(ctx, limits, opts.OtherHostsFor)
+	report := PruneReport{KeptBytes: pruned.KeptBytes}
+	for _, item := range pruned.Removed {
+		report.Removed = append(report.Removed, item.Name)
+		report.FreedBytes += item.Size
+	}
+	return report, annotate(err)
 }
 
 func annotate(err error) error {

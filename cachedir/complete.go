@@ -3,52 +3,49 @@ package cachedir
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
+	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/cachedir/internal/replay"
-	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
 )
 
-// completeLock returns the lock file that the tool wrote, and the init's failure
-// in the light of what has become of the seeds.
-func (c *Cache) completeLock(ctx context.Context, p plan, s seeded, failed *Error) (providerlock.File, *Error, error) {
-	lock, _ := p.Workspace.ReadLock()
-	err := p.Complete(ctx, s.seeds, s.lockText, lock, failed == nil)
-	undone := errors.Is(err, replay.ErrDamaged) || errors.Is(err, replay.ErrOtherTool) || errors.Is(err, replay.ErrUnconfirmed)
+// completeLock reads the lock file that the tool wrote, adds the remembered hashes, and
+// judges the init again in the light of what has become of the seeds.
+func (a *attempt) completeLock(ctx context.Context) error {
+	ws := a.plan.Workspace
+	a.lock, _ = ws.ReadLock()
+	undone, err := a.plan.Complete(ctx, a.seeded.seeds, a.seeded.lockText, a.lock, a.failed == nil)
 	switch {
-	case failed != nil:
+	case a.failed != nil:
 		// The tool's words for a damaged package differ by version, so the content decides.
-		for _, seed := range s.seeds {
-			if !failed.stopped() && mentions(failed.text, tfconfig.Name(seed.Address)) && c.store.Damaged(ctx, seed.Package) {
-				failed.cause = causeDamaged
+		for _, seed := range a.seeded.seeds {
+			isSuspect := !a.stopped() && mentions(a.failed.text, forecast.Name(seed.Address))
+			if isSuspect && a.packages.Damaged(ctx, seed.Package) {
+				a.failed.cause = causeDamaged
 			}
 		}
-	case errors.Is(err, replay.ErrOtherTool):
-		failed = undoneBy(causeNewTool)
-	case errors.Is(err, replay.ErrUnconfirmed):
-		failed = undoneBy(causeUnconfirmed)
-	case undone || c.lostSeed(ctx, p, s):
-		failed = undoneBy(causeDamaged)
-	case len(s.early) > 0 && len(p.forecast.RemoteModules) > 0 && lock.Text != p.Workspace.Lock.Text:
+	case undone == replay.OtherTool:
+		a.failed, a.history.toolName = undoneBy(causeNewTool), a.lock.Tool()
+	case undone == replay.Unconfirmed:
+		a.failed = undoneBy(causeUnconfirmed)
+	case undone == replay.Damaged || a.lostSeed(ctx):
+		a.failed = undoneBy(causeDamaged)
+	case len(a.seeded.early) > 0 && len(a.plan.forecast.RemoteModules) > 0 && a.lock.Text != ws.Lock.Text:
 		// A module has changed its providers, so keepsLockFile was wrong.
-		for _, seed := range s.early {
-			err = errors.Join(err, os.RemoveAll(seed.In(p.Workspace.Providers)))
-		}
-		failed, err = undoneBy(causeSurprise), errors.Join(err, p.Workspace.RestoreLock())
+		a.failed = undoneBy(causeSurprise)
+		return errors.Join(err, a.withdrawEarly(), ws.RestoreLock())
 	}
-	if undone {
-		err = nil
-	}
-	return lock, failed, err
+	return err
 }
 
 // lostSeed reports one that was damaged or removed after the tool had checked it.
-func (c *Cache) lostSeed(ctx context.Context, p plan, s seeded) bool {
-	links := p.Workspace.Links()
-	return slices.ContainsFunc(s.seeds, func(seed replay.Seed) bool {
-		_, installed := links[seed.Slot]
-		return installed && !c.store.Sound(ctx, seed.Package)
+func (a *attempt) lostSeed(ctx context.Context) bool {
+	links := a.plan.Workspace.Links()
+	return slices.ContainsFunc(a.seeded.seeds, func(seed replay.Seed) bool {
+		_, installed := links[seed.Release]
+		return installed && !a.packages.Sound(ctx, seed.Package)
 	})
 }
+
+// stopped reports that the tool did not end by itself, so that what it was writing may be half written.
+func (a *attempt) stopped() bool { return a.failed != nil && a.failed.stopped() }

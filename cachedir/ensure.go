@@ -42,33 +42,11 @@ func (c *Cache) Ensure(ctx context.Context, key string, fill func(ctx context.Co
 	if _, err := c.store.Attach(ctx); err != nil {
 		return nil, annotate(err)
 	}
-	place, err := c.store.Entry(key)
+	dir, release, err := c.store.Ensure(ctx, key, fill)
 	if err != nil {
 		return nil, annotate(err)
 	}
-	hold, err := place.Hold(ctx)
-	if err != nil {
-		return nil, annotate(err)
-	}
-	var entry *Entry
-	defer func() {
-		if entry == nil {
-			_ = hold.Release() // the fill's error or panic is the cause
-		}
-	}()
-	filled, err := place.Exists()
-	if err == nil && !filled {
-		err = place.Fill(ctx, fill)
-	}
-	if err != nil {
-		return nil, annotate(err)
-	}
-	place.Use()
-	entry = &Entry{Dir: place.Files(), release: sync.OnceValue(func() error {
-		place.Use()
-		return annotate(hold.Release())
-	})}
-	return entry, nil
+	return &Entry{Dir: dir, release: sync.OnceValue(func() error { return annotate(release()) })}, nil
 }
 
 // Invalidate makes the next [Cache.Ensure] of key fill a new directory, in any

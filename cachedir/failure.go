@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"strings"
 
 	"github.com/procsafe/procsafe/execx"
@@ -75,15 +74,6 @@ func (e *Error) stoppedBy(err error) {
 
 func (e *Error) stopped() bool {
 	return e.cause == causeCanceled || e.cause == causeTimeout || e.cause == causeStalled || e.cause == causeMemory
-}
-
-// describe returns what can be said of an error whose text may hold output.
-func describe(err error) string {
-	var exit *exec.ExitError
-	if errors.As(err, &exit) {
-		return exit.Error()
-	}
-	return ""
 }
 
 type verdict int

@@ -12,9 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -43,8 +43,8 @@ func TestFormatVersion1(t *testing.T) {
 		return install(ctx, ws, env, "a")
 	})
 	require.NoError(t, err)
-	require.Equal(t, []string{slotOf("a").String()}, initialised.Reused)
-	require.Contains(t, read(t, filepath.Join(ws.Dir, providerlock.Name)), "zh:")
+	require.Equal(t, []string{releaseOf("a").String()}, initialised.Reused)
+	require.Contains(t, read(t, filepath.Join(ws.Dir, workspace.LockName)), "zh:")
 
 	entry, err := c.Ensure(t.Context(), "tool 1.0", nil)
 	require.NoError(t, err)
@@ -58,14 +58,14 @@ func TestAnUnknownFormatIsRefusedAndLeftAlone(t *testing.T) {
 		c := newCache(t, Options{})
 		write(t, c.glob("format.json")[0], text)
 		write(t, filepath.Join(c.dir, "_procsafe/work/unknown"), "")
-		before, err := tree.StampOf(c.dir)
+		before, err := store.StampOf(c.dir)
 		require.NoError(t, err)
 
 		_, err = Open(c.dir, Options{})
 		require.ErrorContains(t, err, message)
 		_, err = c.Prune(t.Context(), PruneOptions{})
 		require.ErrorContains(t, err, message)
-		after, err := tree.StampOf(c.dir)
+		after, err := store.StampOf(c.dir)
 		require.NoError(t, err)
 		require.Equal(t, before, after)
 	}
@@ -77,7 +77,7 @@ func TestMustExist(t *testing.T) {
 		_, err := Open(path, Options{MustExist: true})
 		require.ErrorIs(t, err, fs.ErrNotExist)
 	}
-	require.Empty(t, tree.Names(dir))
+	require.Empty(t, disk.Names(dir))
 
 	openAt(t, dir, Options{})
 	c := openAt(t, dir, Options{MustExist: true})

@@ -15,7 +15,6 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/transcript"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tf"
-	"github.com/procsafe/procsafe/lockfile"
 )
 
 // A Workspace describes the init that the run of [Cache.InitFunc] starts.
@@ -85,7 +84,9 @@ func (c *Cache) InitWithResult(ctx context.Context, newCmd func() *exec.Cmd) (re
 		return Report{}, execx.Result{ExitCode: -1}, errors.New("cachedir: Init needs a function that returns the command, and got nil")
 	}
 	result = execx.Result{ExitCode: -1}
-	report, err = c.init(ctx, func(h *history) tool { return &command{cmd: newCmd(), opts: c.opts.Exec, history: h, result: &result} })
+	report, err = c.init(ctx, func(h *history) tool {
+		return &command{cmd: newCmd(), opts: c.opts.Exec, history: h, result: &result}
+	})
 	return report, result, err
 }
 
@@ -125,7 +126,8 @@ func (c *Cache) init(ctx context.Context, newTool func(*history) tool) (Report, 
 	defer cancel()
 	var history history
 	logRetry := func(failure *Error) {
-		c.log.InfoContext(ctx, "retrying", "cause", cmp.Or(failure.cause.name, "Retry.If asked for it"), "attempt", history.report.Attempts+1)
+		cause := cmp.Or(failure.cause.name, "Retry.If asked for it")
+		c.log.InfoContext(ctx, "retrying", "cause", cause, "attempt", history.report.Attempts+1)
 	}
 	attempt := func(ctx context.Context) error {
 		history.stdout.SendTo(nil)
@@ -147,9 +149,12 @@ func (c *Cache) init(ctx context.Context, newTool func(*history) tool) (Report, 
 	err := retry.Do(ctx, func(ctx context.Context) error {
 		for {
 			err := attempt(ctx)
-			// A success that the cache had to undo is repeated without asking Retry.
 			var failure *Error
-			if !errors.As(err, &failure) || !history.firstRepair(failure) || !failure.undone || failure.final || ctx.Err() != nil {
+			if !errors.As(err, &failure) || !history.firstRepair(failure) {
+				return err
+			}
+			// Only a success that the cache had to undo is repeated without asking Retry.
+			if !failure.undone || failure.final || ctx.Err() != nil {
 				return err
 			}
 			logRetry(failure)
@@ -195,32 +200,17 @@ func (h *history) firstRepair(failure *Error) bool {
 
 // note adds an attempt's providers to the report.
 func (h *history) note(ctx context.Context, log *slog.Logger, k kept) {
-	for _, slot := range k.downloaded {
-		if !slices.Contains(h.report.Downloaded, slot.String()) {
-			h.report.Downloaded = append(h.report.Downloaded, slot.String())
-			log.InfoContext(ctx, "downloaded provider", "provider", slot.String())
+	for _, release := range k.downloaded {
+		if !slices.Contains(h.report.Downloaded, release.String()) {
+			h.report.Downloaded = append(h.report.Downloaded, release.String())
+			log.InfoContext(ctx, "downloaded provider", "provider", release.String())
 		}
 	}
 	h.report.Reused = nil
-	for _, slot := range k.linked {
-		if !slices.Contains(h.report.Downloaded, slot.String()) {
-			h.report.Reused = append(h.report.Reused, slot.String())
-			log.InfoContext(ctx, "reused provider", "provider", slot.String())
-		}
-	}
-}
-
-// waitOptions logs a wait for a lock. done adds it to the report.
-func (c *Cache) waitOptions(ctx context.Context, report *Report, message string, subject slog.Attr) (opts lockfile.Options, done func()) {
-	var since time.Time
-	opts.OnWait = func(holder lockfile.Holder) {
-		since = time.Now()
-		c.log.InfoContext(ctx, message, subject, "holder", holder.String())
-	}
-	return opts, func() {
-		if !since.IsZero() {
-			report.Waited += time.Since(since)
-			since = time.Time{}
+	for _, release := range k.linked {
+		if !slices.Contains(h.report.Downloaded, release.String()) {
+			h.report.Reused = append(h.report.Reused, release.String())
+			log.InfoContext(ctx, "reused provider", "provider", release.String())
 		}
 	}
 }

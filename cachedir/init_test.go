@@ -16,7 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/testkit"
 	"github.com/procsafe/procsafe/lockfile"
@@ -162,7 +162,7 @@ func TestTouchedPackagesAreReadAndDamagedOnesReplaced(t *testing.T) {
 	c := newCache(t, Options{})
 	first, _ := c.initRoot("a")
 	path, stored := executable(first, "a"), c.glob("packages/*/*/*/*/*/*/files/*")[0]
-	content, lock := read(t, path), read(t, filepath.Join(first.Dir, providerlock.Name))
+	content, lock := read(t, path), read(t, filepath.Join(first.Dir, workspace.LockName))
 	for _, test := range []struct {
 		change  func() error
 		damaged bool
@@ -177,7 +177,7 @@ func TestTouchedPackagesAreReadAndDamagedOnesReplaced(t *testing.T) {
 		require.NoError(t, test.change())
 		ws, report := c.initRoot("a")
 		require.Equal(t, test.damaged, len(report.Downloaded) == 1)
-		require.Equal(t, lock, read(t, filepath.Join(ws.Dir, providerlock.Name)))
+		require.Equal(t, lock, read(t, filepath.Join(ws.Dir, workspace.LockName)))
 		path = executable(ws, "a")
 		require.Equal(t, content, read(t, path))
 		require.Equal(t, fs.FileMode(0o755), modeOf(t, path))
@@ -197,10 +197,10 @@ func TestATornLessonIsNoEvidence(t *testing.T) {
 func TestTheLockFileKeepsItsMode(t *testing.T) {
 	c := newCache(t, Options{})
 	first, _ := c.initRoot("a")
-	lock := read(t, filepath.Join(first.Dir, providerlock.Name))
+	lock := read(t, filepath.Join(first.Dir, workspace.LockName))
 	h1 := lock[strings.Index(lock, `"h1:`):strings.Index(lock, `"zh:`)]
 	ws := newRoot(t, "a")
-	path := filepath.Join(ws.Dir, providerlock.Name)
+	path := filepath.Join(ws.Dir, workspace.LockName)
 	write(t, path, strings.Replace(lock, h1, "", 1))
 	require.NoError(t, os.Chmod(path, 0o666))
 	_, err := c.InitFunc(t.Context(), ws, func(context.Context, map[string]string) error {

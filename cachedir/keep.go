@@ -3,14 +3,10 @@ package cachedir
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
-	"github.com/procsafe/procsafe/cachedir/internal/settings"
-	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/tf"
 )
@@ -20,119 +16,132 @@ var errElsewhere = errors.New("the tool installed providers into another directo
 
 // ranElsewhere reports that the tool has installed providers, and none is in
 // the workspace. Their links, wherever they are, end with the stage.
-func ranElsewhere(p plan, s seeded, staged *stage.Stage, lock providerlock.File) bool {
-	slots, _ := store.Links(staged.Plugins)
-	links, installed := p.Workspace.Links(), false
-	for slot := range slots {
-		if _, here := links[slot]; here {
+func (a *attempt) ranElsewhere() bool {
+	releases, _ := store.Links(a.stage.Plugins)
+	links, installed := a.plan.Workspace.Links(), false
+	for release := range releases {
+		if _, here := links[release]; here {
 			return false
 		}
-		changed := lock.Text != p.Workspace.Lock.Text && (p.forecast.Requires(slot.Address) || lock.Text != s.lockText)
-		installed = installed || staged.IsDownload(slot) || changed && lock.HashesOf(slot.Address, slot.Version) != nil
+		// A seed leaves no trace in the stage when the tool takes it, only in the lock file.
+		isLocked := a.lock.HashesOf(release.Address, release.Version) != nil
+		isToolsDoing := a.plan.forecast.Requires(release.Address) || a.lock.Text != a.seeded.lockText
+		isTaken := isLocked && isToolsDoing && a.lock.Text != a.plan.Workspace.Lock.Text
+		installed = installed || isTaken || a.stage.IsDownload(release)
 	}
 	return installed
 }
 
 // kept names the providers that an attempt has left in the workspace.
 type kept struct {
-	downloaded []store.Slot
-	linked     []store.Slot // from the store, whoever downloaded them; none after a failure
+	downloaded []store.Release
+	linked     []store.Release // from the store, whoever downloaded them; none after a failure
 }
 
 // keep leaves the workspace with no symbolic link into the cache. A failed init's finished
 // downloads are stored too, so that a retry need not repeat them.
-func (c *Cache) keep(ctx context.Context, p plan, s seeded, staged *stage.Stage, lock providerlock.File, failed *Error) (k kept, err error) {
-	if failed != nil && !progressPattern.MatchString(tf.StripColor(failed.Output)) {
+func (a *attempt) keep(ctx context.Context) (k kept, err error) {
+	if a.failed != nil {
+		if err := a.putBack(); err != nil {
+			return k, err
+		}
+	}
+	downloads := a.shareable(ctx)
+	if err := disk.ShareTree(a.stage.Plugins); err != nil { // the tool has written with its umask
+		return k, err
+	}
+	if k.downloaded, err = a.publish(ctx, downloads); err != nil {
+		return k, err
+	}
+	installed, private, err := a.replaceLinks(ctx)
+	if k.downloaded = append(k.downloaded, private...); err != nil || a.stopped() {
+		return k, err
+	}
+	for _, seed := range a.seeded.early {
+		installed = append(installed, seed.Release)
+	}
+	a.fillUsersCache(ctx, installed)
+	if a.failed == nil {
+		k.linked = a.use()
+	}
+	return k, nil
+}
+
+// putBack leaves a failed init's workspace with the providers that the plain tool would have left.
+func (a *attempt) putBack() error {
+	if !progressPattern.MatchString(tf.StripColor(a.failed.Output)) {
 		// The tool never came to install providers, perhaps because a release is withdrawn. With
 		// those that were placed ahead of it, a plan would run that the plain tool refuses.
-		for _, seed := range s.early {
-			if err := os.RemoveAll(seed.In(p.Workspace.Providers)); err != nil {
-				return k, err
-			}
+		if err := a.withdrawEarly(); err != nil {
+			return err
 		}
-		s.early = nil
 	}
-	for _, seed := range s.had {
-		if failed != nil && !failed.undone && !p.Workspace.Has(seed.Slot) && c.store.Has(seed.Package) {
-			if err := tree.Place(c.store.Files(seed.Package), seed.In(p.Workspace.Providers)); err != nil {
-				return k, err
+	for _, seed := range a.seeded.had {
+		if !a.failed.undone && !a.plan.Workspace.Has(seed.Release) && a.packages.Has(seed.Package) {
+			if err := a.install(seed); err != nil {
+				return err
 			}
 		}
 	}
-	var downloads []store.Package
-	if failed == nil || !failed.stopped() {
-		downloads = c.shareable(ctx, p, staged, lock)
-	}
-	if err := disk.ShareTree(staged.Plugins); err != nil { // the tool has written with its umask
-		return k, err
-	}
-	if k.downloaded, err = c.publish(ctx, p, staged, lock, downloads); err != nil {
-		return k, err
-	}
-	sources, err := store.Links(staged.Plugins)
+	return nil
+}
+
+// replaceLinks gives the workspace what its links into the stage lead to, since those end with
+// the stage. It returns these releases, and those among them that the store has not taken.
+func (a *attempt) replaceLinks(ctx context.Context) (installed, private []store.Release, err error) {
+	sources, err := store.Links(a.stage.Plugins)
 	if err != nil {
-		return k, err
+		return nil, nil, err
 	}
-	var installed []store.Slot // by this attempt
-	for slot, target := range p.Workspace.Links() {
-		path := slot.In(p.Workspace.Providers)
+	for release, target := range a.plan.Workspace.Links() {
+		path := release.In(a.plan.Workspace.Providers)
 		if !store.IsInWork(target) {
 			if _, stored := store.PackageAt(target); stored {
-				_ = tree.Place(target, path) // an earlier release's link, which serves on in a read-only workspace
+				_ = store.Place(target, path) // an earlier release's link, which serves on in a read-only workspace
 			}
 			continue
 		}
-		source, inStage := sources[slot]
+		source, inStage := sources[release]
 		if store.IsInWork(source) {
 			source = disk.RealPath(source) // offline, the tool links to the stage's other link
 		}
 		switch _, stored := store.PackageAt(source); {
 		case stored:
-			err = errors.Join(err, tree.Place(source, path))
+			err = errors.Join(err, store.Place(source, path))
 		case source != "": // in a mirror or the user's plugin cache, which the plain tool links to as well
-			err = errors.Join(err, tree.Link(source, path))
-		case inStage && (failed == nil || !failed.stopped()): // the tool links a download only once it is whole
-			c.log.InfoContext(ctx, "kept a provider out of the cache", "provider", slot.String(), "reason", whyNotShared(p))
-			k.downloaded = append(k.downloaded, slot)
-			err = errors.Join(err, tree.Place(slot.In(staged.Plugins), path))
+			err = errors.Join(err, store.Link(source, path))
+		case inStage && !a.stopped(): // the tool links a download only once it is whole
+			a.log.InfoContext(ctx, "kept a provider out of the cache", "provider", release.String(), "reason", whyNotShared(a.plan))
+			private = append(private, release)
+			err = errors.Join(err, store.Place(release.In(a.stage.Plugins), path))
 		default:
 			continue
 		}
-		installed = append(installed, slot)
+		installed = append(installed, release)
 	}
-	if err != nil || failed != nil && failed.stopped() {
-		return k, err
-	}
-	for _, seed := range s.early {
-		installed = append(installed, seed.Slot)
-	}
-	c.fillUsersCache(ctx, p, installed)
-	if failed == nil {
-		k.linked = c.use(p, lock)
-	}
-	return k, nil
+	return installed, private, err
 }
 
 // publish moves downloads into the store, and leaves links to them in the stage,
 // where Prune respects them.
-func (c *Cache) publish(ctx context.Context, p plan, staged *stage.Stage, lock providerlock.File, downloads []store.Package) (stored []store.Slot, err error) {
+func (a *attempt) publish(ctx context.Context, downloads []store.Package) (stored []store.Release, err error) {
 	if len(downloads) == 0 {
 		return nil, nil
 	}
-	err = c.store.WithoutPrune(ctx, func(ctx context.Context) error {
+	err = a.packages.WithoutPrune(ctx, func(ctx context.Context) error {
 		for _, pkg := range downloads {
-			path := pkg.In(staged.Plugins)
-			err := c.store.Publish(ctx, pkg, path)
+			path := pkg.In(a.stage.Plugins)
+			err := a.packages.Publish(ctx, pkg, path)
 			if err == nil {
-				stored = append(stored, pkg.Slot)
+				stored = append(stored, pkg.Release)
 				// The download is still there if another init was first.
-				if err := errors.Join(disk.RemoveTree(path), tree.Link(c.store.Files(pkg), path)); err != nil {
+				if err := errors.Join(disk.RemoveTree(path), store.Link(a.packages.Files(pkg), path)); err != nil {
 					return err
 				}
-				err = p.Record(ctx, pkg, lock)
+				err = a.plan.Record(ctx, pkg, a.lock)
 			}
 			if err != nil {
-				c.log.WarnContext(ctx, "could not store a provider", "provider", pkg.String(), "error", err)
+				a.log.WarnContext(ctx, "could not store a provider", "provider", pkg.String(), "error", err)
 			}
 		}
 		return nil
@@ -141,39 +150,39 @@ func (c *Cache) publish(ctx context.Context, p plan, staged *stage.Stage, lock p
 }
 
 // use returns the locked providers that the workspace has from the store, and notes their use.
-func (c *Cache) use(p plan, lock providerlock.File) (slots []store.Slot) {
-	for slot, target := range p.Workspace.Links() {
-		if lock.Entries[slot.Address].Version != slot.Version {
+func (a *attempt) use() (releases []store.Release) {
+	for release, target := range a.plan.Workspace.Links() {
+		if a.lock.Entries[release.Address].Version != release.Version {
 			continue // left from before an upgrade
 		}
-		for _, pkg := range c.store.Packages(slot) {
-			if linked, _ := store.PackageAt(target); linked == pkg || p.Workspace.Holds(slot, c.store.Files(pkg)) {
-				c.store.Use(pkg)
-				slots = append(slots, slot)
+		for _, pkg := range a.packages.Of(release) {
+			if linked, _ := store.PackageAt(target); linked == pkg || a.plan.Workspace.Holds(release, a.packages.Files(pkg)) {
+				a.packages.Use(pkg)
+				releases = append(releases, release)
 			}
 		}
 	}
-	return slots
+	return releases
 }
 
 // shareable returns the downloads that other workspaces may be given: this one
 // could not choose their bytes, and its lock file has their hash.
-func (c *Cache) shareable(ctx context.Context, p plan, staged *stage.Stage, lock providerlock.File) (packages []store.Package) {
-	if !p.shares() || p.Workspace.UsedPluginDir() {
+func (a *attempt) shareable(ctx context.Context) (packages []store.Package) {
+	if a.stopped() || !a.plan.shares() || a.plan.Workspace.UsedPluginDir() {
 		return nil
 	}
-	for slot := range p.Workspace.Links() {
-		hashes := lock.HashesOf(slot.Address, slot.Version)
-		if hashes == nil || !staged.IsDownload(slot) {
+	for release := range a.plan.Workspace.Links() {
+		hashes := a.lock.HashesOf(release.Address, release.Version)
+		if hashes == nil || !a.stage.IsDownload(release) {
 			continue
 		}
-		if digest, err := staged.Hash(ctx, slot); err != nil {
-			c.log.WarnContext(ctx, "could not store a provider", "provider", slot.String(), "error", err)
+		if digest, err := a.stage.Hash(ctx, release); err != nil {
+			a.log.WarnContext(ctx, "could not store a provider", "provider", release.String(), "error", err)
 		} else if slices.Contains(hashes, digest.H1()) {
-			packages = append(packages, store.Package{Slot: slot, Digest: digest})
+			packages = append(packages, store.Package{Release: release, Digest: digest})
 		}
 	}
-	if len(packages) > 0 && settings.Read(p.inv) != p.settings {
+	if len(packages) > 0 && workspace.ReadSettings(a.inv) != a.plan.settings {
 		return nil // the tool may have seen either
 	}
 	return packages

@@ -43,7 +43,9 @@ func (c *Cache) List(ctx context.Context) ([]Item, error) {
 	for _, item := range stored {
 		items = append(items, Item{Kind(item.Kind), item.Name, item.Size, item.LastUse, item.InUse})
 	}
-	slices.SortStableFunc(items, func(a, b Item) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	slices.SortStableFunc(items, func(a, b Item) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
 	return items, annotate(errors.Join(err, ctx.Err()))
 }
 
@@ -68,7 +70,7 @@ func (c *Cache) Running(ctx context.Context) ([]RunningInit, error) {
 		return nil, annotate(err)
 	}
 	dirOf := func(h lockfile.Holder) string { return strings.TrimPrefix(h.Purpose, initPurpose) }
-	downloads, downloadsErr := c.store.HeldLocks("provider", "release", "module")
+	downloads, downloadsErr := c.heldLocksOf("provider", "release", "module")
 	behind := map[string]string{}
 	for _, status := range downloads {
 		for _, waiter := range status.Waiters {
@@ -77,7 +79,7 @@ func (c *Cache) Running(ctx context.Context) ([]RunningInit, error) {
 			}
 		}
 	}
-	turns, err := c.store.HeldLocks("init")
+	turns, err := c.heldLocksOf("init")
 	var running []RunningInit
 	for _, status := range turns {
 		for i, h := range slices.Concat(status.Holders, status.Waiters) {
@@ -92,4 +94,19 @@ func (c *Cache) Running(ctx context.Context) ([]RunningInit, error) {
 	}
 	slices.SortStableFunc(running, func(a, b RunningInit) int { return a.Since.Compare(b.Since) })
 	return running, annotate(errors.Join(err, downloadsErr))
+}
+
+// heldLocksOf returns the status of each lock of these kinds that is held.
+func (c *Cache) heldLocksOf(kinds ...string) (held []lockfile.Status, err error) {
+	keys, err := c.store.Shelf.Keys()
+	for _, key := range keys {
+		if kind, _, _ := strings.Cut(string(key), "-"); !slices.Contains(kinds, kind) {
+			continue
+		}
+		status, inspectErr := lockfile.Inspect(c.store.Shelf.LockPath(key))
+		if err = errors.Join(err, inspectErr); status.Held {
+			held = append(held, status)
+		}
+	}
+	return held, err
 }

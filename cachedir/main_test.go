@@ -19,9 +19,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
@@ -109,8 +108,8 @@ var isolated = []string{"HOME=/nonexistent", "XDG_DATA_DIRS=/nonexistent", "PATH
 
 const providerSize = 1000
 
-func slotOf(name string) store.Slot {
-	return store.Slot{Address: "example.com/test/" + name, Version: "1.0.0", Platform: store.Platform}
+func releaseOf(name string) store.Release {
+	return store.Release{Address: "example.com/test/" + name, Version: "1.0.0", Platform: store.Platform}
 }
 
 // newRoot makes a workspace that requires the providers.
@@ -118,14 +117,14 @@ func newRoot(t *testing.T, names ...string) Workspace {
 	ws := Workspace{Dir: t.TempDir(), Env: isolated}
 	config := "terraform {\n  required_providers {\n"
 	for _, name := range names {
-		config += fmt.Sprintf("    %s = { source = %q, version = \"1.0.0\" }\n", name, slotOf(name).Address)
+		config += fmt.Sprintf("    %s = { source = %q, version = \"1.0.0\" }\n", name, releaseOf(name).Address)
 	}
 	write(t, filepath.Join(ws.Dir, "main.tf"), config+"  }\n}\n")
 	return ws
 }
 
 func executable(ws Workspace, name string) string {
-	return filepath.Join(slotOf(name).In(filepath.Join(ws.Dir, ".terraform", "providers")), "terraform-provider-"+name)
+	return filepath.Join(releaseOf(name).In(filepath.Join(ws.Dir, ".terraform", "providers")), "terraform-provider-"+name)
 }
 
 // install does to a stage and a workspace what the tool does with no lock
@@ -133,7 +132,7 @@ func executable(ws Workspace, name string) string {
 func install(ctx context.Context, ws Workspace, env map[string]string, names ...string) error {
 	lock := "# This file is maintained automatically by \"terraform init\".\n"
 	for _, name := range names {
-		cached, hashes := slotOf(name).In(env["TF_PLUGIN_CACHE_DIR"]), ""
+		cached, hashes := releaseOf(name).In(env["TF_PLUGIN_CACHE_DIR"]), ""
 		if _, err := os.Stat(cached); err != nil {
 			if err := os.MkdirAll(cached, 0o777); err != nil {
 				return err
@@ -143,19 +142,19 @@ func install(ctx context.Context, ws Workspace, env map[string]string, names ...
 			}
 			hashes = fmt.Sprintf("    \"zh:%x\",\n", sha256.Sum256([]byte(name)))
 		}
-		digest, err := providerlock.HashDir(ctx, cached)
+		digest, err := store.HashDir(ctx, cached)
 		if err != nil {
 			return err
 		}
 		if err := os.RemoveAll(filepath.Dir(executable(ws, name))); err != nil {
 			return err
 		}
-		if err := tree.Link(cached, filepath.Dir(executable(ws, name))); err != nil {
+		if err := store.Link(cached, filepath.Dir(executable(ws, name))); err != nil {
 			return err
 		}
-		lock += fmt.Sprintf("\nprovider %q {\n  version = \"1.0.0\"\n  hashes = [\n    %q,\n%s  ]\n}\n", slotOf(name).Address, digest.H1(), hashes)
+		lock += fmt.Sprintf("\nprovider %q {\n  version = \"1.0.0\"\n  hashes = [\n    %q,\n%s  ]\n}\n", releaseOf(name).Address, digest.H1(), hashes)
 	}
-	return os.WriteFile(filepath.Join(ws.Dir, providerlock.Name), []byte(lock), 0o644)
+	return os.WriteFile(filepath.Join(ws.Dir, workspace.LockName), []byte(lock), 0o644)
 }
 
 // initRoot inits a new workspace that requires the providers.

@@ -7,8 +7,7 @@ import (
 	"sync"
 
 	"github.com/procsafe/procsafe/cachedir/internal/modules"
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
-	"github.com/procsafe/procsafe/cachedir/internal/stage"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/internal/moduledir"
 )
 
@@ -24,24 +23,26 @@ func outcomeOf(failed *Error) moduledir.Outcome {
 	return moduledir.Failed
 }
 
-// serveModules adds to env what makes the tool's clones draw on the store. Call
+// serveModules adds to the tool's variables what makes the tool's clones draw on the store. Call
 // done when the tool has ended.
-func (c *Cache) serveModules(ctx context.Context, p plan, staged *stage.Stage, env map[string]string, report *Report) (done func()) {
-	if !c.opts.Modules || len(p.forecast.RemoteModules) == 0 {
+func (a *attempt) serveModules(ctx context.Context) (done func()) {
+	if !a.cache.opts.Modules || len(a.plan.forecast.RemoteModules) == 0 {
 		return func() {}
 	}
-	server, err := modules.Serve(ctx, c.store.Mirrors(), staged.Path("bin"), p.inv.Env)
+	server, err := modules.Serve(ctx, a.cache.store.Mirrors(), a.stage.Path("bin"), a.inv.Env)
 	if err != nil {
 		if !errors.Is(err, errors.ErrUnsupported) {
-			c.log.WarnContext(ctx, "modules are cloned without the cache", "error", err)
+			a.log.WarnContext(ctx, "modules are cloned without the cache", "error", err)
 		}
 		return func() {}
 	}
-	env["PATH"] = server.Path()
+	a.seeded.env["PATH"] = server.Path()
 	return sync.OnceFunc(func() {
-		served := server.Close()
+		served, report := server.Close(), &a.history.report
 		report.Waited += served.Waited
-		report.DownloadedModules = providerlock.Union(report.DownloadedModules, served.Downloaded)
-		report.ReusedModules = providerlock.Without(providerlock.Union(report.ReusedModules, served.Reused), report.DownloadedModules)
+		report.DownloadedModules = workspace.Union(report.DownloadedModules, served.Downloaded)
+		// Of two modules in one repository, the second reuses what the first has downloaded.
+		reused := workspace.Union(report.ReusedModules, served.Reused)
+		report.ReusedModules = workspace.Without(reused, report.DownloadedModules)
 	})
 }

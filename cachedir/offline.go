@@ -2,10 +2,12 @@ package cachedir
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/cachedir/internal/stage"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/cachedir/internal/forecast"
+	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // errNotStored ends an offline attempt before its tool has started.
@@ -29,30 +31,25 @@ func (e *Error) isRegistryOutage() bool {
 	return e.cause.verdict == transient && e.text != ""
 }
 
-// forOffline refuses unless the store has every provider. With no registry to
+// servesOffline reports whether the store has every provider. With no registry to
 // ask, the seeds are only those that the lock file pins.
-func (p plan) forOffline() (plan, error) {
-	if p.upgrades() || len(p.seeds) == 0 {
-		return p, errNotStored
+func (p plan) servesOffline() bool {
+	isMissing := func(provider forecast.Provider) bool {
+		return !p.hasSeed(provider) && (p.forecast.Requires(provider.Name) || p.forecast.Incomplete)
 	}
-	for _, provider := range p.forecast.Providers {
-		if !p.hasSeed(provider) && (p.forecast.Requires(provider.Name) || p.forecast.Incomplete) {
-			return p, errNotStored
-		}
-	}
-	return p, nil
+	return !p.upgrades() && len(p.seeds) > 0 && !slices.ContainsFunc(p.forecast.Providers, isMissing)
 }
 
 // offerOffline makes the seeds the tool's only source of providers. The tool
 // still checks each against the lock file.
-func (c *Cache) offerOffline(p plan, s seeded, staged *stage.Stage) error {
-	dir := staged.Path("offline")
-	for _, seed := range s.seeds {
-		if err := tree.Link(c.store.Files(seed.Package), seed.In(dir)); err != nil {
+func (a *attempt) offerOffline() error {
+	dir := a.stage.Path("offline")
+	for _, seed := range a.seeded.seeds {
+		if err := store.Link(a.packages.Files(seed.Package), seed.In(dir)); err != nil {
 			return err
 		}
 	}
 	const variable = "TF_CLI_ARGS_init"
-	s.env[variable] = p.inv.Getenv(variable) + " '-plugin-dir=" + strings.ReplaceAll(dir, "'", `'\''`) + "'"
+	a.seeded.env[variable] = a.inv.Getenv(variable) + " " + tf.JoinWords([]string{"-plugin-dir=" + dir})
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
 )
 
 func modeOf(t *testing.T, path string) fs.FileMode {
@@ -64,10 +63,10 @@ func TestAWorkspaceOnAnotherFileSystemGetsACopy(t *testing.T) {
 	c := openAt(t, dir, Options{})
 	c.initRoot("a")
 	ws, report := c.initRoot("a")
-	if tree.IsLinked(filepath.Dir(executable(ws, "a"))) {
+	if store.IsLinked(filepath.Dir(executable(ws, "a"))) {
 		t.Skip("TMPDIR is on that file system too")
 	}
-	require.Equal(t, []string{slotOf("a").String()}, report.Reused)
+	require.Equal(t, []string{releaseOf("a").String()}, report.Reused)
 	require.Equal(t, int64(providerSize), c.prune(PruneOptions{MaxBytes: 1}).FreedBytes)
 	require.Len(t, read(t, executable(ws, "a")), providerSize)
 	require.Equal(t, fs.FileMode(0o755), modeOf(t, executable(ws, "a")))

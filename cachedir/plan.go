@@ -2,49 +2,60 @@ package cachedir
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"strings"
 
 	"github.com/procsafe/procsafe/cachedir/internal/forecast"
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
-	"github.com/procsafe/procsafe/cachedir/internal/registry"
 	"github.com/procsafe/procsafe/cachedir/internal/replay"
-	"github.com/procsafe/procsafe/cachedir/internal/schedule"
-	"github.com/procsafe/procsafe/cachedir/internal/settings"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
 	"github.com/procsafe/procsafe/cachedir/internal/workspace"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/tf"
+	"github.com/procsafe/procsafe/lockfile"
 )
-
-// A request is the init that an attempt is asked to run.
-type request struct {
-	tf.Invocation
-	tool     replay.Tool
-	cautious bool // see [history.cautious]
-	offline  bool // with the store in place of the registry
-}
 
 // A plan is what is known before the tool runs.
 type plan struct {
 	replay.Init
 	inv      tf.Invocation
-	settings settings.Settings
+	settings workspace.Settings
 	forecast forecast.Forecast
 	seeds    []replay.Seed // what the store can serve
 }
 
-func (c *Cache) plan(ctx context.Context, req request) plan {
-	ws := workspace.Open(req.Invocation)
-	p := plan{inv: req.Invocation, settings: settings.Read(req.Invocation)}
-	p.forecast = forecast.Make(c.store, tfconfig.Scan(ctx, req.Dir), ws.Lock, p.upgrades())
-	p.Init = replay.Init{
-		Store: c.store, Workspace: ws, Settings: p.settings.Key, Tool: req.tool, Cautious: req.cautious,
-		Enabled: p.shares() && !c.opts.NoReplay && req.Value("lockfile") == "" && ws.LockRestorable(),
+// planAndClaim plans again after each wait, since the init that it waited for may have stored
+// what was missing, and the workspace may have changed.
+func (a *attempt) planAndClaim(ctx context.Context) (err error) {
+	wait := func(provider string) (lockfile.Options, func()) {
+		return a.waitOptions(ctx, "waiting for another init to fetch a provider", slog.String("provider", provider))
 	}
-	if !req.offline {
-		p.Now, _ = c.store.Now() // without it, records do not expire
-		p.Registry = registry.New(func() settings.Routes { return settings.ReadRoutes(req.Invocation) }, c.network)
+	for claimed := false; !claimed && err == nil; {
+		a.plan = a.newPlan(ctx)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if a.history.offline && !a.plan.servesOffline() {
+			return errNotStored
+		}
+		claimed, err = a.claims.Take(ctx, a.plan.downloads(), wait)
+	}
+	return err
+}
+
+func (a *attempt) newPlan(ctx context.Context) plan {
+	c, ws := a.cache, workspace.Open(a.inv)
+	p := plan{inv: a.inv, settings: workspace.ReadSettings(a.inv)}
+	p.forecast = forecast.Make(c.store, forecast.Scan(ctx, a.inv.Dir), ws.Lock, p.upgrades())
+	p.Init = replay.Init{
+		Packages: a.packages, Workspace: ws, Settings: p.settings.Key,
+		Tool: a.tool.identity(), Cautious: a.history.cautious(a.inv),
+		Enabled: p.shares() && !c.opts.NoReplay && a.inv.Value("lockfile") == "" && ws.LockRestorable(),
+	}
+	p.Tool.Name = a.history.toolName
+	if !a.history.offline {
+		p.Now, _ = disk.Now(c.store.Shelf.Root) // without it, records do not expire
+		p.Registry = replay.NewRegistry(func() workspace.Routes { return workspace.ReadRoutes(a.inv) }, c.network)
 	}
 	if ws.LockKnown && p.settings.Key != "" {
 		p.seeds = p.Seeds(ctx, p.forecast)
@@ -58,61 +69,53 @@ func (p plan) upgrades() bool { return p.inv.Bool("upgrade", false) }
 func (p plan) shares() bool { return p.settings.Private == "" }
 
 func (p plan) hasSeed(provider forecast.Provider) bool {
-	return slices.ContainsFunc(p.seeds, func(s replay.Seed) bool { return tfconfig.Name(s.Address) == provider.Name })
-}
-
-// completed names the providers that the tool will find no signed hashes for,
-// and whose entries the cache completes.
-func (s seeded) completed() (names []string) {
-	for _, seed := range s.seeds {
-		if seed.AddsSigned() {
-			names = append(names, tfconfig.Name(seed.Address), seed.Address)
-		}
-	}
-	return names
+	return slices.ContainsFunc(p.seeds, func(s replay.Seed) bool { return forecast.Name(s.Address) == provider.Name })
 }
 
 // downloads lists what the tool will have to fetch and other inits could share.
-func (p plan) downloads() (downloads []schedule.Download) {
+func (p plan) downloads() (downloads []forecast.Download) {
 	if !p.shares() || !p.Workspace.LockKnown {
 		return nil
 	}
 	for _, provider := range p.forecast.Providers {
 		var hashes []string
 		var installed, stored bool
-		for _, address := range tfconfig.Addresses(provider.Name) {
-			locked := store.Slot{Address: address, Version: provider.Locked, Platform: store.Platform}
+		for _, address := range forecast.Addresses(provider.Name) {
+			locked := store.Release{Address: address, Version: provider.Locked, Platform: store.Platform}
 			hashes = append(hashes, p.Workspace.Lock.HashesOf(address, provider.Version)...)
 			installed = installed || provider.Version == provider.Locked && p.Workspace.HasCopy(locked)
-			stored = stored || p.Store.Packages(locked) != nil
+			stored = stored || p.Packages.Of(locked) != nil
 		}
 		// Without replay, another's download serves only through an h1 in the lock
 		// file. If the release is stored and is no seed, that h1 is not its own.
-		shareable := p.Enabled || !stored && slices.ContainsFunc(hashes, func(hash string) bool { return strings.HasPrefix(hash, "h1:") })
+		hasH1 := slices.ContainsFunc(hashes, func(hash string) bool { return strings.HasPrefix(hash, "h1:") })
+		shareable := p.Enabled || hasH1 && !stored
 		switch {
 		case installed || !shareable || p.hasSeed(provider):
-		case len(hashes) == 0 && !slices.ContainsFunc(tfconfig.Addresses(provider.Name), p.CanConfirm):
+		case len(hashes) == 0 && !slices.ContainsFunc(forecast.Addresses(provider.Name), p.CanConfirm):
+			// Nothing could vouch for another's download, so waiting for one is of no use.
 		case provider.Version != "":
-			downloads = append(downloads, schedule.Release(p.Settings, provider.Name, provider.Version, hashes))
+			downloads = append(downloads, forecast.OfRelease(p.Settings, provider.Name, provider.Version, hashes))
 		default:
-			downloads = append(downloads, schedule.AnyRelease(p.Settings, provider.Name, provider.Constraints))
+			downloads = append(downloads, forecast.OfAnyRelease(p.Settings, provider.Name, provider.Constraints))
 		}
 	}
 	// A lock file probably lists the providers of remote modules already.
 	if p.forecast.Incomplete && p.Enabled && (len(p.Workspace.Lock.Entries) == 0 || p.upgrades()) {
 		for _, source := range p.forecast.RemoteModules {
-			downloads = append(downloads, schedule.ModuleProviders(p.Settings, source))
+			downloads = append(downloads, forecast.OfModuleProviders(p.Settings, source))
 		}
 	}
 	return downloads
 }
 
 // correctForecast helps the next init of the same configuration.
-func (c *Cache) correctForecast(ctx context.Context, p plan, lock providerlock.File) {
+func (a *attempt) correctForecast(ctx context.Context) {
+	p := a.plan
 	if !p.shares() || !p.Workspace.LockKnown || p.Workspace.UsedPluginDir() {
 		return
 	}
-	if err := p.forecast.Correct(c.store, lock); err != nil {
-		c.log.DebugContext(ctx, "could not remember which providers a configuration needs", "error", err)
+	if err := p.forecast.Correct(a.cache.store, a.lock); err != nil {
+		a.log.DebugContext(ctx, "could not remember which providers a configuration needs", "error", err)
 	}
 }

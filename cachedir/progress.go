@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
+	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/internal/tf"
 )
 
@@ -52,7 +52,7 @@ func (p *progress) readLine(line string, _ bool) {
 	}
 	p.prompted = p.prompted || strings.Contains(line, "Enter a value:")
 	if match := progressPattern.FindStringSubmatch(tf.StripColor(line)); match != nil {
-		name := tfconfig.Name(match[2])
+		name := forecast.Name(match[2])
 		p.installing = slices.DeleteFunc(p.installing, func(other string) bool { return other == name })
 		if match[1] == "Installing" {
 			p.installing = append(p.installing, name)

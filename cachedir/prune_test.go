@@ -28,8 +28,8 @@ func (c *testCache) useOnce(name string) {
 // initAsBefore leaves a workspace as earlier releases did: registered, with a symbolic link.
 func (c *testCache) initAsBefore(name, host string) Workspace {
 	ws, _ := c.initRoot(name)
-	slot, files := filepath.Dir(executable(ws, name)), c.glob("packages/*/*/" + name + "/*/*/*/files")[0]
-	require.NoError(c.t, errors.Join(os.RemoveAll(slot), os.Symlink(files, slot)))
+	release, files := filepath.Dir(executable(ws, name)), c.glob("packages/*/*/" + name + "/*/*/*/files")[0]
+	require.NoError(c.t, errors.Join(os.RemoveAll(release), os.Symlink(files, release)))
 	require.NoError(c.t, os.Chmod(executable(ws, name), 0o555))
 	pkg, _ := store.PackageAt(files)
 	write(c.t, filepath.Join(c.dir, "_procsafe/workspaces", name+".json"),
@@ -52,13 +52,13 @@ func TestPruneTakesTheLeastRecentlyUsedFirst(t *testing.T) {
 	c.useOnce("a")
 	require.Equal(t, PruneReport{KeptBytes: 4 * providerSize}, c.prune(PruneOptions{}))
 
-	want := PruneReport{Removed: []string{slotOf("b").String(), "chart"}, FreedBytes: 2 * providerSize, KeptBytes: 2 * providerSize}
+	want := PruneReport{Removed: []string{releaseOf("b").String(), "chart"}, FreedBytes: 2 * providerSize, KeptBytes: 2 * providerSize}
 	require.Equal(t, want, c.prune(PruneOptions{MaxBytes: 2 * providerSize, DryRun: true}))
 	require.Equal(t, want, c.prune(PruneOptions{MaxBytes: 2 * providerSize}))
 	require.Len(t, c.glob("packages/*/*/*"), 2)
 
 	c.age("packages/*/*/c/*/*/*", 2*time.Hour)
-	require.Equal(t, []string{slotOf("c").String()}, c.prune(PruneOptions{UnusedFor: time.Hour}).Removed)
+	require.Equal(t, []string{releaseOf("c").String()}, c.prune(PruneOptions{UnusedFor: time.Hour}).Removed)
 
 	_, err := c.Prune(t.Context(), PruneOptions{MaxBytes: -1})
 	require.ErrorContains(t, err, "negative")

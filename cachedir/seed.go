@@ -2,13 +2,13 @@ package cachedir
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 
 	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/cachedir/internal/replay"
-	"github.com/procsafe/procsafe/cachedir/internal/stage"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/cachedir/internal/store"
 )
 
 // seeded is what the tool is given.
@@ -22,66 +22,99 @@ type seeded struct {
 
 // seed links the plan's seeds into the stage, and readies the workspace for them.
 // A seed that cannot be offered costs only a download.
-func (c *Cache) seed(ctx context.Context, p plan, staged *stage.Stage) (s seeded, err error) {
-	err = c.store.WithoutPrune(ctx, func(context.Context) error {
-		for _, seed := range p.seeds {
-			if !c.store.Has(seed.Package) {
+func (a *attempt) seed(ctx context.Context) (err error) {
+	err = a.packages.WithoutPrune(ctx, func(context.Context) error {
+		for _, seed := range a.plan.seeds {
+			if !a.packages.Has(seed.Package) {
 				continue // pruned since the plan was made
 			}
-			if err := tree.Link(c.store.Files(seed.Package), seed.In(staged.Plugins)); err != nil {
-				c.log.WarnContext(ctx, "could not offer a cached provider", "provider", seed.String(), "error", err)
+			if err := store.Link(a.packages.Files(seed.Package), seed.In(a.stage.Plugins)); err != nil {
+				a.log.WarnContext(ctx, "could not offer a cached provider", "provider", seed.String(), "error", err)
 				continue
 			}
-			s.seeds = append(s.seeds, seed)
-			if p.Workspace.Has(seed.Slot) {
-				s.had = append(s.had, seed)
+			a.seeded.seeds = append(a.seeded.seeds, seed)
+			if a.plan.Workspace.Has(seed.Release) {
+				a.seeded.had = append(a.seeded.had, seed)
 			}
 		}
 		return nil
 	})
 	if err != nil {
-		return seeded{}, err
+		return err
 	}
-	if s.lockText, err = p.AddH1(s.seeds); err != nil {
-		c.log.WarnContext(ctx, "could not add remembered hashes to the lock file", "error", err)
-		s.seeds = slices.DeleteFunc(s.seeds, func(seed replay.Seed) bool { return seed.NeedsH1() && os.Remove(seed.In(staged.Plugins)) == nil })
+	if a.seeded.lockText, err = a.plan.AddH1(a.seeded.seeds); err != nil {
+		a.log.WarnContext(ctx, "could not add remembered hashes to the lock file", "error", err)
+		a.seeded.seeds = slices.DeleteFunc(a.seeded.seeds, func(seed replay.Seed) bool {
+			return seed.NeedsH1() && os.Remove(seed.In(a.stage.Plugins)) == nil
+		})
 	}
-	if keepsLockFile(p, s.seeds) {
+	if a.plan.keepsLockFile(a.seeded.seeds) {
 		// The tool hashes an installed provider once, and a cached one three times.
-		for _, seed := range s.seeds {
-			if !p.Workspace.Has(seed.Slot) && tree.Place(c.store.Files(seed.Package), seed.In(p.Workspace.Providers)) == nil {
-				s.early = append(s.early, seed)
+		for _, seed := range a.seeded.seeds {
+			if !a.plan.Workspace.Has(seed.Release) && a.install(seed) == nil {
+				a.seeded.early = append(a.seeded.early, seed)
 			}
 		}
 	}
-	offerUsersCache(ctx, p, staged)
-	s.env = staged.Env(slices.ContainsFunc(s.seeds, replay.Seed.Unlocked))
-	return s, nil
+	a.offerUsersCache(ctx)
+	a.seeded.env = a.stage.Env(slices.ContainsFunc(a.seeded.seeds, replay.Seed.Unlocked))
+	return nil
 }
 
-// keepsLockFile reports whether the tool is expected to leave the lock file as it
-// is. When Terraform rewrites it, an installed provider keeps its old constraints.
-func keepsLockFile(p plan, seeds []replay.Seed) bool {
+// install puts a seed into the workspace, as the tool would.
+func (a *attempt) install(seed replay.Seed) error {
+	return store.Place(a.packages.Files(seed.Package), seed.In(a.plan.Workspace.Providers))
+}
+
+// withdrawEarly takes out of the workspace what was installed ahead of the tool.
+func (a *attempt) withdrawEarly() (err error) {
+	for _, seed := range a.seeded.early {
+		err = errors.Join(err, os.RemoveAll(seed.In(a.plan.Workspace.Providers)))
+	}
+	a.seeded.early = nil
+	return err
+}
+
+// keepsLockFile reports whether the tool is expected to leave the lock file as it is. Only then may
+// providers be installed ahead of it: when Terraform rewrites the file, one that it finds installed
+// keeps its old constraints, and the result differs from a plain init's.
+func (p plan) keepsLockFile(seeds []replay.Seed) bool {
 	entries := p.Workspace.Lock.Entries
-	if p.upgrades() || len(p.forecast.RemoteModules) > 0 && !p.Workspace.LockRestorable() || p.forecast.Incomplete || p.Cautious || len(seeds) != len(entries) {
+	if p.upgrades() || p.forecast.Incomplete || len(seeds) != len(entries) {
 		return false
 	}
-	differs := func(provider forecast.Provider) bool {
+	// A remote module can have changed its providers. The remedy is to put the lock file back and run again.
+	cannotRestore := len(p.forecast.RemoteModules) > 0 && !p.Workspace.LockRestorable()
+	if cannotRestore || p.Cautious {
+		return false
+	}
+	isAddedOrDropped := func(provider forecast.Provider) bool {
 		return provider.Locked == "" || !p.forecast.Requires(provider.Name)
 	}
-	changes := func(s replay.Seed) bool { return s.Replays() || entries[s.Address].Disordered }
-	return !slices.ContainsFunc(p.forecast.Providers, differs) && !slices.ContainsFunc(seeds, changes)
+	isRewritten := func(s replay.Seed) bool { return s.Replays() || entries[s.Address].Disordered }
+	return !slices.ContainsFunc(p.forecast.Providers, isAddedOrDropped) && !slices.ContainsFunc(seeds, isRewritten)
 }
 
 // tidy runs however an attempt ends, also on a panic. It takes out of the
 // workspace what was there only for the tool.
-func tidy(p plan, s seeded) {
-	p.Workspace.DropBrokenLinks()
-	p.Workspace.DropStagedPluginDir()
-	if s.lockText == "" {
+func (a *attempt) tidy() {
+	a.plan.Workspace.DropBrokenLinks()
+	a.plan.Workspace.DropStagedPluginDir()
+	if a.seeded.lockText == "" {
 		return
 	}
-	if lock, _ := p.Workspace.ReadLock(); lock.Text == s.lockText {
-		_ = p.Workspace.RestoreLock() // it is valid either way, and the next init mends it
+	if lock, _ := a.plan.Workspace.ReadLock(); lock.Text == a.seeded.lockText {
+		_ = a.plan.Workspace.RestoreLock() // it is valid either way, and the next init mends it
 	}
+}
+
+// completed names the providers that the tool will find no signed hashes for,
+// and whose entries the cache completes.
+func (s seeded) completed() (names []string) {
+	for _, seed := range s.seeds {
+		if seed.AddsSigned() {
+			names = append(names, forecast.Name(seed.Address), seed.Address)
+		}
+	}
+	return names
 }

@@ -1,110 +1,111 @@
 package cachedir
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"maps"
 
-	"github.com/procsafe/procsafe/cachedir/internal/schedule"
-	"github.com/procsafe/procsafe/cachedir/internal/stage"
-	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/internal/moduledir"
-	"github.com/procsafe/procsafe/lockfile"
 )
 
-// steps is an init from start to end. The caller holds the lock turn.
-func (c *Cache) steps(ctx context.Context, req request, tool tool, toolHold *alive.Hold, install *moduledir.Install,
-	turn store.Key, history *history,
-) (*Error, error) {
-	// Stage. The tool gets a plugin cache of its own, so whatever it rewrites
-	// there, no other workspace's plan is running it.
-	staged, err := stage.New(ctx, c.store, turn)
+// steps is an init from start to end. No other init of the workspace runs meanwhile. It leaves
+// in a.failed how the tool failed, and returns what went wrong in the cache.
+//
+// The plain tools unpack a provider into their plugin cache in place, under the plans that are
+// running it. Here the tool never sees the shared store, only links into it, and the store
+// changes only by the rename of a package that is whole. The tool still chooses every version
+// and checks every hash. A kill at any point leaves a stage, which the next init deletes, and
+// a marker in the workspace, by which it mends the modules.
+func (a *attempt) steps(ctx context.Context) error {
+	// Wait for what a killed init has left running, and mend what it was writing. Its git
+	// still writes a module's directory, and removes that if the clone fails.
+	toolHold, err := a.outlastOrphans(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer staged.Remove()
+	defer func() { _ = toolHold.Revoke() }() // a credential cache that the tool started may stay
+	modules, err := a.lockModules(ctx)
+	if err != nil {
+		return err
+	}
+	defer modules.Unlock()
+	defer modules.Report(ctx, a.log)
+	// The tool has to see what an init on another host has installed here.
+	if err := disk.RefreshTree(ctx, disk.RealPath(a.inv.DataDir)); err != nil {
+		return err
+	}
+
+	// Stage. The tool gets a plugin cache of its own, so whatever it rewrites
+	// there, no other workspace's plan is running it. It is safe from sweeps during the turn.
+	if a.stage, err = a.cache.store.NewStage(ctx, a.turn()); err != nil {
+		return err
+	}
+	defer a.stage.Remove()
 
 	// Plan. Find what the store can serve, and claim the downloads of the rest, so
-	// that other inits wait for them. After a wait, everything is read again.
-	claims := schedule.New(c.store, initPurpose+disk.RealPath(req.Dir))
-	defer claims.Release()
-	var plan plan
-	for claimed := false; !claimed; {
-		if plan = c.plan(ctx, req); req.offline {
-			plan, err = plan.forOffline()
-		}
-		if err = cmp.Or(ctx.Err(), err); err != nil {
-			return nil, err
-		}
-		claimed, err = claims.Take(ctx, plan.downloads(), func(provider string) (lockfile.Options, func()) {
-			return c.waitOptions(ctx, &history.report, "waiting for another init to fetch a provider", slog.String("provider", provider))
-		})
-		if err != nil {
-			return nil, err
-		}
+	// that other inits wait for them. A wrong plan costs a download or a wait.
+	a.claims = forecast.NewClaims(a.cache.store.Shelf, initPurpose+a.dir)
+	defer a.claims.Release()
+	if err := a.planAndClaim(ctx); err != nil {
+		return err
 	}
 
 	// Seed. Link into the stage only the packages that the tool will accept: it
 	// would download over any other, through the link.
-	seeded, err := c.seed(ctx, plan, staged)
-	if err != nil {
-		return nil, err
+	if err := a.seed(ctx); err != nil {
+		return err
 	}
-	defer tidy(plan, seeded)
-	if req.offline {
-		if err := c.offerOffline(plan, seeded, staged); err != nil {
-			return nil, err
+	defer a.tidy()
+	if a.history.offline {
+		if err := a.offerOffline(); err != nil {
+			return err
 		}
 	}
 
-	// Run.
-	stopServing := c.serveModules(ctx, plan, staged, seeded.env, &history.report)
+	// Run, with the marker in the workspace for as long as the modules may be half written.
+	stopServing := a.serveModules(ctx)
 	defer stopServing()
-	toolCtx, markerEnv, err := install.Begin(alive.With(ctx, toolHold))
+	toolCtx, markerEnv, err := modules.Begin(alive.With(ctx, toolHold))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	maps.Copy(seeded.env, markerEnv)
-	history.report.Attempts++
-	failed := run(toolCtx, tool, seeded, plan.Workspace, staged, claims)
+	maps.Copy(a.seeded.env, markerEnv)
+	a.runTool(toolCtx)
 	stopServing()
-	modulesErr := install.End(ctx, outcomeOf(failed))
-	_ = plan.Workspace.Unread() // until now, that cost only a download
-	plan.Workspace.Locate()
+	modulesErr := modules.End(ctx, outcomeOf(a.failed))
 
-	// From here on a cancel is ignored: the workspace has to be left in order.
+	// From here on a cancel is ignored, since the workspace has to be left in order. And what
+	// cannot be read there is an error, where until now it cost only a download.
 	ctx = context.WithoutCancel(ctx)
+	ws := a.plan.Workspace
+	_ = ws.Unread()
+	ws.Locate()
 
 	// Complete the lock file with the hashes that downloads would have added. If a
 	// stored package turns out to be damaged, a success is none.
-	lock, failed, lockErr := c.completeLock(ctx, plan, seeded, failed)
-	if err := plan.Workspace.Unread(); err != nil {
-		return failed, err
+	lockErr := a.completeLock(ctx)
+	if err := ws.Unread(); err != nil {
+		return err
 	}
-	if failed != nil && failed.cause == causeNewTool {
-		history.toolName = lock.Tool()
-	}
-	if failed == nil && ranElsewhere(plan, seeded, staged, lock) {
-		return nil, errElsewhere
+	if a.failed == nil && a.ranElsewhere() {
+		return errElsewhere
 	}
 
-	// Keep. Move into the store, by rename, each download whose hash the lock file
-	// has, and give the workspace hard links in place of its links into the stage.
-	kept, err := c.keep(ctx, plan, seeded, staged, lock, failed)
-	history.note(ctx, c.log, kept)
-	if err = errors.Join(modulesErr, lockErr, err, plan.Workspace.Unread()); failed != nil || err != nil {
-		return failed, err
+	// Keep. Move into the store each download whose hash the lock file has and whose bytes the workspace
+	// could not choose. Give the workspace hard links, so that it needs neither the stage nor the store.
+	kept, err := a.keep(ctx)
+	a.history.note(ctx, a.log, kept)
+	if err = errors.Join(modulesErr, lockErr, err, ws.Unread()); a.failed != nil || err != nil {
+		return err
 	}
 
 	// Verify. Only what is whole and on the disk is a success.
-	if err := plan.Workspace.Flush(ctx); err != nil {
-		return nil, err
+	if err := ws.Flush(ctx); err != nil {
+		return err
 	}
-	c.correctForecast(ctx, plan, lock)
-	claims.Done()
-	return nil, nil
+	a.correctForecast(ctx)
+	a.claims.Done()
+	return nil
 }

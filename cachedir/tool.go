@@ -10,11 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/cachedir/internal/replay"
-	"github.com/procsafe/procsafe/cachedir/internal/schedule"
-	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/tf"
 )
@@ -33,26 +31,26 @@ type tool interface {
 	abandon()
 }
 
-// run runs the tool, and watches it if other inits may be waiting.
-func run(ctx context.Context, tool tool, given seeded, ws *workspace.Workspace, staged *stage.Stage, claims *schedule.Claims) *Error {
-	output := &progress{downloading: staged.Downloading}
-	stop := claims.Watch(func() schedule.Activity {
+// runTool watches the tool while other inits may be waiting for its downloads.
+func (a *attempt) runTool(ctx context.Context) {
+	output := &progress{downloading: a.stage.Downloading}
+	stop := a.claims.Watch(func() forecast.Activity {
 		// The tool links a download once it is whole. Hashing it while the tool
 		// fetches the next shortens the others' wait.
-		for slot, target := range ws.Links() {
-			if store.IsInWork(target) && staged.IsDownload(slot) {
-				_, _ = staged.Hash(ctx, slot) // done again, and reported, when the tool has ended
+		for release, target := range a.plan.Workspace.Links() {
+			if store.IsInWork(target) && a.stage.IsDownload(release) {
+				_, _ = a.stage.Hash(ctx, release) // done again, and reported, when the tool has ended
 			}
 		}
 		lines, installing := output.snapshot()
-		return schedule.Activity{Work: lines + staged.Size(), Installing: installing, Downloading: staged.Downloading()}
+		return forecast.Activity{Work: lines + a.stage.Size(), Installing: installing, Downloading: a.stage.Downloading()}
 	})
 	defer stop()
-	failed := tool.run(ctx, given, output)
-	if failed != nil && failed.cause == causeTimeout && failed.phase != otherPhase && ctx.Err() == nil {
-		failed.cause = causeStalled
+	a.history.report.Attempts++
+	a.failed = a.tool.run(ctx, a.seeded, output)
+	if a.failed != nil && a.failed.cause == causeTimeout && a.failed.phase != otherPhase && ctx.Err() == nil {
+		a.failed.cause = causeStalled
 	}
-	return failed
 }
 
 // errorText leaves out warnings, whose causes the tool has survived. Output
@@ -121,8 +119,11 @@ func (f function) run(ctx context.Context, given seeded, seen *progress) *Error 
 		err = errors.Join(ctx.Err(), err)
 	}
 	// The first error may share its line with the wrapper's own words.
-	failed := newFailure(ctx, err, output.String(), errorText(tf.Errors(strings.Replace(text, ": Error: ", ":\nError: ", 1)), text))
-	failed.detail = describe(err)
+	diagnostics := tf.Errors(strings.Replace(text, ": Error: ", ":\nError: ", 1))
+	failed := newFailure(ctx, err, output.String(), errorText(diagnostics, text))
+	if exit != nil {
+		failed.detail = exit.Error() // any other text may hold output
+	}
 	for line := range strings.Lines(output.String()) {
 		seen.readLine(line, false)
 	}

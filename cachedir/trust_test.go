@@ -12,11 +12,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 )
 
-func lockPath(ws Workspace) string { return filepath.Join(ws.Dir, providerlock.Name) }
+func lockPath(ws Workspace) string { return filepath.Join(ws.Dir, workspace.LockName) }
 
 func withoutH1(lock string) string {
 	return regexp.MustCompile(` *"h1:.*\n`).ReplaceAllString(lock, "")
@@ -26,7 +26,7 @@ func withoutH1(lock string) string {
 // the tool starts.
 func (c *testCache) offered(ws Workspace, name string) (staged, installed bool) {
 	_, err := c.InitFunc(c.t.Context(), ws, func(_ context.Context, env map[string]string) error {
-		_, stageErr := os.Stat(slotOf(name).In(env["TF_PLUGIN_CACHE_DIR"]))
+		_, stageErr := os.Stat(releaseOf(name).In(env["TF_PLUGIN_CACHE_DIR"]))
 		_, ownErr := os.Stat(executable(ws, name))
 		staged, installed = stageErr == nil, ownErr == nil
 		return errors.New("only looking")

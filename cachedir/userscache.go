@@ -7,11 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
-	"github.com/procsafe/procsafe/cachedir/internal/settings"
-	"github.com/procsafe/procsafe/cachedir/internal/stage"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/internal/disk"
 )
 
@@ -23,7 +20,7 @@ const abandonedAfter = time.Hour
 
 // usersCache returns "" if there is none.
 func (p plan) usersCache() string {
-	if dir := settings.PluginCache(p.inv, p.Tool.Program); !store.IsInWork(dir) {
+	if dir := workspace.PluginCache(p.inv, p.Tool.Program); !store.IsInWork(dir) {
 		return dir
 	}
 	return "" // the stage of an init around this one
@@ -31,42 +28,43 @@ func (p plan) usersCache() string {
 
 // offerUsersCache links into the stage what the store lacks and the lock file vouches
 // for. The tool would download over any other package, through the link.
-func offerUsersCache(ctx context.Context, p plan, staged *stage.Stage) {
-	dir := p.usersCache()
-	if dir == "" || !p.Workspace.LockKnown {
+func (a *attempt) offerUsersCache(ctx context.Context) {
+	dir := a.plan.usersCache()
+	if dir == "" || !a.plan.Workspace.LockKnown {
 		return
 	}
-	for address, entry := range p.Workspace.Lock.Entries {
-		slot := store.Slot{Address: address, Version: entry.Version, Platform: store.Platform}
-		if !filepath.IsLocal(slot.Path()) || p.Workspace.Has(slot) || !tree.Modified(slot.In(staged.Plugins)).IsZero() {
+	for address, entry := range a.plan.Workspace.Lock.Entries {
+		release := store.Release{Address: address, Version: entry.Version, Platform: store.Platform}
+		if !filepath.IsLocal(release.Path()) || a.plan.Workspace.Has(release) || disk.Exists(release.In(a.stage.Plugins)) {
 			continue
 		}
-		digest, err := providerlock.HashDir(ctx, slot.In(dir))
-		if err == nil && slices.Contains(p.Workspace.Lock.HashesOf(address, entry.Version), digest.H1()) {
-			_ = tree.Link(slot.In(dir), slot.In(staged.Plugins)) // or else it is downloaded
+		digest, err := store.HashDir(ctx, release.In(dir))
+		if err == nil && slices.Contains(a.plan.Workspace.Lock.HashesOf(address, entry.Version), digest.H1()) {
+			_ = store.Link(release.In(dir), release.In(a.stage.Plugins)) // or else it is downloaded
 		}
 	}
 }
 
 // fillUsersCache adds the providers that it lacks. They are copies, since a plain init
 // rewrites them in place.
-func (c *Cache) fillUsersCache(ctx context.Context, p plan, slots []store.Slot) {
-	dir := p.usersCache()
+func (a *attempt) fillUsersCache(ctx context.Context, releases []store.Release) {
+	dir := a.plan.usersCache()
 	if dir == "" {
 		return
 	}
-	for _, slot := range slots {
-		from, to := slot.In(p.Workspace.Providers), slot.In(dir)
-		if len(tree.Names(to)) > 0 {
+	for _, release := range releases {
+		from, to := release.In(a.plan.Workspace.Providers), release.In(dir)
+		if len(disk.Names(to)) > 0 {
 			continue
 		}
-		for _, name := range tree.Names(filepath.Dir(to)) {
-			if path := filepath.Join(filepath.Dir(to), name); disk.IsTemp(name) && time.Since(tree.Modified(path)) > abandonedAfter {
+		for _, name := range disk.Names(filepath.Dir(to)) {
+			path := filepath.Join(filepath.Dir(to), name)
+			if disk.IsTemp(name) && time.Since(disk.Modified(path)) > abandonedAfter {
 				_ = os.RemoveAll(path) // the copy of a killed init is only litter
 			}
 		}
-		if err := tree.Copy(ctx, from, to); err != nil && len(tree.Names(to)) == 0 {
-			c.log.WarnContext(ctx, "could not add a provider to the plugin cache", "provider", slot.String(), "error", err)
+		if err := store.Copy(ctx, from, to); err != nil && len(disk.Names(to)) == 0 {
+			a.log.WarnContext(ctx, "could not add a provider to the plugin cache", "provider", release.String(), "error", err)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitmirror"
+	"github.com/procsafe/procsafe/internal/shelf"
 )
 
 // PruneOptions say which mirrors [PruneMirrors] removes. The zero value
@@ -58,24 +59,10 @@ func PruneMirrors(ctx context.Context, dir string, opts PruneOptions) (removed [
 	if clockErr != nil {
 		return nil, wrap("prune", clockErr)
 	}
-	var total int64
-	for _, mirror := range mirrors {
-		total += mirror.Size
+	limits := shelf.Limits{MaxBytes: opts.MaxSize, UnusedFor: opts.UnusedFor, Now: now, DryRun: opts.DryRun}
+	report, pruneErr := shelf.Prune(ctx, mirrors, limits, nil)
+	for _, mirror := range report.Removed {
+		removed = append(removed, Mirror{mirror.Name, mirror.Size, mirror.LastUse})
 	}
-	for _, mirror := range mirrors { // least recently used first
-		if (opts.UnusedFor == 0 || now.Sub(mirror.LastUse) <= opts.UnusedFor) && (opts.MaxSize == 0 || total <= opts.MaxSize) {
-			continue
-		}
-		gone := !mirror.InUse
-		if !opts.DryRun {
-			var removeErr error
-			gone, removeErr = store.Remove(ctx, mirror)
-			err = errors.Join(err, removeErr)
-		}
-		if gone {
-			total -= mirror.Size
-			removed = append(removed, Mirror{mirror.Name, mirror.Size, mirror.LastUse})
-		}
-	}
-	return removed, wrap("prune", err)
+	return removed, wrap("prune", errors.Join(err, pruneErr))
 }

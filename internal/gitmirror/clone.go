@@ -214,12 +214,12 @@ func (c Clone) publish(ctx context.Context, l *loan) error {
 	}
 	for _, path := range paths {
 		if f := (file{Path: path}); path != refsFile {
-			if err := copyFile(f.in(c.gitDir()), f.in(l.repo()), fileMode); err != nil {
+			if err := copyFile(f.in(c.gitDir()), f.in(l.repo()), disk.FileMode); err != nil {
 				return err
 			}
 		}
 	}
-	if err := disk.ReplaceUnflushed(filepath.Join(l.repo(), refsFile), []byte(refs), fileMode); err != nil {
+	if err := disk.ReplaceUnflushed(filepath.Join(l.repo(), refsFile), []byte(refs), disk.FileMode); err != nil {
 		return err
 	}
 	return l.publish(ctx, nil)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
+	"github.com/procsafe/procsafe/internal/shelf"
 )
 
 // manyPacks is where finding an object starts to take noticeably longer.
@@ -117,7 +118,7 @@ var fetchCommand = []string{
 // stored returns the prefix of the mirror's refs for one revision. Each has
 // its own, so that branch a of one source and a/b of another cannot clash.
 func (f Fetch) stored(rev string) string {
-	return "refs/fetched/" + digest(sourceName(f.URL), rev) + "/"
+	return "refs/fetched/" + shelf.Digest(sourceName(f.URL), rev) + "/"
 }
 
 func (f Fetch) askSource(ctx context.Context, l *loan) error {

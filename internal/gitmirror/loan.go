@@ -2,7 +2,6 @@ package gitmirror
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/shelf"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -36,10 +36,11 @@ func (s Store) borrow(ctx context.Context, k key, request string, audit func(*lo
 	if err != nil {
 		return nil, err
 	}
-	l := &loan{store: s, key: k, turn: turn, dir: s.path(loansDir, k.dirName()+"."+rand.Text()[:8])}
+	l := &loan{store: s, key: k, turn: turn, dir: s.shelf().WorkPath(shelf.Key(k.dirName()))}
 	_, _ = s.sweepFamily(ctx, k.family, false) // Sweep reports what cannot be removed
-	if err = disk.MkdirAll(l.dir, dirMode); err == nil {
-		l.lock, err = lockfile.Acquire(ctx, filepath.Join(l.dir, loanLock), lockfile.Options{Purpose: "using the mirror of " + k.name})
+	if err = disk.MkdirAll(l.dir, disk.DirMode); err == nil {
+		opts := lockfile.Options{Purpose: "using the mirror of " + k.name}
+		l.lock, err = lockfile.Acquire(ctx, filepath.Join(l.dir, loanLock), opts)
 	}
 	if err == nil {
 		err = l.fill(ctx, audit)
@@ -104,8 +105,7 @@ func (s Store) relatives(k key) ([]string, error) {
 	}
 	// Another's shallow mirror would make git claim history that it lacks.
 	return slices.DeleteFunc(names, func(name string) bool {
-		_, err := os.Lstat(s.path(name, "shallow"))
-		return err == nil && name != k.dirName()
+		return name != k.dirName() && disk.Exists(s.path(name, "shallow"))
 	}), err
 }
 
@@ -160,20 +160,19 @@ func (l *loan) publish(ctx context.Context, known []file) error {
 			return err
 		}
 	}
-	if err := errors.Join(makeRepository(next, hashOf(next)), writeManifest(next, l.key.name, files), disk.ShareTree(next)); err != nil {
+	// Nothing waits for the disk. After a power cut the checksums tell, and the price is a download.
+	err = errors.Join(
+		makeRepository(next, hashOf(next)),
+		disk.WriteHint(filepath.Join(next, manifestFile), manifest{formatVersion, l.key.name, files}),
+		disk.ShareTree(next))
+	if err != nil {
 		return err
 	}
 	if _, err := readManifest(mirror); err != nil && !errors.Is(err, errDamaged) {
 		return err // a later release has been here
 	}
-	// Without its lock, a part of the loan may have been swept.
-	if err := errors.Join(l.lock.Check(), l.turn.lock.Check()); err != nil {
-		return err
-	}
-	if err := os.Rename(mirror, filepath.Join(l.dir, "previous")); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := os.Rename(next, mirror); err != nil {
+	held := func() error { return errors.Join(l.lock.Check(), l.turn.lock.Check()) }
+	if err := l.store.shelf().Replace(next, mirror, held); err != nil {
 		return err
 	}
 	return l.turn.finish()
@@ -187,10 +186,10 @@ func makeRepository(repo, hash string) error {
 		config += "\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n"
 	}
 	return errors.Join(
-		disk.MkdirAll(filepath.Join(repo, "refs"), dirMode),
-		disk.MkdirAll(filepath.Join(repo, "objects"), dirMode),
-		disk.ReplaceUnflushed(filepath.Join(repo, "config"), []byte(config), fileMode),
-		disk.ReplaceUnflushed(filepath.Join(repo, "HEAD"), []byte("ref: refs/heads/main\n"), fileMode))
+		disk.MkdirAll(filepath.Join(repo, "refs"), disk.DirMode),
+		disk.MkdirAll(filepath.Join(repo, "objects"), disk.DirMode),
+		disk.ReplaceUnflushed(filepath.Join(repo, "config"), []byte(config), disk.FileMode),
+		disk.ReplaceUnflushed(filepath.Join(repo, "HEAD"), []byte("ref: refs/heads/main\n"), disk.FileMode))
 }
 
 // hashOf tells a repository's hash function by the names of its packs.

@@ -1,7 +1,6 @@
 package gitmirror
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -52,28 +51,21 @@ func readManifest(mirror string) (manifest, error) {
 	if err != nil {
 		return manifest{}, asDamage(err)
 	}
-	var m manifest
-	err = json.Unmarshal(data, &m)
-	if newer := disk.CheckVersion(path, m.Version, formatVersion); newer != nil {
-		return manifest{}, newer
+	m, _, err := disk.Decode[manifest](path, data, formatVersion)
+	if err != nil {
+		return manifest{}, err
 	}
-	if err != nil || m.Version != formatVersion || len(m.Files) == 0 ||
-		slices.ContainsFunc(m.Files, func(f file) bool { return !keptPath.MatchString(f.Path) }) {
+	isForeign := func(f file) bool { return !keptPath.MatchString(f.Path) }
+	if len(m.Files) == 0 || slices.ContainsFunc(m.Files, isForeign) {
 		return manifest{}, fmt.Errorf("%w: %s is torn", errDamaged, path)
 	}
 	return m, nil
 }
 
-// writeManifest does not wait for the disk. After a power cut the checksums
-// tell, and the price is a download.
-func writeManifest(mirror, name string, files []file) error {
-	data, _ := json.Marshal(manifest{formatVersion, name, files}) // only strings and numbers
-	return disk.ReplaceUnflushed(filepath.Join(mirror, manifestFile), append(data, '\n'), fileMode)
-}
-
 // asDamage marks the errors which show that a file is not there as a file.
 func asDamage(err error) error {
-	for _, sign := range []error{fs.ErrNotExist, syscall.ENOTDIR, syscall.ELOOP, syscall.ESTALE, disk.ErrNotRegular, disk.ErrTooLarge} {
+	signs := []error{fs.ErrNotExist, syscall.ENOTDIR, syscall.ELOOP, syscall.ESTALE, disk.ErrNotRegular, disk.ErrTooLarge}
+	for _, sign := range signs {
 		if errors.Is(err, sign) {
 			return fmt.Errorf("%w: %w", errDamaged, err)
 		}
@@ -166,13 +158,13 @@ func isObject(path string) bool { return filepath.Dir(path) != "." }
 
 // linkFile copies where the volume has no hard links.
 func linkFile(from, to string) error {
-	if err := disk.MkdirAll(filepath.Dir(to), dirMode); err != nil {
+	if err := disk.MkdirAll(filepath.Dir(to), disk.DirMode); err != nil {
 		return err
 	}
 	if os.Link(from, to) == nil {
 		return nil
 	}
-	return copyFile(from, to, fileMode)
+	return copyFile(from, to, disk.FileMode)
 }
 
 func copyFile(from, to string, perm fs.FileMode) error {

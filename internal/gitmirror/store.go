@@ -15,15 +15,13 @@ package gitmirror
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"log/slog"
 	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
+
+	"github.com/procsafe/procsafe/internal/shelf"
 )
 
 // The prefix keeps a sweep from whatever else the directory holds.
@@ -37,8 +35,6 @@ const (
 type Store struct {
 	Dir string // absolute
 	Log *slog.Logger
-
-	patience time.Duration // tests shorten it
 }
 
 // Git runs git once and returns its standard output. Where the cause of a
@@ -61,7 +57,7 @@ type key struct {
 func newKey(url, variant string) key {
 	name := sourceName(url)
 	host, _, _ := strings.Cut(name, "/")
-	return key{name: name, family: digest(host, path.Base(name)), variant: variant}
+	return key{name: name, family: shelf.Digest(host, path.Base(name)), variant: variant}
 }
 
 // sourceName is the same for every spelling of a URL, whatever its protocol
@@ -79,7 +75,7 @@ func sourceName(url string) string {
 	return strings.TrimSuffix(path.Clean(strings.TrimSuffix(filepath.ToSlash(name), "/.git")), ".git")
 }
 
-func (k key) dirName() string { return k.family + "-" + digest(k.name, k.variant) + ".git" }
+func (k key) dirName() string { return k.family + "-" + shelf.Digest(k.name, k.variant) + ".git" }
 
 var (
 	mirrorName = regexp.MustCompile(`^[0-9a-f]{24}-[0-9a-f]{24}\.git$`)
@@ -88,10 +84,8 @@ var (
 	familyPrefix = regexp.MustCompile(`^[0-9a-f]{24}`)
 )
 
-// digest names a list of texts. 96 bits are beyond anyone who aims at a given one.
-func digest(parts ...string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return hex.EncodeToString(sum[:12])
+func (s Store) shelf() shelf.Shelf {
+	return shelf.Shelf{Root: s.path(), Locks: s.path(turnsDir), Work: s.path(loansDir), Log: s.Log, Disposable: true}
 }
 
 func (s Store) path(elements ...string) string {

@@ -1,7 +1,6 @@
 package gitmirror
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"path/filepath"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/shelf"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -18,39 +18,36 @@ const (
 	servedFile  = "procsafe.served"
 	servedLimit = 100
 
-	// defaultPatience outlasts a server that counts a large repository's objects.
-	defaultPatience = 15 * time.Second
+	// patience outlasts a server that counts a large repository's objects.
+	patience = 15 * time.Second
 )
 
 // A turn is the right to change a family's mirrors. It is held while the source
 // is asked, so that those who come meanwhile do not download the same. They
 // then ask side by side, rather than each after the other.
 type turn struct {
-	lock     *lockfile.Lock
-	path     string // of the lock
-	mirror   string
-	request  string
-	onEntry  string // what servedFile held before the wait
-	waited   time.Duration
-	patience time.Duration
+	lock    *lockfile.Lock
+	path    string // of the lock
+	mirror  string
+	request string
+	onEntry string // what servedFile held before the wait
+	waited  time.Duration
 }
 
 func (s Store) awaitTurn(ctx context.Context, k key, request string) (*turn, error) {
-	t := &turn{
-		path: s.path(turnsDir, k.family), mirror: s.path(k.dirName()),
-		request: digest(request), patience: cmp.Or(s.patience, defaultPatience),
-	}
-	if err := disk.MkdirAll(s.path(turnsDir), dirMode); err != nil {
+	t := &turn{path: s.path(turnsDir, k.family), mirror: s.path(k.dirName()), request: shelf.Digest(request)}
+	if err := disk.MkdirAll(s.path(turnsDir), disk.DirMode); err != nil {
 		return nil, err
 	}
 	s.makePrivate()
 	t.onEntry = t.lastServed()
 	var since time.Time
-	var err error
-	t.lock, err = lockfile.Acquire(ctx, t.path, lockfile.Options{Purpose: "fetching " + k.name, OnWait: func(holder lockfile.Holder) {
+	onWait := func(holder lockfile.Holder) {
 		since = time.Now()
 		s.Log.InfoContext(ctx, "waiting for another fetch into the mirror", "path", t.mirror, "holder", holder.String())
-	}})
+	}
+	var err error
+	t.lock, err = lockfile.Acquire(ctx, t.path, lockfile.Options{Purpose: "fetching " + k.name, OnWait: onWait})
 	if !since.IsZero() {
 		t.waited = time.Since(since)
 	}
@@ -59,9 +56,7 @@ func (s Store) awaitTurn(ctx context.Context, k key, request string) (*turn, err
 
 // lastServed may fail to read: that only makes callers take more turns.
 func (t *turn) lastServed() string {
-	path := filepath.Join(t.mirror, servedFile)
-	_ = disk.Refresh(path)
-	text, _ := disk.ReadLimited(path, servedLimit)
+	text, _ := disk.ReadFresh(filepath.Join(t.mirror, servedFile), servedLimit)
 	return string(text)
 }
 
@@ -77,7 +72,8 @@ func (t *turn) finish() error {
 	if t.lock.Check() != nil {
 		return nil // the turn is another's
 	}
-	return disk.ReplaceUnflushed(filepath.Join(t.mirror, servedFile), []byte(t.request+" "+rand.Text()+"\n"), fileMode)
+	served := t.request + " " + rand.Text() + "\n"
+	return disk.ReplaceUnflushed(filepath.Join(t.mirror, servedFile), []byte(served), disk.FileMode)
 }
 
 func (t *turn) release() { _ = t.lock.Release() } // what needed the lock has checked it
@@ -103,7 +99,7 @@ func (t *turn) during(dir string, download func() error) error {
 	go func() {
 		defer close(stopped)
 		began, size := time.Now(), int64(0)
-		for wait := t.patience; ; wait = time.Since(began) {
+		for wait := patience; ; wait = time.Since(began) {
 			select {
 			case <-done:
 				return

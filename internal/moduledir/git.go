@@ -31,8 +31,8 @@ var (
 // a full disk. git checkout then exits 0, and only the index tells: it has no time for that
 // file. With sizes, a file that is empty must have been so when git wrote it. Other
 // changes are people's.
-func (in *Install) compareWithIndex(ctx context.Context, checkouts []string, sizes bool) (unproven error) {
-	git := LocalGit(in.inv.Env)
+func (d dataDir) compareWithIndex(ctx context.Context, checkouts []string, sizes bool) (unproven error) {
+	git := LocalGit(d.inv.Env)
 	if git == nil {
 		return errUnproven
 	}
@@ -61,8 +61,8 @@ func (in *Install) compareWithIndex(ctx context.Context, checkouts []string, siz
 
 // judgeClone asks git whether it has done all that the tool asks for the record: the clone, and
 // then the checkout of the ref. It cannot tell for submodules, or for a registry's module.
-func (in *Install) judgeClone(ctx context.Context, rec record) verdict {
-	dir, git := in.path(rec.Key), LocalGit(in.inv.Env)
+func (d dataDir) judgeClone(ctx context.Context, rec record) verdict {
+	dir, git := d.path(rec.Key), LocalGit(d.inv.Env)
 	ask := func(args ...string) string {
 		out, _ := git(ctx, "", append([]string{
 			"--git-dir", filepath.Join(dir, ".git"), "--work-tree", dir, "-c", "core.fsmonitor=false",
@@ -70,7 +70,7 @@ func (in *Install) judgeClone(ctx context.Context, rec record) verdict {
 		return strings.TrimSpace(out)
 	}
 	source, isGit := strings.CutPrefix(rec.Source, "git::")
-	if git == nil || !isGit || in.compareWithIndex(ctx, []string{dir}, true) != nil {
+	if git == nil || !isGit || d.compareWithIndex(ctx, []string{dir}, true) != nil {
 		return unproven
 	}
 	address, query, _ := strings.Cut(source, "?")
@@ -106,7 +106,8 @@ func hasBeenAt(ask func(args ...string) string, log, ref string) bool {
 	}
 	// terraform leaves HEAD detached at a branch, and makes no local one. The date asks where that was when it was cloned.
 	wanted := []string{commitOf(ref), commitOf(branch), commitOf(branch + "@{1980-01-01}")}
-	return slices.ContainsFunc(append(checkedOut, head), func(commit string) bool { return commit != "" && slices.Contains(wanted, commit) })
+	isWanted := func(commit string) bool { return commit != "" && slices.Contains(wanted, commit) }
+	return slices.ContainsFunc(append(checkedOut, head), isWanted)
 }
 
 // fileName reads "H 100644 HASH 0\tNAME", where git quotes an unusual name much as Go does.

@@ -30,7 +30,7 @@ type finding struct {
 func (f finding) hasNewRecord() bool { return f.now != f.record && f.now != record{} }
 
 // survey judges each module that has a record, or had one. The tool itself clears any other directory.
-func (in *Install) survey(ctx context.Context, before marker, now manifest, outcome Outcome) (findings []finding) {
+func (d dataDir) survey(ctx context.Context, before marker, now manifest, outcome Outcome) (findings []finding) {
 	for _, m := range before.Modules {
 		findings = append(findings, finding{module: m})
 	}
@@ -43,27 +43,27 @@ func (in *Install) survey(ctx context.Context, before marker, now manifest, outc
 	}
 	findings = slices.DeleteFunc(findings, func(f finding) bool { return !f.hasDirectory() })
 	for i, f := range findings {
-		findings[i].verdict = in.judge(ctx, f, outcome, !now.padded, before.Boot != bootID())
+		findings[i].verdict = d.judge(ctx, f, outcome, !now.padded, before.Boot != bootID())
 	}
 	return findings
 }
 
 // judge goes by the files alone: after a kill, anyone may have run a plain init, edited a module
 // or copied the workspace. With recorded, some tool has got to the end of the modules since.
-func (in *Install) judge(ctx context.Context, f finding, outcome Outcome, recorded, rebooted bool) verdict {
-	dir, backup := in.path(f.Key), in.path(backupDir, f.Key)
+func (d dataDir) judge(ctx context.Context, f finding, outcome Outcome, recorded, rebooted bool) verdict {
+	dir, backup := d.path(f.Key), d.path(backupDir, f.Key)
 	switch {
 	case f.backedUp && !disk.Exists(dir) && !f.hasNewRecord():
 		return broken
-	case !isDir(dir), in.isIntact(f.module): // a local module has none, and a link is made in one step
+	case !isDir(dir), d.isIntact(f.module): // a local module has none, and a link is made in one step
 		return untouched
 	case f.Source != "" && !f.Watched && !isHollow(dir): // where no sentinel can be written, the tool cannot write either
 		return untouched
-	case outcome != Stopped && errors.Is(in.compareWithIndex(ctx, checkoutsIn(dir), false), errUnwritten):
+	case outcome != Stopped && errors.Is(d.compareWithIndex(ctx, checkoutsIn(dir), false), errUnwritten):
 		return unwritten
 	case outcome == Succeeded:
 		return replaced
-	case isHollow(dir), rebooted && in.lostContent(ctx, dir):
+	case isHollow(dir), rebooted && d.lostContent(ctx, dir):
 		return broken
 	case !f.Watched, f.hasNewRecord():
 		return replaced
@@ -72,10 +72,10 @@ func (in *Install) judge(ctx context.Context, f finding, outcome Outcome, record
 	case f.now == record{}:
 		return broken // the tool has given up on it
 	}
-	switch clone := in.judgeClone(ctx, f.now); {
+	switch clone := d.judgeClone(ctx, f.now); {
 	case clone == unproven && recorded:
 		return replaced
-	case clone == unproven && !f.backedUp && !disk.Exists(in.path(sentinel)) && !disk.Exists(in.path(f.Key, ".git")):
+	case clone == unproven && !f.backedUp && !disk.Exists(d.path(sentinel)) && !disk.Exists(d.path(f.Key, ".git")):
 		// A copy has dropped every sentinel. Unlike a clone, an archive is rarely caught halfway.
 		return untouched
 	default:
@@ -85,9 +85,9 @@ func (in *Install) judge(ctx context.Context, f finding, outcome Outcome, record
 
 // lostContent looks for what a power cut leaves of files that were not flushed: their names
 // alone. Only git can tell that from a file which is meant to be empty.
-func (in *Install) lostContent(ctx context.Context, dir string) bool {
+func (d dataDir) lostContent(ctx context.Context, dir string) bool {
 	if checkouts := checkoutsIn(dir); slices.Contains(checkouts, dir) {
-		return in.compareWithIndex(ctx, checkouts, true) != nil
+		return d.compareWithIndex(ctx, checkouts, true) != nil
 	}
 	return hasFile(dir, isEmptyFile)
 }

@@ -58,8 +58,8 @@ type manifest struct {
 
 var errTorn = errors.New("modules.json is damaged")
 
-func (in *Install) readManifest() (found manifest, err error) {
-	text, err := disk.ReadLimited(in.path(manifestFile), sizeLimit)
+func (d dataDir) readManifest() (found manifest, err error) {
+	text, err := disk.ReadLimited(d.path(manifestFile), sizeLimit)
 	if disk.IsAbsent(err) {
 		return manifest{}, nil
 	} else if err != nil {
@@ -72,18 +72,18 @@ func (in *Install) readManifest() (found manifest, err error) {
 	return found, nil
 }
 
-func (in *Install) writeManifest(m manifest) error {
+func (d dataDir) writeManifest(m manifest) error {
 	text, err := json.Marshal(m)
 	if err != nil {
 		return err
 	}
-	return disk.Replace(in.path(manifestFile), text, in.recordMode())
+	return disk.Replace(d.path(manifestFile), text, d.recordMode())
 }
 
 // recordMode keeps a source's password from those who cannot read it in modules.json or,
 // while that is set aside, in the marker.
-func (in *Install) recordMode() fs.FileMode {
-	for _, path := range []string{in.path(manifestFile), in.markerPath()} {
+func (d dataDir) recordMode() fs.FileMode {
+	for _, path := range []string{d.path(manifestFile), d.markerPath()} {
 		if info, err := os.Stat(path); err == nil {
 			return info.Mode().Perm() | 0o600
 		}
@@ -104,31 +104,28 @@ func (m marker) records() (records []record) {
 	return records
 }
 
-func (in *Install) markerPath() string { return filepath.Join(in.inv.DataDir, markerFile) }
+func (d dataDir) markerPath() string { return filepath.Join(d.inv.DataDir, markerFile) }
 
-func (in *Install) readMarker() (marker, error) {
-	text, err := disk.ReadLimited(in.markerPath(), sizeLimit)
+// readMarker returns the zero marker for one that is torn, under which every module is checked.
+func (d dataDir) readMarker() (marker, error) {
+	text, err := disk.ReadFresh(d.markerPath(), sizeLimit)
 	if err != nil {
 		return marker{}, err
 	}
-	var found marker
-	torn := json.Unmarshal(text, &found) != nil
-	if err := disk.CheckVersion(in.markerPath(), found.Version, formatVersion); err != nil || torn {
-		return marker{}, err
-	}
+	found, _, err := disk.Decode[marker](d.markerPath(), text, formatVersion)
 	found.Modules = slices.DeleteFunc(found.Modules, func(m module) bool { return m.Key != "" && !m.hasDirectory() })
-	return found, nil
+	return found, err
 }
 
 // writeMarker locks the file before it gets its name, so that a run at work never looks stopped.
-func (in *Install) writeMarker(m marker) (*alive.Hold, error) {
+func (d dataDir) writeMarker(m marker) (*alive.Hold, error) {
 	text, err := json.Marshal(m)
 	if err != nil {
 		return nil, err
 	}
-	temp := in.markerPath() + ".new"
+	temp := d.markerPath() + ".new"
 	_ = os.Remove(temp) // a killed run's
-	file, err := os.OpenFile(temp, os.O_RDWR|os.O_CREATE|os.O_EXCL, in.recordMode())
+	file, err := os.OpenFile(temp, os.O_RDWR|os.O_CREATE|os.O_EXCL, d.recordMode())
 	if err != nil {
 		return nil, err
 	}
@@ -140,10 +137,10 @@ func (in *Install) writeMarker(m marker) (*alive.Hold, error) {
 		err = errors.Join(err, hold.Release()) // Windows renames no open file
 	}
 	if err == nil {
-		err = os.Rename(temp, in.markerPath())
+		err = os.Rename(temp, d.markerPath())
 	}
 	if err == nil {
-		err = disk.FlushDir(in.inv.DataDir)
+		err = disk.FlushDir(d.inv.DataDir)
 	}
 	if err != nil {
 		_ = errors.Join(hold.Revoke(), os.Remove(temp)) // the first error is the cause
@@ -153,11 +150,11 @@ func (in *Install) writeMarker(m marker) (*alive.Hold, error) {
 }
 
 // isRunning reports that the process which wrote the marker still waits for its tool.
-func (in *Install) isRunning() bool {
-	if info, err := os.Stat(in.markerPath()); err != nil || !info.Mode().IsRegular() {
+func (d dataDir) isRunning() bool {
+	if stamp, err := disk.StampOf(d.markerPath()); err != nil || !stamp.Mode.IsRegular() {
 		return false
 	}
-	file, err := os.Open(in.markerPath())
+	file, err := os.Open(d.markerPath())
 	if err != nil {
 		return false
 	}

@@ -23,7 +23,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/disk"
@@ -52,7 +51,7 @@ func IsStop(exitCode int) bool { return exitCode < 0 || exitCode > 128 }
 // An Install is one run of init or get: [Lock], Begin, the tool, End, Unlock. Its methods do
 // nothing on nil, which stands for a run that needs no marker or can have none.
 type Install struct {
-	inv      tf.Invocation
+	data     dataDir
 	id       string
 	turn     *alive.Hold // on the data directory; the tool inherits it
 	created  []string    // directories that Lock made, the innermost first
@@ -68,7 +67,7 @@ type Install struct {
 // mends what that has left. It calls onWait before each wait. If the mending fails, the
 // error matches [ErrUnfinished].
 func Lock(ctx context.Context, inv tf.Invocation, onWait func()) (*Install, error) {
-	in := &Install{inv: inv, id: rand.Text()}
+	in := &Install{data: dataDir{inv}, id: rand.Text()}
 	if in.isNested() || in.needsEmptyRoot() {
 		return nil, nil
 	}
@@ -92,32 +91,29 @@ func Lock(ctx context.Context, inv tf.Invocation, onWait func()) (*Install, erro
 // isNested reports that the caller is itself the tool of a run in this workspace, as a
 // stand-in for terraform can be. It would wait for its own parent.
 func (in *Install) isNested() bool {
-	id := in.inv.Getenv(Variable)
+	id := in.data.inv.Getenv(Variable)
 	if id == "" {
 		return false
 	}
-	found, err := in.readMarker()
-	return err == nil && found.ID == id && in.isRunning()
+	found, err := in.data.readMarker()
+	return err == nil && found.ID == id && in.data.isRunning()
 }
 
 // needsEmptyRoot reports an init that would refuse a root in which we made its data directory.
 func (in *Install) needsEmptyRoot() bool {
-	inside, err := filepath.Rel(in.inv.Dir, in.inv.DataDir)
-	return in.inv.Value("from-module") != "" && err == nil && filepath.IsLocal(inside) && inside != ".terraform"
+	inside, err := filepath.Rel(in.data.inv.Dir, in.data.inv.DataDir)
+	return in.data.inv.Value("from-module") != "" && err == nil && filepath.IsLocal(inside) && inside != ".terraform"
 }
 
 // recover leaves the modules fit for any tool. A marker stays until a run has ended in order.
 func (in *Install) recover(ctx context.Context, onWait func()) error {
-	if err := disk.Refresh(in.markerPath()); err != nil {
-		return err
-	}
 	// The lock on a directory does not reach another host.
-	if err := await(ctx, onWait, in.isRunning); err != nil {
+	if err := await(ctx, onWait, in.data.isRunning); err != nil {
 		return err
 	}
-	left, err := in.readMarker()
-	if disk.IsAbsent(err) {
-		left, err = in.readRunningFile()
+	left, err := in.data.readMarker()
+	if disk.IsAbsent(err) && disk.Exists(in.data.path(runningFile)) {
+		left, err = marker{Boot: bootID()}, nil
 	}
 	if disk.IsAbsent(err) || left.Mended {
 		return nil
@@ -127,7 +123,7 @@ func (in *Install) recover(ctx context.Context, onWait func()) error {
 	if err := await(ctx, onWait, func() bool { return hasProcesses(left.ID) }); err != nil {
 		return err
 	}
-	if err := disk.RefreshTree(ctx, in.path("")); err != nil {
+	if err := disk.RefreshTree(ctx, in.data.path("")); err != nil {
 		return err
 	}
 	return in.mend(ctx, left)
@@ -138,11 +134,11 @@ func (in *Install) mend(ctx context.Context, left marker) error {
 	if _, err := in.settle(ctx, left, Stopped); err != nil {
 		return err
 	}
-	hold, err := in.writeMarker(marker{Version: formatVersion, Mended: true})
+	hold, err := in.data.writeMarker(marker{Version: formatVersion, Mended: true})
 	if err == nil {
-		in.unwatch(left)
+		in.data.unwatch(left)
 	}
-	return errors.Join(err, hold.Revoke(), in.removeRunningFile())
+	return errors.Join(err, hold.Revoke(), disk.Remove(in.data.path(runningFile)))
 }
 
 // Begin comes just before the tool, which needs the context and the variables that it returns.
@@ -150,22 +146,22 @@ func (in *Install) Begin(ctx context.Context) (context.Context, map[string]strin
 	if in == nil {
 		return ctx, nil, nil
 	}
-	found, err := in.readManifest()
+	found, err := in.data.readManifest()
 	in.before = marker{Version: formatVersion, ID: in.id, Boot: bootID(), Torn: errors.Is(err, errTorn)}
 	if err == nil {
-		in.before.Modules, err = in.watch(ctx, found.Modules)
+		in.before.Modules, err = in.data.watch(ctx, found.Modules)
 	}
 	if err == nil || in.before.Torn { // that is for the tool to report
-		in.running, err = in.writeMarker(in.before)
+		in.running, err = in.data.writeMarker(in.before)
 	}
 	if err != nil {
-		if in.unwatch(in.before); isUnwritable(err) {
+		if in.data.unwatch(in.before); isUnwritable(err) {
 			err = nil
 		}
 		return ctx, nil, err
 	}
-	in.pad(true)
-	in.dir, in.manifest = stampOf(in.path("")), stampOf(in.path(manifestFile))
+	in.data.pad(true)
+	in.dir, in.manifest = stampOf(in.data.path("")), stampOf(in.data.path(manifestFile))
 	return alive.With(ctx, in.turn), map[string]string{Variable: in.id}, nil
 }
 
@@ -198,14 +194,14 @@ func (in *Install) End(ctx context.Context, outcome Outcome) error {
 	if err != nil && !errors.Is(err, errUnwritten) {
 		return err
 	}
-	if removeErr := os.Remove(in.markerPath()); !disk.IsAbsent(removeErr) {
+	if removeErr := os.Remove(in.data.markerPath()); !disk.IsAbsent(removeErr) {
 		err = errors.Join(err, removeErr)
 	}
 	if changed || len(in.before.Modules) > 0 {
-		err = errors.Join(err, disk.FlushDir(in.inv.DataDir))
+		err = errors.Join(err, disk.FlushDir(in.data.inv.DataDir))
 	}
-	if !disk.Exists(in.markerPath()) {
-		in.unwatch(in.before)
+	if !disk.Exists(in.data.markerPath()) {
+		in.data.unwatch(in.before)
 	}
 	return err
 }
@@ -213,7 +209,7 @@ func (in *Install) End(ctx context.Context, outcome Outcome) error {
 // brokeOff reports that the tool may have changed modules and not their records. Newer versions
 // fail in that way, and a wrapper or a second interrupt makes a stop look like a failure.
 func (in *Install) brokeOff() bool {
-	return stampOf(in.path(manifestFile)).Same(in.manifest) && !stampOf(in.path("")).Same(in.dir)
+	return stampOf(in.data.path(manifestFile)).Same(in.manifest) && !stampOf(in.data.path("")).Same(in.dir)
 }
 
 // Report logs, once, where files of a module have been put.
@@ -244,24 +240,28 @@ func (in *Install) Unlock() {
 
 // Check returns [ErrUnfinished] if a stopped run has left its marker, and no other is at work.
 func Check(inv tf.Invocation) error {
-	in := &Install{inv: inv}
-	_ = disk.Refresh(in.markerPath()) // at worst the answer is as old as the tool's own view
+	d := dataDir{inv}
 	for {
-		seen, err := os.Lstat(in.markerPath())
+		seen, err := disk.StampOf(d.markerPath())
 		if err != nil {
-			return in.checkRunningFile()
-		} else if in.isRunning() {
+			return d.checkRunningFile()
+		} else if d.isRunning() {
 			return nil
 		}
 		// A run that has just ended in order has let go of the marker too.
-		if now, err := os.Lstat(in.markerPath()); err == nil && os.SameFile(seen, now) {
+		if now, err := disk.StampOf(d.markerPath()); err == nil && now.Same(seen) {
 			return ErrUnfinished
 		}
 	}
 }
 
-func (in *Install) path(name ...string) string {
-	return filepath.Join(in.inv.DataDir, "modules", filepath.Join(name...))
+// A dataDir is the .terraform of one command: its modules, their records and the marker. Unlike
+// an [Install] it holds no lock and remembers nothing.
+type dataDir struct{ inv tf.Invocation }
+
+// path is of something in the directory of the modules.
+func (d dataDir) path(name ...string) string {
+	return filepath.Join(d.inv.DataDir, "modules", filepath.Join(name...))
 }
 
 // stampOf is zero for what is not there.
@@ -271,5 +271,5 @@ func stampOf(path string) disk.Stamp {
 }
 
 func isUnwritable(err error) bool {
-	return disk.IsAbsent(err) || errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
+	return disk.IsAbsent(err) || errors.Is(err, fs.ErrExist) || disk.IsUnwritable(err)
 }

@@ -3,8 +3,6 @@
 package moduledir
 
 import (
-	"github.com/procsafe/procsafe/internal/disk"
-
 	"errors"
 	"log/slog"
 	"os"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/tf"
 )
 
@@ -300,7 +299,7 @@ func TestACloneIsFinishedOnlyAtItsSourceAndRef(t *testing.T) {
 		require.NoError(t, err)
 	}
 	judge := func(source string) verdict {
-		return (&Install{inv: w.inv}).judgeClone(t.Context(), record{Key: "a", Source: source})
+		return dataDir{w.inv}.judgeClone(t.Context(), record{Key: "a", Source: source})
 	}
 	for _, line := range []string{
 		"init", "add .", "commit -m one", "tag v1", "commit --allow-empty -m two", "reflog expire --expire=all --all",
@@ -361,10 +360,11 @@ func TestAModuleIsPendingUnlessItsBlockRepeatsItsRecord(t *testing.T) {
 		{"main.tf", `module "new" { source = "n/m/p" }`, []string{"new"}},
 		{"override.tf", `module "r" { version = "~> 1.2" }`, []string{"r"}},
 		{"main.tofu", `module "r" { source = var.source }`, []string{"r"}},
-		{"main.tf.json", `{"module":[]}`, []string{""}},
+		{"main.tf.json", `{"module":{"r":{"source":"n/m/p"},"new":{"source":"n/m/p"}}}`, []string{"new"}},
+		{"main.tf.json", `{"module":`, []string{""}},
 	} {
 		w := newWorkspace(t)
 		w.write("../../"+c.file, c.text)
-		require.Equal(t, c.pending, (&Install{inv: w.inv}).pending(records, nil), c.text)
+		require.Equal(t, c.pending, dataDir{w.inv}.pending(records, nil), c.text)
 	}
 }

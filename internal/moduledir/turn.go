@@ -20,20 +20,20 @@ const poll = 25 * time.Millisecond
 // takeTurn locks the data directory itself. That needs no file, and is the same lock for all
 // who use the workspace, whatever their cache and under whatever path.
 func (in *Install) takeTurn(ctx context.Context, onWait func()) error {
-	if _, err := os.Stat(in.inv.Dir); err != nil {
+	if _, err := os.Stat(in.data.inv.Dir); err != nil {
 		return err
 	}
 	for {
-		for dir := in.inv.DataDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		for dir := in.data.inv.DataDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 			if _, err := os.Lstat(dir); !disk.IsAbsent(err) {
 				break
 			}
 			in.created = append(in.created, dir)
 		}
-		if err := os.MkdirAll(in.inv.DataDir, 0o777); err != nil || !alive.Supported {
+		if err := os.MkdirAll(in.data.inv.DataDir, 0o777); err != nil || !alive.Supported {
 			return err
 		}
-		dir, err := os.Open(in.inv.DataDir)
+		dir, err := os.Open(in.data.inv.DataDir)
 		if os.IsNotExist(err) {
 			continue
 		} else if err != nil {
@@ -46,7 +46,7 @@ func (in *Install) takeTurn(ctx context.Context, onWait func()) error {
 		}
 		in.turn = alive.OfFile(dir)
 		locked, err := dir.Stat()
-		if now, gone := os.Stat(in.inv.DataDir); err == nil && gone == nil && os.SameFile(locked, now) {
+		if now, gone := os.Stat(in.data.inv.DataDir); err == nil && gone == nil && os.SameFile(locked, now) {
 			return nil
 		}
 		_ = in.turn.Revoke() // the run before has removed the empty directory

@@ -20,22 +20,22 @@ const (
 )
 
 // watch puts the sentinels on the disk. Before an upgrade, it also backs the modules up.
-func (in *Install) watch(ctx context.Context, records []record) (modules []module, err error) {
+func (d dataDir) watch(ctx context.Context, records []record) (modules []module, err error) {
 	var dirs []string
 	for _, rec := range records {
-		m, dir := module{record: rec, Watched: true}, in.path(rec.Key)
-		m.backedUp = rec.hasDirectory() && upgrades(in.inv) && disk.Exists(dir) && in.backUp(rec.Key)
+		m, dir := module{record: rec, Watched: true}, d.path(rec.Key)
+		m.backedUp = rec.hasDirectory() && upgrades(d.inv) && disk.Exists(dir) && d.backUp(rec.Key) == nil
 		if rec.hasDirectory() && isDir(dir) {
 			if m.backedUp {
 				m.First = firstFiles(dir, "", 2)
 			}
-			m.Watched = os.MkdirAll(in.path(rec.Key, sentinel), 0o777) == nil
+			m.Watched = os.MkdirAll(d.path(rec.Key, sentinel), 0o777) == nil
 			dirs = append(dirs, dir)
 		}
 		modules = append(modules, m)
 	}
-	if slices.ContainsFunc(records, record.hasDirectory) && os.MkdirAll(in.path(sentinel), 0o777) == nil {
-		dirs = append(dirs, in.path(""))
+	if slices.ContainsFunc(records, record.hasDirectory) && os.MkdirAll(d.path(sentinel), 0o777) == nil {
+		dirs = append(dirs, d.path(""))
 	}
 	return modules, disk.Flush(ctx, dirs)
 }
@@ -62,31 +62,31 @@ func firstFiles(dir, sub string, n int) (names []string) {
 
 // isIntact reports that no tool has begun to delete the module. The sentinel need not be the
 // first file to go, and a single missing file is more likely a person's doing.
-func (in *Install) isIntact(m module) bool {
-	has := func(name string) bool { return disk.Exists(in.path(m.Key, name)) }
+func (d dataDir) isIntact(m module) bool {
+	has := func(name string) bool { return disk.Exists(d.path(m.Key, name)) }
 	return m.Watched && has(sentinel) && (len(m.First) < 2 || slices.ContainsFunc(m.First, has))
 }
 
 // pad adds or removes the padding. Without it, a module that only looks whole is trusted.
-func (in *Install) pad(add bool) {
-	text, err := disk.ReadLimited(in.path(manifestFile), sizeLimit)
+func (d dataDir) pad(add bool) {
+	text, err := disk.ReadLimited(d.path(manifestFile), sizeLimit)
 	if err != nil || bytes.HasSuffix(text, []byte(padding)) == add {
 		return
 	} else if !add {
-		_ = os.Truncate(in.path(manifestFile), int64(len(text)-len(padding)))
-	} else if file, err := os.OpenFile(in.path(manifestFile), os.O_WRONLY|os.O_APPEND, 0); err == nil {
+		_ = os.Truncate(d.path(manifestFile), int64(len(text)-len(padding)))
+	} else if file, err := os.OpenFile(d.path(manifestFile), os.O_WRONLY|os.O_APPEND, 0); err == nil {
 		_, err = file.WriteString(padding)
 		_ = errors.Join(err, file.Close())
 	}
 }
 
 // unwatch comes after the marker has gone, since until then a missing sign is evidence.
-func (in *Install) unwatch(before marker) {
+func (d dataDir) unwatch(before marker) {
 	for _, m := range before.Modules {
-		if m.hasDirectory() && isDir(in.path(m.Key)) {
-			_ = os.Remove(in.path(m.Key, sentinel)) // or the next run does
+		if m.hasDirectory() && isDir(d.path(m.Key)) {
+			_ = os.Remove(d.path(m.Key, sentinel)) // or the next run does
 		}
 	}
-	_ = os.Remove(in.path(sentinel)) // likewise
-	in.pad(false)
+	_ = os.Remove(d.path(sentinel)) // likewise
+	d.pad(false)
 }

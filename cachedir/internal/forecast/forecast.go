@@ -1,6 +1,9 @@
 // Package forecast says which providers an init will ask for, from the
 // configuration, the lock file and earlier inits. A wrong forecast costs a
 // download or a wait, and never changes what is installed.
+//
+// An init claims the downloads that it foresees (claims.go), so that the others which
+// need the same wait for it rather than download too.
 package forecast
 
 import (
@@ -8,10 +11,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
-	"github.com/procsafe/procsafe/cachedir/internal/versions"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 )
 
 // A Forecast is what one init is expected to install.
@@ -27,19 +28,19 @@ type Forecast struct {
 
 	key   string // the same for configurations that require the same
 	needs store.Needs
-	lock  providerlock.File
+	lock  workspace.LockFile
 }
 
 // A Provider is one that the tool may install.
 type Provider struct {
-	Name        string // as [tfconfig.Name] gives it
+	Name        string // as [Name] gives it
 	Constraints string
 	Locked      string // the version in the lock file, if any
 	Version     string // the one that the tool will choose, if that is known
 }
 
 // Make prefers what an earlier init of the same configuration turned out to need.
-func Make(cache *store.Store, config tfconfig.Config, lock providerlock.File, upgrade bool) Forecast {
+func Make(cache *store.Store, config Config, lock workspace.LockFile, upgrade bool) Forecast {
 	f := Forecast{
 		RemoteModules: config.Unread,
 		Incomplete:    len(config.Unread) > 0,
@@ -48,17 +49,17 @@ func Make(cache *store.Store, config tfconfig.Config, lock providerlock.File, up
 		lock:          lock,
 	}
 	if needs, found := cache.Needs(f.key); found {
-		maps.DeleteFunc(needs, func(name, _ string) bool { return !tfconfig.IsName(name) })
+		maps.DeleteFunc(needs, func(name, _ string) bool { return !IsName(name) })
 		f.needs, f.Incomplete = needs, false
 	}
 	locked := map[string]string{}
 	for _, address := range slices.Sorted(maps.Keys(lock.Entries)) {
-		locked[tfconfig.Name(address)] = lock.Entries[address].Version
+		locked[Name(address)] = lock.Entries[address].Version
 	}
-	for _, name := range providerlock.Union(slices.Collect(maps.Keys(f.needs)), slices.Collect(maps.Keys(locked))) {
+	for _, name := range workspace.Union(slices.Collect(maps.Keys(f.needs)), slices.Collect(maps.Keys(locked))) {
 		provider := Provider{Name: name, Constraints: f.needs[name], Locked: locked[name], Version: locked[name]}
 		if provider.Locked == "" || upgrade {
-			provider.Version = versions.Parse(provider.Constraints).Exact()
+			provider.Version = ParseConstraints(provider.Constraints).Exact()
 		}
 		f.Providers = append(f.Providers, provider)
 	}
@@ -68,21 +69,22 @@ func Make(cache *store.Store, config tfconfig.Config, lock providerlock.File, up
 // Requires reports whether the configuration, and not only the lock file, names
 // the provider with that address or name.
 func (f Forecast) Requires(address string) bool {
-	_, required := f.needs[tfconfig.Name(address)]
+	_, required := f.needs[Name(address)]
 	return required
 }
 
 // Correct remembers what an init that wrote the lock file after has needed, if
 // the forecast did not say so.
-func (f Forecast) Correct(cache *store.Store, after providerlock.File) error {
+func (f Forecast) Correct(cache *store.Store, after workspace.LockFile) error {
 	actual, wrong := store.Needs{}, f.Incomplete
 	for address, entry := range after.Entries {
-		name := tfconfig.Name(address)
+		name := Name(address)
 		actual[name] = entry.Constraints
 		constraints, foreseen := f.needs[name]
-		allowed := versions.Parse(constraints).Select([]string{entry.Version}) != nil
+		allowed := ParseConstraints(constraints).Select([]string{entry.Version}) != nil
 		// Only an entry that was just chosen is sure to state the current constraints.
-		drifted := len(f.RemoteModules) > 0 && f.lock.Entries[address].Version != entry.Version && constraints != entry.Constraints
+		justChosen := f.lock.Entries[address].Version != entry.Version
+		drifted := len(f.RemoteModules) > 0 && justChosen && constraints != entry.Constraints
 		wrong = wrong || !foreseen || !allowed || drifted
 	}
 	if !wrong && len(actual) == len(f.needs) {

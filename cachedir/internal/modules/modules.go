@@ -12,7 +12,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -23,7 +22,7 @@ import (
 )
 
 // A Report says what became of an init's clones. Each is named by its source's
-// host and path, once; the lists are sorted.
+// host and path, as often as it was cloned.
 type Report struct {
 	Reused, Downloaded []string
 	Waited             time.Duration
@@ -72,11 +71,6 @@ func (s *Server) Close() Report {
 	s.cancel()
 	s.serving.Wait()
 	s.remove()
-	// Two modules of one repository: the second reuses what the first downloaded.
-	s.report.Reused = slices.DeleteFunc(s.report.Reused, func(name string) bool { return slices.Contains(s.report.Downloaded, name) })
-	for _, names := range []*[]string{&s.report.Reused, &s.report.Downloaded} {
-		*names = slices.Compact(slices.Sorted(slices.Values(*names)))
-	}
 	return s.report
 }
 

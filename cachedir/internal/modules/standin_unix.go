@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 //go:embed git.sh
@@ -27,7 +28,7 @@ func installStandIn(dir string) (remove func(), err error) {
 		return nil, err
 	}
 	path := filepath.Join(dir, "git")
-	script := strings.Replace(standIn, "@HOME@", "'"+strings.ReplaceAll(dir, "'", `'\''`)+"'", 1)
+	script := strings.Replace(standIn, "@HOME@", tf.JoinWords([]string{dir}), 1)
 	// A child that was forked meanwhile would have the file open, and make it "busy".
 	syscall.ForkLock.RLock()
 	err = os.WriteFile(path, []byte(script), 0o700)

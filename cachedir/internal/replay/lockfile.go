@@ -6,15 +6,19 @@ import (
 	"os"
 	"slices"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 )
 
-// The reasons for which [Init.Complete] undoes an init.
-var (
-	ErrDamaged     = errors.New("the tool found another hash for a stored package")
-	ErrOtherTool   = errors.New("the recorded hashes are another tool's")
-	ErrUnconfirmed = errors.New("the registry does not confirm the recorded hashes")
+// An Undo is why [Init.Complete] has put the old lock file back.
+type Undo int
+
+// The reasons. Each calls for another run of the tool.
+const (
+	NotUndone   Undo = iota
+	Damaged          // the tool found another hash for a stored package
+	OtherTool        // the recorded hashes are another tool's
+	Unconfirmed      // the registry does not confirm the recorded hashes
 )
 
 // NeedsH1 reports that the tool accepts the seed only after [Init.AddH1].
@@ -32,7 +36,7 @@ func (in Init) AddH1(seeds []Seed) (string, error) {
 		// Given twice, the hash makes the tool rewrite the entry, with the current
 		// constraints, as it would have after a download.
 		lists[seed.Address] = append(slices.Clone(seed.locked), seed.Digest.H1(), seed.Digest.H1())
-		if !in.Workspace.HasCopy(seed.Slot) || in.Workspace.Holds(seed.Slot, in.Store.Files(seed.Package)) {
+		if !in.Workspace.HasCopy(seed.Release) || in.Workspace.Holds(seed.Release, in.Packages.Files(seed.Package)) {
 			_ = os.RemoveAll(seed.In(in.Workspace.Providers)) // an installed provider's constraints are not updated
 		}
 	}
@@ -45,50 +49,51 @@ func (in Init) AddH1(seeds []Seed) (string, error) {
 
 // Complete adds to the lock file, which the tool has left as after, what
 // downloads of the seeds would have added. given is the result of [Init.AddH1].
-// With one of the errors above it has put the old lock file back instead.
-func (in Init) Complete(ctx context.Context, seeds []Seed, given string, after providerlock.File, succeeded bool) error {
+// Where that would not give a plain init's result, it puts the old lock file back instead.
+func (in Init) Complete(ctx context.Context, seeds []Seed, given string,
+	after workspace.LockFile, succeeded bool,
+) (undo Undo, err error) {
 	if given == "" && after.Text == in.Workspace.Lock.Text {
-		return nil
+		return NotUndone, nil
 	}
 	links := in.Workspace.Links()
-	used := slices.ContainsFunc(seeds, func(s Seed) bool { return s.NeedsH1() && links[s.Slot] != "" })
+	used := slices.ContainsFunc(seeds, func(s Seed) bool { return s.NeedsH1() && links[s.Release] != "" })
 	if given != "" && after.Text == given && (!succeeded || !used) {
-		return in.Workspace.RestoreLock()
+		return NotUndone, in.Workspace.RestoreLock()
 	}
 	lists := map[string][]string{}
-	var undo error
 	isTaken := func(s Seed) bool { return after.HashesOf(s.Address, s.Version) != nil }
 	if len(in.confirm(ctx, seeds, isTaken)) < len(seeds) {
-		undo = ErrUnconfirmed
+		undo = Unconfirmed
 	}
 	for _, seed := range seeds {
 		hashes := after.HashesOf(seed.Address, seed.Version)
-		_, installed := links[seed.Slot]
+		_, installed := links[seed.Release]
 		if !seed.Replays() || hashes == nil || !installed && !seed.NeedsH1() {
 			continue
 		}
 		sameTool := slices.IndexFunc(seed.installs, func(i store.Install) bool { return i.Tool == after.Tool() })
 		switch {
 		case !slices.Contains(hashes, seed.Digest.H1()):
-			in.Store.Damaged(ctx, seed.Package)
-			undo = ErrDamaged
+			in.Packages.Damaged(ctx, seed.Package)
+			undo = Damaged
 		case sameTool >= 0:
-			lists[seed.Address] = providerlock.Union(hashes, seed.installs[sameTool].Added)
-		case undo == nil:
-			undo = ErrOtherTool
+			lists[seed.Address] = workspace.Union(hashes, seed.installs[sameTool].Added)
+		case undo == NotUndone:
+			undo = OtherTool
 		}
 	}
-	if undo != nil {
+	if undo != NotUndone {
 		if err := in.Workspace.RestoreLock(); err != nil {
-			return err
+			return NotUndone, err
 		}
-		return undo
+		return undo, nil
 	}
 	if text := after.WithHashes(lists); text != after.Text {
 		if err := in.Workspace.WriteLock(text); err != nil {
 			// The next init would take the tool's short list of hashes for final.
-			return errors.Join(err, in.Workspace.RestoreLock())
+			return NotUndone, errors.Join(err, in.Workspace.RestoreLock())
 		}
 	}
-	return nil
+	return NotUndone, nil
 }

@@ -10,16 +10,13 @@ package replay
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir/internal/forecast"
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
-	"github.com/procsafe/procsafe/cachedir/internal/registry"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tfconfig"
-	"github.com/procsafe/procsafe/cachedir/internal/versions"
 	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 )
 
@@ -33,14 +30,14 @@ const lifetime = 24 * time.Hour
 
 // An Init is one run of the tool, as far as its lock file depends on it.
 type Init struct {
-	Store     *store.Store
+	Packages  store.Packages
 	Workspace *workspace.Workspace
 	Settings  string // the same for inits that get providers from the same places
 	Tool      Tool
 	Enabled   bool // hashes may be added to the lock file
 
 	// Registry is nil in an outage, when only a lock file can vouch for a package.
-	Registry *registry.Client
+	Registry *Registry
 
 	// Cautious offers no package that could turn out wrong once the tool has run.
 	Cautious bool
@@ -100,30 +97,32 @@ func (in Init) Seeds(ctx context.Context, expected forecast.Forecast) (seeds []S
 	providers := map[string]forecast.Provider{}
 	guesses := expected.Incomplete && in.Enabled && !in.Cautious
 	if guesses {
-		for _, address := range in.Store.Addresses() {
+		for _, address := range in.Packages.Addresses() {
 			providers[address] = forecast.Provider{}
 		}
 	}
 	for _, provider := range expected.Providers {
-		for _, address := range tfconfig.Addresses(provider.Name) {
+		for _, address := range forecast.Addresses(provider.Name) {
 			providers[address] = provider
 		}
 	}
 	for address, provider := range providers {
 		candidates, found := []string{provider.Version}, 0
 		if provider.Version == "" {
-			candidates = versions.Parse(provider.Constraints).Select(in.Store.Versions(address))
+			candidates = forecast.ParseConstraints(provider.Constraints).Select(in.Packages.Versions(address))
 		}
 		for _, version := range candidates {
 			if found == spareVersions && !guesses {
 				break
 			}
-			if seed, ok := in.seedFor(ctx, store.Slot{Address: address, Version: version, Platform: store.Platform}); ok {
+			if seed, ok := in.seedFor(ctx, store.Release{Address: address, Version: version, Platform: store.Platform}); ok {
 				seeds, found = append(seeds, seed), found+1
 			}
 		}
 	}
-	return in.confirm(ctx, seeds, func(s Seed) bool { return !guesses || !s.Unlocked() || providers[s.Address].Version != "" })
+	// To ask about every guess would cost a request for each stored provider.
+	isForeseen := func(s Seed) bool { return !guesses || !s.Unlocked() || providers[s.Address].Version != "" }
+	return in.confirm(ctx, seeds, isForeseen)
 }
 
 // CanConfirm reports whether a stored package of the provider could serve with
@@ -134,27 +133,27 @@ func (in Init) CanConfirm(address string) bool {
 
 // seedFor prefers the package that the lock file names, and then the one that
 // was installed last.
-func (in Init) seedFor(ctx context.Context, slot store.Slot) (best Seed, ok bool) {
-	locked := in.Workspace.Lock.HashesOf(slot.Address, slot.Version)
-	if len(locked) == 0 && !in.CanConfirm(slot.Address) {
+func (in Init) seedFor(ctx context.Context, release store.Release) (best Seed, ok bool) {
+	locked := in.Workspace.Lock.HashesOf(release.Address, release.Version)
+	if len(locked) == 0 && !in.CanConfirm(release.Address) {
 		return Seed{}, false
 	}
 	var latest time.Time
-	for _, pkg := range in.Store.Packages(slot) {
+	for _, pkg := range in.Packages.Of(release) {
 		installs, installed := in.installsLike(pkg, locked)
 		if slices.Contains(locked, pkg.Digest.H1()) {
-			if in.Workspace.Has(slot) {
+			if in.Workspace.Has(release) {
 				installs = nil // a plain init installs nothing, and so adds nothing
-			} else if len(installs) == 0 && len(zipHashes(locked)) == 0 && in.Enabled && in.CanConfirm(slot.Address) {
+			} else if len(installs) == 0 && len(zipHashes(locked)) == 0 && in.Enabled && in.CanConfirm(release.Address) {
 				return Seed{}, false // only a download adds the registry's hashes
 			}
-			return Seed{Package: pkg, locked: locked, installs: installs}, in.Store.Sound(ctx, pkg)
+			return Seed{Package: pkg, locked: locked, installs: installs}, in.Packages.Sound(ctx, pkg)
 		}
 		if len(installs) > 0 && installed.After(latest) {
 			best, latest = Seed{Package: pkg, locked: locked, installs: installs}, installed
 		}
 	}
-	return best, !latest.IsZero() && in.Store.Sound(ctx, best.Package)
+	return best, !latest.IsZero() && in.Packages.Sound(ctx, best.Package)
 }
 
 // installsLike returns the recorded installs that show what downloading pkg
@@ -165,11 +164,11 @@ func (in Init) installsLike(pkg store.Package, locked []string) ([]store.Install
 	}
 	// A zip that matched some of the hashes matches all of them together.
 	for _, start := range slices.CompactFunc([][]string{locked, zipHashes(locked), nil}, slices.Equal) {
-		installs, installed := in.Store.Installs(pkg, in.Settings, start)
+		installs, installed := in.Packages.Installs(pkg, in.Settings, start)
 		installs = slices.DeleteFunc(installs, func(install store.Install) bool {
 			admitted := len(start) > 0 || len(locked) == 0 || admits(locked, install.Added, pkg.Digest.H1())
-			mayBeAnothers := in.Tool.rulesOut(install) || in.Cautious && in.Tool.Name == "" && in.Tool.Build == 0
-			return !admitted || len(providerlock.Without(install.Added, locked)) == 0 || mayBeAnothers || in.Now.Sub(install.At) > lifetime
+			addsNothing := len(workspace.Without(install.Added, locked)) == 0
+			return !admitted || addsNothing || !in.mayReplay(install)
 		})
 		if len(installs) > 0 {
 			return installs, installed
@@ -178,12 +177,21 @@ func (in Init) installsLike(pkg store.Package, locked []string) ([]store.Install
 	return nil, time.Time{}
 }
 
+// mayReplay reports whether the record is recent, fit to be written into a lock file, and not another tool's.
+func (in Init) mayReplay(install store.Install) bool {
+	toolIsUnknown := in.Tool.Name == "" && in.Tool.Build == 0
+	if in.Tool.rulesOut(install) || in.Cautious && toolIsUnknown {
+		return false
+	}
+	return in.Now.Sub(install.At) <= lifetime && workspace.AreHashes(install.Added)
+}
+
 // admits reports whether a lock file's hashes would let a package be installed
 // for which a real install recorded those others: they have its h1, or every
 // zh, one of which is its zip's.
 func admits(hashes, recorded []string, h1 string) bool {
 	zips := zipHashes(recorded)
-	return slices.Contains(hashes, h1) || len(zips) > 0 && len(providerlock.Without(zips, hashes)) == 0
+	return slices.Contains(hashes, h1) || len(zips) > 0 && len(workspace.Without(zips, hashes)) == 0
 }
 
 func zipHashes(hashes []string) []string {
@@ -191,12 +199,50 @@ func zipHashes(hashes []string) []string {
 }
 
 // Record keeps the hashes that downloading pkg has added to the lock file, which
-// now is after. Call it in [store.Store.WithoutPrune].
-func (in Init) Record(ctx context.Context, pkg store.Package, after providerlock.File) error {
+// now is after. Call it in [store.Packages.WithoutPrune].
+func (in Init) Record(ctx context.Context, pkg store.Package, after workspace.LockFile) error {
 	before := in.Workspace.Lock.HashesOf(pkg.Address, pkg.Version)
-	added := providerlock.Without(after.HashesOf(pkg.Address, pkg.Version), before)
+	added := workspace.Without(after.HashesOf(pkg.Address, pkg.Version), before)
 	if !in.Workspace.LockKnown || len(added) == 0 {
 		return nil
 	}
-	return in.Store.RecordInstall(ctx, pkg, in.Settings, before, store.Install{Tool: after.Tool(), Program: in.Tool.Program, Build: in.Tool.Build, Added: added, At: in.Now})
+	install := store.Install{Tool: after.Tool(), Program: in.Tool.Program, Build: in.Tool.Build, Added: added, At: in.Now}
+	return in.Packages.RecordInstall(ctx, pkg, in.Settings, before, install)
+}
+
+// confirm asks the registry about the seeds that replay hashes, as far as due
+// picks them, and leaves out those that it does not bear out. A release can be
+// published again with other bytes, and colleagues would then reject the lock file.
+func (in Init) confirm(ctx context.Context, seeds []Seed, due func(Seed) bool) (kept []Seed) {
+	var asked []Seed
+	var releases []store.Release
+	for _, seed := range seeds {
+		if seed.Replays() && !seed.confirmed && in.Registry != nil && due(seed) {
+			asked, releases = append(asked, seed), append(releases, seed.Release)
+		} else {
+			kept = append(kept, seed)
+		}
+	}
+	if len(asked) == 0 {
+		return kept
+	}
+	current, errs := in.Registry.Checksums(ctx, releases)
+	for i, seed := range asked {
+		if seed.confirmed = true; seed.standsWith(current[i], errs[i]) {
+			kept = append(kept, seed)
+		}
+	}
+	return kept
+}
+
+// standsWith judges the seed by the checksums that its release has now. With no
+// answer, only a lock file can vouch for it.
+func (s Seed) standsWith(current []string, err error) bool {
+	if err != nil {
+		return !s.Unlocked() && !errors.Is(err, ErrWithdrawn)
+	}
+	return !slices.ContainsFunc(s.installs, func(install store.Install) bool {
+		remembered := workspace.Union(zipHashes(install.Added))
+		return !slices.Equal(workspace.Without(remembered, s.locked), workspace.Without(current, s.locked))
+	})
 }

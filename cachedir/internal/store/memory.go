@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/shelf"
 )
 
 // An Install records the hashes that installing a package from its source added
@@ -24,33 +24,35 @@ type Install struct {
 	At time.Time `json:"at,omitzero"`
 }
 
-func (s *Store) installsPath(pkg Package, settings string, before []string) string {
-	return filepath.Join(s.dirOf(pkg), "replay-"+digest(append([]string{settings}, before...)...)+".json")
+func (s Packages) installsPath(pkg Package, settings string, before []string) string {
+	return filepath.Join(s.dirOf(pkg), "replay-"+shelf.Digest(append([]string{settings}, before...)...)+".json")
 }
 
 // Installs returns, one per tool and build, those that were made under the settings and from
 // a lock file with the hashes before, and the time of the last.
-func (s *Store) Installs(pkg Package, settings string, before []string) ([]Install, time.Time) {
+func (s Packages) Installs(pkg Package, settings string, before []string) ([]Install, time.Time) {
 	path := s.installsPath(pkg, settings, before)
-	installs, _ := readRecord[[]Install](path)
-	modified := tree.Modified(path)
+	installs, _ := readHint[[]Install](path)
+	modified := disk.Modified(path)
 	for i := range installs {
 		installs[i].At = cmp.Or(installs[i].At, modified)
 	}
 	return slices.DeleteFunc(installs, func(install Install) bool {
-		return !providerlock.AreHashes(install.Added) || !slices.Contains(slices.Concat(before, install.Added), pkg.Digest.H1())
+		return !slices.Contains(slices.Concat(before, install.Added), pkg.Digest.H1())
 	}), modified
 }
 
-// RecordInstall keeps an install with its package. Call it in [Store.WithoutPrune].
-func (s *Store) RecordInstall(ctx context.Context, pkg Package, settings string, before []string, install Install) error {
+// RecordInstall keeps an install with its package. Call it in [Packages.WithoutPrune].
+func (s Packages) RecordInstall(ctx context.Context, pkg Package, settings string, before []string, install Install) error {
 	return s.withPackage(ctx, pkg, func(context.Context) error {
 		if !s.Has(pkg) {
 			return nil // set aside since
 		}
 		installs, _ := s.Installs(pkg, settings, before)
-		installs = slices.DeleteFunc(installs, func(old Install) bool { return old.Tool == install.Tool && old.Build == install.Build })
-		return writeRecord(s.installsPath(pkg, settings, before), append([]Install{install}, installs...))
+		installs = slices.DeleteFunc(installs, func(old Install) bool {
+			return old.Tool == install.Tool && old.Build == install.Build
+		})
+		return disk.WriteHint(s.installsPath(pkg, settings, before), append([]Install{install}, installs...))
 	})
 }
 
@@ -58,12 +60,17 @@ func (s *Store) RecordInstall(ctx context.Context, pkg Package, settings string,
 // need to their constraints.
 type Needs map[string]string
 
-func (s *Store) needsPath(config string) string { return s.path(configsDir, digest(config)+".json") }
+func (s *Store) needsPath(config string) string {
+	return s.path(configsDir, shelf.Digest(config)+".json")
+}
 
 // Needs returns what was remembered about a configuration.
-func (s *Store) Needs(config string) (Needs, bool) { return readRecord[Needs](s.needsPath(config)) }
+func (s *Store) Needs(config string) (Needs, bool) { return readHint[Needs](s.needsPath(config)) }
 
 // RememberNeeds stores what a configuration needs.
 func (s *Store) RememberNeeds(config string, needs Needs) error {
-	return writeRecord(s.needsPath(config), needs)
+	if err := disk.MkdirAll(s.path(configsDir), disk.DirMode); err != nil {
+		return err
+	}
+	return disk.WriteHint(s.needsPath(config), needs)
 }

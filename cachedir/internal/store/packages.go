@@ -5,14 +5,14 @@ import (
 	"encoding/hex"
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/shelf"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -20,50 +20,50 @@ const (
 	// Platform is the one that packages are offered for.
 	Platform = runtime.GOOS + "_" + runtime.GOARCH
 
-	// SlotDepth is the number of elements in [Slot.Path].
-	SlotDepth = 5
+	// releaseDepth is the number of elements in [Release.Path].
+	releaseDepth = 5
 
 	filesDir  = "files"
 	stampFile = "stamp.json"
 )
 
-// A Slot is the place of one release in a plugin cache or a workspace.
-type Slot struct{ Address, Version, Platform string }
+// A Release is one version of a provider for one platform. It names a directory of a plugin cache or a workspace.
+type Release struct{ Address, Version, Platform string }
 
-// ParseSlot is the reverse of [Slot.Path].
-func ParseSlot(text string) (Slot, bool) {
+// parseRelease is the reverse of [Release.Path].
+func parseRelease(text string) (Release, bool) {
 	parts := strings.Split(text, "/")
-	if len(parts) != SlotDepth {
-		return Slot{}, false
+	if len(parts) != releaseDepth {
+		return Release{}, false
 	}
-	return Slot{path.Join(parts[:3]...), parts[3], parts[4]}, true
+	return Release{path.Join(parts[:3]...), parts[3], parts[4]}, true
 }
 
 // Path returns host/namespace/type/version/platform.
-func (s Slot) Path() string { return path.Join(s.Address, s.Version, s.Platform) }
+func (s Release) Path() string { return path.Join(s.Address, s.Version, s.Platform) }
 
-// In returns the slot's path in dir.
-func (s Slot) In(dir string) string { return filepath.Join(dir, s.Path()) }
+// In returns the release's path in dir.
+func (s Release) In(dir string) string { return filepath.Join(dir, s.Path()) }
 
 // String returns "address version".
-func (s Slot) String() string { return s.Address + " " + s.Version }
+func (s Release) String() string { return s.Address + " " + s.Version }
 
-// A Package is the content of a slot.
+// A Package is a release with one content. A registry can publish the same release twice, with other bytes.
 type Package struct {
-	Slot
-	Digest providerlock.Digest
+	Release
+	Digest Digest
 }
 
 // ID returns the package's path below packages/.
 func (p Package) ID() string { return p.Path() + "/" + hex.EncodeToString(p.Digest[:]) }
 
 func parsePackage(id string) (Package, bool) {
-	slot, isSlot := ParseSlot(path.Dir(id))
+	release, isRelease := parseRelease(path.Dir(id))
 	sum, err := hex.DecodeString(path.Base(id))
-	if !isSlot || !fs.ValidPath(id) || err != nil || len(sum) != len(providerlock.Digest{}) {
+	if !isRelease || !fs.ValidPath(id) || err != nil || len(sum) != len(Digest{}) {
 		return Package{}, false
 	}
-	return Package{slot, providerlock.Digest(sum)}, true
+	return Package{release, Digest(sum)}, true
 }
 
 // PackageAt returns the package whose files are at path.
@@ -72,25 +72,40 @@ func PackageAt(path string) (Package, bool) {
 	return parsePackage(strings.TrimSuffix(rest, "/"+filesDir))
 }
 
-func (s *Store) dirOf(pkg Package) string { return s.path(packagesDir, pkg.ID()) }
+// pruneKey is held shared while links to stored packages are made, and
+// exclusively while Prune looks for links and acts on what it saw.
+const pruneKey shelf.Key = "prune"
+
+// Packages are the stored providers. Each is named by its hash, and never rewritten.
+type Packages struct {
+	shelf shelf.Shelf
+	dir   string
+}
+
+func (s Packages) dirOf(pkg Package) string { return filepath.Join(s.dir, pkg.ID()) }
+
+// WithoutPrune runs fn, which must not take long, while no package can be pruned.
+func (s Packages) WithoutPrune(ctx context.Context, fn func(context.Context) error) error {
+	return s.shelf.Do(ctx, pruneKey, lockfile.Options{Shared: true, Purpose: "linking providers"}, fn)
+}
 
 // Files returns the directory of the package's files.
-func (s *Store) Files(pkg Package) string { return filepath.Join(s.dirOf(pkg), filesDir) }
+func (s Packages) Files(pkg Package) string { return filepath.Join(s.dirOf(pkg), filesDir) }
 
 // Addresses lists the providers that have a stored package.
-func (s *Store) Addresses() []string {
-	addresses, _ := tree.Leaves(s.path(packagesDir), 3) // what is missed is downloaded
+func (s Packages) Addresses() []string {
+	addresses, _ := leavesOf(s.dir, 3) // what is missed is downloaded
 	return addresses
 }
 
 // Versions lists the stored versions of a provider.
-func (s *Store) Versions(address string) []string { return tree.Names(s.path(packagesDir, address)) }
+func (s Packages) Versions(address string) []string { return disk.Names(filepath.Join(s.dir, address)) }
 
-// Packages lists what is stored for a slot: one package, unless a release
+// Of lists what is stored for a release: one package, unless it
 // was published twice.
-func (s *Store) Packages(slot Slot) (packages []Package) {
-	for _, name := range tree.Names(slot.In(s.path(packagesDir))) {
-		if pkg, ok := parsePackage(slot.Path() + "/" + name); ok {
+func (s Packages) Of(release Release) (packages []Package) {
+	for _, name := range disk.Names(release.In(s.dir)) {
+		if pkg, ok := parsePackage(release.Path() + "/" + name); ok {
 			packages = append(packages, pkg)
 		}
 	}
@@ -98,19 +113,24 @@ func (s *Store) Packages(slot Slot) (packages []Package) {
 }
 
 // Has reports whether the package is stored, whole or not.
-func (s *Store) Has(pkg Package) bool { return !tree.Modified(s.dirOf(pkg)).IsZero() }
+func (s Packages) Has(pkg Package) bool { return !disk.Modified(s.dirOf(pkg)).IsZero() }
 
 // Use notes that the package was used now.
-func (s *Store) Use(pkg Package) { touch(s.dirOf(pkg)) }
+func (s Packages) Use(pkg Package) { shelf.Use(s.dirOf(pkg)) }
 
-// withPackage serialises the changes to one package's directory.
-func (s *Store) withPackage(ctx context.Context, pkg Package, fn func(context.Context) error) error {
-	return s.Do(ctx, NewKey("package", pkg.ID()), lockfile.Options{Purpose: "checking " + pkg.String()}, fn)
+// lock names what serialises the changes to the package's directory.
+func (p Package) lock() (shelf.Key, lockfile.Options) {
+	return shelf.NewKey("package", p.ID()), lockfile.Options{Purpose: "checking " + p.String()}
+}
+
+func (s Packages) withPackage(ctx context.Context, pkg Package, fn func(context.Context) error) error {
+	key, opts := pkg.lock()
+	return s.shelf.Do(ctx, key, opts, fn)
 }
 
 // Sound reports whether the package is stored and whole. It reads the content
 // only if a file was touched, and sets a damaged package aside.
-func (s *Store) Sound(ctx context.Context, pkg Package) bool {
+func (s Packages) Sound(ctx context.Context, pkg Package) bool {
 	if s.untouched(pkg) {
 		return true
 	}
@@ -126,7 +146,7 @@ func (s *Store) Sound(ctx context.Context, pkg Package) bool {
 
 // Damaged reads the package whatever its stamp says, and sets it aside if it
 // is damaged. It also reports one that is gone.
-func (s *Store) Damaged(ctx context.Context, pkg Package) bool {
+func (s Packages) Damaged(ctx context.Context, pkg Package) bool {
 	sound := false
 	err := s.withPackage(ctx, pkg, func(ctx context.Context) (err error) {
 		sound, err = s.verify(ctx, pkg)
@@ -135,58 +155,79 @@ func (s *Store) Damaged(ctx context.Context, pkg Package) bool {
 	return !sound && err == nil
 }
 
-func (s *Store) untouched(pkg Package) bool {
-	recorded, found := readRecord[tree.Stamp](filepath.Join(s.dirOf(pkg), stampFile))
-	current, err := tree.SharedStampOf(s.Files(pkg))
+func (s Packages) untouched(pkg Package) bool {
+	recorded, found := readHint[Stamp](filepath.Join(s.dirOf(pkg), stampFile))
+	current, err := sharedStampOf(s.Files(pkg))
 	return found && err == nil && current == recorded
 }
 
 // verify needs the package's lock. An error means that it could not tell.
-func (s *Store) verify(ctx context.Context, pkg Package) (sound bool, err error) {
+func (s Packages) verify(ctx context.Context, pkg Package) (sound bool, err error) {
 	dir := s.dirOf(pkg)
 	if !s.Has(pkg) {
 		return false, nil
 	}
-	recorded, _ := readRecord[tree.Stamp](filepath.Join(dir, stampFile))
-	stamp, err := tree.SharedStampOf(s.Files(pkg))
-	var found providerlock.Digest
+	recorded, _ := readHint[Stamp](filepath.Join(dir, stampFile))
+	stamp, err := sharedStampOf(s.Files(pkg))
+	var found Digest
 	if err == nil {
-		found, err = providerlock.HashDir(ctx, s.Files(pkg))
+		found, err = HashDir(ctx, s.Files(pkg))
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, providerlock.ErrNotAPackage) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrNotAPackage) {
 		return false, err
 	}
 	if found == pkg.Digest && stamp.Executables >= recorded.Executables {
 		if stamp != recorded {
-			_ = writeRecord(filepath.Join(dir, stampFile), stamp) // or else it is read again next time
+			_ = disk.WriteHint(filepath.Join(dir, stampFile), stamp) // or else it is read again next time
 		}
 		return true, nil
 	}
 	if err := lockfile.Check(ctx); err != nil {
 		return false, err
 	}
-	trash, err := s.discard(dir)
+	trash, err := s.shelf.Discard(dir)
 	if err != nil {
 		return false, err
 	}
-	s.log.WarnContext(ctx, "set aside a damaged provider", "provider", pkg.String())
+	s.shelf.Log.WarnContext(ctx, "set aside a damaged provider", "provider", pkg.String())
 	_ = disk.RemoveTree(trash) // a later sweep tries again
 	return false, nil
 }
 
 // Publish moves files, which are on the disk already and have the package's
-// digest, from a work directory into the store. If it fails, they stay where
-// they were. Call it in [Store.WithoutPrune].
-func (s *Store) Publish(ctx context.Context, pkg Package, files string) error {
-	return s.withPackage(ctx, pkg, func(ctx context.Context) error {
-		// The tool may have fetched it because it rejects the stored copy.
-		if sound, err := s.verify(ctx, pkg); sound || err != nil {
-			return err
+// digest, from a stage into the store. If it fails, or the store has them, they stay where
+// they were. Call it in [Packages.WithoutPrune].
+func (s Packages) Publish(ctx context.Context, pkg Package, files string) error {
+	key, opts := pkg.lock()
+	// The stamp is not enough: the tool may have fetched it because it rejects the stored copy.
+	isWhole := func(ctx context.Context) (bool, error) { return s.verify(ctx, pkg) }
+	return s.shelf.FillOnce(ctx, key, opts, isWhole, func(ctx context.Context, work string) error {
+		stamp, err := sharedStampOf(files)
+		if err == nil {
+			err = disk.WriteHint(filepath.Join(work, stampFile), stamp)
 		}
-		stamp, err := tree.SharedStampOf(files)
+		if err == nil {
+			err = os.Rename(files, filepath.Join(work, filesDir))
+		}
 		if err != nil {
 			return err
 		}
-		return s.publish(ctx, files, s.dirOf(pkg), map[string][]byte{stampFile: encode(stamp)})
+		if err := s.shelf.Publish(work, s.dirOf(pkg), func() error { return lockfile.Check(ctx) }); err != nil {
+			return errors.Join(err, os.Rename(filepath.Join(work, filesDir), files))
+		}
+		return nil
 	})
+}
+
+// items counts a package as in use if a workspace has hard links to it: removing it would free nothing.
+func (s Packages) items() (items []shelf.Item, err error) {
+	ids, err := leavesOf(s.dir, releaseDepth+1)
+	for _, id := range ids {
+		if pkg, ok := parsePackage(id); ok {
+			items = append(items, shelf.Item{
+				Shelf: s.shelf, Dir: s.dirOf(pkg), Kind: KindProvider, Name: pkg.String(), InUse: IsLinked(s.Files(pkg)),
+			})
+		}
+	}
+	return items, err
 }

@@ -1,13 +1,15 @@
 // Package store is the cache directory: docs/formats/cachedir.md describes
 // what it holds. It knows nothing of running an init.
+//
+// On one shelf it keeps provider packages (packages.go), what their installs have
+// added to lock files (memory.go), the entries of Ensure (entries.go), and the private
+// stage of each running init (stage.go). place.go gives a workspace its providers.
 package store
 
 import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,9 +21,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitmirror"
+	"github.com/procsafe/procsafe/internal/shelf"
 	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/lockfile"
 )
@@ -44,11 +46,6 @@ const (
 	generationsDir = "generations"
 	reserveDir     = "reserve"
 
-	// Modules and providers can be private. In a group's directory, package groupdir
-	// gives the group the same.
-	dirMode  = 0o700
-	fileMode = 0o600
-
 	maxRecordSize = 4 << 20
 )
 
@@ -67,9 +64,10 @@ const (
 
 // A Store is an open cache directory. It holds no descriptor.
 type Store struct {
-	root      string
+	Shelf    shelf.Shelf
+	Packages Packages
+
 	mustExist bool
-	log       *slog.Logger
 
 	mu sync.Mutex
 	id string // of the cache that was last found at root
@@ -92,7 +90,9 @@ func Open(dir string, mustExist bool, log *slog.Logger) (*Store, error) {
 		}
 		dir = tf.Resolve(current, dir)
 	}
-	s := &Store{root: tf.Resolve(dir, rootName), mustExist: mustExist, log: log}
+	s := &Store{Shelf: shelf.Shelf{Root: tf.Resolve(dir, rootName), Log: log}, mustExist: mustExist}
+	s.Shelf.Locks, s.Shelf.Work = s.path(locksDir), s.path(workDir)
+	s.Packages = Packages{shelf: s.Shelf, dir: s.path(packagesDir)}
 	if _, err := s.Attach(context.Background()); err != nil {
 		return nil, err
 	}
@@ -104,15 +104,15 @@ func Open(dir string, mustExist bool, log *slog.Logger) (*Store, error) {
 // makePrivate closes a cache that an earlier release has left open to all, as far as
 // no other user depends on it.
 func (s *Store) makePrivate() {
-	if !disk.IsExposed(s.root) || disk.HasOthersFiles(s.path(locksDir)) {
+	if !disk.IsExposed(s.Shelf.Root) || disk.HasOthersFiles(s.path(locksDir)) {
 		return
 	}
-	if len(tree.Names(s.path(workspacesDir))) == 0 {
-		disk.MakePrivate(s.root)
+	if len(disk.Names(s.path(workspacesDir))) == 0 {
+		disk.MakePrivate(s.Shelf.Root)
 		return
 	}
 	// Another user may run plans in a workspace whose providers are symbolic links.
-	for _, name := range tree.Names(s.root) {
+	for _, name := range disk.Names(s.Shelf.Root) {
 		if name != packagesDir {
 			disk.MakePrivate(s.path(name))
 		}
@@ -120,7 +120,7 @@ func (s *Store) makePrivate() {
 }
 
 func (s *Store) path(elements ...string) string {
-	return filepath.Join(s.root, filepath.Join(elements...))
+	return filepath.Join(s.Shelf.Root, filepath.Join(elements...))
 }
 
 // Attach returns the identity of the cache that is at the path now. Every
@@ -129,7 +129,8 @@ func (s *Store) Attach(ctx context.Context) (string, error) {
 	id, err := s.readID()
 	if errors.Is(err, fs.ErrNotExist) {
 		if s.mustExist {
-			return "", fmt.Errorf("%s holds no cache and MustExist is set (is its volume mounted?): %w", filepath.Dir(s.root), fs.ErrNotExist)
+			return "", fmt.Errorf("%s holds no cache and MustExist is set (is its volume mounted?): %w",
+				filepath.Dir(s.Shelf.Root), fs.ErrNotExist)
 		}
 		id, err = s.create(ctx)
 	}
@@ -141,7 +142,7 @@ func (s *Store) Attach(ctx context.Context) (string, error) {
 	s.id = id
 	s.mu.Unlock()
 	if previous != "" && previous != id {
-		s.log.WarnContext(ctx, "the cache directory was emptied or replaced", "path", filepath.Dir(s.root))
+		s.Shelf.Log.WarnContext(ctx, "the cache directory was emptied or replaced", "path", filepath.Dir(s.Shelf.Root))
 	}
 	return id, nil
 }
@@ -154,30 +155,27 @@ func (s *Store) Is(id string) bool {
 
 func (s *Store) readID() (string, error) {
 	path := s.path(formatFile)
-	text, err := readFile(path)
+	text, err := disk.ReadFresh(path, maxRecordSize)
 	if err != nil {
 		return "", err
 	}
-	var found format
-	err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &found)
-	if err := disk.CheckVersion(path, found.Version, formatVersion); err != nil {
-		return "", err
+	found, _, err := disk.Decode[format](path, bytes.TrimPrefix(text, []byte("\ufeff")), formatVersion)
+	if err == nil && found.ID == "" {
+		err = fmt.Errorf("%s names no format version: delete it if this is a version %d cache, or else use another directory",
+			path, formatVersion)
 	}
-	if err != nil || found.Version != formatVersion || found.ID == "" {
-		return "", fmt.Errorf("%s names no format version: delete it if this is a version %d cache, or else use another directory", path, formatVersion)
-	}
-	return found.ID, nil
+	return found.ID, err
 }
 
 func (s *Store) create(ctx context.Context) (id string, err error) {
-	if err := disk.MkdirAll(disk.Parent(s.root), 0o777); err != nil {
+	if err := disk.MkdirAll(disk.Parent(s.Shelf.Root), 0o777); err != nil {
 		return "", err
 	}
-	if err := disk.MkdirAll(s.path(locksDir), dirMode); err != nil {
+	if err := disk.MkdirAll(s.path(locksDir), disk.DirMode); err != nil {
 		return "", err
 	}
 	s.makePrivate() // a lock that was taken just after a deletion has made the directory
-	err = s.Do(ctx, Key("format"), lockfile.Options{Purpose: "starting the cache"}, func(ctx context.Context) error {
+	err = s.Shelf.Do(ctx, "format", lockfile.Options{Purpose: "starting the cache"}, func(ctx context.Context) error {
 		if id, err = s.readID(); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -185,62 +183,24 @@ func (s *Store) create(ctx context.Context) (id string, err error) {
 			return err
 		}
 		id = rand.Text()
-		return disk.Replace(s.path(formatFile), encode(format{formatVersion, id}), fileMode)
+		return disk.WriteRecord(s.path(formatFile), format{formatVersion, id})
 	})
 	return id, err
 }
 
-// digest names a list of texts. 96 bits are beyond anyone who aims at a given one.
-func digest(parts ...string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return hex.EncodeToString(sum[:12])
-}
-
-func encode[T any](record T) []byte {
-	data, _ := json.Marshal(record) // records hold only strings and numbers
-	return append(data, '\n')
-}
-
-// readFile sees what another host has just written.
-func readFile(path string) ([]byte, error) {
-	if err := disk.Refresh(path); err != nil {
-		return nil, err
-	}
-	return disk.ReadLimited(path, maxRecordSize)
-}
-
-// writeDurably is for a record whose loss would cost more than a download.
-func writeDurably(path string, data []byte) error {
-	if err := disk.MkdirAll(filepath.Dir(path), dirMode); err != nil {
-		return err
-	}
-	return disk.Replace(path, data, fileMode)
-}
-
-// Now returns the time by the clock that dates the cache's files.
-func (s *Store) Now() (time.Time, error) { return disk.Now(s.root) }
-
 // Mirrors returns the store of git modules.
 func (s *Store) Mirrors() gitmirror.Store {
-	return gitmirror.Store{Dir: s.path(modulesDir), Log: s.log}
+	return gitmirror.Store{Dir: s.path(modulesDir), Log: s.Shelf.Log}
 }
 
-// readRecord returns false for a record that is missing or torn.
-func readRecord[T any](path string) (T, bool) {
+// readHint returns false for a record that is missing, torn or unreadable: doing without costs a download or a hash.
+func readHint[T any](path string) (T, bool) {
 	var record, none T
-	text, err := readFile(path)
+	text, err := disk.ReadFresh(path, maxRecordSize)
 	if err != nil || json.Unmarshal(text, &record) != nil {
 		return none, false
 	}
 	return record, true
-}
-
-// writeRecord does not wait for the disk: a lost record costs a download.
-func writeRecord[T any](path string, record T) error {
-	if err := disk.MkdirAll(filepath.Dir(path), dirMode); err != nil {
-		return err
-	}
-	return disk.ReplaceUnflushed(path, encode(record), fileMode)
 }
 
 // below returns what follows a directory of any cache in path. The same cache
@@ -252,4 +212,10 @@ func below(path, dir string) (string, bool) {
 		return path[at+len(marker):], true
 	}
 	return "", false
+}
+
+// IsInWork reports whether path lies in a work directory, such as a stage.
+func IsInWork(path string) bool {
+	_, found := below(path, workDir)
+	return found
 }

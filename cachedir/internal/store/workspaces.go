@@ -7,14 +7,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"syscall"
 	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/shelf"
 )
-
-// StageDir is the private plugin cache in an init's work directory.
-const StageDir = "plugins"
 
 // A registration says where an earlier release has left symbolic links to stored
 // packages. Unlike a hard link, those break if the package goes.
@@ -30,19 +28,23 @@ func Hostname() string {
 	return name
 }
 
-// Links returns the target of every slot in dir, or "" for a slot that is no
+// Links returns the target of every release in dir, or "" for one that is no
 // link. After an error there may be more.
-func Links(dir string) (map[Slot]string, error) {
-	leaves, err := tree.Leaves(dir, SlotDepth)
-	links := map[Slot]string{}
+func Links(dir string) (map[Release]string, error) {
+	leaves, err := leavesOf(dir, releaseDepth)
+	links := map[Release]string{}
 	for _, leaf := range leaves {
-		slot, _ := ParseSlot(leaf)
-		target, linkErr := os.Readlink(slot.In(dir))
-		if links[slot] = target; linkErr != nil {
-			if info, statErr := os.Lstat(slot.In(dir)); statErr == nil && info.Mode()&fs.ModeSymlink != 0 || statErr != nil && !errors.Is(statErr, fs.ErrNotExist) {
-				err = errors.Join(err, linkErr)
-			}
+		release, _ := parseRelease(leaf)
+		info, linkErr := os.Lstat(release.In(dir))
+		var target string
+		if linkErr == nil && info.Mode()&fs.ModeSymlink != 0 {
+			target, linkErr = os.Readlink(release.In(dir))
 		}
+		// EINVAL: a directory has just taken the link's place.
+		if !errors.Is(linkErr, fs.ErrNotExist) && !errors.Is(linkErr, syscall.EINVAL) {
+			err = errors.Join(err, linkErr)
+		}
+		links[release] = target
 	}
 	return links, err
 }
@@ -58,35 +60,26 @@ func linkedIDs(dir string) ([]string, error) {
 	return ids, err
 }
 
-// inUse returns the IDs of the packages that a workspace or a running init
-// has a symbolic link to. It needs the prune lock. With forget, it drops the registrations
-// that protect nothing. With a map and an error, some workspace could not be read,
-// and counts as using all that it once did.
-func (s *Store) inUse(foreignSince time.Time, forget bool) (map[string]bool, error) {
-	stages, err := disk.List(s.path(workDir))
-	if err != nil {
-		return nil, err
-	}
+// markLinked sets InUse for the packages that a running init or a registered workspace has a
+// symbolic link to, and for all if it cannot tell which those are. Only under the prune lock does
+// that stay true. With forget, it drops the registrations that protect nothing.
+func (s *Store) markLinked(items []shelf.Item, foreignSince time.Time, forget bool) error {
+	stages, stagesErr := disk.List(s.path(workDir))
+	workspaces, workspacesErr := disk.List(s.path(workspacesDir))
+	unknown := errors.Join(stagesErr, workspacesErr)
 	var ids []string
 	for _, name := range stages {
-		seeded, err := linkedIDs(s.path(workDir, name, StageDir))
-		// The links that seed a stage are made open to the group; a tool's own may not be.
-		if err != nil && (!errors.Is(err, fs.ErrPermission) || !disk.IsShared(s.root)) {
-			return nil, err
-		}
-		ids = append(ids, seeded...)
+		// The links that seed a stage are made open to the group, so only a tool's own can be missed.
+		seeded, err := linkedIDs(s.path(workDir, name, pluginsDir))
+		ids, unknown = append(ids, seeded...), cmp.Or(unknown, s.Shelf.UnlessAnotherUsers(err))
 	}
-	names, err := disk.List(s.path(workspacesDir))
-	if err != nil {
-		return nil, err
-	}
-	host := Hostname()
-	var unread error
-	for _, name := range names {
+	var unread error // of a workspace that counts as using all that it once did
+	for _, name := range workspaces {
 		path := s.path(workspacesDir, name)
-		linked, err := protectedBy(path, host, foreignSince)
+		linked, err := protectedBy(path, foreignSince)
 		if err != nil && linked == nil {
-			return nil, err
+			unknown = cmp.Or(unknown, err)
+			continue
 		}
 		if !errors.Is(err, fs.ErrPermission) { // which is usual for another user's
 			unread = cmp.Or(unread, err)
@@ -96,16 +89,21 @@ func (s *Store) inUse(foreignSince time.Time, forget bool) (map[string]bool, err
 		}
 		ids = append(ids, linked...)
 	}
-	used := map[string]bool{}
+	linked := map[string]bool{}
 	for _, id := range ids {
-		used[id] = true
+		linked[s.path(packagesDir, id)] = true
 	}
-	return used, unread
+	for i, item := range items {
+		if item.Kind == KindProvider && (unknown != nil || linked[item.Dir]) {
+			items[i].InUse = true
+		}
+	}
+	return errors.Join(unknown, unread)
 }
 
 // protectedBy fails on a record that may be whole but cannot be opened just now.
-func protectedBy(path, host string, foreignSince time.Time) ([]string, error) {
-	text, err := readFile(path)
+func protectedBy(path string, foreignSince time.Time) ([]string, error) {
+	text, err := disk.ReadFresh(path, maxRecordSize)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot tell which packages a workspace uses: %w", err)
 	}
@@ -114,7 +112,8 @@ func protectedBy(path, host string, foreignSince time.Time) ([]string, error) {
 		return nil, nil
 	}
 	linked, err := linkedIDs(registered.Providers)
-	if err != nil || registered.Host != host && !tree.Modified(path).Before(foreignSince) {
+	mayBeOutOfSight := registered.Host != Hostname() && !disk.Modified(path).Before(foreignSince)
+	if err != nil || mayBeOutOfSight {
 		return append(linked, registered.Packages...), err
 	}
 	return linked, nil

@@ -1,5 +1,5 @@
-// Package workspace is the user's side of an init: .terraform.lock.hcl, and
-// what the tool installs in .terraform.
+// Package workspace is the user's side of an init: .terraform.lock.hcl (lockfile.go), what the
+// tool installs in .terraform, and the settings that say where providers come from (settings.go).
 package workspace
 
 import (
@@ -16,9 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/providerlock"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/tree"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/tf"
 )
@@ -30,7 +28,7 @@ type Workspace struct {
 
 	// Lock is the lock file before the init. Unless LockKnown, it could not be
 	// understood, or the tool may read another.
-	Lock      providerlock.File
+	Lock      LockFile
 	LockKnown bool
 
 	dataDir  string
@@ -47,7 +45,7 @@ type Workspace struct {
 func Open(inv tf.Invocation) *Workspace {
 	w := &Workspace{
 		dataDir:    inv.DataDir,
-		lockPath:   filepath.Join(inv.Dir, providerlock.Name),
+		lockPath:   filepath.Join(inv.Dir, LockName),
 		pluginPath: filepath.Join(inv.DataDir, "plugin_path"),
 	}
 	w.Locate()
@@ -55,9 +53,12 @@ func Open(inv tf.Invocation) *Workspace {
 	var err error
 	w.lockInfo, err = os.Lstat(w.lockPath)
 	w.Lock, w.LockKnown = w.ReadLock()
-	w.LockKnown = w.LockKnown && (err == nil || errors.Is(err, fs.ErrNotExist)) && !mayChangeDuringInit(w.lockPath, filepath.Join(inv.DataDir, "modules"))
-	w.pluginPathSet = tree.Modified(w.pluginPath)
-	for _, name := range tree.Names(inv.Dir) {
+	unreadable := err != nil && !errors.Is(err, fs.ErrNotExist)
+	if unreadable || mayChangeDuringInit(w.lockPath, filepath.Join(inv.DataDir, "modules")) {
+		w.LockKnown = false
+	}
+	w.pluginPathSet = disk.Modified(w.pluginPath)
+	for _, name := range disk.Names(inv.Dir) {
 		if disk.IsTemp(name) {
 			_ = os.Remove(filepath.Join(inv.Dir, name)) // it is only litter
 		}
@@ -71,7 +72,8 @@ func (w *Workspace) Locate() {
 	w.Providers = filepath.Join(w.dataDir, "providers")
 	legacy := filepath.Join(w.dataDir, "plugins")
 	links, _ := store.Links(legacy) // see Links
-	if len(links) > 0 && (len(w.Links()) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(links)), store.IsInWork)) {
+	justInstalled := slices.ContainsFunc(slices.Collect(maps.Values(links)), store.IsInWork)
+	if justInstalled || len(links) > 0 && len(w.Links()) == 0 {
 		w.Providers = legacy
 	}
 }
@@ -80,7 +82,7 @@ func (w *Workspace) Locate() {
 // would keep later commands from looking anywhere else.
 func (w *Workspace) DropStagedPluginDir() {
 	var dirs []string
-	text, _ := disk.ReadLimited(w.pluginPath, providerlock.MaxSize) // the tool reports it
+	text, _ := disk.ReadLimited(w.pluginPath, maxLockSize) // the tool reports it
 	if json.Unmarshal(text, &dirs) == nil && slices.ContainsFunc(dirs, store.IsInWork) {
 		_ = os.Remove(w.pluginPath) // the next init tries again
 	}
@@ -94,9 +96,12 @@ func (w *Workspace) Flush(ctx context.Context) error {
 		return err
 	}
 	paths := []string{w.lockPath, filepath.Dir(w.lockPath)}
-	for slot, target := range links {
-		if _, err := os.Stat(slot.In(w.Providers)); store.IsInWork(target) || err != nil && (target == "" || !errors.Is(err, fs.ErrNotExist) || w.isLocked(slot)) {
-			return errors.Join(fmt.Errorf("provider %s is not installed whole: run init again", slot), err)
+	for release, target := range links {
+		_, err := os.Stat(release.In(w.Providers))
+		// The plain tool too leaves a dangling link to a version that is no longer used.
+		isLeftover := target != "" && errors.Is(err, fs.ErrNotExist) && !w.isLocked(release)
+		if store.IsInWork(target) || err != nil && !isLeftover {
+			return errors.Join(fmt.Errorf("provider %s is not installed whole: run init again", release), err)
 		}
 	}
 	if err := disk.Flush(ctx, paths); err != nil {
@@ -115,9 +120,9 @@ func (w *Workspace) Flush(ctx context.Context) error {
 	return errors.Join(err, disk.Flush(ctx, paths))
 }
 
-func (w *Workspace) isLocked(slot store.Slot) bool {
+func (w *Workspace) isLocked(release store.Release) bool {
 	lock, _ := w.ReadLock()
-	return lock.Entries[slot.Address].Version == slot.Version
+	return lock.Entries[release.Address].Version == release.Version
 }
 
 // mayChangeDuringInit reports a link that could lead through modules, which the
@@ -134,7 +139,7 @@ func mayChangeDuringInit(lockPath, modules string) bool {
 		direct = filepath.Join(disk.RealPath(filepath.Dir(lockPath)), direct)
 	}
 	found, err := filepath.EvalSymlinks(lockPath)
-	return detour || err != nil || found != direct || strings.HasPrefix(found, disk.RealPath(modules)+string(filepath.Separator))
+	return detour || err != nil || found != direct || disk.Within(disk.RealPath(modules), found)
 }
 
 // Unread returns the first failure of Links or ReadLock since its last call. What
@@ -147,21 +152,21 @@ func (w *Workspace) Unread() (err error) {
 // UsedPluginDir reports whether the init had -plugin-dir. It also
 // notices the option where a wrapper has added it.
 func (w *Workspace) UsedPluginDir() bool {
-	set := tree.Modified(w.pluginPath)
+	set := disk.Modified(w.pluginPath)
 	return !set.IsZero() && !set.Equal(w.pluginPathSet)
 }
 
 // ReadLock returns the lock file as it is now, and whether it was understood.
 // A missing one is empty.
-func (w *Workspace) ReadLock() (providerlock.File, bool) {
-	text, err := disk.ReadLimited(w.lockPath, providerlock.MaxSize)
+func (w *Workspace) ReadLock() (LockFile, bool) {
+	text, err := disk.ReadLimited(w.lockPath, maxLockSize)
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, disk.ErrTooLarge) && !errors.Is(err, disk.ErrNotRegular) {
 			w.unread = cmp.Or(w.unread, err)
 		}
-		return providerlock.File{}, errors.Is(err, fs.ErrNotExist)
+		return LockFile{}, errors.Is(err, fs.ErrNotExist)
 	}
-	file, err := providerlock.Parse(string(text))
+	file, err := ParseLock(string(text))
 	return file, err == nil
 }
 
@@ -192,36 +197,36 @@ func (w *Workspace) RestoreLock() error {
 }
 
 // Links returns the target of each installed provider, or "" for a directory.
-func (w *Workspace) Links() map[store.Slot]string {
+func (w *Workspace) Links() map[store.Release]string {
 	links, err := store.Links(w.Providers)
 	w.unread = cmp.Or(w.unread, err)
 	return links
 }
 
-// Has reports whether something is installed in the slot.
-func (w *Workspace) Has(slot store.Slot) bool {
-	_, err := os.Stat(slot.In(w.Providers))
+// Has reports whether the release is installed.
+func (w *Workspace) Has(release store.Release) bool {
+	_, err := os.Stat(release.In(w.Providers))
 	return err == nil
 }
 
-// HasCopy reports whether the slot is a directory rather than a symbolic link.
-func (w *Workspace) HasCopy(slot store.Slot) bool {
-	info, err := os.Lstat(slot.In(w.Providers))
+// HasCopy reports whether the release is a directory rather than a symbolic link.
+func (w *Workspace) HasCopy(release store.Release) bool {
+	info, err := os.Lstat(release.In(w.Providers))
 	return err == nil && info.IsDir()
 }
 
 // DropBrokenLinks removes the links into any stage, and those to packages that
 // are gone. One dangling link hides every installed provider from the tool.
 func (w *Workspace) DropBrokenLinks() {
-	for slot, target := range w.Links() {
+	for release, target := range w.Links() {
 		_, stored := store.PackageAt(target)
-		if store.IsInWork(target) || stored && !w.Has(slot) || disk.IsTemp(slot.Platform) {
-			_ = os.RemoveAll(slot.In(w.Providers)) // the tool replaces it, or says why it cannot
+		if store.IsInWork(target) || stored && !w.Has(release) || disk.IsTemp(release.Platform) {
+			_ = os.RemoveAll(release.In(w.Providers)) // the tool replaces it, or says why it cannot
 		}
 	}
 }
 
-// Holds reports whether the slot has the files of a stored package, which are at files.
-func (w *Workspace) Holds(slot store.Slot, files string) bool {
-	return tree.IsPlaced(files, slot.In(w.Providers))
+// Holds reports whether the release has the files of a stored package, which are at files.
+func (w *Workspace) Holds(release store.Release, files string) bool {
+	return store.IsPlaced(files, release.In(w.Providers))
 }
