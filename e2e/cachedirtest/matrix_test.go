@@ -38,6 +38,9 @@ func TestEveryLockFileGivesAPlainResultFromOneDownload(t *testing.T) {
 		for _, kind := range lockKinds {
 			for _, tool := range testkit.Sample(t, source+kind.name, tools...) {
 				t.Run(tool.String()+"/"+source+"/"+kind.name, func(t *testing.T) {
+					if source == "mirror" && kind.name != "partial" { // which has a provider with hashes, and one without
+						testkit.SkipInSample(t)
+					}
 					w := newWorld(t, tool, alpha, alpha2, beta)
 					if source == "mirror" {
 						require.NoError(t, w.rig.Configure(w.reg.MirrorConfig()))

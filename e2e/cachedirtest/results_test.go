@@ -17,6 +17,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
+	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -77,6 +78,7 @@ func TestOfflineChoosesNoVersion(t *testing.T) {
 	w.init(w.root("", moduleAt(module)))
 	require.NoError(t, tfrig.WriteRoot(module, tfrig.Uses(anyVersion(alpha))))
 	w.reg.SetFaults(func(registry.Request) registry.Fault { return registry.Fault{Status: 503} })
+	w.open(cachedir.Options{Retry: execx.Retry{Attempts: 1}})
 	dir := w.root("", moduleAt(module))
 	_, err := w.tryInit(t.Context(), dir)
 	require.ErrorContains(t, err, "a server is unavailable")
@@ -157,8 +159,9 @@ func TestAReaderOfJSONSeesOneAttempt(t *testing.T) {
 			requireSame(success, "", 2)
 
 			w.reg.SetFaults(func(registry.Request) registry.Fault { return registry.Fault{Status: 503} })
-			requireSame(w.plainRecords("", config), "", 3)
-			requireSame(lockedSuccess, lock, 4)
+			w.open(cachedir.Options{Retry: execx.Retry{Attempts: 2}})
+			requireSame(w.plainRecords("", config), "", 2)
+			requireSame(lockedSuccess, lock, 3)
 		})
 	}
 }

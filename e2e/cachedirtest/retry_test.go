@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -172,8 +173,10 @@ const stallTimeout = 6 * time.Second
 
 func TestATimeoutInTheBackendIsNeitherCutShortNorRetried(t *testing.T) {
 	w := newWorld(t, testkit.Terraform, alpha)
+	// Past the time at which a download would be killed.
+	stall := sync.OnceFunc(func() { time.Sleep(stallTimeout + 3*time.Second) })
 	slow := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
-		time.Sleep(stallTimeout + 3*time.Second) // past the time at which a download would be killed
+		stall()
 		reply.WriteHeader(http.StatusNotFound)
 	}))
 	defer slow.Close()
@@ -197,10 +200,11 @@ func TestInitOutlivesTheRegistry(t *testing.T) {
 			w.reg.SetFaults(func(registry.Request) registry.Fault { return registry.Fault{Status: status} })
 		}
 		answer(503)
+		w.open(cachedir.Options{Retry: execx.Retry{Attempts: 1}})
 		var dir string
 		for lock, completed := range want {
 			dir = w.root(lock, config)
-			require.Equal(t, cachedir.Report{Attempts: 4, Reused: []string{alpha.String()}, Offline: true}, w.init(dir))
+			require.Equal(t, cachedir.Report{Attempts: 2, Reused: []string{alpha.String()}, Offline: true}, w.init(dir))
 			require.Equal(t, completed, lockOf(t, dir))
 			require.NoFileExists(t, dir+"/.terraform/plugin_path")
 			requireNoBrokenLink(t, dir)

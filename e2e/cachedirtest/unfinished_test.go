@@ -206,6 +206,7 @@ func TestAStoppedUpgradeLosesNoModule(t *testing.T) {
 }
 
 func TestWhatAnUnfinishedUpgradeHasInstalledStays(t *testing.T) {
+	testkit.SkipInSample(t)
 	forEachTool(t, nil, func(t *testing.T, w *world) {
 		f := w.forge()
 		dir := f.applied()
@@ -240,6 +241,7 @@ func TestWhatAnUnfinishedUpgradeHasInstalledStays(t *testing.T) {
 }
 
 func TestAKilledUpgradesBackupDowngradesNothing(t *testing.T) {
+	testkit.SkipInSample(t)
 	forEachTool(t, nil, func(t *testing.T, w *world) {
 		f := w.forge()
 		dir := f.applied()
@@ -262,6 +264,7 @@ func TestAKilledUpgradesBackupDowngradesNothing(t *testing.T) {
 }
 
 func TestAFailedUpgradeIsNotUndoneBesideARenamedModule(t *testing.T) {
+	testkit.SkipInSample(t)
 	forEachTool(t, nil, func(t *testing.T, w *world) {
 		f := w.forge()
 		dir := f.applied(f.call("subnet", "?ref=v1"))

@@ -1,5 +1,5 @@
 // Command lockreader answers questions about lock files and packages in JSON, so
-// that the e2e module can compare providerlock with HCL's parser and dirhash.
+// that the e2e module can compare our reader and hash with HCL's parser and dirhash.
 package main
 
 import (
