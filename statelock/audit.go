@@ -41,7 +41,7 @@ func (g *Guard) Audit(ctx context.Context) ([]AuditEntry, error) {
 	for _, e := range stored {
 		entries = append(entries, AuditEntry{
 			Time: e.Time, Event: Event(e.Event), By: e.By, PID: e.PID, State: e.State, Lock: Info(e.Lock),
-			Evidence: Evidence{Backend: e.Evidence.Backend, Holder: verdictNamed(e.Evidence.Holder), StateComplete: e.Evidence.StateComplete},
+			Evidence: Evidence{e.Evidence.Backend, verdictNamed(e.Evidence.Holder), e.Evidence.StateComplete},
 			Decision: Decision{Unlock: e.Unlock, Reason: e.Reason},
 		})
 	}
@@ -49,14 +49,21 @@ func (g *Guard) Audit(ctx context.Context) ([]AuditEntry, error) {
 }
 
 // audit records an entry even if the caller has given up meanwhile.
-func (c *call) audit(ctx context.Context, entry journal.Entry) error {
+func (c *call) audit(ctx context.Context, event Event, entry journal.Entry) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditTimeout)
 	defer cancel()
 	policy := c.opts.Policy
-	entry.By, entry.State = self(), c.key
+	entry.Event, entry.By, entry.State = string(event), self(), c.key
 	entry.Policy = journal.Policy{
 		ForceUnlock: policy.ForceUnlock.String(), LockIdentifier: policy.LockIdentifier,
 		SoleUser: policy.SoleUser, AfterApply: policy.AfterApply, AllowRacy: policy.AllowRacy, AtomicUnlock: c.opts.AtomicUnlock,
 	}
 	return c.journal.Audit(ctx, entry)
+}
+
+// auditLeftover is for what happens to an unsaved state or a killed apply, whether or not it can be recorded.
+func (c *call) auditLeftover(ctx context.Context, event Event, reason string) {
+	if err := c.audit(ctx, event, journal.Entry{Reason: reason}); err != nil {
+		c.opts.Logger.WarnContext(ctx, "could not write the audit log", "state", c.key, "error", err)
+	}
 }

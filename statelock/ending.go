@@ -4,19 +4,17 @@ import (
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
-	"github.com/procsafe/procsafe/statelock/internal/lockerr"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 // An ending is how one start of the tool went. Its methods are pure.
 type ending struct {
 	result   execx.Result
 	err      error
-	found    lockerr.Findings
+	found    tooltext.Findings
 	started  bool
 	repeated bool // RunWith started it more than once, and all this is about the last
 	exited   bool // no signal ended it, and all its output was read
-
-	askedToCopy bool // an init asked whether to copy a state to the new backend
 }
 
 func (e ending) byItself() bool {
@@ -63,7 +61,8 @@ func (e ending) mayHaveLostResources(l *launch) bool {
 		return true
 	}
 	// A version manager's shim exits by itself when its tool is killed.
-	return e.result.ExitCode > 1 || e.result.ExitCode == 1 && !e.found.OtherError && !e.lockFailed() && !e.found.ReleaseFailed
+	isExplained := e.found.OtherError || e.lockFailed() || e.found.ReleaseFailed
+	return e.result.ExitCode > 1 || e.result.ExitCode == 1 && !isExplained
 }
 
 // gotLock reports whether the run proved that no earlier one holds the lock.
@@ -104,8 +103,10 @@ func (e ending) outcome(l *launch, run journal.Run) (outcome journal.Outcome, ma
 		return journal.Complete, true
 	case !e.byItself() || e.found.ReleaseFailed:
 		return journal.Interrupted, true
-	case e.succeeded(l) || (e.result.ExitCode == 1 && e.found.OtherError && !e.found.LockInDoubt && !e.found.Abrupt):
+	case e.succeeded(l):
 		return journal.Complete, false
+	case e.result.ExitCode == 1 && e.found.OtherError && !e.found.LockInDoubt && !e.found.Abrupt:
+		return journal.Complete, false // an ordinary error, after which the tool unlocks
 	}
 	// A crash, or a wrapper whose tool was killed.
 	return journal.Interrupted, true

@@ -2,7 +2,13 @@ package statelock
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"slices"
 	"strings"
+
+	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/statelock/internal/backend"
 )
 
 var (
@@ -78,7 +84,15 @@ type reason struct{ fact, remedy string }
 
 type reasons []reason
 
-func because(fact, remedy string) reasons { return reasons{{fact, remedy}} }
+func because(fact string) reasons { return reasons{{fact: fact}} }
+
+func (rs reasons) and(fact string) reasons { return append(slices.Clip(rs), reason{fact: fact}) }
+
+// advise sets the remedy of the last reason.
+func (rs reasons) advise(remedy string) reasons {
+	rs[len(rs)-1].remedy = remedy
+	return rs
+}
 
 func (rs reasons) facts(separator string) string {
 	var facts []string
@@ -96,4 +110,38 @@ func (rs reasons) String() string {
 		}
 	}
 	return strings.Join(parts, "; ")
+}
+func journalError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("statelock: using the journal: %w", err)
+}
+
+// clip bounds a field that the holder of a lock chose.
+func clip(text string) string { return fmt.Sprintf("%.100s", text) }
+
+// toolFailed is for a command of the Guard's own.
+func toolFailed(subcommand string, output *execx.Capture, err error) *Error {
+	return &Error{Output: output.String(), Err: err, why: because(fmt.Sprintf("%q failed: %v", subcommand, err))}
+}
+
+// unknownID is for an unsaved state or a killed apply that is not on record.
+func unknownID(nothing, id string) *Error {
+	fact := fmt.Sprintf("%s has the ID %.40q; it may have been resolved", nothing, id)
+	return &Error{Err: os.ErrNotExist, why: because(fact)}
+}
+
+func wrongDirectory(name string) *Error {
+	why := because(name).and("init a checkout with the settings of its runs, and try again there")
+	return &Error{kind: ErrWrongDirectory, why: why}
+}
+
+// withVariablesHint explains a failure of the tool that may be for want of a -var, whose value is never recorded.
+func withVariablesHint(err error, recorded backend.Target) error {
+	if failed := new(Error); errors.As(err, &failed) && failed.Output != "" && len(recorded.Variables) > 0 {
+		names := "TF_VAR_" + strings.Join(recorded.Variables, " or TF_VAR_")
+		failed.why = failed.why.and("if the backend needs a -var of the run, set " + names)
+	}
+	return err
 }

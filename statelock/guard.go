@@ -113,7 +113,8 @@ func Open(journalDir string, opts Options) (*Guard, error) {
 		return nil, err
 	}
 	if opts.AtomicUnlock && opts.Unlock == nil {
-		return nil, errors.New("statelock: AtomicUnlock describes Options.Unlock, which is nil; to accept the tool's own force-unlock, set Policy.AllowRacy")
+		return nil, errors.New("statelock: AtomicUnlock describes Options.Unlock, which is nil; " +
+			"to accept the tool's own force-unlock, set Policy.AllowRacy")
 	}
 	if opts.Exec = tfstop.WithDefaults(opts.Exec); opts.Exec.Logger == nil {
 		opts.Exec.Logger = opts.Logger
@@ -140,13 +141,15 @@ type call struct {
 	journal *journal.Journal
 	key     string
 	state   *journal.State
+	own     ownCommands
 	report  Report
 
 	starts   int    // of the tool, so far
 	released *Info  // the lock that it has released, or may have
 	stdin    []byte // of "state push -", for each start; nil until it has been read
 
-	// resolving means that the call is part of dealing with an unsaved state.
+	// resolving means that the call is part of dealing with an unsaved state or a lock, and that no
+	// leftover blocks it.
 	resolving bool
 	// waiter is the run for which this call looks at the lock, while that waits for it.
 	waiter *attempt
@@ -166,8 +169,9 @@ func (g *Guard) newCall(ctx context.Context, key string) (*call, error) {
 }
 
 func (g *Guard) callOn(state *journal.State) *call {
-	c := &call{opts: g.opts, journal: g.journal, key: state.Key(), state: state, report: Report{Result: notStarted}}
-	if IsUnknownState(c.key) {
+	c := &call{opts: g.opts, journal: g.journal, key: state.Key(), state: state, own: ownCommands{g.opts.Exec, state}}
+	c.report.Result = notStarted
+	if IsUnknownState(c.key) { // its runs may be on several states, and prove nothing about any
 		c.opts.Policy = Policy{}
 	}
 	return c
@@ -181,9 +185,12 @@ func (c *call) nameOf(target backend.Target) string {
 	return target.Name
 }
 
-func journalError(err error) error {
-	if err == nil {
-		return nil
+// notStarted explains why the tool was not started: ctx ended, or the journal failed.
+func (c *call) notStarted(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		return journalError(err)
 	}
-	return fmt.Errorf("statelock: using the journal: %w", err)
+	c.report.Result.TimedOut = errors.Is(ctx.Err(), context.DeadlineExceeded)
+	c.report.Result.Canceled = !c.report.Result.TimedOut
+	return fmt.Errorf("statelock: %w", err)
 }

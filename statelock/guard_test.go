@@ -18,7 +18,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/internal/testkit"
-	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
 
 func TestDeadRunsLockIsAuditedThenReleased(t *testing.T) {
@@ -37,7 +36,7 @@ func TestDeadRunsLockIsAuditedThenReleased(t *testing.T) {
 	entries := f.audit()
 	require.Len(t, entries, 3)
 	require.False(t, entries[0].Unlock)
-	require.Equal(t, journal.Released, entries[2].Event)
+	require.Equal(t, string(EventReleased), entries[2].Event)
 	require.Equal(t, []string{"state", "dead", lock.Who, "kubernetes", "gone"},
 		[]string{entries[1].State, entries[1].Lock.ID, entries[1].Lock.Who, entries[1].Evidence.Backend, entries[1].Evidence.Holder})
 	f.hasNoRecords()
@@ -185,7 +184,7 @@ func TestFailedReleaseKeepsSecretsOutOfErrorsAndLogs(t *testing.T) {
 	require.ErrorAs(t, err, new(*exec.ExitError))
 	require.Equal(t, "hunter2\n", locked.Output)
 	require.False(t, report.Unlocked)
-	require.Equal(t, journal.ReleaseFailed, f.audit()[1].Event)
+	require.Equal(t, string(EventReleaseFailed), f.audit()[1].Event)
 	audit, _ := os.ReadFile(filepath.Join(f.journal, "audit.jsonl"))
 	require.Contains(t, log.String(), "could not release the state lock")
 	require.NotContains(t, err.Error()+log.String()+string(audit), "hunter2")

@@ -57,7 +57,8 @@ func (h *holding) wanted() bool {
 func (h *holding) note() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.held.Load() && !h.repeats || h.running.Err() != nil || time.Since(h.facts.Held) < signInterval {
+	isKnown := h.held.Load() && !h.repeats
+	if isKnown || h.running.Err() != nil || time.Since(h.facts.Held) < signInterval {
 		return
 	}
 	h.facts.Held = time.Now().UTC()

@@ -75,32 +75,35 @@ type judgement struct {
 	source    string // of the evidence, in words
 }
 
-func (j judgement) grounds() reasons { return append(slices.Clip(j.why), reason{fact: j.source}) }
+func (j judgement) grounds() reasons { return j.why.and(j.source) }
 
 func judge(policy Policy, f facts) judgement {
 	j := f.weigh()
 	policy.AllowRacy = policy.AllowRacy || f.atomicUnlock
 	j.unlock, j.why = policy.decide(f.lock, j.evidence)
 	allowed := j.unlock
-	keep := func(fact, remedy string) { j.unlock, j.why = false, because(fact, remedy) }
+	keep := func(why reasons) { j.unlock, j.why = false, why }
 	outdated := f.otherRelease || (allowed && (f.mayHaveChangedHands(policy) || f.mayMixHolders()))
 	switch {
 	case f.hasReleased && allowed:
-		keep("this call has already released a lock; run again to release another", "")
+		keep(because("this call has already released a lock; run again to release another"))
 	case f.hasReleased || policy.ForceUnlock == No || j.evidence.Holder == Alive:
+		// It is kept already, and a second look would change nothing.
 	case outdated && f.canRestart:
-		keep("the lock may have changed hands since the tool saw it, so the tool runs again", "")
+		keep(because("the lock may have changed hands since the tool saw it, so the tool runs again"))
 		j.lookAgain = true
-	case outdated && allowed && f.secondHand:
-		keep("on gcs a lock's details can be an earlier holder's, so the tool has to see them twice", "leave Options.Unlock nil, or use Run")
-	case outdated && allowed:
-		keep("the lock keeps changing hands; run again when the state is quiet", "")
-	case allowed && f.unreadable != nil:
-		keep(fmt.Sprintf("the evidence could not be read: %v; run again once it can", f.unreadable), "")
-	case allowed && f.livenessErr != nil && policy.ForceUnlock == Auto:
-		keep(fmt.Sprintf("the holder could not be checked: %v", f.livenessErr), "run again once Liveness works")
-	case allowed && f.releaseObstacle != nil:
-		j.unlock, j.why = false, f.releaseObstacle
+	case !allowed:
+	case outdated && f.secondHand:
+		keep(because("on gcs a lock's details can be an earlier holder's, so the tool has to see them twice").
+			advise("leave Options.Unlock nil, or use Run"))
+	case outdated:
+		keep(because("the lock keeps changing hands; run again when the state is quiet"))
+	case f.unreadable != nil:
+		keep(because(fmt.Sprintf("the evidence could not be read: %v; run again once it can", f.unreadable)))
+	case f.livenessErr != nil && policy.ForceUnlock == Auto:
+		keep(because("the holder could not be checked: " + f.livenessErr.Error()).advise("run again once Liveness works"))
+	case f.releaseObstacle != nil:
+		keep(f.releaseObstacle)
 	}
 	return j
 }
@@ -185,7 +188,8 @@ func (f facts) weighEndedRuns() judgement {
 		case proven && f.hadLock(run):
 			held, j.source = true, describe(run)+" had the lock, and all its processes have ended"
 		case proven && !held && run.Facts != nil && createdWithin(f.lock, run.Started, run.Facts.Held):
-			j.source = describe(run) + " has ended, but had other backend settings or another user, so the lock that it got may be another state's"
+			j.source = describe(run) + " has ended, but had other backend settings or another user, " +
+				"so the lock that it got may be another state's"
 		case proven && !held:
 			j.source = describe(run) + " has ended, but was not seen to get the lock"
 		}
@@ -295,7 +299,7 @@ func (p Policy) Decide(lock Info, ev Evidence) Decision {
 func (p Policy) decide(lock Info, ev Evidence) (unlock bool, why reasons) {
 	ev.Backend = strings.ToLower(strings.TrimSpace(ev.Backend))
 	if obstacle := absoluteObstacle(lock, ev.Backend, ev.Holder); obstacle != "" {
-		return false, because(obstacle, "")
+		return false, because(obstacle)
 	}
 	obstacles := p.modeObstacles(lock, ev)
 	if !p.AllowRacy && !slices.Contains(atomicBackends, ev.Backend) {
@@ -305,11 +309,11 @@ func (p Policy) decide(lock Info, ev Evidence) (unlock bool, why reasons) {
 	case len(obstacles) > 0:
 		return false, obstacles
 	case p.ForceUnlock == Yes:
-		return true, because("it is the lock that was named", "")
+		return true, because("it is the lock that was named")
 	case ev.Holder == Gone:
-		return true, because("the holder is gone", "")
+		return true, because("the holder is gone")
 	}
-	return true, because("SoleUser is set and the holder is not known to be alive", "")
+	return true, because("SoleUser is set and the holder is not known to be alive")
 }
 
 // absoluteObstacle is one that no policy overcomes.
@@ -318,7 +322,8 @@ func absoluteObstacle(lock Info, backend string, holder Verdict) string {
 	case hopeless:
 		return fmt.Sprintf("on the %s backend force-unlock %s", backend, why)
 	case strings.TrimSpace(lock.ID) == "":
-		return "the lock error gives no lock ID, and only a known ID is released; try again, or find the lock in the backend and release it by hand"
+		return "the lock error gives no lock ID, and only a known ID is released; " +
+			"try again, or find the lock in the backend and release it by hand"
 	case holder != Unknown && holder != Gone:
 		return "the holder is alive; wait for it to end, or stop it"
 	}
@@ -329,20 +334,23 @@ func (p Policy) modeObstacles(lock Info, ev Evidence) (obstacles reasons) {
 	byName := fmt.Sprintf(`ForceUnlock to "yes" with LockIdentifier %.100q`, lock.ID)
 	switch {
 	case p.ForceUnlock == Yes && strings.TrimSpace(p.LockIdentifier) == "":
-		return because("LockIdentifier is empty", "once the holder has ended, set "+byName)
+		return because("LockIdentifier is empty").advise("once the holder has ended, set " + byName)
 	case p.ForceUnlock == Yes && p.LockIdentifier != lock.ID:
-		return because(fmt.Sprintf("the setting names another lock, %.100q", p.LockIdentifier), "once the holder has ended, set "+byName)
+		return because(fmt.Sprintf("the setting names another lock, %.100q", p.LockIdentifier)).
+			advise("once the holder has ended, set " + byName)
 	case p.ForceUnlock == Yes:
 		return nil
 	case p.ForceUnlock != Auto:
-		return because("automatic release is off", fmt.Sprintf(`ForceUnlock is %q; set it to "auto", or once the holder has ended set %s`, p.ForceUnlock, byName))
+		return because("automatic release is off").
+			advise(fmt.Sprintf(`ForceUnlock is %q; set it to "auto", or once the holder has ended set %s`, p.ForceUnlock, byName))
 	}
 	if ev.Holder != Gone && !p.SoleUser {
-		obstacles = append(obstacles, reason{"nothing proves that the holder is gone",
-			"supply Liveness, set SoleUser if nothing else uses this state, or once the holder has ended set " + byName})
+		obstacles = obstacles.and("nothing proves that the holder is gone").
+			advise("supply Liveness, set SoleUser if nothing else uses this state, or once the holder has ended set " + byName)
 	}
 	if mayBeIncomplete(lock, ev) && !p.AfterApply {
-		obstacles = append(obstacles, reason{"the holder may be an apply that did not finish, so the state may be incomplete", "set AfterApply to accept that"})
+		obstacles = obstacles.and("the holder may be an apply that did not finish, so the state may be incomplete").
+			advise("set AfterApply to accept that")
 	}
 	return obstacles
 }

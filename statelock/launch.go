@@ -18,10 +18,9 @@ import (
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tf"
-	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
-	"github.com/procsafe/procsafe/statelock/internal/lockerr"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 // A launch is a command that is ready to start, from Run or from RunFunc.
@@ -30,12 +29,21 @@ type launch struct {
 	inherits bool // its processes hold the run's file lock
 	run      func(ctx context.Context, hold *alive.Hold, signs *holding) ending
 	first    *exec.Cmd // nil for RunFunc
-	isProbe  bool      // it only shows who holds the lock
+	purpose  purpose
 
 	recorder    *journal.Recorder          // nil unless it is an apply
 	process     atomic.Pointer[os.Process] // set if it may wait for the lock
 	hasOwnStdin bool                       // the Guard has replaced that of first
 }
+
+// A purpose says whose command a launch is.
+type purpose int
+
+const (
+	callersCommand purpose = iota
+	lockProbe              // the Guard's, to see who holds the lock
+	checkedPush            // the Guard's, of a state that it has compared with the backend's
+)
 
 // abandon closes the pipes of a Cmd that was never started.
 func (l *launch) abandon() {
@@ -76,7 +84,7 @@ func plainStarter(opts execx.Options) starter {
 	}
 }
 
-func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
+func commandLaunch(purpose purpose, newCmd func() *exec.Cmd, start starter) (*launch, error) {
 	cmd := newCmd()
 	if cmd == nil {
 		return nil, errors.New("statelock: newCmd returned nil")
@@ -87,11 +95,13 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 		return nil, fmt.Errorf("statelock: %w", err)
 	}
 	l := &launch{site: site{inv: inv, attr: cloneAttr(cmd.SysProcAttr)}, inherits: alive.Supported, first: cmd}
+	l.purpose, l.hasOwnStdin = purpose, purpose == checkedPush
 	if inv.Subcommand == l.subcommand() {
 		l.tool = cmd.Path
 	}
 	l.run = func(ctx context.Context, hold *alive.Hold, signs *holding) ending {
-		w, repeated := &watcher{hold: hold, signs: signs, recorder: l.recorder, events: applylog.ScannerFor(inv)}, false
+		w := &watcher{hold: hold, signs: signs, recorder: l.recorder, events: tooltext.NewApplyScanner(inv)}
+		repeated := false
 		var interrupted chan struct{}
 		if inv.Subcommand == l.subcommand() { // below a wrapper, the line may be an earlier tool's
 			interrupted = make(chan struct{})
@@ -105,7 +115,8 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 			repeated = true
 			return w.watch(newCmd())
 		}, hooks{interrupted, func(pid int) {
-			if signs.watchProviders(pid, nil); inv.Value("lock-timeout") != "" && l.subcommand() != "" {
+			signs.watchProviders(pid, nil)
+			if inv.Value("lock-timeout") != "" && l.subcommand() != "" {
 				tool, _ := os.FindProcess(pid) // which pins it, where the kernel can
 				l.process.Store(tool)
 			}
@@ -117,7 +128,7 @@ func commandLaunch(newCmd func() *exec.Cmd, start starter) (*launch, error) {
 		}
 		return ending{
 			result: result, err: err, found: w.found,
-			started: w.started, repeated: repeated, exited: result.ExitCode >= 0, askedToCopy: w.askedToCopy.Load(),
+			started: w.started, repeated: repeated, exited: result.ExitCode >= 0,
 		}
 	}
 	return l, nil
@@ -132,7 +143,7 @@ func funcLaunch(ws Workspace, run func(context.Context) error, timeout time.Dura
 	l.run = func(ctx context.Context, _ *alive.Hold, signs *holding) ending {
 		signs.watchProviders(os.Getpid(), &l.target)
 		end := runFunc(ctx, run, timeout)
-		var progress lockerr.ProgressScanner
+		var progress tooltext.ProgressScanner
 		if end.err != nil && signs.wanted() && slices.ContainsFunc(strings.Split(end.err.Error(), "\n"), progress.Line) {
 			signs.note()
 		}
@@ -153,7 +164,7 @@ func runFunc(ctx context.Context, run func(context.Context) error, timeout time.
 	if end.err == nil {
 		return end
 	}
-	end.found = lockerr.Scan(end.err.Error())
+	end.found = tooltext.Scan(end.err.Error())
 	end.result.ExitCode = -1
 	end.result.TimedOut = errors.Is(ctx.Err(), context.DeadlineExceeded)
 	end.result.Canceled = errors.Is(ctx.Err(), context.Canceled)

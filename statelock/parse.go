@@ -3,7 +3,7 @@ package statelock
 import (
 	"time"
 
-	"github.com/procsafe/procsafe/statelock/internal/lockerr"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 // Info describes a state lock as the tool's "Lock Info" block does. Any field
@@ -28,6 +28,6 @@ type Info struct {
 //
 // Parse takes time in proportion to the length of output.
 func Parse(output string) (Info, bool) {
-	found := lockerr.Scan(output)
+	found := tooltext.Scan(output)
 	return Info(found.Lock), found.LockFailed
 }

@@ -1,6 +1,14 @@
 package statelock
 
-// This file is the whole answer to "where may an unsaved state be written, and over what?".
+// This file is the whole of a push. The tools' own "state push" replaces any state of a lower serial, and
+// each failed save has raised that of an errored.tfstate, so it can undo a colleague's apply. Instead:
+//
+//  1. [pusher.destination] goes to the backend and workspace that the failed run recorded.
+//  2. [call.compare] reads what is there, and keeps a copy of both states.
+//  3. [doubts] refuses, unless that is still what the run began with, or a person has confirmed it.
+//  4. [pusher.write] pushes with the very next serial and no -force, so that the tool, under its own lock,
+//     refuses if anyone has written since step 2. It then reads the state back.
+//  5. Only then is the block lifted.
 
 import (
 	"bytes"
@@ -8,9 +16,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"slices"
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
@@ -75,7 +81,7 @@ func (g *Guard) Push(ctx context.Context, id string, ws Workspace, confirmed Con
 	}
 	err = g.resolving(ctx, id, func(ctx context.Context, c *call, unsaved journal.Unsaved) error {
 		c.resolving = true
-		err := c.push(ctx, unsaved, ws, confirmed, &report)
+		err := pusher{c, unsaved, confirmed, &report}.push(ctx, ws)
 		report.Run = c.report
 		if unsaved.Origin != nil {
 			return withVariablesHint(err, unsaved.Origin.Target)
@@ -85,175 +91,194 @@ func (g *Guard) Push(ctx context.Context, id string, ws Workspace, confirmed Con
 	return report, err
 }
 
-func (c *call) push(ctx context.Context, unsaved journal.Unsaved, ws Workspace, confirmed Confirmation, report *PushReport) error {
-	if unsaved.Path == "" {
-		return &Error{kind: ErrPushRefused, why: because(`the tool could only print it; save it from the run's output, for "state push"`, "")}
+// A pusher is one call of Push.
+type pusher struct {
+	*call
+	unsaved   journal.Unsaved
+	confirmed Confirmation
+	found     *PushReport
+}
+
+func (p pusher) push(ctx context.Context, ws Workspace) error {
+	if p.unsaved.Path == "" {
+		why := because(`the tool could only print it; save it from the run's output, for "state push"`)
+		return &Error{kind: ErrPushRefused, why: why}
 	}
-	here, err := c.siteOf(ws)
+	here, err := p.siteOf(ws)
 	if err != nil {
 		return err
 	}
-	c.followRename(ctx, here.target, unsaved)
-	at, err := c.destination(unsaved, here, confirmed.To)
+	p.unsaved.FollowRename(ctx, here.target)
+	at, err := p.destination(here)
 	if err != nil {
 		return err
 	}
-	report.Name, report.Dir = at.target.Name, at.inv.Dir
-	kept, err := os.ReadFile(unsaved.Path)
+	p.found.Name, p.found.Dir = at.target.Name, at.inv.Dir
+	kept, err := p.unsaved.Read()
 	if err != nil {
 		return journalError(err)
 	}
-	both, err := c.compare(ctx, at, kept, report)
-	if err != nil {
+	both, err := p.compare(ctx, at, kept)
+	if p.found.Copy, p.found.BackendCopy = both.ourCopy, both.theirCopy; err != nil {
 		return err
 	}
-	if needs, why := doubts(unsaved, at.target, both, confirmed); why != nil {
-		report.Needs = needs
-		c.auditUnsaved(ctx, journal.Blocked, "the push of "+unsaved.ID+" was refused: "+why.facts("; "))
+	for _, d := range both.differences {
+		p.found.Differences = append(p.found.Differences, Difference{
+			Address: d.Address, InBackend: d.Side != statefile.OnlyOurs, InUnsaved: d.Side != statefile.OnlyTheirs,
+		})
+	}
+	if needs, why := doubts(p.unsaved, at.target, both, p.confirmed); why != nil {
+		p.found.Needs = needs
+		p.auditLeftover(ctx, EventBlocked, "the push of "+p.unsaved.ID+" was refused: "+why.facts("; "))
 		return &Error{kind: ErrPushRefused, why: why}
 	}
 	if len(both.differences) == 0 {
-		return c.lift(ctx, unsaved, "was in the backend already")
+		return p.lift(ctx, p.unsaved, "was in the backend already")
 	}
-	if err := c.write(ctx, at, both); err != nil {
+	if err := p.write(ctx, at, both); err != nil {
 		return err
 	}
-	report.Pushed = true
-	return c.lift(ctx, unsaved, fmt.Sprintf("was pushed to %s, over serial %d", at.target.Name, both.theirs.Serial))
+	p.found.Pushed = true
+	return p.lift(ctx, p.unsaved, fmt.Sprintf("was pushed to %s, over serial %d", at.target.Name, both.theirs.Serial))
 }
 
 // destination returns the site to compare the unsaved state with. [doubts] says if it may be written.
-func (c *call) destination(unsaved journal.Unsaved, here site, named string) (site, error) {
-	var at site
-	found, name := false, clip(c.key)
-	switch workspace := backend.WorkspaceOfKey(c.key); {
-	case unsaved.Origin != nil:
-		name = unsaved.Origin.Target.Name
-		at, found = here.find(unsaved.Origin.Places()...)
-		if !unsaved.Sure && (!found || at.backend.Type == "") && here.backend.Type != "" { // a wrapper can have run the tool anywhere
-			at, found = here, unsaved.Origin.Target.Type == "local"
-		}
-	case workspace != "":
-		// An earlier release has recorded only the key, which at least rules other states out.
-		likely := backend.Target{Dir: here.inv.Dir, DataDir: here.inv.DataDir, Workspace: workspace}
-		if status, _ := c.state.Status(); status.LastRun != nil {
-			likely.Dir, likely.DataDir = status.LastRun.Dir, status.LastRun.Dir+"/.terraform"
-		}
-		routes := here.routesTo(likely)
-		if i := slices.IndexFunc(routes, func(route site) bool { return route.backend.HasKey(c.key) }); i >= 0 {
-			at, found = routes[i], true
-		}
-	default:
-		at, found = here, here.backend.Type != ""
-	}
-	switch {
-	case found && cmp.Or(named, at.target.Name) == at.target.Name:
+func (p pusher) destination(here site) (site, error) {
+	at, found := p.likelySite(here)
+	switch named := p.confirmed.To; {
+	case found && (named == "" || named == at.target.Name):
 		return at, nil
 	case named == here.target.Name:
 		return here, nil
+	case named == "" && p.unsaved.Origin != nil:
+		return site{}, wrongDirectory(p.unsaved.Origin.Target.Name)
 	}
-	return site{}, wrongDirectory(cmp.Or(clip(named), name))
+	return site{}, wrongDirectory(clip(cmp.Or(p.confirmed.To, p.key)))
+}
+
+// likelySite goes by what the journal knows of the run, the surest first.
+func (p pusher) likelySite(here site) (at site, found bool) {
+	isInitialised := here.backend.Type != ""
+	if origin := p.unsaved.Origin; origin != nil {
+		at, found = here.find(origin.Places()...)
+		if leadsNowhere := !found || at.backend.Type == ""; leadsNowhere && isInitialised && !p.unsaved.Sure {
+			return here, origin.Target.Type == "local" // so a wrapper's directory looks, and it can have run the tool anywhere
+		}
+		return at, found
+	}
+	workspace := backend.WorkspaceOfKey(p.key)
+	if workspace == "" {
+		return here, isInitialised
+	}
+	// An earlier release has recorded only the key, which at least rules other states out.
+	likely := backend.Target{Dir: here.inv.Dir, DataDir: here.inv.DataDir, Workspace: workspace}
+	if status, _ := p.state.Status(); status.LastRun != nil {
+		likely.Dir, likely.DataDir = status.LastRun.Dir, status.LastRun.Dir+"/.terraform"
+	}
+	for _, route := range here.routesTo(likely) {
+		if route.backend.HasKey(p.key) {
+			return route, true
+		}
+	}
+	return site{}, false
 }
 
 // A comparison is of an unsaved state with a backend's.
 type comparison struct {
-	ours, theirs snapshot
-	differences  []statefile.Difference
+	ours, theirs       snapshot
+	ourCopy, theirCopy string // where they are kept, also after an error
+	differences        []statefile.Difference
 }
 
-// compare reads the backend's state, and keeps both aside.
-func (c *call) compare(ctx context.Context, at site, kept []byte, report *PushReport) (both comparison, err error) {
-	if report.Copy, err = c.keepAside("errored", kept, kept); err != nil {
+// compare reads the backend's state, and keeps both aside. An encrypted one stays so on the disk.
+func (c *call) compare(ctx context.Context, at site, kept []byte) (both comparison, err error) {
+	if both.ourCopy, err = c.keepAside("errored", kept, kept); err != nil {
 		return both, journalError(err)
 	}
 	both.ours.data = kept
 	if both.ours.State, err = statefile.Parse(kept); err != nil {
-		return both, &Error{Err: err, kind: ErrPushRefused, why: because(report.Copy+" is damaged: "+err.Error(), "")}
+		return both, &Error{Err: err, kind: ErrPushRefused, why: because(both.ourCopy + " is damaged: " + err.Error())}
 	}
 	isEncrypted := both.ours.Encrypted != ""
-	if both.theirs, err = c.pull(ctx, at); err == nil && isEncrypted {
-		both.ours, err = c.decrypt(ctx, at, kept)
+	if both.theirs, err = c.own.pull(ctx, at); err == nil && isEncrypted {
+		both.ours, err = c.own.decrypt(ctx, at, kept)
 	}
 	toKeep := both.theirs.data
 	if err == nil && isEncrypted && both.theirs.Lineage != "" {
-		toKeep, err = c.encrypt(ctx, at, toKeep)
+		toKeep, err = c.own.encrypt(ctx, at, toKeep)
 	}
 	if err == nil && (both.theirs.Lineage != "" || len(both.theirs.Resources) > 0) {
-		report.BackendCopy, err = c.keepAside("backend", both.theirs.data, toKeep)
-	}
-	if err != nil {
-		return both, err
+		both.theirCopy, err = c.keepAside("backend", both.theirs.data, toKeep)
 	}
 	both.differences = statefile.Compare(both.ours.State, both.theirs.State)
-	for _, d := range both.differences {
-		report.Differences = append(report.Differences, Difference{d.Address, d.Side != statefile.OnlyOurs, d.Side != statefile.OnlyTheirs})
-	}
-	return both, nil
+	return both, err
 }
 
 // doubts says why the unsaved state may not be written to target, and what would settle that. It is pure.
-func doubts(unsaved journal.Unsaved, target backend.Target, both comparison, confirmed Confirmation) (needs *Confirmation, why reasons) {
+func doubts(unsaved journal.Unsaved, target backend.Target, both comparison, confirmed Confirmation) (*Confirmation, reasons) {
 	origin, current := unsaved.Origin, both.theirs.Revision
-	needs = &Confirmation{To: confirmed.To, Serial: &current.Serial}
-	if confirmed.To == "" && (!unsaved.Sure || !backend.SurelySame(origin.Target, target)) {
-		needs.To, why = target.Name, because("nothing on record shows that it belongs to "+target.Name, "")
+	needs := &Confirmation{To: confirmed.To, Serial: &current.Serial}
+	var why reasons
+
+	// Is it this state's?
+	isRecordedTarget := unsaved.Sure && backend.SurelySame(origin.Target, target)
+	if confirmed.To == "" && !isRecordedTarget {
+		needs.To, why = target.Name, because("nothing on record shows that it belongs to "+target.Name)
 		if unsaved.Sure {
-			why = because("its run used "+origin.Target.Name+", and with these settings "+target.Name+" may be another state", "")
+			why = because("its run used " + origin.Target.Name + ", and with these settings " + target.Name + " may be another state")
 		}
-		isAnother := current.Lineage != both.ours.Lineage && (current.Lineage != "" || unsaved.Sure && origin.Target.Lineage != "")
+		// An empty backend can be the right one, if the run may have been the first apply.
+		mayBeFirst := current.Lineage == "" && (!unsaved.Sure || origin.Target.Lineage == "")
 		if origin.HasMovedTo(target) {
-			why = because("the state has moved from "+origin.Target.Name+" to "+target.Name, "")
-		} else if isAnother {
-			return nil, append(why, reason{fact: "the backend has a state of another lineage, or none"})
+			why = because("the state has moved from " + origin.Target.Name + " to " + target.Name)
+		} else if current.Lineage != both.ours.Lineage && !mayBeFirst {
+			return nil, why.and("the backend has a state of another lineage, or none")
 		}
 	}
+
+	// Would it replace anyone's work?
 	switch {
 	case len(both.differences) == 0:
 	case confirmed.Serial != nil && *confirmed.Serial != current.Serial:
-		why = append(why, reason{fact: fmt.Sprintf("%s is at serial %d now, not %d", target.Name, current.Serial, *confirmed.Serial)})
+		why = why.and(fmt.Sprintf("%s is at serial %d now, not %d", target.Name, current.Serial, *confirmed.Serial))
 	case confirmed.Serial != nil:
 	case !unsaved.Sure || origin.Base == nil:
-		why = append(why, reason{fact: "what the backend had when the run began is not on record"})
+		why = why.and("what the backend had when the run began is not on record")
 	case origin.Base.Lineage != "" && origin.Base.Lineage != current.Lineage:
-		why = append(why, reason{fact: target.Name + " has another lineage than when the run began"})
+		why = why.and(target.Name + " has another lineage than when the run began")
 	case *origin.Base != current:
-		// Serials alone would not show it: each failed save has raised that of the unsaved state.
-		why = append(why, reason{fact: fmt.Sprintf("%s has been written since the run began at serial %d, and is at serial %d",
-			target.Name, origin.Base.Serial, current.Serial)})
+		why = why.and(fmt.Sprintf("%s has been written since the run began at serial %d, and is at serial %d",
+			target.Name, origin.Base.Serial, current.Serial))
 	}
-	if why != nil {
-		why[len(why)-1].remedy = "if a person agrees, pass PushReport.Needs"
+	if why == nil {
+		return nil, nil
 	}
-	return needs, why
+	return needs, why.advise("if a person agrees, pass PushReport.Needs")
 }
 
 // write pushes the unsaved state as the successor of the one that it was compared with.
-func (c *call) write(ctx context.Context, at site, both comparison) error {
+func (p pusher) write(ctx context.Context, at site, both comparison) error {
 	successor, err := statefile.Successor(both.ours.data, both.theirs.Revision)
 	if err != nil {
 		return fmt.Errorf("statelock: %w", err)
 	}
 	var output *execx.Capture
-	err = c.run(ctx, func() (*launch, error) {
-		push, err := commandLaunch(func() *exec.Cmd {
-			cmd := at.command("state push", "-")
-			output = execx.NewCapture(0)
-			cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(successor), output, output
-			return cmd
-		}, plainStarter(c.opts.Exec))
-		if err == nil {
-			push.hasOwnStdin = true
-		}
-		return push, err
-	})
+	newCmd := func() *exec.Cmd {
+		cmd := at.command("state push", "-")
+		output = execx.NewCapture(0)
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(successor), output, output
+		return cmd
+	}
+	err = p.run(ctx, func() (*launch, error) { return commandLaunch(checkedPush, newCmd, plainStarter(p.opts.Exec)) })
 	if errors.As(err, new(*exec.ExitError)) && !errors.As(err, new(*Error)) {
-		return &Error{Output: output.String(), Err: err, why: because(`"state push" failed: `+err.Error(), "")}
+		return toolFailed("state push", output, err)
 	} else if err != nil {
 		return err
 	}
-	after, err := c.pull(ctx, at)
+	after, err := p.own.pull(ctx, at)
 	if err == nil && after.Serial <= both.theirs.Serial {
-		return &Error{Output: output.String(), why: because(`"state push" succeeded, but the backend still has its old state`, "")}
+		why := because(`"state push" succeeded, but the backend still has its old state`)
+		return &Error{Output: output.String(), why: why}
 	}
 	return err
 }

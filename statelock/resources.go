@@ -8,9 +8,9 @@ import (
 
 	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/internal/tf/hcl"
-	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 // A KilledApply is an apply that was killed, and may not have saved what it did.
@@ -36,14 +36,14 @@ type Fate int
 
 const (
 	// Created means that the resource exists, and the state lacks it.
-	Created = Fate(applylog.Created)
+	Created = Fate(tooltext.Created)
 	// Creating means that its creation had begun, so it may exist.
-	Creating = Fate(applylog.Creating)
+	Creating = Fate(tooltext.Creating)
 	// Destroyed means that it is gone, and the state still has it. A plan notices that by itself.
-	Destroyed = Fate(applylog.Destroyed)
+	Destroyed = Fate(tooltext.Destroyed)
 	// Unreported means that a change was planned, and the record has no word of it. The tool does not wait
 	// for the record, so the change may have been made.
-	Unreported = Fate(applylog.Unknown)
+	Unreported = Fate(tooltext.Unknown)
 )
 
 // String returns "created", "still being created", "destroyed" or "unknown".
@@ -115,7 +115,7 @@ func (k KilledApply) listing() (why reasons) {
 		if len(addresses) > readable {
 			line += fmt.Sprintf(" and %d more", len(addresses)-readable)
 		}
-		why = append(why, reason{fact: line})
+		why = why.and(line)
 	}
 	return why
 }
@@ -160,7 +160,8 @@ func (r Resource) advice() (lines []string) {
 	case r.OldGone:
 		lines = append(lines, r.Address+" is a replacement: "+remove+r.OldAddress+", which was destroyed.")
 	case r.Replaces:
-		lines = append(lines, r.Address+" is a replacement: "+remove+r.OldAddress+fmt.Sprintf(". Old objects may still exist: delete %q yourself.", r.OldIDs))
+		lines = append(lines, r.Address+" is a replacement: "+remove+r.OldAddress+
+			fmt.Sprintf(". Old objects may still exist: delete %q yourself.", r.OldIDs))
 	case r.Occupied:
 		lines = append(lines, r.Address+" exists twice: "+remove+"the other from the state. Decide which one to keep.")
 	}

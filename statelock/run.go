@@ -1,12 +1,16 @@
 package statelock
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os/exec"
+	"sync"
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 // Run journals the command that newCmd returns and runs it with [execx.Run],
@@ -37,22 +41,25 @@ func (g *Guard) Run(ctx context.Context, state string, newCmd func() *exec.Cmd) 
 	if newCmd == nil {
 		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil")
 	}
-	return g.guard(ctx, state, func() (*launch, error) { return commandLaunch(newCmd, plainStarter(g.opts.Exec)) })
+	return g.guard(ctx, state, func() (*launch, error) {
+		return commandLaunch(callersCommand, newCmd, plainStarter(g.opts.Exec))
+	})
 }
 
 // RunWith is [Guard.Run] with start in place of [execx.Run], as for an init that
 // goes through package cachedir. start gets each Cmd from the function that it is
 // given, runs one at a time, and returns the result of the last. Unlike with
 // [Guard.RunFunc], the tool inherits the run's lock.
-func (g *Guard) RunWith(ctx context.Context, state string, newCmd func() *exec.Cmd, start func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error)) (Report, error) {
+func (g *Guard) RunWith(ctx context.Context, state string, newCmd func() *exec.Cmd,
+	start func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error),
+) (Report, error) {
 	if newCmd == nil || start == nil {
 		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil, or start is")
 	}
-	return g.guard(ctx, state, func() (*launch, error) {
-		return commandLaunch(newCmd, func(ctx context.Context, newCmd func() *exec.Cmd, _ hooks) (execx.Result, error) {
-			return start(ctx, newCmd)
-		})
-	})
+	withoutHooks := func(ctx context.Context, newCmd func() *exec.Cmd, _ hooks) (execx.Result, error) {
+		return start(ctx, newCmd)
+	}
+	return g.guard(ctx, state, func() (*launch, error) { return commandLaunch(callersCommand, newCmd, withoutHooks) })
 }
 
 // RunFunc is [Guard.Run] for a caller that has no *exec.Cmd, as with
@@ -94,14 +101,70 @@ func (c *call) run(ctx context.Context, prepare func() (*launch, error)) error {
 		}
 		if a.end.found.Freed && !foundFreed {
 			c.opts.Logger.InfoContext(ctx, "the state lock was freed just now; starting again", "state", c.key)
-			c.finish(ctx, a, false)
+			a.finish(ctx)
 			foundFreed = true
-		} else if again, err := c.recover(ctx, a); !again {
+		} else if again, err := a.recover(ctx); !again {
 			return err
 		}
 		if a.inv.ReadsOnce() && !a.hasOwnStdin {
 			return &Error{Lock: c.report.Lock, kind: ErrLocked, why: because(
-				"the lock may be free now, but the command has an input that can be read only once; run it again", "")}
+				"the lock may be free now, but the command has an input that can be read only once; run it again")}
 		}
 	}
+}
+
+// try starts the tool once, and journals that. The attempt is never nil.
+func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *attempt, err error) {
+	a = &attempt{call: c}
+	if err := ctx.Err(); err != nil {
+		return a, c.notStarted(ctx, err)
+	}
+	_ = c.state.Rescue(ctx) // before prepare, which may clean the directory; begin reports a failure
+	if a.launch, err = prepare(); err != nil {
+		return a, err
+	}
+	defer a.abandon()
+	a.tool = cmp.Or(a.tool, c.opts.Tool)
+	if err := a.readBackend(); err != nil && !IsUnknownState(c.key) {
+		return a, fmt.Errorf("statelock: finding the command's backend: %w", err)
+	}
+	if a.inv.Subcommand == "force-unlock" {
+		return a, a.unlockByHand(ctx)
+	}
+	a.before = sync.OnceValue(func() *statefile.State { return c.own.readState(ctx, a.site) })
+	a.killed = &killedCheck{attempt: a}
+	if a.mayWait() { // before the checks, so that the wait misses no block that arises after them
+		a.blocks = c.possibleBlocks(ctx)
+	}
+
+	// Nothing starts that would lose an earlier run's work, or that is not on record.
+	pushed, err := a.vetPush(ctx)
+	if err == nil {
+		err = a.killed.check(ctx)
+	}
+	if err == nil {
+		err = a.begin(ctx)
+	}
+	if err != nil {
+		return a, c.withoutFallback(err)
+	}
+	defer func() {
+		if !a.metLock {
+			a.releaseHold() // for a panic
+		}
+	}()
+
+	followMigration := a.watchMigration(ctx)
+	a.execute(ctx)
+	followMigration()
+	if err := cmp.Or(a.overtaken, a.conclude(ctx)); err != nil {
+		return a, err
+	}
+
+	// A success ends the blocks that it has dealt with.
+	if pushed != nil {
+		return a, c.lift(ctx, *pushed, `was pushed by "state push"`)
+	}
+	a.killed.settle(ctx)
+	return a, nil
 }

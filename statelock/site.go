@@ -1,10 +1,6 @@
 package statelock
 
 import (
-	"bytes"
-	"cmp"
-	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,14 +8,10 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
-	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
-	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
-	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 // A site is a directory and an environment from which the tool reaches a state. The Guard's own
@@ -55,9 +47,11 @@ func (s *site) readBackend() (err error) {
 // Each has the run's workspace, whichever is selected there now.
 func (s site) routesTo(target backend.Target) (routes []site) {
 	ownDataDir, _ := filepath.Rel(target.Dir, target.DataDir)
-	for _, place := range [][2]string{{s.inv.Dir, s.inv.DataDir}, {s.inv.Dir, ownDataDir}, {target.Dir, target.DataDir}} {
-		dir, args := place[0], []string{"plan"}
-		if info, err := os.Stat(dir); err != nil || !info.IsDir() || strings.HasPrefix(place[1], "..") {
+	for _, place := range []struct{ dir, dataDir string }{
+		{s.inv.Dir, s.inv.DataDir}, {s.inv.Dir, ownDataDir}, {target.Dir, target.DataDir},
+	} {
+		dir, args := place.dir, []string{"plan"}
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() || strings.HasPrefix(place.dataDir, "..") {
 			continue
 		}
 		for _, file := range target.VarFiles {
@@ -65,7 +59,7 @@ func (s site) routesTo(target backend.Target) (routes []site) {
 				args = append(args, "-var-file="+file)
 			}
 		}
-		env := cmdutil.Setenv(cmdutil.Setenv(s.inv.Env, "TF_DATA_DIR", place[1]), "TF_WORKSPACE", target.Workspace)
+		env := cmdutil.Setenv(cmdutil.Setenv(s.inv.Env, "TF_DATA_DIR", place.dataDir), "TF_WORKSPACE", target.Workspace)
 		inv, err := tf.Parse(dir, append(args, s.variableOptions()...), env)
 		if route := (site{inv: inv, tool: s.tool}); err == nil && route.readBackend() == nil {
 			routes = append(routes, route)
@@ -85,10 +79,6 @@ func (s site) find(places ...backend.Target) (found site, ok bool) {
 		}
 	}
 	return site{}, false
-}
-
-func wrongDirectory(name string) *Error {
-	return &Error{kind: ErrWrongDirectory, why: reasons{{fact: name}, {fact: "init a checkout with the settings of its runs, and try again there"}}}
 }
 
 // leadsToOwnBackend reports whether the Guard's commands reach the state that the site's command uses.
@@ -113,10 +103,9 @@ func (s site) variableOptions() (options []string) {
 
 // command builds one that sees the site's backend and workspace.
 func (s site) command(subcommand string, args ...string) *exec.Cmd {
+	args = append(strings.Fields(subcommand), args...)
 	if s.inv.Chdir != "" {
-		args = slices.Concat([]string{"-chdir=" + s.inv.Chdir}, strings.Fields(subcommand), args)
-	} else {
-		args = append(strings.Fields(subcommand), args...)
+		args = slices.Insert(args, 0, "-chdir="+s.inv.Chdir)
 	}
 	cmd := exec.Command(s.tool, args...)
 	cmd.Dir, cmd.SysProcAttr = s.inv.StartDir, cloneAttr(s.attr)
@@ -134,57 +123,5 @@ func (s site) command(subcommand string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// withPlanVariables gives the site's commands the variables of its saved plan.
-func (c *call) withPlanVariables(at site) (_ site, cleanUp func(), err error) {
-	if len(at.backend.Variables) == 0 {
-		return at, func() {}, nil
-	}
-	scratch, err := c.state.Scratch()
-	path := filepath.Join(scratch, "plan.tfvars.json")
-	if err == nil {
-		text, _ := json.Marshal(at.backend.Variables) // it came from JSON
-		err = os.WriteFile(path, text, disk.FileMode)
-	}
-	at.inv.Args = append([]string{"-var-file=" + path}, at.inv.Args...)
-	return at, func() { _ = os.RemoveAll(scratch) }, err
-}
-
-// ownExec says how to run a command of the Guard's own, which has no resources to finish.
-func (c *call) ownExec(timeout time.Duration) execx.Options {
-	opts := c.opts.Exec
-	opts.Timeout, opts.Grace, opts.Leftovers = min(cmp.Or(opts.Timeout, timeout), timeout), ownGrace, execx.StopGroup
-	opts.OnStart, opts.Interrupted = nil, nil
-	return opts
-}
-
-// A snapshot is a state as plain text.
-type snapshot struct {
-	statefile.State
-	data []byte
-}
-
-// output runs a command that only reads.
-func (c *call) output(ctx context.Context, at site, subcommand string, args ...string) ([]byte, error) {
-	var stdout bytes.Buffer
-	stderr := execx.NewCapture(0)
-	cmd := at.command(subcommand, args...)
-	cmd.Stdout, cmd.Stderr = &stdout, stderr
-	opts := c.ownExec(pullTimeout)
-	opts.Watchdog, opts.WatchdogProgram = false, "" // it ends by itself, and holds no lock
-	if _, err := execx.Run(ctx, cmd, opts); err != nil {
-		return nil, &Error{Output: stderr.String(), Err: err, why: because(fmt.Sprintf("%q failed: %v", subcommand, err), "")}
-	}
-	return stdout.Bytes(), nil
-}
-
-// pull reads the site's state. Where there is none, its Revision is zero. Output that is not
-// one state is an error, since taking it for none would let a push overwrite anything.
-func (c *call) pull(ctx context.Context, at site) (pulled snapshot, err error) {
-	if pulled.data, err = c.output(ctx, at, "state pull"); len(bytes.TrimSpace(pulled.data)) == 0 {
-		return snapshot{}, err
-	}
-	if pulled.State, err = statefile.Parse(pulled.data); err != nil {
-		return snapshot{}, &Error{Err: err, why: because(`"state pull" printed more than a state, or none; does a wrapper write to stdout?`, "")}
-	}
-	return pulled, nil
-}
+// savesRemotely reports a backend whose service saves each state by itself, so that a kill here loses none.
+func (s site) savesRemotely() bool { return s.target.Type == "remote" || s.target.Type == "cloud" }

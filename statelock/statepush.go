@@ -19,74 +19,79 @@ import (
 
 // vetPush gives a "state push" of an unsaved state, which the tool itself advises, the checks of
 // [Guard.Push]. It returns the state whose block the command's success lifts, or nil.
-func (c *call) vetPush(ctx context.Context, a *attempt) (lifts *journal.Unsaved, err error) {
-	data, err := c.pushedState(ctx, a.launch)
+func (a *attempt) vetPush(ctx context.Context) (lifts *journal.Unsaved, err error) {
+	data, err := a.pushedState(ctx)
 	if data == nil {
 		return nil, err
 	}
-	pending, err := c.allUnsaved()
+	pending, err := a.call.state.AllUnsaved()
 	at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return !u.IsStray() && isCopyOf(u, data) })
-	if at < 0 && !c.state.WasResolved(data) {
+	isPending := at >= 0
+	if !isPending && !a.call.state.WasResolved(data) {
 		return nil, journalError(err)
 	}
 	var unsaved journal.Unsaved // zero for one that was set aside, which is no less of a danger
-	if at >= 0 {
+	if isPending {
 		unsaved = pending[at]
 	}
-	concerns := at < 0 || c.mayConcern(a, unsaved.State, unsaved.Origin)
+	concerns := !isPending || a.mayBeBlockedBy(unsaved.Leftover)
 	switch {
 	case a.inv.Bool("force", false):
-		_, _ = c.compare(ctx, a.site, data, &PushReport{}) // to keep what it replaces, if that can be read
+		_, _ = a.call.compare(ctx, a.site, data) // to keep what it replaces, if that can be read
 	case !concerns:
-		return nil, c.blocked(ctx, unsaved, because("this file is the state of "+unsaved.Origin.Target.Name+", not of "+a.target.Name, ""), nil)
+		why := because("this file is the state of " + unsaved.Origin.Target.Name + ", not of " + a.target.Name)
+		return nil, a.call.blocked(ctx, unsaved, why, nil)
 	default:
-		err = c.pushAsSuccessor(ctx, a, unsaved, data)
+		err = a.pushAsSuccessor(ctx, unsaved, data)
 	}
-	if err != nil || at < 0 || !concerns || c.resolving {
+	if err != nil || !isPending || !concerns || a.call.resolving {
 		return nil, err
 	}
-	_, err = c.copyAside(unsaved) // what is pushed may be an edit of it
+	_, err = a.call.copyAside(unsaved) // what is pushed may be an edit of it
 	return &unsaved, err
 }
 
 // isCopyOf also knows one that was reformatted or renumbered. The serial says nothing: any next state has it.
 func isCopyOf(unsaved journal.Unsaved, data []byte) bool {
-	kept, _ := os.ReadFile(unsaved.Path) // it may have been only printed
+	kept, _ := unsaved.Read() // it may have been only printed
 	ours, err := statefile.Parse(kept)
 	pushed, _ := statefile.Parse(data)
-	return unsaved.Has(data) || err == nil && ours.Encrypted == "" && ours.Lineage == pushed.Lineage && len(statefile.Compare(ours, pushed)) == 0
+	isReadable := err == nil && ours.Encrypted == ""
+	return unsaved.Has(data) || isReadable && ours.Lineage == pushed.Lineage && len(statefile.Compare(ours, pushed)) == 0
 }
 
 // pushedState returns the file of a "state push", or nil for another command or one that cannot be read here.
-func (c *call) pushedState(ctx context.Context, l *launch) ([]byte, error) {
-	switch file := backend.PushedFile(l.inv); {
-	case l.hasOwnStdin: // it is the Guard's own push
+func (a *attempt) pushedState(ctx context.Context) ([]byte, error) {
+	switch file := backend.PushedFile(a.inv); {
+	case a.purpose == checkedPush:
 		return nil, nil
 	case file == "-":
-		err := c.replayStdin(ctx, l)
-		return c.stdin, err
-	case file == "" || l.inv.IsStream(file) || l.tool == "":
+		err := a.replayStdin(ctx)
+		return a.call.stdin, err
+	case file == "" || a.inv.IsStream(file) || a.tool == "":
 		return nil, nil
 	default:
-		data, _ := os.ReadFile(tf.Resolve(l.inv.Dir, file)) // the tool reports it
+		data, _ := os.ReadFile(tf.Resolve(a.inv.Dir, file)) // the tool reports it
 		return data, nil
 	}
 }
 
 // pushAsSuccessor makes the command push the state with the serial that follows the backend's. With
 // its own, which each failed save has raised, the tool would let it replace a later apply.
-func (c *call) pushAsSuccessor(ctx context.Context, a *attempt, unsaved journal.Unsaved, data []byte) error {
-	both, err := c.compare(ctx, a.site, data, &PushReport{})
+func (a *attempt) pushAsSuccessor(ctx context.Context, unsaved journal.Unsaved, data []byte) error {
+	both, err := a.call.compare(ctx, a.site, data)
 	if failed := new(Error); errors.As(err, &failed) {
-		return c.blocked(ctx, unsaved, append(because("its push could not be checked", ""), failed.why...), failed.Err)
+		return a.call.blocked(ctx, unsaved, append(because("its push could not be checked"), failed.why...), failed.Err)
 	} else if err != nil {
 		return err
 	}
 	// The command names its target itself. As with the plain tool it runs, if the backend loses nothing by it.
 	_, why := doubts(unsaved, a.target, both, Confirmation{To: a.target.Name})
-	onlyAdds := len(both.differences) > 0 && both.differences[0].Side == statefile.OnlyOurs && both.theirs.Serial < both.ours.Serial
+	losesNothing := len(both.differences) > 0 && both.differences[0].Side == statefile.OnlyOurs // losses come first
+	onlyAdds := losesNothing && both.theirs.Serial < both.ours.Serial
 	if why != nil && !onlyAdds {
-		return c.blocked(ctx, unsaved, reasons{{fact: "this push could undo another run's work, and needs -force for that"}, {fact: why[0].fact}}, nil)
+		why = because("this push could undo another run's work, and needs -force for that").and(why[0].fact)
+		return a.call.blocked(ctx, unsaved, why, nil)
 	}
 	successor, err := statefile.Successor(both.ours.data, both.theirs.Revision)
 	if err != nil {
@@ -102,30 +107,30 @@ func (c *call) pushAsSuccessor(ctx context.Context, a *attempt, unsaved journal.
 
 // replayStdin gives each start of "state push -" the same input, so that it can be started again
 // after a release.
-func (c *call) replayStdin(ctx context.Context, l *launch) error {
-	if l.first == nil || l.first.Stdin == nil {
+func (a *attempt) replayStdin(ctx context.Context) error {
+	if a.first == nil || a.first.Stdin == nil {
 		return nil
 	}
-	if c.stdin == nil {
+	if a.call.stdin == nil {
 		type result struct {
 			data []byte
 			err  error
 		}
-		read, stdin := make(chan result, 1), l.first.Stdin
+		read, stdin := make(chan result, 1), a.first.Stdin
 		go func() {
 			data, err := io.ReadAll(stdin)
 			read <- result{data, err}
 		}()
 		select {
 		case <-ctx.Done():
-			return c.notStarted(ctx, ctx.Err())
+			return a.call.notStarted(ctx, ctx.Err())
 		case all := <-read:
-			if c.stdin = all.data; all.err != nil {
+			if a.call.stdin = all.data; all.err != nil {
 				return fmt.Errorf("statelock: reading the state to push: %w", all.err)
 			}
 		}
 	}
-	l.first.Stdin, l.hasOwnStdin = bytes.NewReader(c.stdin), true
+	a.first.Stdin, a.hasOwnStdin = bytes.NewReader(a.call.stdin), true
 	return nil
 }
 
@@ -135,5 +140,5 @@ func (c *call) withoutFallback(err error) error {
 	if c.stdin == nil || errors.As(err, new(*Error)) {
 		return err
 	}
-	return &Error{Err: err, why: because(err.Error()+"; push the state from a file, which needs no journal", "")}
+	return &Error{Err: err, why: because(err.Error() + "; push the state from a file, which needs no journal")}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/procsafe/procsafe/statelock/internal/journal"
@@ -144,7 +143,7 @@ func stateOf(summary journal.Summary) State {
 		state.LastRun = (*RunInfo)(summary.LastRun)
 	}
 	describe := func(run journal.Run) RunInfo {
-		return RunInfo{Command: run.Command, Dir: run.Dir, Who: strings.Join(run.Who[:min(1, len(run.Who))], ""), Started: run.Started, ExitCode: -1}
+		return RunInfo{Command: run.Command, Dir: run.Dir, Who: cmp.Or(run.Who...), Started: run.Started, ExitCode: -1}
 	}
 	for _, run := range summary.Running {
 		state.Running = append(state.Running, describe(run))
@@ -156,8 +155,9 @@ func stateOf(summary journal.Summary) State {
 	}
 	if r := summary.Refused; r != nil {
 		state.Refused = &Refusal{
-			Time: r.Time, Lock: Info(r.Lock), Reason: r.Reason, Dir: r.Dir, DataDir: r.DataDir, Workspace: r.Workspace, Backend: r.Backend,
-			Tool: r.Tool, Holder: verdictNamed(r.Holder), Releasable: r.Releasable, Racy: r.Racy, Recorded: summary.Seen.Lock.ID == r.Lock.ID,
+			Time: r.Time, Lock: Info(r.Lock), Reason: r.Reason, Tool: r.Tool, Holder: verdictNamed(r.Holder),
+			Dir: r.Dir, DataDir: r.DataDir, Workspace: r.Workspace, Backend: r.Backend,
+			Releasable: r.Releasable, Racy: r.Racy, Recorded: summary.Seen.Lock.ID == r.Lock.ID,
 		}
 	}
 	for _, unsaved := range summary.Unsaved {

@@ -13,7 +13,7 @@ import (
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
-	"github.com/procsafe/procsafe/statelock/internal/lockerr"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 // probeAddress names no resource, so that "state rm -dry-run" only takes the lock.
@@ -43,144 +43,152 @@ func (g *Guard) Unlock(ctx context.Context, state string, lock Info, ws Workspac
 		err = errors.New("statelock: Unlock cannot release a lock without Options.Tool or Options.Unlock")
 	default:
 		c.resolving = true
-		err = c.unlock(ctx, lock, ws)
+		err = (&unlocker{call: c, lock: lock}).unlock(ctx, ws)
 		return c.report, err
 	}
 	return Report{Result: notStarted}, err
 }
 
-func (c *call) unlock(ctx context.Context, lock Info, ws Workspace) error {
-	ctx, cancel := cmdutil.UntilClosed(ctx, c.opts.Exec.Kill)
+// An unlocker is one call of Unlock. It finds the state and the lock, and leaves the release to release.go.
+type unlocker struct {
+	*call
+	lock     Info
+	at       site
+	recorded backend.Target // where a run was refused for this lock, or zero
+}
+
+func (u *unlocker) unlock(ctx context.Context, ws Workspace) (err error) {
+	ctx, cancel := cmdutil.UntilClosed(ctx, u.opts.Exec.Kill)
 	defer cancel()
-	at, err := c.siteOf(ws)
-	if err != nil {
+	if u.at, err = u.siteOf(ws); err != nil {
 		return err
 	}
-	seen, err := c.state.Sightings()
+	seen, err := u.state.Sightings()
 	if err != nil {
 		return journalError(err)
 	}
-	if seen.Lock.ID != lock.ID {
-		seen = journal.Sightings{}
-	} else if lock == (Info{ID: lock.ID}) {
-		lock = Info(seen.Lock)
+	wasRefused := seen.Lock.ID == u.lock.ID
+	if wasRefused {
+		u.recorded = seen.Target
 	}
-	if c.opts.Unlock != nil {
-		return c.unlockUnseen(ctx, lock, at)
+	if wasRefused && u.lock == (Info{ID: u.lock.ID}) { // the journal knows more of it than the caller
+		u.lock = Info(seen.Lock)
 	}
-	if seen.Lock.ID != "" && seen.Target.Type != "local" { // as a wrapper's directory seems to be
+	if u.opts.Unlock != nil {
+		return u.releaseUnseen(ctx)
+	}
+	// A wrapper's directory looks local, and says nothing about where its tool went.
+	if wasRefused && u.recorded.Type != "local" {
 		var found bool
-		if at, found = at.find(seen.Target); !found {
-			return wrongDirectory(c.nameOf(seen.Target))
+		if u.at, found = u.at.find(u.recorded); !found {
+			return wrongDirectory(u.nameOf(u.recorded))
 		}
 	}
-	return c.unlockSeen(ctx, lock, at, seen.Target)
+	return u.releaseSeen(ctx)
 }
 
-// unlockSeen looks at the lock before and after its release.
-func (c *call) unlockSeen(ctx context.Context, lock Info, at site, recorded backend.Target) error {
+// releaseSeen looks at the lock before and after its release. On some backends force-unlock frees whoever
+// holds it, and on some it succeeds with no effect.
+func (u *unlocker) releaseSeen(ctx context.Context) error {
 	for {
-		a, err := c.probe(ctx, at)
-		met := Info(a.end.found.Lock)
-		if a.metLock && met.ID != lock.ID {
-			c.finish(ctx, a, false)
-		}
-		switch {
-		case a.metLock && met.ID == lock.ID:
-			if again, err := c.recover(ctx, a); !again {
+		probe, err := u.probe(ctx, u.at)
+		met := Info(probe.end.found.Lock)
+		if probe.metLock && met.ID == u.lock.ID {
+			if again, err := probe.recover(ctx); !again {
 				return err
 			}
-		case c.report.Unlocked:
+			continue
+		}
+		if probe.metLock {
+			probe.finish(ctx)
+		}
+		switch {
+		case u.report.Unlocked:
 			return nil
-		case !a.metLock && err != nil:
-			return c.unlockBlind(ctx, lock, at, recorded, err)
-		case c.released != nil:
-			c.report.Unlocked = true
+		case err != nil:
+			return withVariablesHint(u.releaseBlind(ctx, err), u.recorded)
+		case u.released != nil: // force-unlock has failed, and the lock is gone all the same
+			u.report.Unlocked = true
 			return nil
-		case a.metLock && met.ID == "" && c.starts < maxStarts && a.end.found.Freed:
-		case a.metLock:
-			return &Error{Lock: met, kind: ErrNotHeld, why: because(fmt.Sprintf("%s has lock %q of %q", at.target.Name, clip(met.ID), clip(met.Who)), "")}
+		case !probe.metLock:
+			u.forgetRefusal(ctx, u.lock.ID)
+			return &Error{kind: ErrNotHeld, why: because("it is not locked (" + u.at.target.Name + ")")}
+		case probe.end.found.Freed && u.starts < maxStarts: // its holder let go before it could be named
 		default:
-			if ledger, err := c.state.Lock(ctx); err == nil {
-				forgetRefusal(ledger, lock.ID)
-				ledger.Close()
-			}
-			return &Error{kind: ErrNotHeld, why: because("it is not locked ("+at.target.Name+")", "")}
+			another := fmt.Sprintf("%s has lock %q of %q", u.at.target.Name, clip(met.ID), clip(met.Who))
+			return &Error{Lock: met, kind: ErrNotHeld, why: because(another)}
 		}
 	}
+}
+
+// releaseBlind is for a directory in which force-unlock may work though the probe does not. That is
+// safe where force-unlock checks the ID itself.
+func (u *unlocker) releaseBlind(ctx context.Context, probeErr error) error {
+	checksID := slices.Contains(atomicBackends, u.at.backend.Type) || u.at.backend.Type == "s3"
+	probeRan := errors.As(probeErr, new(*exec.ExitError)) && ctx.Err() == nil
+	if checksID && probeRan && u.released == nil {
+		return u.releaseUnseen(ctx)
+	}
+	return probeErr
+}
+
+// releaseUnseen leaves it to the release itself to check that the lock is still there.
+func (u *unlocker) releaseUnseen(ctx context.Context) error {
+	r, err := u.recoveryOf(ctx, u.lock, u.at)
+	if err != nil {
+		return u.notStarted(ctx, err)
+	}
+	defer r.ledger.Close()
+	u.report.Lock = u.lock
+	_, err = r.settle(ctx)
+	return err
 }
 
 // probe takes the state lock and gives it back. With no error, the state is free or the attempt has met a lock.
 func (c *call) probe(ctx context.Context, at site) (*attempt, error) {
 	output := execx.NewCapture(0)
-	a, err := c.try(ctx, func() (*launch, error) {
-		probe, err := commandLaunch(func() *exec.Cmd {
-			cmd := at.command("state rm", "-dry-run", "-lock=true", probeAddress)
-			cmd.Stdout, cmd.Stderr = output, output
-			return cmd
-		}, func(ctx context.Context, newCmd func() *exec.Cmd, _ hooks) (execx.Result, error) {
-			// "state rm" does not unlock when it is interrupted, so it gets a moment to finish.
-			finishing, cancel := outlasting(ctx, ownGrace)
-			defer cancel()
-			return execx.Run(finishing, newCmd(), c.ownExec(releaseTimeout))
-		})
-		if err == nil {
-			probe.isProbe = true
-		}
-		return probe, err
-	})
+	newCmd := func() *exec.Cmd {
+		cmd := at.command("state rm", "-dry-run", "-lock=true", probeAddress)
+		cmd.Stdout, cmd.Stderr = output, output
+		return cmd
+	}
+	start := func(ctx context.Context, newCmd func() *exec.Cmd, _ hooks) (execx.Result, error) {
+		// "state rm" does not unlock when it is interrupted, so it gets a moment to finish.
+		finishing, cancel := outlasting(ctx, ownGrace)
+		defer cancel()
+		return execx.Run(finishing, newCmd(), c.own.options(releaseTimeout))
+	}
+	a, err := c.try(ctx, func() (*launch, error) { return commandLaunch(lockProbe, newCmd, start) })
 	// Having got the lock, it fails for want of a state or of the resource.
-	if err == nil || a.metLock || a.end.result.ExitCode == 1 && lockerr.FoundNothing(output.String()) {
+	if err == nil || a.metLock || a.end.result.ExitCode == 1 && tooltext.FoundNothing(output.String()) {
 		return a, nil
 	}
-	return a, &Error{Output: output.String(), Err: err, why: because("the tool could not look at the lock: "+err.Error(), "")}
-}
-
-// unlockBlind is for a directory in which force-unlock may work though the probe does not. That is
-// safe where force-unlock checks the ID itself.
-func (c *call) unlockBlind(ctx context.Context, lock Info, at site, recorded backend.Target, probeErr error) error {
-	checksID := slices.Contains(atomicBackends, at.backend.Type) || at.backend.Type == "s3"
-	if checksID && c.released == nil && errors.As(probeErr, new(*exec.ExitError)) && ctx.Err() == nil {
-		c.starts = 0 // none has seen the lock
-		probeErr = c.unlockUnseen(ctx, lock, at)
-	}
-	return withVariablesHint(probeErr, recorded)
-}
-
-// withVariablesHint explains a failure of the tool that may be for want of a -var, whose value is never recorded.
-func withVariablesHint(err error, recorded backend.Target) error {
-	if failed := new(Error); errors.As(err, &failed) && failed.Output != "" && len(recorded.Variables) > 0 {
-		failed.why = append(failed.why, reason{fact: "if the backend needs a -var of the run, set TF_VAR_" + strings.Join(recorded.Variables, " or TF_VAR_")})
-	}
-	return err
-}
-
-// unlockUnseen leaves it to the release itself to check that the lock is still there.
-func (c *call) unlockUnseen(ctx context.Context, lock Info, at site) error {
-	r, err := c.recoveryOf(ctx, lock, at)
-	if err != nil {
-		return c.notStarted(ctx, err)
-	}
-	defer r.ledger.Close()
-	c.report.Lock = lock
-	_, err = r.settle(ctx)
-	return err
+	why := because("the tool could not look at the lock: " + err.Error())
+	return a, &Error{Output: output.String(), Err: err, why: why}
 }
 
 // recoveryOf is for a lock that no start of this call has met. The caller closes its ledger.
 func (c *call) recoveryOf(ctx context.Context, lock Info, at site) (r recovery, err error) {
-	a := &attempt{launch: &launch{site: at}, record: journal.Run{Started: time.Now(), Place: at.backend.Place()}}
-	r = recovery{call: c, attempt: a, lock: lock, seenBefore: true}
+	a := &attempt{call: c, launch: &launch{site: at}, record: journal.Run{Started: time.Now(), Place: at.backend.Place()}}
+	r = recovery{call: c, attempt: a, lock: lock, seenBefore: true, secondHand: true}
 	if r.ledger, err = c.state.LockForRecovery(ctx); err == nil {
 		a.lastRelease = r.ledger.Release
 	}
 	return r, err
 }
 
+// forgetRefusal may fail, and the lock then shows in [Guard.States] until the state's next run.
+func (c *call) forgetRefusal(ctx context.Context, id string) {
+	_ = c.state.WithLedger(ctx, func(ledger *journal.Ledger) error {
+		ledger.ForgetRefusal(id)
+		return nil
+	})
+}
+
 // unlockByHand runs the caller's own force-unlock. As with the plain tool nothing stops it, but it is
 // audited, and a holder that is seen to run is pointed out first.
-func (c *call) unlockByHand(ctx context.Context, a *attempt) error {
-	lock := Info{ID: strings.Join(a.inv.Operands(), " ")}
+func (a *attempt) unlockByHand(ctx context.Context) error {
+	c, lock := a.call, Info{ID: strings.Join(a.inv.Operands(), " ")}
 	if seen, _ := c.state.Sightings(); seen.Lock.ID == lock.ID { // without them, any live run counts
 		lock = Info(seen.Lock)
 	}
@@ -189,30 +197,28 @@ func (c *call) unlockByHand(ctx context.Context, a *attempt) error {
 	defer cancel()
 	r, err := c.recoveryOf(waiting, lock, a.site)
 	j := judgement{source: "the journal could not be asked"}
-	if c.opts.Policy = (Policy{}); err == nil {
+	c.opts.Policy = Policy{} // none applies, and Options.Liveness is not asked
+	if err == nil {
 		r.ledger.Sweep(ctx, time.Time{}, 0)
 		j = r.gather(ctx).weigh()
 		r.ledger.NoteRelease()
 		err = r.ledger.Save()
 		r.ledger.Close()
 	}
-	j.unlock, j.why = true, because("force-unlock was run by hand", "")
+	j.unlock, j.why = true, because("force-unlock was run by hand")
 	if j.evidence.Holder == Alive {
 		c.opts.Logger.WarnContext(ctx, "the holder of this lock may be alive: "+j.source)
 	}
-	err = errors.Join(err, r.audit(ctx, journal.Decided, j))
+	err = errors.Join(err, r.audit(ctx, EventDecision, j))
 
 	a.end = a.run(ctx, nil, nil)
 	c.report.Result = a.end.result
-	event := journal.ReleaseFailed
+	event := EventReleaseFailed
 	if a.end.err == nil {
-		event = journal.Released
+		event = EventReleased
 		recording, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
 		defer cancel()
-		if ledger, err := c.state.Lock(recording); err == nil {
-			forgetRefusal(ledger, lock.ID)
-			ledger.Close()
-		}
+		c.forgetRefusal(recording, lock.ID)
 	}
 	if err = errors.Join(err, r.audit(ctx, event, j)); err != nil {
 		c.opts.Logger.WarnContext(ctx, "could not journal a force-unlock", "state", c.key, "error", err)

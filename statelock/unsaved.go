@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -15,7 +14,7 @@ import (
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 )
 
-// resolvingKey marks the context of a Resolve of one state.
+// resolvingKey marks the context that Resolve gives to the caller's function, whose runs are not blocked.
 type resolvingKey struct{ state string }
 
 // Resolve ends the block that an unsaved state puts on runs, in a way of the caller's own.
@@ -75,7 +74,7 @@ func (g *Guard) resolving(ctx context.Context, id string, fn func(context.Contex
 	find := func() (journal.Unsaved, error) {
 		unsaved, found, err := g.journal.FindUnsaved(id)
 		if err == nil && !found {
-			err = &Error{Err: os.ErrNotExist, why: because(fmt.Sprintf("nothing unsaved has the ID %.40q; it may have been resolved", id), "")}
+			err = unknownID("nothing unsaved", id)
 		}
 		return unsaved, err
 	}
@@ -96,7 +95,7 @@ func (c *call) copyAside(unsaved journal.Unsaved) (path string, err error) {
 	if unsaved.Path == "" {
 		return "", nil
 	}
-	data, err := os.ReadFile(unsaved.Path)
+	data, err := unsaved.Read()
 	if err == nil {
 		path, err = c.keepAside("errored", data, data)
 	}
@@ -113,38 +112,34 @@ func (c *call) keepAside(kind string, content, data []byte) (path string, err er
 // lift ends the block of an unsaved state, and deletes the journal's copy.
 func (c *call) lift(ctx context.Context, unsaved journal.Unsaved, how string) error {
 	// The state may have been pushed, so this must not be lost to a cancel.
-	ledger, err := unsaved.State.Lock(context.WithoutCancel(ctx))
-	if err != nil {
+	resolve := func(ledger *journal.Ledger) error { return ledger.Resolve(unsaved) }
+	if err := unsaved.State.WithLedger(context.WithoutCancel(ctx), resolve); err != nil {
 		return journalError(err)
 	}
-	defer ledger.Close()
-	if err := ledger.Resolve(unsaved); err != nil {
-		return journalError(err)
-	}
-	c.auditUnsaved(ctx, journal.Resolved, "unsaved state "+unsaved.ID+" "+how)
+	c.auditLeftover(ctx, EventResolved, "unsaved state "+unsaved.ID+" "+how)
 	c.opts.Logger.InfoContext(ctx, "resolved an unsaved state", "state", c.key)
 	return nil
 }
 
-// allUnsaved returns those of the call's key, and those of others whose origin is known.
-func (c *call) allUnsaved() ([]journal.Unsaved, error) {
-	own, err := c.state.Unsaved()
-	others, othersErr := c.state.UnsavedElsewhere()
-	return append(own, others...), errors.Join(err, othersErr)
-}
-
-// mayConcern reports whether what a run on origin has left may belong to the attempt's state.
-func (c *call) mayConcern(a *attempt, state *journal.State, origin *journal.Origin) bool {
-	if state.Is(c.state) && (origin == nil || isChosenKey(c.key)) {
-		return true
+// mayBeBlockedBy reports whether what a run has left may belong to the attempt's state. Keys do not
+// settle that: one state can have several addresses, and one address several states.
+func (a *attempt) mayBeBlockedBy(left journal.Leftover) bool {
+	origin, hasChosenKey := left.Origin, isChosenKey(a.call.key)
+	if left.State.Is(a.call.state) && (origin == nil || hasChosenKey) {
+		return true // the key is all that is known, or the caller vouches for it
 	}
 	if origin.HasMovedTo(a.target) {
-		return origin.IsAt(a.target) || len(origin.Sample) == 0 || a.before() == nil || origin.IsSampledIn(a.before())
+		if origin.IsAt(a.target) || len(origin.Sample) == 0 {
+			return true
+		}
+		// The state has been here and moved on. What is here now may be another project's.
+		return a.before() == nil || origin.IsSampledIn(a.before())
 	}
-	if isChosenKey(c.key) && isChosenKey(state.Key()) {
+	if hasChosenKey && isChosenKey(left.State.Key()) {
 		// The caller tells them apart, and knows more than a wrapper's directory, which looks local.
 		return a.target.Type != "local" && backend.SurelySame(origin.Target, a.target)
 	}
+	// Reading the state starts the tool, so first see whether even the same lineage would leave it another.
 	target, ifSameLineage := a.target, a.target
 	if ifSameLineage.Lineage = origin.Target.Lineage; !backend.MaySame(origin.Target, ifSameLineage) {
 		return false
@@ -152,7 +147,8 @@ func (c *call) mayConcern(a *attempt, state *journal.State, origin *journal.Orig
 	// Where the addresses leave a doubt, the lineage may settle it. A state that has moved leaves its address to others.
 	if !origin.IsAt(target) && origin.Target.Lineage != "" {
 		if current := a.before(); current != nil && (!origin.WasAt(target) || !origin.IsSampledIn(current)) {
-			target.Lineage, target.Access = cmp.Or(current.Lineage, "none yet"), ""
+			const matchesNoLineage = "none yet"
+			target.Lineage, target.Access = cmp.Or(current.Lineage, matchesNoLineage), ""
 		}
 	}
 	return backend.MaySame(origin.Target, target)
@@ -165,14 +161,14 @@ func (c *call) checkUnsaved(ctx context.Context, a *attempt, rescueErr, runErr e
 		return nil
 	}
 	if failed := (*journal.RescueError)(nil); errors.As(rescueErr, &failed) {
-		return c.blocked(ctx, journal.Unsaved{Path: failed.Original}, because(failed.Error(), ""), errors.Join(runErr, rescueErr))
+		return c.blocked(ctx, journal.Unsaved{Path: failed.Original}, because(failed.Error()), errors.Join(runErr, rescueErr))
 	}
-	pending, err := c.allUnsaved()
+	pending, err := c.state.AllUnsaved()
 	for _, unsaved := range pending {
-		c.followRename(ctx, a.target, unsaved)
+		unsaved.FollowRename(ctx, a.target)
 	}
 	// One that no guarded run wrote may be years old, and the plain tool runs beside it.
-	at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return !u.IsStray() && c.mayConcern(a, u.State, u.Origin) })
+	at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return !u.IsStray() && a.mayBeBlockedBy(u.Leftover) })
 	if err = errors.Join(rescueErr, err); at < 0 && err != nil {
 		return errors.Join(runErr, journalError(err))
 	} else if at < 0 {
@@ -186,17 +182,12 @@ func (c *call) checkUnsaved(ctx context.Context, a *attempt, rescueErr, runErr e
 	if unsaved.Path == "" {
 		where = "it left no errored.tfstate, and may have printed the state in its output"
 	}
-	return c.blocked(ctx, unsaved, reasons{{fact: name}, {where, "no plan or apply starts until Guard.Push or Guard.SetAside has dealt with it"}}, runErr)
+	why := because(name).and(where).advise("no plan or apply starts until Guard.Push or Guard.SetAside has dealt with it")
+	return c.blocked(ctx, unsaved, why, runErr)
 }
 
 func (c *call) blocked(ctx context.Context, unsaved journal.Unsaved, why reasons, cause error) error {
 	c.report.StateMayBeIncomplete, c.report.UnsavedState, c.report.UnsavedID = true, unsaved.Path, unsaved.ID
-	c.auditUnsaved(ctx, journal.Blocked, why.facts("; "))
+	c.auditLeftover(ctx, EventBlocked, why.facts("; "))
 	return &Error{Err: cause, kind: ErrUnsavedState, why: why}
-}
-
-func (c *call) auditUnsaved(ctx context.Context, event journal.Event, reason string) {
-	if err := c.audit(ctx, journal.Entry{Event: event, Reason: reason}); err != nil {
-		c.opts.Logger.WarnContext(ctx, "could not write the audit log", "state", c.key, "error", err)
-	}
 }

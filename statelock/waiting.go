@@ -3,60 +3,77 @@ package statelock
 import (
 	"context"
 	"errors"
-	"maps"
 	"os"
 	"slices"
 	"time"
 )
 
+// A waiter runs beside a tool that may wait for the lock, until it has got that. Meanwhile the holder can
+// fail to save or be killed, and the tool must then not go on. If the lock is dead, it is released, and the
+// tool gets it at its next try.
+type waiter struct {
+	*attempt
+	ended    <-chan struct{}
+	stopTool func()
+
+	dead   []string  // the runs that had got the lock and have no process left
+	probed time.Time // when it last looked at the lock itself
+}
+
 // mayWait reports whether the tool may wait for the state lock.
 func (a *attempt) mayWait() bool {
 	patience, _ := time.ParseDuration(a.inv.Value("lock-timeout")) // the tool reports a bad one
-	return patience > 0 && !a.isProbe && a.inv.Bool("lock", true)
+	return patience > 0 && a.purpose != lockProbe && a.inv.Bool("lock", true)
 }
 
-// attendWait runs beside a tool that may wait for the lock, until it has got that. Meanwhile the holder can
-// fail to save or be killed, and the tool must then not go on. If the lock is dead, it is released, and the tool
-// gets it at its next try.
-func (c *call) attendWait(ctx context.Context, ended <-chan struct{}, waiter *attempt, stopTool func()) {
-	mayRelease, known := c.mayReleaseFor(waiter), waiter.blocks
-	policy := c.opts.Policy
-	needsNoJournal := policy.ForceUnlock == Yes || policy.SoleUser || c.opts.Liveness != nil
-	var dead []string
-	probed, asked := time.Time{}, time.Now()
+func (w *waiter) attend(ctx context.Context) {
+	mayRelease, known, asked := w.mayRelease(), w.blocks, time.Now()
 	for held := false; !held; {
 		select {
-		case <-ended:
+		case <-w.ended:
 			return
-		case <-waiter.signs.got:
+		case <-w.signs.got:
 			held = true
 		case <-time.After(blockInterval):
 		}
-		before, mayLook := dead, mayRelease && !held && c.released == nil && time.Since(asked) > lookInterval
-		if mayLook { // first, so that the blocks below cover every holder that is known to be dead
-			dead, asked = c.state.DeadHolders(), time.Now()
+		// First, so that the blocks below cover every holder that is known to be dead.
+		isDue := false
+		if mayRelease && !held && w.call.released == nil && time.Since(asked) > lookInterval {
+			isDue, asked = w.probeIsDue(), time.Now()
 		}
-		if now := c.possibleBlocks(ctx); !slices.Equal(now, known) {
+		if now := w.call.possibleBlocks(ctx); !slices.Equal(now, known) {
 			known = now
-			if waiter.overtaken = c.findBlock(ctx, waiter); waiter.overtaken != nil {
-				waiter.interrupt(ended, stopTool)
+			if w.overtaken = w.findBlock(ctx); w.overtaken != nil {
+				w.interrupt()
 				return
 			}
 		}
-		isDue := time.Since(probed) > probeInterval && (needsNoJournal || len(dead) > 0)
-		if mayLook && (isDue || len(dead) > 0 && !slices.Equal(dead, before)) {
-			c.lookFor(ctx, waiter)
-			probed = time.Now()
+		if isDue {
+			w.probe(ctx)
 		}
 	}
-	c.rebase(ctx, waiter)
+	// Whoever an apply has waited for has written the state, so what it read before is not its base.
+	if time.Since(w.record.Started) > lookInterval && w.changesResources() && !w.backend.UsesPlan() {
+		w.signs.rebase(w.call.own.readState(ctx, w.site))
+	}
+}
+
+// possibleBlocks returns the IDs of the unsaved states and killed applies, of whichever state. It is cheap,
+// where a check may start the tool.
+func (c *call) possibleBlocks(ctx context.Context) (ids []string) {
+	_ = c.state.Rescue(ctx) // the holder's runner may have died; the checks report a failure
+	for _, leftover := range c.state.Leftovers() {
+		ids = append(ids, leftover.ID)
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 // findBlock passes over a journal that cannot be read, which is no reason to stop a run.
-func (c *call) findBlock(ctx context.Context, waiter *attempt) error {
-	err := c.checkUnsaved(ctx, waiter, nil, nil)
+func (w *waiter) findBlock(ctx context.Context) error {
+	err := w.call.checkUnsaved(ctx, w.attempt, nil, nil)
 	if err == nil {
-		err = c.checkKilled(ctx, waiter)
+		err = w.killed.check(ctx)
 	}
 	if !errors.As(err, new(*Error)) {
 		return nil
@@ -64,54 +81,53 @@ func (c *call) findBlock(ctx context.Context, waiter *attempt) error {
 	return err
 }
 
-// interrupt signals the tool at once, since a stop first waits to learn of other signals. That follows only for a
-// tool that did not react, such as one behind a shim.
-func (a *attempt) interrupt(ended <-chan struct{}, stopTool func()) {
-	if tool := a.process.Load(); tool != nil && tool.Signal(os.Interrupt) == nil {
+// interrupt signals the tool at once, since a stop first waits to learn of other signals. That follows only
+// for a tool that did not react, such as one behind a shim.
+func (w *waiter) interrupt() {
+	if tool := w.process.Load(); tool != nil && tool.Signal(os.Interrupt) == nil {
 		select {
-		case <-ended:
+		case <-w.ended:
 		case <-time.After(ownGrace):
 		}
 	}
-	stopTool()
+	w.stopTool()
 }
 
-// possibleBlocks returns the IDs of the unsaved states and killed applies, of whichever state. It is cheap, where
-// a check may start the tool.
-func (c *call) possibleBlocks(ctx context.Context) []string {
-	_ = c.state.Rescue(ctx) // the holder's runner may have died; the checks report a failure
-	return slices.Sorted(maps.Keys(c.allOrigins()))
-}
-
-// rebase reads the state again once an apply has got the lock, since whoever it waited for has written that.
-func (c *call) rebase(ctx context.Context, waiter *attempt) {
-	hasWaited := time.Since(waiter.record.Started) > lookInterval
-	if waiter.changesResources() && hasWaited && !waiter.backend.UsesPlan() {
-		waiter.signs.rebase(c.readState(ctx, waiter.site))
-	}
-}
-
-func (c *call) mayReleaseFor(waiter *attempt) bool {
-	if _, hopeless := hopelessBackends[waiter.target.Type]; hopeless || waiter.tool == "" || c.opts.Policy.ForceUnlock == No {
+func (w *waiter) mayRelease() bool {
+	_, hopeless := hopelessBackends[w.target.Type]
+	if hopeless || w.tool == "" || w.call.opts.Policy.ForceUnlock == No {
 		return false
 	}
-	leads, _ := waiter.leadsToOwnBackend()
+	leads, _ := w.leadsToOwnBackend()
 	return leads
 }
 
-// lookFor probes the lock, since the tool names the holder only once it gives up. It reports no refusal:
+// probeIsDue asks the journal, which is cheap, whether a look at the lock could lead to its release.
+func (w *waiter) probeIsDue() bool {
+	before, opts := w.dead, w.call.opts
+	if w.dead = w.call.state.DeadHolders(); len(w.dead) > 0 && !slices.Equal(w.dead, before) {
+		return true
+	}
+	needsNoJournal := opts.Policy.ForceUnlock == Yes || opts.Policy.SoleUser || opts.Liveness != nil
+	return time.Since(w.probed) > probeInterval && (needsNoJournal || len(w.dead) > 0)
+}
+
+// probe looks at the lock, since the tool names the holder only once it gives up. It reports no refusal:
 // the tool's own comes when its time is up.
-func (c *call) lookFor(ctx context.Context, waiter *attempt) {
-	at, cleanUp, err := c.withPlanVariables(waiter.site)
+func (w *waiter) probe(ctx context.Context) {
+	c := w.call
+	at, cleanUp, err := c.own.withPlanVariables(w.site)
 	defer cleanUp()
-	look := &call{opts: c.opts, journal: c.journal, key: c.key, state: c.state, resolving: c.resolving, waiter: waiter}
+	look := &call{
+		opts: c.opts, journal: c.journal, key: c.key, state: c.state, own: c.own, resolving: c.resolving, waiter: w.attempt,
+	}
 	for again := err == nil; again && look.released == nil; {
 		probe, _ := look.probe(ctx, at)
 		if again = probe.metLock; again {
-			again, _ = look.recover(ctx, probe)
+			again, _ = probe.recover(ctx)
 		}
 	}
-	if c.released = look.released; c.released != nil {
+	if w.probed, c.released = time.Now(), look.released; c.released != nil {
 		c.report.Lock, c.report.Decision = look.report.Lock, look.report.Decision
 		c.report.Unlocked, c.report.StateMayBeIncomplete = look.report.Unlocked, look.report.StateMayBeIncomplete
 	}

@@ -5,16 +5,13 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
-	"strings"
-	"sync/atomic"
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tf"
-	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
-	"github.com/procsafe/procsafe/statelock/internal/lockerr"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 // maxLine is far more than a lock error in -json output needs.
@@ -28,12 +25,11 @@ type watcher struct {
 	stop  func()
 	heard func() // may be nil
 
-	recorder *journal.Recorder // may be nil
-	events   applylog.Scanner  // of which each stream gets a copy
+	recorder *journal.Recorder     // may be nil
+	events   tooltext.ApplyScanner // of which each stream gets a copy
 
-	askedToCopy     atomic.Bool
 	started, cutOff bool
-	found           lockerr.Findings // of the last that started
+	found           tooltext.Findings // of the last that started
 }
 
 func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
@@ -41,7 +37,7 @@ func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
 		return nil
 	}
 	w.cmd = cmd
-	var stdout, stderr lockerr.Scanner
+	var stdout, stderr tooltext.Scanner
 	outLines, errLines := w.reading(&stdout), w.reading(&stderr)
 	untap, err := cmdutil.Tap(cmd, w.listening(outLines), w.listening(errLines))
 	if err != nil {
@@ -55,9 +51,10 @@ func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
 		if errors.Join(outLines.Close(), errLines.Close()) != nil {
 			w.cutOff = true
 		} else if cmd.Process != nil {
-			inDoubt := w.found.LockInDoubt
-			w.found = lockerr.Merge(stdout.Findings(), stderr.Findings())
-			w.found.LockInDoubt = w.found.LockInDoubt || inDoubt
+			earlier := w.found // what an earlier start has done stays done
+			w.found = tooltext.Merge(stdout.Findings(), stderr.Findings())
+			w.found.LockInDoubt = w.found.LockInDoubt || earlier.LockInDoubt
+			w.found.AskedToCopy = w.found.AskedToCopy || earlier.AskedToCopy
 		}
 		w.started = w.started || cmd.Process != nil
 	}
@@ -65,19 +62,16 @@ func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
 }
 
 // reading returns the writer for one stream.
-func (w *watcher) reading(scanner *lockerr.Scanner) io.WriteCloser {
-	var progress lockerr.ProgressScanner
+func (w *watcher) reading(scanner *tooltext.Scanner) io.WriteCloser {
+	var progress tooltext.ProgressScanner
 	events := w.events
 	return recorded{recorder: w.recorder, WriteCloser: execx.Lines(maxLine, func(line string, _ bool) {
 		scanner.Line(line)
 		if w.signs.wanted() && progress.Line(line) {
 			w.signs.note()
 		}
-		if w.signs != nil && strings.Contains(line, "Error: ") {
+		if w.signs != nil && tooltext.ShowsError(line) {
 			w.signs.failing.Store(true)
-		}
-		if strings.Contains(line, "Do you want to copy existing state") {
-			w.askedToCopy.Store(true)
 		}
 		if w.recorder == nil {
 			return

@@ -9,6 +9,7 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock"
 )
@@ -21,17 +22,19 @@ type call struct {
 	inv    tf.Invocation
 	report *Report
 
-	made    []*exec.Cmd
+	newCmd func() *exec.Cmd
+	unused *exec.Cmd   // the one that was made to be read, until a layer gets it
+	made   []*exec.Cmd // those that layers have got
+
+	slot     *alive.Hold // nil where nothing caps the commands
+	restores []func()    // one for each Cmd that has the slot
+
 	missing []error // why a layer was left out
 }
 
-func (c *call) run(ctx context.Context, state string, ws statelock.Workspace, newCmd func() *exec.Cmd) (err error) {
+func (c *call) run(ctx context.Context, state string, ws statelock.Workspace) (err error) {
 	if err := c.refuseUnfinished(); err != nil {
 		return err
-	}
-	remembering := func() *exec.Cmd {
-		c.made = append(c.made, newCmd())
-		return c.made[len(c.made)-1]
 	}
 	start := c.startBare
 	isInit := c.inv.Subcommand == "init" && c.cache != nil
@@ -43,17 +46,30 @@ func (c *call) run(ctx context.Context, state string, ws statelock.Workspace, ne
 			state = c.deriveKey(ctx, ws)
 		}
 		if isInit {
-			c.report.State, err = c.guard.RunWith(ctx, state, remembering, start)
+			c.report.State, err = c.guard.RunWith(ctx, state, c.nextCmd, start)
 		} else {
-			c.report.State, err = c.guard.Run(ctx, state, remembering)
+			c.report.State, err = c.guard.Run(ctx, state, c.nextCmd)
 		}
 		c.report.Result, c.report.StateKey = c.report.State.Result, state
 		if !c.leavesOut(ctx, err) {
 			return err
 		}
 	}
-	c.report.Result, err = start(ctx, remembering)
+	c.report.Result, err = start(ctx, c.nextCmd)
 	return err
+}
+
+// nextCmd is the newCmd of every layer.
+func (c *call) nextCmd() *exec.Cmd {
+	cmd := c.unused
+	if c.unused = nil; cmd == nil {
+		cmd = c.newCmd()
+	}
+	if cmd != nil && c.slot != nil {
+		c.restores = append(c.restores, alive.Pass(cmd, c.slot))
+	}
+	c.made = append(c.made, cmd)
+	return cmd
 }
 
 func (c *call) deriveKey(ctx context.Context, ws statelock.Workspace) string {

@@ -10,7 +10,8 @@ import (
 func combine(earlier, latest cachedir.Report) cachedir.Report {
 	latest.Attempts += earlier.Attempts
 	latest.Waited += earlier.Waited
-	latest.Reused, latest.Downloaded = split(slices.Concat(earlier.Reused, latest.Reused), slices.Concat(earlier.Downloaded, latest.Downloaded))
+	latest.Reused, latest.Downloaded = split(slices.Concat(earlier.Reused, latest.Reused),
+		slices.Concat(earlier.Downloaded, latest.Downloaded))
 	latest.ReusedModules, latest.DownloadedModules = split(slices.Concat(earlier.ReusedModules, latest.ReusedModules),
 		slices.Concat(earlier.DownloadedModules, latest.DownloadedModules))
 	return latest

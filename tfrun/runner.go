@@ -38,7 +38,7 @@ type Report struct {
 	// State is zero unless the command can take the state lock.
 	State statelock.Report
 
-	// StateKey is the one that the command ran under, as for [statelock.Guard.Resolve].
+	// StateKey is the one that the command ran under, as for [statelock.Guard.Unlock].
 	StateKey string
 
 	// Unprotected reports that the journal or the cache could not be used, and that the
@@ -122,17 +122,18 @@ func (r *Runner) Run(ctx context.Context, state string, newCmd func() *exec.Cmd)
 		return report, errors.New("tfrun: newCmd returned nil")
 	}
 	defer cmdutil.Abandon(first) // unless it has been started
-	c := &call{Runner: r, report: &report}
+	c := &call{Runner: r, report: &report, newCmd: newCmd, unused: first}
 	var err error
 	if c.inv, err = tf.FromCmd(first); err != nil {
 		c.Runner, c.missing = &Runner{opts: r.opts}, []error{err} // the tool says what is wrong
 	}
-	slot, err := c.takeSlot(ctx, c.inv)
-	if err == nil {
-		defer slot.release()
-		err = c.run(ctx, state, workspaceOf(first), slot.passTo(startingWith(first, newCmd)))
+	if err = c.takeSlot(ctx); err == nil {
+		defer c.releaseSlot()
+		err = c.run(ctx, state, workspaceOf(first))
 	}
-	if result := &report.Result; ctx.Err() != nil && errors.Is(err, ctx.Err()) && !result.TimedOut && !result.Canceled {
+	// A wait that the context has ended started no tool, so no layer has said why it ended.
+	result := &report.Result
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) && !result.TimedOut && !result.Canceled {
 		result.TimedOut = errors.Is(ctx.Err(), context.DeadlineExceeded)
 		result.Canceled = !result.TimedOut
 	}
@@ -145,16 +146,4 @@ func workspaceOf(cmd *exec.Cmd) statelock.Workspace {
 		ws.Args = cmd.Args[1:]
 	}
 	return ws
-}
-
-// startingWith returns a function that gives first, and then what newCmd gives,
-// so that no Cmd is built only to be read.
-func startingWith(first *exec.Cmd, newCmd func() *exec.Cmd) func() *exec.Cmd {
-	return func() *exec.Cmd {
-		if cmd := first; cmd != nil {
-			first = nil
-			return cmd
-		}
-		return newCmd()
-	}
 }

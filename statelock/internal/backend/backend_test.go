@@ -92,3 +92,17 @@ func TestDifferentStatesHaveDifferentKeysWithoutSecrets(t *testing.T) {
 	_, err := keyOf(t, recorded("new", `"a":"b"`), "plan")
 	require.ErrorContains(t, err, `"new" backend`)
 }
+
+func TestNestedSettingsGiveTheKeyThatInitWillRecord(t *testing.T) {
+	const address = `"organization":"o","workspaces":{"name":"w"}`
+	want, err := keyOf(t, recorded("cloud", address), "plan")
+	require.NoError(t, err)
+	for name, text := range map[string]string{
+		"a.tf":      "terraform {\ncloud {\norganization = \"o\"\nworkspaces { name = \"w\" }\n}\n}",
+		"a.tf.json": `{"terraform":[{"cloud":{` + address + `}}]}`,
+	} {
+		key, err := keyOf(t, map[string]string{name: text}, "init")
+		require.NoError(t, err)
+		require.Equal(t, want, key, name)
+	}
+}

@@ -21,7 +21,6 @@ import (
 const unevaluated = "${unevaluated}"
 
 var (
-	configFile   = regexp.MustCompile(`^[^.].*\.(tf|tofu)(\.json)?$`)
 	overrideFile = regexp.MustCompile(`(^|_)override\.(tf|tofu)(\.json)?$`)
 	bareLiteral  = regexp.MustCompile(`^(true|false|null|0|[1-9][0-9]*)$`)
 )
@@ -41,7 +40,7 @@ func configured(inv tf.Invocation, workspace string) (Backend, error) {
 		switch {
 		case option == "":
 		case isSetting && strings.HasPrefix(strings.TrimSpace(value), "{"):
-			b.config[strings.TrimSpace(name)] = evaluate(hcl.File(strings.TrimSpace(value)))
+			b.config[strings.TrimSpace(name)] = evaluate(tf.Body{Text: strings.TrimSpace(value)})
 		case isSetting:
 			b.config[strings.TrimSpace(name)] = quote(value)
 		case inv.IsStream(option):
@@ -51,11 +50,11 @@ func configured(inv tf.Invocation, workspace string) (Backend, error) {
 			if err != nil {
 				return b, err
 			}
-			settings, ok := readBlock(option, text)
-			if !ok {
+			file, err := tf.ParseConfig(option, text)
+			if err != nil {
 				b.unread = errors.New("a -backend-config file is not valid")
 			}
-			maps.Copy(b.config, settings)
+			maps.Copy(b.config, settingsOf(file))
 		}
 	}
 	return b, nil
@@ -70,7 +69,7 @@ func (b *Backend) readModule() error {
 	for _, overrides := range []bool{false, true} {
 		for _, entry := range entries {
 			name := entry.Name()
-			if entry.IsDir() || !configFile.MatchString(name) || overrideFile.MatchString(name) != overrides {
+			if entry.IsDir() || !tf.IsConfigFile(name) || overrideFile.MatchString(name) != overrides {
 				continue
 			}
 			text, err := readOptional(filepath.Join(b.inv.Dir, name))
@@ -80,104 +79,77 @@ func (b *Backend) readModule() error {
 			} else if err != nil {
 				return err
 			}
-			for kind, settings := range backendBlocks(name, text) {
+			for _, found := range backendBlocks(name, text) {
 				b.unread = nil
 				if b.Type != "" && !overrides { // such as one for each tool, in main.tf and main.tofu
 					b.unread = fmt.Errorf("%s has a second backend block; run init first", name)
 				}
-				b.Type, b.config = kind, block{}
-				maps.Copy(b.config, settings)
+				b.Type, b.config = found.Labels[0], settingsOf(found.Body)
 			}
 		}
 	}
 	return nil
 }
 
-// backendBlocks returns a file's backend blocks by type. A file that is not
-// valid has none: the tool will say what is wrong with it, and lock nothing.
-func backendBlocks(name, text string) map[string]block {
-	found := map[string]block{}
+// backendBlocks returns a file's backend and cloud blocks, each with its type as its label. A file that
+// is not valid has none: the tool will say what is wrong with it, and lock nothing.
+func backendBlocks(name, text string) (found []tf.Block) {
 	if !strings.Contains(text, "backend") && !strings.Contains(text, "cloud") {
-		return found
+		return nil
 	}
-	if strings.HasSuffix(name, ".json") {
-		file, _ := readBlock(name, text)
-		var several []json.RawMessage
-		if json.Unmarshal(file["terraform"], &several) != nil {
-			several = []json.RawMessage{file["terraform"]}
-		}
-		for _, raw := range several {
-			terraform, _ := asObject(raw)
-			backends, _ := asObject(terraform["backend"])
-			for kind, body := range backends {
-				found[kind], _ = asObject(body)
-			}
-			if cloud, ok := asObject(terraform["cloud"]); ok {
-				found["cloud"] = cloud
-			}
-		}
-		return found
-	}
-	items, _ := hcl.File(text).Items()
-	for _, item := range items {
-		if !item.IsBlock || item.Name != "terraform" {
-			continue
-		}
-		inner, _ := item.Value.Items()
-		for _, item := range inner {
-			if item.IsBlock && item.Name == "backend" && len(item.Labels) == 1 {
-				found[item.Labels[0]], _ = readBlock(name, item.Value.Text)
-			} else if item.IsBlock && item.Name == "cloud" {
-				found["cloud"], _ = readBlock(name, item.Value.Text)
-			}
+	file, _ := tf.ParseConfig(name, text)
+	for _, terraform := range file.Blocks("terraform", 0) {
+		found = append(found, terraform.Blocks("backend", 1)...)
+		for _, cloud := range terraform.Blocks("cloud", 0) {
+			found = append(found, tf.Block{Labels: []string{"cloud"}, Body: cloud.Body})
 		}
 	}
 	return found
 }
 
-// readBlock reads settings in the syntax of the file of that name.
-func readBlock(name, text string) (block, bool) {
-	if strings.HasSuffix(name, ".json") {
-		// A template in a string is evaluated too.
-		return asObject([]byte(strings.ReplaceAll(text, "${", unevaluated)))
-	}
-	items, err := hcl.File(text).Items()
-	return evaluateItems(items, true), err == nil
-}
-
-// evaluateItems reads one level of nesting, which is all that any address has.
-func evaluateItems(items []hcl.Item, outermost bool) block {
+// settingsOf gives a backend's settings the form in which init records them.
+func settingsOf(body tf.Body) block {
 	settings := block{}
-	for _, item := range items {
-		if item.IsBlock && outermost {
-			inner, _ := item.Value.Items()
-			settings[item.Name], _ = json.Marshal(evaluateItems(inner, false)) // its values are valid
-		} else if outermost {
-			settings[item.Name] = evaluate(item.Value)
-		} else {
-			settings[item.Name] = evaluateFlat(item.Value)
+	for _, attribute := range body.Attributes() {
+		settings[attribute.Name] = evaluate(attribute.Body)
+	}
+	for _, name := range []string{"workspaces", "endpoints"} { // the only blocks that are part of an address
+		for _, nested := range body.Blocks(name, 0) {
+			settings[name] = evaluateObject(nested.Body)
 		}
 	}
 	return settings
 }
 
-func evaluate(expression hcl.Span) json.RawMessage {
-	if items, ok := expression.Object(); ok {
-		object, _ := json.Marshal(evaluateItems(items, false)) // its values are valid
-		return object
+// evaluate reads one level of nesting, which is all that any address has.
+func evaluate(value tf.Body) json.RawMessage {
+	if _, isObject := hcl.File(value.Text).Object(); isObject {
+		return evaluateObject(value)
 	}
-	return evaluateFlat(expression)
+	return evaluateFlat(value)
 }
 
-func evaluateFlat(expression hcl.Span) json.RawMessage {
-	if text, ok := expression.Literal(); ok {
+func evaluateObject(value tf.Body) json.RawMessage {
+	fields := block{}
+	for _, field := range value.Attributes() {
+		fields[field.Name] = evaluateFlat(field.Body)
+	}
+	object, _ := json.Marshal(fields) // its values are valid
+	return object
+}
+
+func evaluateFlat(value tf.Body) json.RawMessage {
+	if value.IsJSON { // where a string can be a template too
+		return json.RawMessage(strings.ReplaceAll(value.Text, "${", unevaluated))
+	}
+	if text, ok := value.Literal(); ok {
 		return quote(text)
 	}
-	if texts, ok := expression.Literals(); ok {
+	if texts, ok := hcl.File(value.Text).Literals(); ok {
 		list, _ := json.Marshal(texts) // strings cannot fail
 		return list
 	}
-	if word := strings.TrimSpace(expression.Text); bareLiteral.MatchString(word) {
+	if word := strings.TrimSpace(value.Text); bareLiteral.MatchString(word) {
 		return json.RawMessage(word)
 	}
 	return quote(unevaluated)

@@ -1,14 +1,14 @@
 package backend
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/tf/hcl"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // CopyEncryption makes the empty directory scratch a root module with a local backend, and with
@@ -22,12 +22,12 @@ func CopyEncryption(dir, scratch string) error {
 		switch {
 		case err != nil:
 		case strings.HasPrefix(name, ".terraform") || strings.Contains(name, ".tfstate"):
-		case !configFile.MatchString(name):
+		case !tf.IsConfigFile(name):
 			_ = os.Symlink(from, to) // a key or its variables may be there; if so, the tool will miss them
 		default:
 			var text string
 			if text, err = readOptional(from); err == nil {
-				err = os.WriteFile(to, encryptionOnly(name, text), 0o600)
+				err = os.WriteFile(to, encryptionOnly(name, text), disk.FileMode)
 			}
 		}
 	}
@@ -36,35 +36,32 @@ func CopyEncryption(dir, scratch string) error {
 
 // encryptionOnly keeps the encryption block, and the variables and locals that it can use.
 func encryptionOnly(name, text string) []byte {
-	if strings.HasSuffix(name, ".json") {
-		file, _ := asObject([]byte(text))
-		kept := block{}
-		for _, name := range []string{"variable", "locals"} {
-			if file[name] != nil {
-				kept[name] = file[name]
-			}
-		}
-		if terraform, _ := asObject(file["terraform"]); terraform["encryption"] != nil {
-			kept["terraform"], _ = json.Marshal(block{"encryption": terraform["encryption"]}) // it came from JSON
-		}
-		data, _ := json.Marshal(kept)
-		return data
+	file, _ := tf.ParseConfig(name, text) // the tool has accepted it
+	var kept []string
+	for _, locals := range file.Blocks("locals", 0) {
+		kept = append(kept, enclose(locals.Body, "locals").Text)
 	}
-	var kept []byte
-	items, _ := hcl.File(text).Items()
-	for _, item := range items {
-		switch inner, _ := item.Value.Items(); {
-		case item.Name == "locals":
-			kept = fmt.Appendf(kept, "locals {\n%s\n}\n", item.Value.Text)
-		case item.Name == "variable" && len(item.Labels) == 1:
-			kept = fmt.Appendf(kept, "variable %s {\n%s\n}\n", strconv.Quote(item.Labels[0]), item.Value.Text)
-		case item.Name == "terraform":
-			for _, setting := range inner {
-				if setting.IsBlock && setting.Name == "encryption" {
-					kept = fmt.Appendf(kept, "terraform {\nencryption {\n%s\n}\n}\n", setting.Value.Text)
-				}
-			}
+	for _, variable := range file.Blocks("variable", 1) {
+		kept = append(kept, enclose(variable.Body, "variable", variable.Labels[0]).Text)
+	}
+	for _, terraform := range file.Blocks("terraform", 0) {
+		for _, encryption := range terraform.Blocks("encryption", 0) {
+			kept = append(kept, enclose(enclose(encryption.Body, "encryption"), "terraform").Text)
 		}
 	}
-	return kept
+	if file.IsJSON { // a file may be a list of objects
+		return []byte("[" + strings.Join(kept, ",") + "]")
+	}
+	return []byte(strings.Join(kept, ""))
+}
+
+// enclose returns a body that has only one block, with this type and these labels. They are plain names.
+func enclose(inner tf.Body, header ...string) tf.Body {
+	if !inner.IsJSON {
+		return tf.Body{Text: strings.Join(header, " ") + " {\n" + inner.Text + "\n}\n"}
+	}
+	for _, name := range slices.Backward(header) {
+		inner.Text = fmt.Sprintf("{%s:%s}", quote(name), inner.Text)
+	}
+	return inner
 }

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"archive/zip"
+	"cmp"
 	"encoding/json"
 	"io/fs"
 	"os"
@@ -9,13 +10,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/tf/hcl"
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 // ImportDigests identify the root module's import blocks.
 func (b Backend) ImportDigests() (digests []string) {
 	for _, block := range b.importBlocks() {
-		digests = append(digests, block.digest)
+		digests = append(digests, block.digest())
 	}
 	return digests
 }
@@ -49,15 +50,15 @@ func (b Backend) Imports(known, applies []string, show func(plan string) []byte)
 		}
 	}
 	for _, block := range b.importBlocks() {
-		if id, isLiteral := (hcl.Span{Text: string(block.ID)}).Literal(); isLiteral && id != "" {
-			byID[object{withoutSpace(block.To), id}] = true
+		if id, isLiteral := block.id.Literal(); isLiteral && id != "" {
+			byID[object{withoutSpace(block.to), id}] = true
 		}
 		switch {
-		case slices.Contains(known, block.digest), block.apply != "" && !slices.Contains(applies, block.apply):
-		case block.ForEach != nil:
-			anyKey[withoutKeys(block.To)] = true // only the tool can tell which
+		case slices.Contains(known, block.digest()), block.apply != "" && !slices.Contains(applies, block.apply):
+		case block.forEach != "":
+			anyKey[withoutKeys(block.to)] = true // only the tool can tell which
 		default:
-			exact[withoutSpace(block.To)] = true
+			exact[withoutSpace(block.to)] = true
 		}
 	}
 	return func(address, id string) bool {
@@ -77,63 +78,40 @@ func (b Backend) importBlocks() (blocks []importBlock) {
 	entries, _ := fs.ReadDir(root, ".") // the tool reports it
 	for _, entry := range entries {
 		info, err := fs.Stat(root, entry.Name())
-		if err != nil || !configFile.MatchString(entry.Name()) || !info.Mode().IsRegular() || info.Size() > maxSettings {
+		if err != nil || !tf.IsConfigFile(entry.Name()) || !info.Mode().IsRegular() || info.Size() > maxSettings {
 			continue
 		}
 		data, _ := fs.ReadFile(root, entry.Name())
-		for i, text := range strings.Split("\n"+strings.TrimPrefix(string(data), "\ufeff"), "\n"+ImportsHeading) {
-			var apply string
-			if i > 0 {
-				apply, text = applyID.FindString(text), "#"+text
-			}
-			for _, block := range importBlocks(entry.Name(), text) {
-				block.apply, block.digest = apply, digest(withoutSpace(block.To + "=" + string(block.ID) + string(block.ForEach)))[:8]
-				blocks = append(blocks, block)
-			}
-		}
+		blocks = append(blocks, importsIn(entry.Name(), string(data))...)
 	}
 	return blocks
 }
 
 type importBlock struct {
-	To      string
-	ForEach json.RawMessage `json:"for_each"`
-	ID      json.RawMessage
-
-	digest string
-	apply  string // from the heading above it
+	to, forEach string // as they are written
+	id          tf.Body
+	apply       string // the ID in the heading above it, or ""
 }
 
-func importBlocks(name, text string) (blocks []importBlock) {
+func (b importBlock) digest() string {
+	return digest(withoutSpace(b.to + "=" + b.id.Text + b.forEach))[:8]
+}
+
+// importsIn returns those of one file.
+func importsIn(name, text string) (blocks []importBlock) {
 	if !strings.Contains(text, "import") {
 		return nil
 	}
-	if strings.HasSuffix(name, ".json") {
-		file, _ := asObject([]byte(text))
-		if json.Unmarshal(file["import"], &blocks) != nil {
-			blocks = make([]importBlock, 1)
-			_ = json.Unmarshal(file["import"], &blocks[0])
+	for i, section := range strings.Split("\n"+strings.TrimPrefix(text, "\ufeff"), "\n"+ImportsHeading) {
+		var apply string
+		if i > 0 { // it begins with the rest of its heading, which is to stay a comment
+			apply, section = applyID.FindString(section), "#"+section
 		}
-		return blocks
-	}
-	items, _ := hcl.File(text).Items()
-	for _, item := range items {
-		if !item.IsBlock || item.Name != "import" {
-			continue
+		file, _ := tf.ParseConfig(name, section) // the tool reports it
+		for _, block := range file.Blocks("import", 0) {
+			id := cmp.Or(block.Get("id"), block.Get("identity"))
+			blocks = append(blocks, importBlock{block.Get("to").String(), block.Get("for_each").Text, id, apply})
 		}
-		var block importBlock
-		settings, _ := item.Value.Items()
-		for _, setting := range settings {
-			switch setting.Name {
-			case "to":
-				block.To = setting.Value.Text
-			case "for_each":
-				block.ForEach = json.RawMessage(setting.Value.Text)
-			case "id", "identity":
-				block.ID = json.RawMessage(setting.Value.Text)
-			}
-		}
-		blocks = append(blocks, block)
 	}
 	return blocks
 }

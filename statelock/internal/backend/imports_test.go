@@ -3,6 +3,7 @@ package backend
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -38,5 +39,20 @@ func TestABlockAboutSomethingElseCountsOnlyWithTheSameID(t *testing.T) {
 	for _, imports := range []func(string, string) bool{b.Imports(nil, []string{"dev1"}, nil), b.Imports(b.ImportDigests(), []string{"prod1"}, nil)} {
 		require.True(t, imports("t.a", "1"))
 		require.False(t, imports("t.a", "2"))
+	}
+}
+
+func TestOnlyTheEncryptionIsCopied(t *testing.T) {
+	for name, c := range map[string]struct{ text, want string }{
+		"a.tf": {
+			"variable \"k\" {}\nresource \"t\" \"a\" {}\nterraform {\nbackend \"s3\" {}\nencryption { a = var.k }\n}",
+			"variable k { } terraform { encryption { a = var.k } }",
+		},
+		"a.tf.json": {
+			`{"variable":{"k":{}},"resource":{},"terraform":[{"backend":{"s3":{}}},{"encryption":{"a":1}}]}`,
+			`[{"variable":{"k":{}}},{"terraform":{"encryption":{"a":1}}}]`,
+		},
+	} {
+		require.Equal(t, c.want, strings.Join(strings.Fields(string(encryptionOnly(name, c.text))), " "))
 	}
 }

@@ -23,6 +23,7 @@ import (
 func Key(inv tf.Invocation) (string, error) {
 	b, err := Of(inv)
 	if err == nil && b.Type == "" && b.unread == nil && inv.Subcommand != "init" {
+		// A wrapper's first word, such as a script's path, is unlike any subcommand.
 		if strings.ContainsFunc(inv.Subcommand, func(r rune) bool { return r != '-' && !unicode.IsLower(r) }) {
 			return "", errors.New("the command is not terraform or tofu itself, and its directory is not initialised")
 		}
@@ -242,5 +243,6 @@ func (b Backend) database() string {
 		}
 	}
 	get := func(name, variable string) string { return cmp.Or(fields.Get(name), b.inv.Getenv(variable)) }
-	return fmt.Sprintf("%s:%s/%s", get("host", "PGHOST"), cmp.Or(get("port", "PGPORT"), "5432"), cmp.Or(get("dbname", "PGDATABASE"), get("user", "PGUSER")))
+	name := cmp.Or(get("dbname", "PGDATABASE"), get("user", "PGUSER"))
+	return fmt.Sprintf("%s:%s/%s", get("host", "PGHOST"), cmp.Or(get("port", "PGPORT"), "5432"), name)
 }

@@ -38,7 +38,8 @@ func (b Backend) apiServer() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cluster, context := b.setting("config_context_cluster", "KUBE_CTX_CLUSTER"), cmp.Or(b.setting("config_context", "KUBE_CTX"), config.CurrentContext)
+	cluster := b.setting("config_context_cluster", "KUBE_CTX_CLUSTER")
+	context := cmp.Or(b.setting("config_context", "KUBE_CTX"), config.CurrentContext)
 	for _, entry := range config.Contexts {
 		if entry.Name == context {
 			cluster = cmp.Or(cluster, entry.Context.Cluster)

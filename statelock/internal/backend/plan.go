@@ -11,8 +11,8 @@ import (
 
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/tf"
-	"github.com/procsafe/procsafe/statelock/internal/applylog"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 // A saved plan is a zip file whose member "tfplan" is a protocol buffer. These
@@ -60,7 +60,8 @@ func planned(inv tf.Invocation, path, workspace string) (Backend, error) {
 	for _, encoded := range plan[planVariable] {
 		variable := fields(encoded)
 		var typeAndValue []json.RawMessage
-		if value, _ := decodeMsgpack(variable.message(variableValue).bytes(valueMsgpack)); json.Unmarshal(value, &typeAndValue) == nil && len(typeAndValue) == 2 {
+		value, _ := decodeMsgpack(variable.message(variableValue).bytes(valueMsgpack))
+		if json.Unmarshal(value, &typeAndValue) == nil && len(typeAndValue) == 2 {
 			b.Variables[string(variable.bytes(variableName))] = typeAndValue[1]
 		}
 	}
@@ -68,21 +69,21 @@ func planned(inv tf.Invocation, path, workspace string) (Backend, error) {
 }
 
 // plannedActions are by their numbers in a plan. The last is a replacement that forgets the old object.
-var plannedActions = map[uint64]applylog.Action{
-	1: applylog.Create, 3: applylog.Update, 5: applylog.Delete, 6: applylog.Replace, 7: applylog.Replace, 9: applylog.Replace,
+var plannedActions = map[uint64]tooltext.Action{
+	1: tooltext.Create, 3: tooltext.Update, 5: tooltext.Delete, 6: tooltext.Replace, 7: tooltext.Replace, 9: tooltext.Replace,
 }
 
 // PlannedChanges returns what a saved plan does, and the addresses that it imports. Where there is no
 // plan that can be read, ok is false.
-func (b Backend) PlannedChanges() (events []applylog.Event, imports map[string]bool, ok bool) {
+func (b Backend) PlannedChanges() (events []tooltext.Event, imports map[string]bool, ok bool) {
 	data, err := readPlan(savedPlan(b.inv), "tfplan")
 	imports = map[string]bool{}
 	for _, encoded := range fields(data)[planChange] {
 		change := fields(encoded)
 		address, details := string(change.bytes(changeAddress)), change.message(changeDetails)
 		number, _ := binary.Uvarint(details.bytes(detailsAction))
-		if action, changes := plannedActions[number]; changes && applylog.IsAddress(address) && change[changeDeposed] == nil {
-			events = append(events, applylog.Event{Address: address, Action: action, Stage: applylog.Planned, From: string(change.bytes(changeFrom))})
+		if action, changes := plannedActions[number]; changes && tooltext.IsAddress(address) && change[changeDeposed] == nil {
+			events = append(events, tooltext.Event{Address: address, Action: action, Stage: tooltext.Planned, From: string(change.bytes(changeFrom))})
 		}
 		imports[address] = imports[address] || details[detailsImporting] != nil
 	}

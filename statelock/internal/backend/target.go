@@ -46,7 +46,9 @@ func (b Backend) Target() Target {
 		t.Host, t.Port = hostAndPort(server)
 	}
 	if err == nil && whereErr == nil {
-		t.Access = digest(fmt.Sprintf("%q", []string{t.Type, fmt.Sprintf("%q", where.selectors), withoutSecrets(where.server), fmt.Sprintf("%q", where.access)}))
+		t.Access = digest(fmt.Sprintf("%q", []string{
+			t.Type, fmt.Sprintf("%q", where.selectors), withoutSecrets(where.server), fmt.Sprintf("%q", where.access),
+		}))
 	}
 	return t
 }

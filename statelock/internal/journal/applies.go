@@ -13,7 +13,7 @@ import (
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
-	"github.com/procsafe/procsafe/statelock/internal/applylog"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 const applySuffix = ".jsonl"
@@ -31,10 +31,8 @@ type applyHeader struct {
 
 // An Apply is one that was killed: its record is still there, and its runner writes no more.
 type Apply struct {
-	ID      string
-	State   *State
+	Leftover
 	Started time.Time
-	Origin  Origin
 	Imports []string // digests of the import blocks that it had
 }
 
@@ -42,7 +40,7 @@ func (j *Journal) appliesDir() string { return filepath.Join(j.dir, "applies") }
 
 func (j *Journal) applyPath(id string) string { return filepath.Join(j.appliesDir(), id+applySuffix) }
 
-// applyLock is held by the runner alone. The run's slot would not do: an orphaned provider can keep that
+// applyLock is held by the runner alone. The run lock would not do: an orphaned provider can keep that
 // for ever.
 func (j *Journal) applyLock(id string) string { return filepath.Join(j.appliesDir(), id+".lock") }
 
@@ -57,40 +55,46 @@ func (j *Journal) KilledApplies() (killed []Apply, err error) {
 		data, readErr := disk.ReadFile(j.applyPath(id))
 		first, _, _ := bytes.Cut(data, []byte("\n"))
 		header, found, decodeErr := disk.Decode[applyHeader](j.applyPath(id), first, Version)
-		if err = errors.Join(err, readErr, decodeErr, j.readMove(id, &header.Origin)); found {
-			killed = append(killed, Apply{id, j.stateIn(filepath.Base(header.State), header.Key), header.Started, header.Origin, header.Imports})
+		apply := Apply{Started: header.Started, Imports: header.Imports}
+		apply.Leftover = Leftover{id, j.stateIn(filepath.Base(header.State), header.Key), &header.Origin, nil}
+		apply.marks = apply.createdMarks
+		if err = errors.Join(err, readErr, decodeErr, apply.readMove()); found {
+			killed = append(killed, apply)
 		}
 	}
 	slices.SortFunc(killed, func(a, b Apply) int { return a.Started.Compare(b.Started) })
 	return killed, err
 }
 
+// isBeingWritten is false in a case of doubt, so that the record is looked at.
 func (j *Journal) isBeingWritten(id string) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Millisecond) // another may be asking too
 	defer cancel()
-	if answer, _ := alive.Await(ctx, j.applyLock(id)); answer != alive.Unknown {
-		return answer == alive.Left
-	}
-	status, _ := lockfile.Inspect(j.applyLock(id)) // a record in doubt is looked at
-	return status.Held
+	answer, _ := alive.Await(ctx, j.applyLock(id))
+	return answer == alive.Left
 }
 
 // Events leaves out a line that the kill has torn.
-func (a Apply) Events() (events []applylog.Event, err error) {
+func (a Apply) Events() (events []tooltext.Event, err error) {
 	data, err := disk.ReadFile(a.State.journal.applyPath(a.ID))
 	for line := range bytes.Lines(data) {
-		var event applylog.Event
-		if json.Unmarshal(line, &event) == nil && applylog.IsAddress(event.Address) {
+		var event tooltext.Event
+		if json.Unmarshal(line, &event) == nil && tooltext.IsAddress(event.Address) {
 			events = append(events, event)
 		}
 	}
 	return events, err
 }
 
+func (a Apply) createdMarks() []string {
+	events, _ := a.Events() // the next check reports it
+	return tooltext.Marks(events)
+}
+
 // Forget deletes the record.
 func (a Apply) Forget(ctx context.Context) error {
 	j := a.State.journal
 	_ = lockfile.Remove(context.WithoutCancel(ctx), j.applyLock(a.ID)) // without the record it means nothing
-	defer j.forgetMove(a.ID)
+	defer a.forgetMove()
 	return disk.Remove(j.applyPath(a.ID))
 }

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -14,7 +13,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
-	"github.com/procsafe/procsafe/statelock/internal/lockerr"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 const (
@@ -26,36 +25,19 @@ const (
 	maxText = 1024
 )
 
-// An Event is a kind of audit record.
-type Event string
-
-// A decision to release is followed by one of the other two, unless the runner dies.
-const (
-	Decided       Event = "decision"
-	Released      Event = "released"
-	ReleaseFailed Event = "release-failed"
-)
-
-// A run was refused for an unsaved state or a killed apply, one was dealt with, and one was given up.
-const (
-	Blocked   Event = "blocked"
-	Resolved  Event = "resolved"
-	Dismissed Event = "dismissed"
-)
-
 // An Entry is one line of the audit log.
 type Entry struct {
-	Version  int          `json:"version"`
-	Time     time.Time    `json:"time"`
-	Event    Event        `json:"event"`
-	By       string       `json:"by"` // user@host of the process that decided
-	PID      int          `json:"pid"`
-	State    string       `json:"state"`
-	Lock     lockerr.Info `json:"lock"`
-	Policy   Policy       `json:"policy"`
-	Evidence Evidence     `json:"evidence"`
-	Unlock   bool         `json:"unlock"`
-	Reason   string       `json:"reason"`
+	Version  int           `json:"version"`
+	Time     time.Time     `json:"time"`
+	Event    string        `json:"event"`
+	By       string        `json:"by"` // user@host of the process that decided
+	PID      int           `json:"pid"`
+	State    string        `json:"state"`
+	Lock     tooltext.Info `json:"lock"`
+	Policy   Policy        `json:"policy"`
+	Evidence Evidence      `json:"evidence"`
+	Unlock   bool          `json:"unlock"`
+	Reason   string        `json:"reason"`
 }
 
 // Policy is the policy of an [Entry].
@@ -88,11 +70,11 @@ func (j *Journal) Audit(ctx context.Context, entry Entry) error {
 		return err
 	}
 	return lockfile.Do(ctx, filepath.Join(j.dir, "append.lock"), lockfile.Options{}, func(ctx context.Context) error {
-		_ = disk.Refresh(j.auditPath(0)) // another host may have rotated it
+		current, _ := disk.StampOf(j.auditPath(0)) // the append reports what keeps it from being read
 		if err := lockfile.Check(ctx); err != nil {
 			return err
 		}
-		if err := j.rotateAudit(); err != nil {
+		if err := j.rotateAudit(current.Size); err != nil {
 			return err
 		}
 		return disk.AppendLine(j.auditPath(0), line)
@@ -101,20 +83,11 @@ func (j *Journal) Audit(ctx context.Context, entry Entry) error {
 
 // Entries returns the log, oldest first, without the lines that a crash has torn.
 func (j *Journal) Entries(ctx context.Context) (entries []Entry, err error) {
-	for age := oldAuditFiles; age >= 0; age-- {
-		data, err := disk.ReadFile(j.auditPath(age))
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return entries, err
-		}
-		for line := range bytes.Lines(data) {
-			if entry, found, err := disk.Decode[Entry](j.auditPath(age), line, Version); err != nil {
-				return entries, err
-			} else if found {
-				entries = append(entries, entry)
-			}
-		}
+	for age := oldAuditFiles; age >= 0 && err == nil; age-- {
+		ofFile, readErr := readLog[Entry](j.auditPath(age))
+		entries, err = append(entries, ofFile...), cmp.Or(readErr, ctx.Err())
 	}
-	return entries, nil
+	return entries, err
 }
 
 func (j *Journal) auditPath(age int) string {
@@ -124,8 +97,8 @@ func (j *Journal) auditPath(age int) string {
 	return filepath.Join(j.dir, "audit."+strconv.Itoa(age)+".jsonl")
 }
 
-func (j *Journal) rotateAudit() error {
-	if info, err := os.Stat(j.auditPath(0)); err != nil || info.Size() < maxAuditBytes {
+func (j *Journal) rotateAudit(size int64) error {
+	if size < maxAuditBytes {
 		return nil
 	}
 	for age := oldAuditFiles; age > 0; age-- {

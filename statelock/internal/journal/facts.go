@@ -1,66 +1,17 @@
 package journal
 
 import (
-	"bytes"
 	"encoding/json"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
-	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 const factsPrefix, factsSuffix = "run-", ".jsonl"
-
-// An Origin says which state a run worked on, and from where it started.
-type Origin struct {
-	Target backend.Target `json:"target"`
-	Tool   string         `json:"tool,omitempty"` // its path, if that is known
-
-	// Base is what the backend had before an apply, or nil if that is not known. If it is
-	// out of date it is too old, never too new.
-	Base *statefile.Revision `json:"base,omitempty"`
-	// Sample stands for some objects of that state, by which a copy of it is known.
-	Sample []string `json:"sample,omitempty"`
-
-	// MovedTo is where the state has gone since, the last place first.
-	MovedTo []backend.Target `json:"-"`
-	// Leaving is the data directory of an init that may have copied the state, if nobody has looked since.
-	Leaving string `json:"-"`
-}
-
-// StartFrom records what the backend has.
-func (o *Origin) StartFrom(base *statefile.State) {
-	const sampleSize = 64
-	marks := base.Marks()
-	o.Base, o.Target.Lineage, o.Sample = &base.Revision, base.Lineage, marks[:min(len(marks), sampleSize)]
-}
-
-// IsSampledIn reports whether a state has any of the objects that the run began with.
-func (o *Origin) IsSampledIn(state *statefile.State) bool {
-	return slices.ContainsFunc(state.Marks(), func(mark string) bool { return slices.Contains(o.Sample, mark) })
-}
-
-// HasMovedTo reports whether the state has gone to target since the run.
-func (o *Origin) HasMovedTo(target backend.Target) bool {
-	return o != nil && slices.ContainsFunc(o.MovedTo, func(to backend.Target) bool { return backend.SurelySame(to, target) })
-}
-
-// IsAt reports whether target is the last of its [Origin.Places].
-func (o *Origin) IsAt(target backend.Target) bool { return backend.SurelySame(o.Places()[0], target) }
-
-// WasAt reports whether target is one of its [Origin.Places].
-func (o *Origin) WasAt(target backend.Target) bool {
-	return backend.SurelySame(o.Target, target) || o.HasMovedTo(target)
-}
-
-// Places returns where the state has been, the last place first.
-func (o *Origin) Places() []backend.Target { return append(slices.Clip(o.MovedTo), o.Target) }
 
 // Facts are what version 1 of runs.json has no field for. They are in a file of their own, since
 // an earlier release would strip them. Each line of it replaces the one before.
@@ -73,20 +24,16 @@ type Facts struct {
 }
 
 func (s *State) factsPath(runID string) string {
-	return filepath.Join(s.dir, factsPrefix+runID+factsSuffix)
+	return s.path(factsPrefix + runID + factsSuffix)
 }
 
-func (s *State) readFacts(runID string) (last *Facts, err error) {
-	data, err := disk.ReadFile(s.factsPath(runID))
-	for line := range bytes.Lines(data) {
-		facts, found, err := disk.Decode[Facts](s.factsPath(runID), line, Version)
-		if err != nil {
-			return nil, err
-		} else if found {
-			last = &facts
-		}
+// readFacts returns nil for a run that has none.
+func readFacts(path string) (*Facts, error) {
+	all, err := readLog[Facts](path)
+	if err != nil || len(all) == 0 {
+		return nil, err
 	}
-	return last, err
+	return &all[len(all)-1], nil
 }
 
 // A FactsFile takes the facts of one run.
@@ -164,11 +111,11 @@ func (s *State) DeadHolders() (ids []string) {
 	return ids
 }
 
-// isHeld takes a slot that cannot be asked for one that is held.
+// isHeld takes a run lock that cannot be asked for one that is held.
 func (s *State) isHeld(run Run) bool {
 	if !run.Live() {
 		return false
 	}
-	answer, err := alive.Ask(s.slotPath(run.Slot))
+	answer, err := alive.Ask(s.runLockPath(run.LockNumber))
 	return answer != alive.Gone && !disk.IsAbsent(err)
 }

@@ -1,8 +1,15 @@
-// Package journal stores what a Guard remembers: the runs on each state that
-// may hold its lock, states that could not be saved, and the audit log.
+// Package journal stores what a Guard remembers. Nothing else in statelock knows where or how.
+//
+// Runs are evidence about a state lock (ledger.go, run.go, facts.go). That rests on file locks which their
+// processes inherit, and so on a volume that they share.
+//
+// A [Leftover] is what a failed run leaves for a person: an unsaved state (unsaved.go, rescue.go) or a
+// killed apply (applies.go, recorder.go). Each is a few records under an ID, which are listed, read whole,
+// replaced and deleted. The audit log (audit.go) only grows, and no decision rests on a status (status.go).
 package journal
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -106,4 +113,20 @@ func (j *Journal) States() (states []*State, err error) {
 func (s *State) Scratch() (string, error) {
 	path := disk.TempPath(s.dir)
 	return path, os.Mkdir(path, disk.DirMode)
+}
+
+func (s *State) path(name string) string { return filepath.Join(s.dir, name) }
+
+// readLog returns the records of a file that has one a line, without those that a crash has torn.
+func readLog[T any](path string) (records []T, err error) {
+	data, err := disk.ReadFile(path)
+	for line := range bytes.Lines(data) {
+		record, found, err := disk.Decode[T](path, line, Version)
+		if err != nil {
+			return records, err
+		} else if found {
+			records = append(records, record)
+		}
+	}
+	return records, err
 }

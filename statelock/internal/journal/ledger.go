@@ -22,6 +22,7 @@ import (
 const maxEnded = 32
 
 const (
+	ledgerName      = "runs.json"
 	gateName        = "gate.lock"
 	recoveryPurpose = "judging the state lock"
 )
@@ -36,18 +37,16 @@ type contents struct {
 	Resolved []string `json:"resolved,omitempty"` // digests of errored.tfstate files
 }
 
-func (s *State) ledgerPath() string { return filepath.Join(s.dir, "runs.json") }
-
-func (s *State) slotPath(slot int) string {
-	return filepath.Join(s.dir, "run-"+strconv.Itoa(slot)+".lock")
+func (s *State) runLockPath(number int) string {
+	return s.path("run-" + strconv.Itoa(number) + ".lock")
 }
 
 // read takes a file that is missing or torn for an empty one.
 func (s *State) read() (contents, error) {
-	stored, _, err := disk.ReadRecord[contents](s.ledgerPath(), Version)
+	stored, _, err := disk.ReadRecord[contents](s.path(ledgerName), Version)
 	stored.Runs = slices.DeleteFunc(stored.Runs, func(run Run) bool { return !run.wellFormed() })
 	for i := 0; i < len(stored.Runs) && err == nil; i++ {
-		stored.Runs[i].Facts, err = s.readFacts(stored.Runs[i].ID)
+		stored.Runs[i].Facts, err = readFacts(s.factsPath(stored.Runs[i].ID))
 	}
 	return stored, err
 }
@@ -64,6 +63,16 @@ type Ledger struct {
 // Lock opens the ledger.
 func (s *State) Lock(ctx context.Context) (*Ledger, error) { return s.lock(ctx, lockfile.Options{}) }
 
+// WithLedger calls use while the ledger is open. It saves nothing by itself.
+func (s *State) WithLedger(ctx context.Context, use func(*Ledger) error) error {
+	ledger, err := s.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer ledger.Close()
+	return use(ledger)
+}
+
 // LockForRecovery is [State.Lock] for a holder that can take seconds: those who
 // wait say so, and [Ledger.Gate] can be given to a child.
 func (s *State) LockForRecovery(ctx context.Context) (*Ledger, error) {
@@ -79,7 +88,7 @@ func (s *State) lock(ctx context.Context, opts lockfile.Options) (*Ledger, error
 	if err := disk.MkdirPrivate(s.dir); err != nil { // it can have been deleted during a run
 		return nil, err
 	}
-	gate, err := lockfile.Acquire(ctx, filepath.Join(s.dir, gateName), opts)
+	gate, err := lockfile.Acquire(ctx, s.path(gateName), opts)
 	if err != nil {
 		return nil, err
 	}
@@ -96,9 +105,6 @@ func (l *Ledger) Close() {
 	_ = l.hold.Revoke() // Save reports a gate that was replaced
 }
 
-// Check fails if the ledger is no longer locked, as on NFS after a lost connection.
-func (l *Ledger) Check() error { return l.gate.Check() }
-
 // Gate returns what keeps the ledger locked. After [State.LockForRecovery] a child
 // can inherit it.
 func (l *Ledger) Gate() *alive.Hold { return l.hold }
@@ -112,7 +118,7 @@ func (l *Ledger) Save() error {
 	defer l.removeForgottenFacts()
 	if len(l.Runs) == 0 && len(l.Resolved) == 0 {
 		// If a power loss brings it back, its runs look killed, as they might be.
-		if err := os.Truncate(l.state.ledgerPath(), 0); !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Truncate(l.state.path(ledgerName), 0); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return nil
@@ -124,10 +130,10 @@ func (l *Ledger) Save() error {
 	}
 	// An empty file, the usual case, has nothing to lose to a torn write, and
 	// filling it waits for the disk once where a rename waits twice.
-	if info, err := os.Lstat(l.state.ledgerPath()); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
-		return disk.AppendLine(l.state.ledgerPath(), data)
+	if info, err := os.Lstat(l.state.path(ledgerName)); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		return disk.AppendLine(l.state.path(ledgerName), data)
 	}
-	return disk.WriteFile(l.state.ledgerPath(), append(data, '\n'))
+	return disk.WriteFile(l.state.path(ledgerName), append(data, '\n'))
 }
 
 // trim keeps both ends: the holder of a stuck lock is the oldest run, or, if
@@ -139,26 +145,26 @@ func (l *Ledger) trim() {
 	}
 }
 
-// Start gives run an ID, a slot and its start time, and saves the ledger. The
+// Start gives run an ID, a run lock and its start time, and saves the ledger. The
 // caller keeps the Hold until the run has ended. Call [Ledger.Sweep] first, and
 // [Ledger.OpenFacts] next.
 func (l *Ledger) Start(ctx context.Context, run *Run) (*alive.Hold, error) {
-	for slot := 0; ; slot++ {
-		if slices.ContainsFunc(l.Runs, func(other Run) bool { return other.Live() && other.Slot == slot }) {
+	for number := 0; ; number++ {
+		if slices.ContainsFunc(l.Runs, func(other Run) bool { return other.Live() && other.LockNumber == number }) {
 			continue
 		}
-		held, err := lockfile.Acquire(ctx, l.state.slotPath(slot), lockfile.Options{NoWait: true, Inherit: run.Inherited})
+		held, err := lockfile.Acquire(ctx, l.state.runLockPath(number), lockfile.Options{NoWait: true, Inherit: run.Inherited})
 		if errors.Is(err, lockfile.ErrLocked) {
 			continue // by a daemon of a run that was killed and is forgotten
 		}
 		if err != nil {
 			return nil, err
 		}
-		run.ID, run.Slot, run.Started = rand.Text(), slot, time.Now().UTC()
+		run.ID, run.LockNumber, run.Started = rand.Text(), number, time.Now().UTC()
 		run.Seen = run.Started
 		l.Runs = append(l.Runs, *run)
 		hold := alive.New(held)
-		l.state.addWitness(hold, *run)
+		l.addWitness(hold, *run)
 		if err := l.Save(); err != nil {
 			_ = hold.Release() // err is the cause
 			return nil, err
@@ -167,7 +173,7 @@ func (l *Ledger) Start(ctx context.Context, run *Run) (*alive.Hold, error) {
 	}
 }
 
-// Update replaces the record of run. If that was lost, so may the slot's file
+// Update replaces the record of run. If that was lost, so may the run lock's file
 // have been, and a new one of that name says nothing about the run's tree.
 func (l *Ledger) Update(run Run) {
 	if at := l.index(run.ID); at >= 0 {
@@ -212,7 +218,7 @@ func (l *Ledger) index(id string) int {
 // out of date.
 func (l *Ledger) NoteRelease() { l.Release = rand.Text() }
 
-// Sweep ends the runs whose slots are free. It waits up to patience in all for
+// Sweep ends the runs whose run locks are free. It waits up to patience in all for
 // those that started no later than waitFor.
 func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Duration) {
 	began := time.Now()
@@ -221,7 +227,7 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 		if !run.Live() {
 			continue
 		}
-		path := l.state.slotPath(run.Slot)
+		path := l.state.runLockPath(run.LockNumber)
 		var wait time.Duration
 		if !run.Started.After(waitFor) {
 			wait = patience
@@ -235,7 +241,7 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 				continue
 			}
 			run.Outcome = Escaped
-		} else if answer, err := awaitSlot(ctx, path, began.Add(wait)); errors.Is(err, fs.ErrNotExist) {
+		} else if answer, err := awaitRunLock(ctx, path, began.Add(wait)); errors.Is(err, fs.ErrNotExist) {
 			// The run may hold the file that was deleted.
 			run.Inherited, run.Outcome = false, Unrecorded
 		} else if answer != alive.Gone {
@@ -246,12 +252,12 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 			silence = orphanWindow // this host's clock cannot tell
 		}
 		run.end(silence)
-		l.state.removeTemporaries()
+		removeTemporaries(l.state.dir)
 	}
 	l.hearWitnesses()
 }
 
-func awaitSlot(ctx context.Context, path string, deadline time.Time) (alive.Answer, error) {
+func awaitRunLock(ctx context.Context, path string, deadline time.Time) (alive.Answer, error) {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	return alive.Await(ctx, path)
@@ -259,11 +265,11 @@ func awaitSlot(ctx context.Context, path string, deadline time.Time) (alive.Answ
 
 // removeTemporaries deletes what killed writers left. A copy of an unsaved
 // state is written outside the gate, so only old files go.
-func (s *State) removeTemporaries() {
-	entries, _ := os.ReadDir(s.dir) // the next sweep tries again
+func removeTemporaries(dir string) {
+	entries, _ := os.ReadDir(dir) // the next sweep tries again
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && disk.IsTemp(entry.Name()) && time.Since(info.ModTime()) > time.Hour {
-			_ = os.RemoveAll(filepath.Join(s.dir, entry.Name()))
+			_ = os.RemoveAll(filepath.Join(dir, entry.Name()))
 		}
 	}
 }

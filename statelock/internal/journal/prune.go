@@ -29,7 +29,8 @@ func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool
 	summary, err := s.Summarise()
 	entries, listErr := disk.ReadDir(s.dir)
 	isOpen := func(run Run) bool { return run.Outcome != Complete }
-	if err = errors.Join(nowErr, err, listErr); err != nil || now.Sub(summary.LastUsed) < unusedFor || len(summary.Unsaved) > 0 || slices.ContainsFunc(ledger.Runs, isOpen) {
+	isNeeded := len(summary.Unsaved) > 0 || slices.ContainsFunc(ledger.Runs, isOpen)
+	if err = errors.Join(nowErr, err, listErr); err != nil || isNeeded || now.Sub(summary.LastUsed) < unusedFor {
 		return "", false, err
 	}
 	key = cmp.Or(summary.State, filepath.Base(s.dir))
@@ -39,23 +40,23 @@ func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasSuffix(name, ".lock") && name != gateName {
 			// A daemon of a killed run, or a Resolve, may hold it.
-			if err := lockfile.Remove(ctx, filepath.Join(s.dir, name)); errors.Is(err, lockfile.ErrLocked) {
+			if err := lockfile.Remove(ctx, s.path(name)); errors.Is(err, lockfile.ErrLocked) {
 				return "", false, nil
 			} else if err != nil {
 				return "", false, err
 			}
 		}
 	}
-	if err := ledger.Check(); err != nil {
+	if err := ledger.gate.Check(); err != nil {
 		return "", false, err
 	}
 	for _, entry := range entries {
 		if name := entry.Name(); strings.Contains(name, ".json") || strings.HasPrefix(name, strayPrefix) || disk.IsTemp(name) {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, name)))
+			err = errors.Join(err, os.RemoveAll(s.path(name)))
 		}
 	}
 	// NFS refuses this while a daemon of a finished run has its witness open.
-	_ = os.RemoveAll(filepath.Join(s.dir, witnessesDir))
+	_ = os.RemoveAll(s.path(witnessesDir))
 	if err = errors.Join(err, ledger.gate.Remove()); err == nil {
 		_ = os.Remove(s.dir) // it stays if a run has just begun
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
-	"github.com/procsafe/procsafe/statelock/internal/applylog"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 const (
@@ -52,7 +52,7 @@ type Recorder struct {
 type ApplyStart struct {
 	Origin  Origin
 	Imports []string          // see [Apply]
-	Planned []applylog.Event  // by a saved plan
+	Planned []tooltext.Event  // by a saved plan
 	Objects map[string]string // the fingerprints of the state's, by address
 }
 
@@ -104,7 +104,7 @@ func newRecorder(log lineLog, finish func(keep bool) error) *Recorder {
 	return r
 }
 
-func appendEvent(lines []byte, event applylog.Event, objects map[string]string) []byte {
+func appendEvent(lines []byte, event tooltext.Event, objects map[string]string) []byte {
 	if event.From == event.Address {
 		event.From = ""
 	}
@@ -124,7 +124,7 @@ func nudge(signal chan<- struct{}) {
 }
 
 // Add queues an event, and never waits for the disk.
-func (r *Recorder) Add(event applylog.Event) {
+func (r *Recorder) Add(event tooltext.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.queued = appendEvent(r.queued, event, r.objects)

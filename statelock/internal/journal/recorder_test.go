@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/statelock/internal/applylog"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 // A stuckLog takes nothing until it is freed, and then reports a full disk.
@@ -31,7 +31,7 @@ func TestADiskThatHangsHoldsNoOutputBack(t *testing.T) {
 	log := &stuckLog{free: make(chan struct{})}
 	recorder := newRecorder(log, func(bool) error { return nil })
 	for range events {
-		recorder.Add(applylog.Event{Address: "t.a"})
+		recorder.Add(tooltext.Event{Address: "t.a"})
 		recorder.Write()
 	}
 	close(log.free)

@@ -179,7 +179,7 @@ func (s *State) RescueAfter(ctx context.Context, run Run, claim Claim) error {
 		// The disk that had no room for the tool's file may have none for a new one.
 		marker := s.unsavedPath(lostDigest)
 		suspect{s, run, claim}.noteOrigin(marker, true)
-		if err = disk.WriteFile(marker, nil); err != nil && os.Rename(s.statusPath(), marker) == nil {
+		if err = disk.WriteFile(marker, nil); err != nil && os.Rename(s.path(statusName), marker) == nil {
 			err = disk.FlushDir(s.dir)
 		}
 	}

@@ -15,7 +15,7 @@ const (
 	// right after it starts, so a lock that is younger than this is another's.
 	orphanWindow = Heartbeat + time.Minute
 
-	// forkTime is how long a slot can seem held after its runner has given it up:
+	// forkTime is how long a run lock can seem held after its runner has given it up:
 	// any child of that runner has a copy between fork and exec.
 	forkTime = 250 * time.Millisecond
 
@@ -47,18 +47,18 @@ type Run struct {
 	Place   string   `json:"place,omitempty"`   // see backend.Backend
 	Dir     string   `json:"dir,omitempty"`     // until it has been searched for errored.tfstate
 
-	// Slot numbers the lock file that is held for as long as the run lives.
-	Slot int `json:"slot"`
+	// LockNumber names its run lock, a file that is held for as long as the run lives.
+	LockNumber int `json:"slot"`
 	// Inherited means that the tool's whole tree holds it, not only the runner.
 	Inherited bool `json:"inherited"`
 
 	Started time.Time `json:"started"`
 	Seen    time.Time `json:"seen"` // when its runner last wrote
-	// Ended is set once the slot was found free. The run asked for no lock later.
+	// Ended is set once the run lock was found free. The run asked for no lock later.
 	Ended   time.Time `json:"ended,omitzero"`
 	Outcome Outcome   `json:"outcome,omitempty"`
 
-	// Unconfirmed means that its host may only have lost the slot, and not ended the
+	// Unconfirmed means that its host may only have lost the run lock, and not ended the
 	// run. [Ledger.Sweep] sets it.
 	Unconfirmed bool `json:"-"`
 
@@ -66,7 +66,7 @@ type Run struct {
 	Facts *Facts `json:"-"`
 }
 
-// Live reports whether the run still held its slot when that was last tried.
+// Live reports whether the run still held its run lock when that was last tried.
 func (r Run) Live() bool { return r.Ended.IsZero() }
 
 // Over reports whether the tool can no longer ask for the lock, even if a daemon
@@ -95,5 +95,5 @@ func (r Run) mayLeaveState() bool {
 }
 
 func (r Run) wellFormed() bool {
-	return r.ID != "" && filepath.Base(r.ID) == r.ID && r.Slot >= 0 && !r.Started.IsZero() && !r.Seen.IsZero()
+	return r.ID != "" && filepath.Base(r.ID) == r.ID && r.LockNumber >= 0 && !r.Started.IsZero() && !r.Seen.IsZero()
 }

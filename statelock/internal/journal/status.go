@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"os"
-	"path/filepath"
+	"reflect"
 	"time"
 
 	"github.com/procsafe/procsafe/internal/disk"
-	"github.com/procsafe/procsafe/lockfile"
-	"github.com/procsafe/procsafe/statelock/internal/lockerr"
+	"github.com/procsafe/procsafe/statelock/internal/backend"
+	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
+
+const statusName, sightingsName = "status.json", "seen.json"
 
 // A Status is the file status.json. It is for people, and no decision rests on it.
 type Status struct {
@@ -33,24 +35,22 @@ type LastRun struct {
 
 // A Refusal is a lock that was kept.
 type Refusal struct {
-	Time       time.Time    `json:"time"`
-	Lock       lockerr.Info `json:"lock"`
-	Tool       string       `json:"tool"`
-	Reason     string       `json:"reason"`
-	Dir        string       `json:"dir"`
-	DataDir    string       `json:"data_dir"`
-	Workspace  string       `json:"workspace"`
-	Backend    string       `json:"backend"`
-	Holder     string       `json:"holder"`
-	Racy       bool         `json:"racy"`
-	Releasable bool         `json:"releasable"`
+	Time       time.Time     `json:"time"`
+	Lock       tooltext.Info `json:"lock"`
+	Tool       string        `json:"tool"`
+	Reason     string        `json:"reason"`
+	Dir        string        `json:"dir"`
+	DataDir    string        `json:"data_dir"`
+	Workspace  string        `json:"workspace"`
+	Backend    string        `json:"backend"`
+	Holder     string        `json:"holder"`
+	Racy       bool          `json:"racy"`
+	Releasable bool          `json:"releasable"`
 }
-
-func (s *State) statusPath() string { return filepath.Join(s.dir, "status.json") }
 
 // Status returns the zero Status for a file that is missing or torn.
 func (s *State) Status() (Status, error) {
-	status, _, err := disk.ReadRecord[Status](s.statusPath(), Version)
+	status, _, err := disk.ReadRecord[Status](s.path(statusName), Version)
 	return status, err
 }
 
@@ -62,12 +62,12 @@ func (l *Ledger) Note(change func(*Status)) {
 	}
 	status.Version, status.State = Version, cut(l.state.Key())
 	change(&status)
-	_ = disk.WriteHint(l.state.statusPath(), status)
+	_ = disk.WriteHint(l.state.path(statusName), status)
 }
 
 // Introduce writes a status with the state's key, if there is none.
 func (l *Ledger) Introduce() {
-	if _, err := os.Lstat(l.state.statusPath()); disk.IsAbsent(err) {
+	if _, err := os.Lstat(l.state.path(statusName)); disk.IsAbsent(err) {
 		l.Note(func(*Status) {})
 	}
 }
@@ -86,26 +86,58 @@ type Summary struct {
 func (s *State) Summarise() (Summary, error) {
 	status, statusErr := s.Status()
 	stored, readErr := s.read()
-	unsaved, err := s.Unsaved()
+	unsaved, unsavedErr := s.Unsaved()
 	seen, _ := s.Sightings() // the key serves as a name too
-	summary := Summary{Status: status, Seen: seen, Unsaved: unsaved, LastUsed: s.lastUsed()}
+	summary := Summary{Status: status, Seen: seen, Unsaved: unsaved}
 	summary.State = cmp.Or(summary.State, stored.State)
+	for _, name := range []string{ledgerName, statusName} {
+		if info, err := os.Lstat(s.path(name)); err == nil && info.ModTime().After(summary.LastUsed) {
+			summary.LastUsed = info.ModTime()
+		}
+	}
 	for _, run := range stored.Runs {
-		slot, inspectErr := lockfile.Inspect(s.slotPath(run.Slot))
-		if err = errors.Join(err, inspectErr); run.Live() && slot.Held && !run.Over() {
+		if !run.Over() && s.isHeld(run) {
 			summary.Running = append(summary.Running, run)
 		} else if run.Outcome == Unrecorded {
 			summary.Killed = append(summary.Killed, run)
 		}
 	}
-	return summary, errors.Join(statusErr, readErr, err)
+	return summary, errors.Join(statusErr, readErr, unsavedErr)
 }
 
-func (s *State) lastUsed() (last time.Time) {
-	for _, path := range []string{s.ledgerPath(), s.statusPath()} {
-		if info, err := os.Lstat(path); err == nil && info.ModTime().After(last) {
-			last = info.ModTime()
-		}
+// Sightings are the file seen.json: what runs have last seen of a state.
+type Sightings struct {
+	Version int    `json:"version"`
+	Name    string `json:"name"` // for people
+
+	// Lock is the last one that was kept, and Target is where it was met. A release of that ID
+	// goes there.
+	Lock   tooltext.Info  `json:"lock,omitzero"`
+	Target backend.Target `json:"target,omitzero"`
+}
+
+// Sightings are zero if there are none.
+func (s *State) Sightings() (Sightings, error) {
+	seen, _, err := disk.ReadRecord[Sightings](s.path(sightingsName), Version)
+	return seen, err
+}
+
+// See changes the sightings. If that fails they are out of date, and a release of a lock that
+// they lack needs the right directory.
+func (l *Ledger) See(change func(*Sightings)) {
+	before, err := l.state.Sightings()
+	after := before
+	after.Version = Version
+	if change(&after); err == nil && !reflect.DeepEqual(before, after) {
+		_ = disk.WriteHint(l.state.path(sightingsName), after)
 	}
-	return last
+}
+
+// ForgetRefusal is for a lock that is known to be gone.
+func (l *Ledger) ForgetRefusal(id string) {
+	l.Note(func(status *Status) {
+		if status.Refused != nil && status.Refused.Lock.ID == id {
+			status.Refused = nil
+		}
+	})
 }

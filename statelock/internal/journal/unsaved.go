@@ -11,6 +11,8 @@ import (
 
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
+	"github.com/procsafe/procsafe/statelock/internal/backend"
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 const (
@@ -25,24 +27,20 @@ const (
 )
 
 func (s *State) unsavedPath(digest string) string {
-	return filepath.Join(s.dir, unsavedPrefix+digest+unsavedSuffix)
+	return s.path(unsavedPrefix + digest + unsavedSuffix)
 }
 
 func (s *State) strayPath(dir, digest string) string {
-	return filepath.Join(s.dir, strayPrefix+digestOf([]byte(dir))+"-"+digest+unsavedSuffix)
+	return s.path(strayPrefix + digestOf([]byte(dir)) + "-" + digest + unsavedSuffix)
 }
 
 // An Unsaved is a state that the tool could not save to its backend.
 type Unsaved struct {
-	ID    string
-	State *State
-	Path  string // of the copy; "" if the tool left no file
-	Kept  time.Time
-
-	// Origin is nil if an earlier release has kept the file. Sure means that nothing but that run
-	// can have written it, for that target.
-	Origin *Origin
-	Sure   bool
+	Leftover
+	Path string // of the copy, for people; "" if the tool left no file
+	Kept time.Time
+	// Sure means that nothing but the run of its Origin can have written it, for that target.
+	Sure bool
 
 	digest string
 	file   string
@@ -70,8 +68,29 @@ func idOf(file string) string {
 // Has reports whether data is the state that was kept.
 func (u Unsaved) Has(data []byte) bool { return u.digest == digestOf(data) }
 
-// LiesIn reports whether dir has its original.
-func (u Unsaved) LiesIn(dir string) bool {
+// Read returns the copy. It fails for a state that the tool could only print.
+func (u Unsaved) Read() ([]byte, error) { return os.ReadFile(u.Path) }
+
+func (u Unsaved) keptMarks() []string {
+	kept, _ := u.Read() // the push reports it
+	state, _ := statefile.Parse(kept)
+	return state.Marks()
+}
+
+// FollowRename notices that a checkout with a local state was renamed to here, with its errored.tfstate.
+func (u Unsaved) FollowRename(ctx context.Context, here backend.Target) {
+	if u.Origin == nil || u.Origin.HasMovedTo(here) {
+		return
+	}
+	before := u.Origin.Target
+	isAlike := before.Type == "local" && here.Type == "local" && before.Workspace == here.Workspace
+	if isAlike && u.liesIn(here.Dir) && !u.liesIn(before.Dir) {
+		u.NoteMove(ctx, here)
+	}
+}
+
+// liesIn reports whether dir has its original.
+func (u Unsaved) liesIn(dir string) bool {
 	data, err := os.ReadFile(filepath.Join(dir, erroredName))
 	return err == nil && u.Has(data)
 }
@@ -94,7 +113,7 @@ func (s *State) Unsaved() ([]Unsaved, error) {
 	var found []Unsaved
 	for _, entry := range entries {
 		name, isState := strings.CutSuffix(entry.Name(), unsavedSuffix)
-		u := Unsaved{State: s, file: filepath.Join(s.dir, entry.Name())}
+		u := Unsaved{Leftover: Leftover{State: s}, file: s.path(entry.Name())}
 		if stray, isStray := strings.CutPrefix(name, strayPrefix); isStray && isState {
 			u.dir, u.digest, _ = strings.Cut(stray, "-")
 			if known, _ := s.isAccountedFor(u.digest); known { // if it cannot be told, it is listed
@@ -112,10 +131,11 @@ func (s *State) Unsaved() ([]Unsaved, error) {
 		if u.Kept = info.ModTime(); u.digest != lostDigest {
 			u.Path = u.file
 		}
-		u.ID = idOf(u.file)
+		u.ID, u.marks = idOf(u.file), u.keptMarks
 		record, has, err := disk.ReadRecord[originRecord](s.journal.originPath(u.ID), Version)
 		if has {
-			u.Origin, u.Sure, err = &record.Origin, record.Sure, s.journal.readMove(u.ID, &record.Origin)
+			u.Origin, u.Sure = &record.Origin, record.Sure
+			err = u.readMove()
 		}
 		if err != nil {
 			return nil, err
@@ -126,16 +146,22 @@ func (s *State) Unsaved() ([]Unsaved, error) {
 	return found, nil
 }
 
-// UnsavedElsewhere returns those under other keys whose origin is known.
-func (s *State) UnsavedElsewhere() (found []Unsaved, err error) {
-	entries, err := disk.ReadDir(s.journal.originsDir())
+// AllUnsaved returns this key's, and those of other keys whose origin is known: a state can have several keys.
+func (s *State) AllUnsaved() ([]Unsaved, error) {
+	own, err := s.Unsaved()
+	others, othersErr := s.journal.unsavedOutside(s)
+	return append(own, others...), errors.Join(err, othersErr)
+}
+
+func (j *Journal) unsavedOutside(s *State) (found []Unsaved, err error) {
+	entries, err := disk.ReadDir(j.originsDir())
 	if err != nil {
 		return nil, err
 	}
 	for _, entry := range entries {
 		id, isRecord := strings.CutSuffix(entry.Name(), ".json")
-		record, has, err := disk.ReadRecord[originRecord](s.journal.originPath(id), Version)
-		owner := s.journal.stateIn(filepath.Base(record.State), "")
+		record, has, err := disk.ReadRecord[originRecord](j.originPath(id), Version)
+		owner := j.stateIn(filepath.Base(record.State), "")
 		if err != nil {
 			return nil, err
 		} else if !isRecord || !has || owner.Is(s) {
@@ -148,7 +174,7 @@ func (s *State) UnsavedElsewhere() (found []Unsaved, err error) {
 		if at := slices.IndexFunc(pending, func(u Unsaved) bool { return u.ID == id }); at >= 0 {
 			found = append(found, pending[at])
 		} else if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour {
-			_ = os.Remove(s.journal.originPath(id)) // an earlier release has resolved it
+			_ = os.Remove(j.originPath(id)) // an earlier release has resolved it
 		}
 	}
 	return found, nil
@@ -169,7 +195,7 @@ func (j *Journal) FindUnsaved(id string) (unsaved Unsaved, found bool, err error
 
 // Resolving calls fn while no other caller resolves this state.
 func (s *State) Resolving(ctx context.Context, fn func(context.Context) error) error {
-	return lockfile.Do(ctx, filepath.Join(s.dir, "resolve.lock"),
+	return lockfile.Do(ctx, s.path("resolve.lock"),
 		lockfile.Options{Purpose: "resolving an unsaved state", Logger: s.logger}, fn)
 }
 
@@ -184,6 +210,6 @@ func (l *Ledger) Resolve(unsaved Unsaved) error {
 		return err
 	}
 	_ = os.Remove(l.state.journal.originPath(unsaved.ID)) // it means nothing now
-	l.state.journal.forgetMove(unsaved.ID)
+	unsaved.forgetMove()
 	return nil
 }

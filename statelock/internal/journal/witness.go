@@ -8,13 +8,13 @@ import (
 	"github.com/procsafe/procsafe/internal/disk"
 )
 
-// witnessesDir has a directory for each run on a network volume, where a free slot
+// witnessesDir has a directory for each run on a network volume, where a free run lock
 // does not prove a run dead: see [alive.Hold.AddWitness].
 const witnessesDir = "witnesses"
 
-func (s *State) addWitness(hold *alive.Hold, run Run) {
-	if disk.IsRemote(s.dir) {
-		hold.AddWitness(filepath.Join(s.dir, witnessesDir, run.ID), disk.DirMode, disk.FileMode)
+func (l *Ledger) addWitness(hold *alive.Hold, run Run) {
+	if disk.IsRemote(l.state.dir) {
+		hold.AddWitness(filepath.Join(l.state.dir, witnessesDir, run.ID), disk.DirMode, disk.FileMode)
 	}
 }
 
@@ -33,7 +33,7 @@ func (l *Ledger) hearWitnesses() {
 	}
 	entries, _ := disk.ReadDir(witnesses) // the next sweep tries again
 	for _, entry := range entries {
-		if l.index(entry.Name()) < 0 && l.Check() == nil {
+		if l.index(entry.Name()) < 0 && l.gate.Check() == nil {
 			_ = os.RemoveAll(filepath.Join(witnesses, entry.Name()))
 		}
 	}

@@ -1,4 +1,4 @@
-package lockerr
+package tooltext
 
 import (
 	"regexp"
@@ -27,7 +27,7 @@ func (s *ProgressScanner) Line(line string) bool {
 		return progressEvent.MatchString(line) // inside a string, the quotes would be escaped
 	}
 	line = tf.StripColor(line)
-	s.quoting = s.quoting || strings.Contains(line, "Error: ")
+	s.quoting = s.quoting || ShowsError(line)
 	isQuoted := s.quoting || strings.HasPrefix(line, " ") || strings.Contains(line, tf.Gutter)
 	return !isQuoted && progressLine.MatchString(line)
 }

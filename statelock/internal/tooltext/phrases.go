@@ -1,4 +1,4 @@
-package lockerr
+package tooltext
 
 import "strings"
 
@@ -19,7 +19,10 @@ var (
 		"ailed to lock cos state",
 	}
 	// A write on condition that there is no lock has been refused.
-	refusedWrites = phrases{"ConditionalCheckFailed", "PreconditionFailed", "Precondition Failed", "conditionNotMet", "Error 412", "ConditionCheckFail", "IfNoneMatchFailed"}
+	refusedWrites = phrases{
+		"ConditionalCheckFailed", "PreconditionFailed", "Precondition Failed", "conditionNotMet", "Error 412",
+		"ConditionCheckFail", "IfNoneMatchFailed",
+	}
 	// After one of those, the lock's description was no longer there to be read.
 	missingLocks = phrases{"NoSuchKey", "object doesn't exist", "unexpected end of JSON input", "no lock info found", "ObjectNotFound"}
 	// Other signs of a holder, in an error that has no Lock Info.
@@ -45,6 +48,9 @@ var (
 	lockDoubts = phrases{"rror loading state", "rror unlocking", "/leases"}
 	// Ends after which the state may lack what was done.
 	abruptEnds = phrases{"Two interrupts received", "panic: ", "fatal error: ", "Failed to save state"}
+
+	// An init asks this only if the old backend has a state with something in it.
+	copyOffers = phrases{"Do you want to copy existing state"}
 
 	// Backends whose Lock Info must not be acted on, for when the directory
 	// does not name the backend.
@@ -97,3 +103,6 @@ func (p phrases) before(text string) string {
 func FoundNothing(output string) bool {
 	return phrases{"No state file was found", "No matching objects found"}.in(output)
 }
+
+// ShowsError reports whether the line may have the title of an error.
+func ShowsError(line string) bool { return strings.Contains(line, "Error: ") }

@@ -1,4 +1,4 @@
-package lockerr
+package tooltext
 
 import (
 	"slices"
@@ -9,7 +9,7 @@ import (
 
 func TestNoPhraseIsSkipped(t *testing.T) {
 	for _, phrase := range slices.Concat(hints[:], lockFailures, quotingErrors, provisioners, valueHeadings,
-		applySigns, releaseFailures, saveFailures, lockDoubts, abruptEnds) {
+		applySigns, releaseFailures, saveFailures, lockDoubts, abruptEnds, copyOffers) {
 		require.True(t, mayMatter(phrase), phrase)
 	}
 	require.False(t, mayMatter("aws_instance.web: Refreshing state... [id=i-0123456789]"))

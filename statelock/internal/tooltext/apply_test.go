@@ -1,4 +1,4 @@
-package applylog
+package tooltext
 
 import (
 	"strings"
@@ -10,7 +10,7 @@ import (
 )
 
 func scan(isJSON bool, output string) (events []Event) {
-	scanner := Scanner{isJSON: isJSON}
+	scanner := ApplyScanner{isJSON: isJSON}
 	for line := range strings.SplitSeq(output, "\n") {
 		if event, found := scanner.Line(line); found {
 			events = append(events, event)
@@ -98,7 +98,7 @@ func TestLacks(t *testing.T) {
 }
 
 func TestAWarningBeforeThePromptNeitherForgesNorMutes(t *testing.T) {
-	scanner := Scanner{asks: true}
+	scanner := ApplyScanner{asks: true}
 	var events []Event
 	for _, line := range []string{"t.forged: Creating...", "", "Error: a check's text", "  Only 'yes' will be accepted to approve.", "t.a: Creating..."} {
 		if event, found := scanner.Line(line); found {

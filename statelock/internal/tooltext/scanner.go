@@ -1,6 +1,4 @@
-// Package lockerr reads what a run of Terraform or OpenTofu says about the
-// state lock, a line at a time and in bounded memory.
-package lockerr
+package tooltext
 
 import (
 	"strings"
@@ -29,6 +27,7 @@ type Findings struct {
 	SaveFailed    bool // it could not save the state to the backend
 	LockInDoubt   bool // it failed in a way that can leave a lock behind
 	Abrupt        bool // it may have changed things that it did not save
+	AskedToCopy   bool // an init asked whether to copy the state to the new backend
 }
 
 // Scan reads a whole output.
@@ -54,6 +53,7 @@ func Merge(stdout, stderr Findings) Findings {
 	all.SaveFailed = all.SaveFailed || stdout.SaveFailed
 	all.LockInDoubt = all.LockInDoubt || stdout.LockInDoubt
 	all.Abrupt = all.Abrupt || stdout.Abrupt
+	all.AskedToCopy = all.AskedToCopy || stdout.AskedToCopy
 	return all
 }
 
@@ -183,6 +183,7 @@ func (s *Scanner) noteSigns(text string) {
 	s.found.Applied = s.found.Applied || applySigns.in(text)
 	s.found.LockInDoubt = s.found.LockInDoubt || lockDoubts.in(text)
 	s.found.Abrupt = s.found.Abrupt || abruptEnds.in(text)
+	s.found.AskedToCopy = s.found.AskedToCopy || copyOffers.in(text)
 }
 
 func (s *Scanner) collect(text string) {

@@ -1,4 +1,4 @@
-package applylog
+package tooltext
 
 import (
 	"cmp"

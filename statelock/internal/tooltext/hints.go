@@ -1,4 +1,4 @@
-package lockerr
+package tooltext
 
 import (
 	"strings"
@@ -9,7 +9,8 @@ import (
 // Every phrase that a Scanner acts on outside a lock error contains a hint.
 var hints = [...]string{
 	"rror", "locked", "to lock", "Creating...", "Modifying...", "Destroying...", "y complete!", " line ", "<<",
-	"-exec)", "Warning", "wing actions", "Outputs:", "Two interrupts", "panic: ", "/leases", "Failed", tf.BoxBottom,
+	"-exec)", "Warning", "wing actions", "Outputs:", "Two interrupts", "panic: ", "/leases", "Failed", "Do you",
+	tf.BoxBottom,
 }
 
 // hintAt finds the hint, plus one, that starts with two bytes. No two hints

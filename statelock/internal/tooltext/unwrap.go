@@ -1,4 +1,4 @@
-package lockerr
+package tooltext
 
 import (
 	"iter"

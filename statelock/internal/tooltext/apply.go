@@ -1,7 +1,4 @@
-// Package applylog reads from an apply's output what it does to each resource, and works out what of
-// that a state lacks. The tools save their state at most every 20 seconds, so after a kill the output is
-// the only trace of what was created.
-package applylog
+package tooltext
 
 import (
 	"encoding/json"
@@ -10,6 +7,9 @@ import (
 
 	"github.com/procsafe/procsafe/internal/tf"
 )
+
+// The tools save their state at most every 20 seconds, so after a kill an apply's output is the only
+// trace of what it has created.
 
 // An Action is done to a resource.
 type Action string
@@ -74,8 +74,8 @@ var (
 // IsAddress reports whether text is that of a managed resource's instance, and so safe to write as HCL.
 func IsAddress(text string) bool { return text != "" && addressAtStart.FindString(text) == text }
 
-// A Scanner reads one stream of an apply's output.
-type Scanner struct {
+// An ApplyScanner reads one stream of an apply's output.
+type ApplyScanner struct {
 	isJSON bool // without -json, a line of JSON is someone's text
 
 	// asks means that the tool has yet to ask for approval. Before that it prints warnings, which can be any text.
@@ -85,13 +85,13 @@ type Scanner struct {
 	heading          Event // the last
 }
 
-// ScannerFor returns one for either stream of the command.
-func ScannerFor(inv tf.Invocation) Scanner {
-	return Scanner{isJSON: inv.Bool("json", false), asks: !inv.Bool("auto-approve", false) && len(inv.Operands()) == 0}
+// NewApplyScanner returns one for either stream of the command.
+func NewApplyScanner(inv tf.Invocation) ApplyScanner {
+	return ApplyScanner{isJSON: inv.Bool("json", false), asks: !inv.Bool("auto-approve", false) && len(inv.Operands()) == 0}
 }
 
 // Line returns the event that a line shows, if any.
-func (s *Scanner) Line(line string) (event Event, found bool) {
+func (s *ApplyScanner) Line(line string) (event Event, found bool) {
 	if s.isJSON {
 		return readJSON(line)
 	}
