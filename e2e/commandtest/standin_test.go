@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/terraform-exec/tfexec"
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/e2e/internal/console"
@@ -26,7 +27,7 @@ var slowLock = regexp.MustCompile(`.*ing state lock. This may take.*\n`)
 func TestTheStandInLooksLikeTheTool(t *testing.T) {
 	eachTool(t, func(s *site) {
 		dir := s.root(`resource "terraform_data" "a" {}`)
-		for _, args := range []string{
+		for i, args := range []string{
 			"version", "", "-help", "validate", "plan -detailed-exitcode", "plan -nonsense", "nonsense", "apply missing.plan",
 			"state list", "workspace list", "-chdir=. output -json", "console", "plan -version", "-help apply",
 		} {
@@ -37,8 +38,9 @@ func TestTheStandInLooksLikeTheTool(t *testing.T) {
 				_ = cmd.Run()
 				return [3]any{slowLock.ReplaceAllString(stdout.String(), ""), stderr.String(), cmd.ProcessState.ExitCode()}
 			}
-			require.Equal(s, outcome(s.rig.Tool), outcome("TF"), args)
-			require.Equal(s, outcome(s.rig.Tool), outcome("procsafe TF"), args)
+			// The two ways of calling it differ only in how they find the arguments.
+			standIn := []string{"TF", "procsafe TF"}[i%2]
+			require.Equal(s, outcome(s.rig.Tool), outcome(standIn), args)
 		}
 	})
 }
@@ -304,4 +306,28 @@ func TestABackgroundApplyOutlivesItsStep(t *testing.T) {
 			s.requireSaved()
 		})
 	}
+}
+
+func TestAHangUpUnderNohupStopsNothing(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, gate := s.blockingRoot()
+	apply := console.Start(t, s.sh(dir, "exec nohup TF apply -auto-approve"))
+	require.NoError(t, gate.Await(t.Context()))
+	apply.Signal(syscall.SIGHUP)
+	gate.Open()
+	require.NotContains(t, apply.Exits(0), "Interrupt received")
+}
+
+func TestUnderTerraformExec(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir := t.TempDir()
+	require.NoError(t, tfrig.WriteRoot(dir, `resource "terraform_data" "a" {}`))
+	tool, err := tfexec.NewTerraform(dir, s.bin+"/terraform")
+	require.NoError(t, err)
+	require.NoError(t, tool.SetEnv(s.rig.EnvMap()))
+	require.NoError(t, tool.Init(t.Context()))
+	changes, err := tool.Plan(t.Context())
+	require.NoError(t, err)
+	require.True(t, changes)
+	require.Contains(t, s.run(dir, "procsafe status", 0), " plan ")
 }

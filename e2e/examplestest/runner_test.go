@@ -58,14 +58,14 @@ func TestRunnerReportsEachRoot(t *testing.T) {
 	r := newRunnerRig(t, testkit.Tofu, map[string]string{
 		"good/main.tf":   tfrig.Uses(tinyProvider) + `module "m" { source = "../shared" }`,
 		"shared/main.tf": "",
-		"bad/main.tf":    tfrig.Uses(tinyProvider) + `output "o" { value = var.undeclared }`,
+		"broken/main.tf": tfrig.Uses(tinyProvider) + `output "o" { value = var.undeclared }`,
 	})
 	out := r.start("-tool", "tofu", "-parallel", "1").Exits(1)
-	require.Regexp(t, `(?s)synced.*bad: downloaded provider.*good: reused provider`, out)
-	require.Regexp(t, `(?s)--- bad\n.*undeclared input variable`, out)
-	require.Regexp(t, `\nbad +failed .*plan: exit status 1\ngood +ok .*Plan: 1 to add.*\n$`, out)
+	require.Regexp(t, `(?s)synced.*broken: downloaded provider.*good: reused provider`, out)
+	require.Regexp(t, `(?s)--- broken\n.*undeclared input variable`, out)
+	require.Regexp(t, `\nbroken +failed .*plan: exit status 1\ngood +ok .*Plan: 1 to add.*\n$`, out)
 
-	require.NotContains(t, r.start("-tool", "tofu", "good").Exits(0), "bad: ")
+	require.NotContains(t, r.start("-tool", "tofu", "good").Exits(0), "broken: ")
 	require.Equal(t, 1, r.registry.Downloads())
 }
 
