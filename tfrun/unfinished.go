@@ -47,7 +47,8 @@ func (c *call) runMarked(ctx context.Context, cmd *exec.Cmd, opts execx.Options)
 	}
 	install, err := moduledir.Lock(ctx, c.inv, func() {
 		if c.opts.Logger != nil {
-			c.opts.Logger.InfoContext(ctx, "waiting for an earlier init or get of the workspace to end", "path", c.inv.Dir)
+			c.opts.Logger.InfoContext(ctx, "waiting for an earlier init or get of the workspace to end",
+				"path", c.inv.Dir, "holder", "") // which is not known
 		}
 	})
 	defer install.Unlock()

@@ -51,9 +51,12 @@ type doctorReport struct {
 }
 
 func doctor(ctx context.Context, grace time.Duration) (report, error) {
-	r := doctorReport{[]check{checkVolume(), checkVariables(), checkTools(ctx), checkLinks(), checkGit(ctx), checkWatchdog(ctx), checkUser(), checkGrace(grace)}}
+	r := doctorReport{[]check{
+		checkVolume(), checkVariables(), checkTools(ctx), checkLinks(), checkGit(ctx), checkWatchdog(ctx), checkUser(),
+		checkGrace(grace),
+	}}
 	if slices.ContainsFunc(r.Checks, func(c check) bool { return c.Level == levelFail }) {
-		return r, refusal{errors.New("a check has failed"), []way{{"Make the change that it names, and then:", commandLine{args: []string{"doctor"}}.String()}}}
+		return r, refusal{errors.New("a check has failed"), []way{{"Make the change that it names, and then:", procsafeLine("doctor")}}}
 	}
 	return r, nil
 }

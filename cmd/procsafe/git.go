@@ -80,7 +80,11 @@ func (g *gitFlags) open(dir string, stderr screen) (*gitguard.Repo, error) {
 		return nil, refusal{fmt.Errorf("%s is not the top of a git repository", dir),
 			[]way{{"To find the top of the one that it is in:", "git -C " + shellWord(dir) + " rev-parse --show-toplevel"}}}
 	}
-	return gitguard.Open(dir, gitguard.Options{Exclusive: g.exclusive, StaleAfter: g.staleAfter, LeasePath: g.lease, Logger: slog.New(newNotices(stderr))})
+	log := newNotices(stderr)
+	log.isAlone = true
+	return gitguard.Open(dir, gitguard.Options{
+		Exclusive: g.exclusive, StaleAfter: g.staleAfter, LeasePath: g.lease, Logger: slog.New(log),
+	})
 }
 
 func (g *gitFlags) scan(ctx context.Context, operands []string, stderr screen) (report, error) {
@@ -118,5 +122,6 @@ func (g *gitFlags) clean(ctx context.Context, operands []string, stderr screen) 
 		again = append(again, "-lease", g.lease)
 	}
 	dir, _ := filepath.Abs(operands[0]) // gitguard has just done the same
-	return done, refusal{fmt.Errorf("lock files kept: %d", len(cleaned.Kept)), []way{{advice, commandLine{args: append(again, dir), anywhere: true}.String()}}}
+	next := way{advice, commandLine{args: append(again, dir), anywhere: true}.String()}
+	return done, withWays(fmt.Errorf("lock files kept: %d", len(cleaned.Kept)), next)
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/statelock"
-	"github.com/procsafe/procsafe/tfrun"
 )
 
 // killedReport is what resolve says about killed applies.
@@ -49,18 +48,21 @@ func killedOf(killed statelock.KilledApply) killedJSON {
 
 // chooseKilled finds the killed apply with the ID, and for imports all others of its state; or else those of this
 // directory's state. The oldest comes first.
-func (r *resolution) chooseKilled(states []statelock.State, operands []string) (chosen []statelock.KilledApply, others bool) {
+func (r *resolution) chooseKilled(states []statelock.State, operands []string) (chosen []statelock.KilledApply, anyAtAll bool) {
 	var all, named []statelock.KilledApply
 	for _, state := range states {
 		for _, killed := range state.Killed {
 			isHere := state.Key == setting(stateVariable) || killed.IsOf(statelock.Workspace{})
-			if all = append(all, killed); slices.Contains(operands, killed.ID) || len(operands) == 0 && isHere {
+			all = append(all, killed)
+			if slices.Contains(operands, killed.ID) || len(operands) == 0 && isHere {
 				named = append(named, killed)
 			}
 		}
 	}
 	if chosen = named; r.imports {
-		chosen = slices.DeleteFunc(slices.Clone(all), func(killed statelock.KilledApply) bool { return !slices.ContainsFunc(named, killed.SharesState) })
+		chosen = slices.DeleteFunc(slices.Clone(all), func(killed statelock.KilledApply) bool {
+			return !slices.ContainsFunc(named, killed.SharesState)
+		})
 	}
 	slices.SortStableFunc(chosen, func(a, b statelock.KilledApply) int { return a.Started.Compare(b.Started) })
 	return chosen, len(all) > 0
@@ -109,15 +111,19 @@ func (r *resolution) inspect(ctx context.Context, killed statelock.KilledApply) 
 	if err != nil {
 		return killed, err
 	}
-	runner, err := openRunner(tfrun.Options{State: statelock.Options{Tool: tool}})
+	guard, err := guardWith(tool, statelock.Policy{}, r.stderr)
 	if err != nil {
 		return killed, err
 	}
-	compared, err := runner.Guard().InspectApply(ctx, killed.ID, r.workspace())
+	compared, err := guard.InspectApply(ctx, killed.ID, r.workspace())
 	if r.stderr.toolOutputOf(err); errors.As(err, new(*statelock.Error)) {
-		err = refusal{err, []way{dismissWay(killed)}}
+		err = withWays(err, dismissWay(killed))
 	}
 	return compared, err
+}
+
+func showKilledLine(killed statelock.KilledApply) string {
+	return resolveLine(killed.ID, toolOption(killed.Tool)...)
 }
 
 func dismissWay(killed statelock.KilledApply) way {
@@ -189,8 +195,5 @@ func (r *killedReport) print(s screen) {
 		s.section(title+":", title+", has nothing that the state lacks.", []string{"RESOURCE", "FATE", "ID"},
 			rows(killed.Resources, func(r resourceJSON) []string { return []string{r.Address, r.Fate, r.ID} }))
 	}
-	for _, way := range r.ways {
-		s.line(way.advice)
-		s.line("  ", way.line)
-	}
+	s.ways("", r.ways...)
 }

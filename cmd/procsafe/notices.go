@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 )
@@ -17,6 +16,8 @@ const longWait = 2 * time.Second
 type notices struct {
 	*pendingWait
 	attrs []slog.Attr
+	// isAlone means that no tool writes to this screen. Whatever was logged last then explains a silence.
+	isAlone bool
 }
 
 // A pendingWait is the notice of a wait that may yet be short.
@@ -40,21 +41,23 @@ func (n notices) WithAttrs(attrs []slog.Attr) slog.Handler {
 // WithGroup implements [slog.Handler]. Groups are flattened.
 func (n notices) WithGroup(string) slog.Handler { return n }
 
-// Handle implements [slog.Handler].
+// Handle implements [slog.Handler]. It goes by a record's level and keys, never by its words: the library
+// logs a wait with the key "holder", and a retry with "attempt".
 func (n notices) Handle(_ context.Context, record slog.Record) error {
 	record.AddAttrs(n.attrs...)
-	text := "procsafe: " + record.Message
+	text, has := "procsafe: "+record.Message, map[string]bool{}
 	record.Attrs(func(attr slog.Attr) bool {
+		has[attr.Key] = true
 		if value := attr.Value.String(); value != "" {
 			text += "; " + attr.Key + ": " + value
 		}
 		return true
 	})
 	switch {
-	case strings.HasPrefix(record.Message, "waiting for"):
-		n.beginWait(text)
-	case record.Level >= slog.LevelWarn || strings.HasPrefix(record.Message, "retrying"):
+	case record.Level >= slog.LevelWarn || has["attempt"]:
 		n.stderr.line(text)
+	case has["holder"] || n.isAlone:
+		n.beginWait(text)
 	}
 	return nil
 }

@@ -71,7 +71,8 @@ func (c command) run(args []string, stdout, stderr io.Writer) int {
 	case errors.Is(err, flag.ErrHelp):
 		c.printHelp(stdout, flags)
 		return exitOK
-	case err == nil && (len(operands) > len(c.operands) || len(operands) < c.required() || slices.Contains(operands, "")):
+	case err != nil:
+	case len(operands) > len(c.operands) || len(operands) < c.required() || slices.Contains(operands, ""):
 		err = fmt.Errorf("the usage is: %s", c.usage())
 	}
 	if err != nil {

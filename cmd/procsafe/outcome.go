@@ -26,23 +26,22 @@ func (o outcome) conclude(stderr screen) int {
 		stderr.line("procsafe: released state lock ", state.Lock.ID, ": ", state.Decision.Reason)
 	}
 	if killed := o.report.State.KilledApply; killed != nil && !errors.As(o.err, new(*statelock.Error)) {
-		stderr.line("procsafe: To see what the killed apply has left:")
-		stderr.line("  ", resolveLine(killed.ID, new(toolFlags).options(killed.Tool)...))
+		stderr.ways("procsafe: ", way{"To see what the killed apply has left:", showKilledLine(*killed)})
 	}
 	stop, _ := o.stoppedBy.(syscall.Signal)
 	switch {
 	case o.err == nil:
 		return exitOK
 	case errors.Is(o.err, statelock.ErrLocked):
-		return stderr.refuse(refusal{o.err, []way{unlockWay(o.runner.Guard(), o.report.State.Lock.ID)}})
+		return stderr.refuse(withWays(o.err, unlockWay(o.runner.Guard(), o.report.State.Lock.ID)))
 	case errors.Is(o.err, statelock.ErrUnsavedState) && o.report.State.UnsavedID != "":
 		return stderr.refuse(refusal{o.err, []way{{"To see it, and then push it or set it aside:", resolveLine(o.report.State.UnsavedID)}}})
 	case errors.Is(o.err, statelock.ErrUnsavedState):
-		return stderr.refuse(refusal{o.err, []way{seeStatus()}})
+		return stderr.refuse(withWays(o.err, seeStatus()))
 	case errors.Is(o.err, statelock.ErrUnsavedResources):
 		killed := *o.report.State.KilledApply
 		stderr.toolOutputOf(o.err)
-		return stderr.refuse(refusal{o.err, killedWays(killed, new(toolFlags).options(killed.Tool))})
+		return stderr.refuse(refusal{o.err, killedWays(killed, toolOption(killed.Tool))})
 	case errors.Is(o.err, tfrun.ErrUnfinished):
 		stderr.line("procsafe: ", o.err.Error())
 		return exitRefused

@@ -20,8 +20,13 @@ type refusal struct {
 type way struct{ advice, line string }
 
 func seeStatus() way {
-	return way{"To see what runs, and what needs a person:", commandLine{args: []string{"status"}}.String()}
+	return way{"To see what runs, and what needs a person:", procsafeLine("status")}
 }
+
+func withWays(err error, ways ...way) error { return refusal{err, ways} }
+
+// procsafeLine is a call of procsafe that works in any directory.
+func procsafeLine(args ...string) string { return commandLine{args: args}.String() }
 
 func (r refusal) Unwrap() error { return r.error }
 
@@ -46,15 +51,26 @@ func waysOut(err error) []way {
 	if usage := (usageError{}); errors.As(err, &usage) {
 		return []way{{"For help:", commandLine{args: append(strings.Fields(usage.command), "-h"), anywhere: true}.String()}}
 	}
-	return []way{{"To check the setup:", commandLine{args: []string{"doctor"}}.String()}}
+	return []way{{"To check the setup:", procsafeLine("doctor")}}
 }
 
 // inOwnWords leaves out the library's advice to Go programs.
 func inOwnWords(err error) string {
-	if refused := new(statelock.Error); errors.As(err, &refused) {
-		return strings.Replace(err.Error(), refused.Error(), refused.Facts(), 1)
+	ofGuard := new(statelock.Error)
+	if !errors.As(err, &ofGuard) {
+		return err.Error()
 	}
-	return err.Error()
+	if known, is := err.(refusal); is { //nolint:errorlint // this is the walk through the chain
+		return inOwnWords(known.error)
+	}
+	if joined, is := err.(interface{ Unwrap() []error }); is {
+		var lines []string
+		for _, part := range joined.Unwrap() {
+			lines = append(lines, inOwnWords(part))
+		}
+		return strings.Join(lines, "\n")
+	}
+	return ofGuard.Facts()
 }
 
 // refuse writes err and the commands to run next, and returns the exit code.
@@ -62,14 +78,19 @@ func (s screen) refuse(err error) int {
 	for line := range strings.SplitSeq(inOwnWords(err), "\n") {
 		s.line("procsafe: ", line)
 	}
-	for _, way := range waysOut(err) {
-		s.line("procsafe: ", way.advice)
-		s.line("  ", way.line)
-	}
+	s.ways("procsafe: ", waysOut(err)...)
 	if errors.As(err, new(usageError)) {
 		return exitUsage
 	}
 	return exitRefused
+}
+
+// ways indents each command, and nothing else is, so that a script can find them.
+func (s screen) ways(prefix string, ways ...way) {
+	for _, way := range ways {
+		s.line(prefix, way.advice)
+		s.line("  ", way.line)
+	}
 }
 
 // A commandLine is a call of procsafe that a person can paste into any shell.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -87,8 +86,10 @@ func resolveLine(id string, options ...string) string {
 }
 
 func (r *resolution) run(ctx context.Context, operands []string, stderr screen) (report, error) {
+	r.stderr = stderr
 	actions := slices.DeleteFunc([]bool{r.push, r.setAside, r.imports, r.dismiss}, func(given bool) bool { return !given })
-	if r.stderr = stderr; len(actions) > 1 || !r.push && (r.confirmed.Serial != nil || r.confirmed.To != "") {
+	isConfirmed := r.confirmed.Serial != nil || r.confirmed.To != ""
+	if len(actions) > 1 || isConfirmed && !r.push {
 		return nil, usageError{errors.New("give one of -push, -set-aside, -imports and -dismiss; -serial and -to go with -push"), "resolve"}
 	}
 	runner, err := openRunner(tfrun.Options{})
@@ -96,44 +97,62 @@ func (r *resolution) run(ctx context.Context, operands []string, stderr screen) 
 		return nil, err
 	}
 	states, err := runner.Guard().States(ctx)
-	found, others := chooseUnsaved(states, operands)
-	killed, killedElsewhere := r.chooseKilled(states, operands)
-	switch aboutKilled := r.imports || r.dismiss; {
-	case len(killed) > 0 && (aboutKilled || len(actions) == 0 && len(found.Unsaved) == 0):
+	found, anyUnsaved := chooseUnsaved(states, operands)
+	killed, anyKilled := r.chooseKilled(states, operands)
+	aboutKilled, aboutUnsaved, hasID := r.imports || r.dismiss, r.push || r.setAside, len(operands) > 0
+	// What could not be read may be what is missing.
+	notFound := func(what error) (report, error) { return nil, withWays(cmp.Or(err, what), seeStatus()) }
+	switch {
+	case len(found.Unsaved) > 0 && aboutUnsaved:
+		return found, r.resolveUnsaved(ctx, runner.Guard(), found.Unsaved)
+	case len(found.Unsaved) > 0 && !aboutKilled:
+		found.Next = r.choices(found.Unsaved)
+	case len(killed) > 0 && !aboutUnsaved:
 		return r.resolveKilled(ctx, runner.Guard(), killed)
-	case aboutKilled && (err != nil || killedElsewhere || len(operands) > 0):
-		return nil, refusal{cmp.Or(err, errors.New("no killed apply has that ID, or is known to be this directory's")), []way{seeStatus()}}
+
+	// Nothing was found. That is a success only if the person cannot have meant something else.
+	case aboutKilled && (err != nil || anyKilled || hasID):
+		return notFound(errors.New("no killed apply has that ID, or is known to be this directory's"))
 	case aboutKilled:
 		return &killedReport{Applies: []killedJSON{}}, nil
-	case len(found.Unsaved) == 0 && len(operands) > 0:
-		return nil, refusal{cmp.Or(err, fmt.Errorf("nothing unsaved has the ID %.40q; it may have been resolved", operands[0])), []way{seeStatus()}}
-	case len(found.Unsaved) == 0 && len(others) > 0 && (r.push || r.setAside):
-		return nil, refusal{errors.New("nothing unsaved is known to be this directory's"), []way{seeStatus()}}
-	case len(found.Unsaved) == 0 && (len(others) > 0 || killedElsewhere):
+	case hasID:
+		return notFound(fmt.Errorf("nothing unsaved has the ID %.40q; it may have been resolved", operands[0]))
+	case aboutUnsaved && anyUnsaved:
+		return nil, withWays(errors.New("nothing unsaved is known to be this directory's"), seeStatus())
+	case anyUnsaved || anyKilled:
 		found.Next = []string{seeStatus().line}
-	}
-	for i := range found.Unsaved {
-		switch file := &found.Unsaved[i]; {
-		case r.push:
-			err = r.pushState(ctx, file)
-		case r.setAside:
-			file.Path, err = runner.Guard().SetAside(ctx, file.ID)
-			file.Resolved = err == nil
-		case file.Path == "":
-			found.Next = append(found.Next, resolveLine(file.ID, "-set-aside"))
-		default:
-			found.Next = append(found.Next, r.pushLine(file.unsaved, r.confirmed), resolveLine(file.ID, "-set-aside"))
-		}
-		if err != nil && (r.push || r.setAside) {
-			break
-		}
 	}
 	return found, err
 }
 
+// resolveUnsaved stops at the first failure, since a later state builds on the earlier.
+func (r *resolution) resolveUnsaved(ctx context.Context, guard *statelock.Guard, files []unsavedFile) (err error) {
+	for i := 0; i < len(files) && err == nil; i++ {
+		if file := &files[i]; r.push {
+			err = r.pushState(ctx, file)
+		} else {
+			file.Path, err = guard.SetAside(ctx, file.ID)
+			file.Resolved = err == nil
+		}
+	}
+	return err
+}
+
+// choices returns the commands that a person can choose from.
+func (r *resolution) choices(files []unsavedFile) (lines []string) {
+	for _, file := range files {
+		if file.Path != "" {
+			lines = append(lines, r.pushLine(file.unsaved, r.confirmed))
+		}
+		lines = append(lines, resolveLine(file.ID, "-set-aside"))
+	}
+	return lines
+}
+
 // chooseUnsaved finds those with the ID, or else those of this directory's state, or else the one that a
 // run here has left.
-func chooseUnsaved(states []statelock.State, operands []string) (found *resolveReport, all []unsavedFile) {
+func chooseUnsaved(states []statelock.State, operands []string) (found *resolveReport, anyAtAll bool) {
+	var all []unsavedFile
 	for _, state := range states {
 		for _, unsaved := range state.Unsaved {
 			all = append(all, unsavedFile{ID: unsaved.ID, Name: state.Name, Path: unsaved.Path, key: state.Key, unsaved: unsaved})
@@ -157,7 +176,7 @@ func chooseUnsaved(states []statelock.State, operands []string) (found *resolveR
 		file.Serial, file.Lineage, file.Encrypted = contents.Serial, contents.Lineage, contents.Encrypted
 		file.Resources, found.State = append([]string{}, contents.Resources...), file.key
 	}
-	return found, all
+	return found, len(all) > 0
 }
 
 func (r *resolution) pushLine(unsaved statelock.Unsaved, confirmed statelock.Confirmation) string {
@@ -177,12 +196,13 @@ func (r *resolution) pushState(ctx context.Context, file *unsavedFile) error {
 	if err = errors.Join(err, policyErr); err != nil {
 		return err
 	}
-	runner, err := openRunner(tfrun.Options{State: statelock.Options{Tool: tool, Policy: policy}, Logger: slog.New(newNotices(r.stderr))})
+	guard, err := guardWith(tool, policy, r.stderr)
 	if err != nil {
 		return err
 	}
-	done, err := runner.Guard().Push(ctx, file.ID, r.workspace(), r.confirmed)
-	file.Path, file.Name, file.Pushed, file.Resolved = cmp.Or(done.Copy, file.Path), cmp.Or(done.Name, file.Name), done.Pushed, err == nil
+	done, err := guard.Push(ctx, file.ID, r.workspace(), r.confirmed)
+	file.Path, file.Name = cmp.Or(done.Copy, file.Path), cmp.Or(done.Name, file.Name)
+	file.Pushed, file.Resolved = done.Pushed, err == nil
 	for _, difference := range done.Differences {
 		file.Differences = append(file.Differences, differenceJSON(difference))
 	}
@@ -193,11 +213,11 @@ func (r *resolution) pushState(ctx context.Context, file *unsavedFile) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, statelock.ErrLocked):
-		return refusal{err, []way{unlockWay(runner.Guard(), done.Run.Lock.ID)}}
+		return withWays(err, unlockWay(guard, done.Run.Lock.ID))
 	case errors.Is(err, statelock.ErrWrongDirectory):
 		return refusal{err, append(afterInit(tool, file.key, file.unsaved.Workspace, again), giveUp)}
 	case errors.Is(err, statelock.ErrPushRefused) && done.Needs == nil:
-		return refusal{err, []way{giveUp}}
+		return withWays(err, giveUp)
 	case errors.Is(err, statelock.ErrPushRefused):
 		confirm := way{"If this is the state that " + done.Name + " should have:", r.pushLine(file.unsaved, *done.Needs)}
 		return refusal{errors.Join(err, describeDifferences(done)), []way{confirm, giveUp}}
@@ -213,7 +233,7 @@ func afterInit(tool, key, workspace, line string) []way {
 	}
 	command := shellWord(tool) + " init"
 	if name := filepath.Base(tool); toolName.MatchString(name) && isUsualTool(tool) {
-		command = commandLine{args: []string{name, "init"}}.String()
+		command = procsafeLine(name, "init")
 	}
 	return []way{{"In this new checkout:", command + " && " + line}}
 }

@@ -139,7 +139,7 @@ func (r *statusReport) addState(state statelock.State) {
 	}
 	for _, killed := range state.Killed {
 		shown := killedOf(killed)
-		shown.Next = resolveLine(killed.ID, new(toolFlags).options(killed.Tool)...)
+		shown.Next = showKilledLine(killed)
 		r.Killed = append(r.Killed, shown)
 	}
 	for _, unsaved := range state.Unsaved {
@@ -186,8 +186,7 @@ func (r *statusReport) print(s screen) {
 		s.line()
 		s.line(cmp.Or(kept.Lock.ID, kept.Name), ": ", kept.Reason)
 		if kept.Next != "" {
-			s.line(kept.advice)
-			s.line("  ", kept.Next)
+			s.ways("", way{kept.advice, kept.Next})
 		}
 	}
 	s.line()

@@ -1,13 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"flag"
+	"log/slog"
 	"os/exec"
 	"path/filepath"
 
 	"github.com/procsafe/procsafe/statelock"
+	"github.com/procsafe/procsafe/tfrun"
 )
 
 // toolFlags say how an operator's command runs the tool.
@@ -52,11 +53,30 @@ func (t *toolFlags) find(ctx context.Context, ofRun string) (string, error) {
 }
 
 // options returns the flags for a line that repeats this command.
-func (t *toolFlags) options(ofRun string) (options []string) {
-	if tool := cmp.Or(t.name, ofRun); t.name != "" || ofRun != "" && !isUsualTool(ofRun) {
-		options = []string{"-tool", tool}
+func (t *toolFlags) options(ofRun string) []string {
+	if t.name != "" {
+		return append([]string{"-tool", t.name}, t.varFiles...)
 	}
-	return append(options, t.varFiles...)
+	return append(toolOption(ofRun), t.varFiles...)
+}
+
+// toolOption names the tool of a run, which may be "", if a pasted line would not find it by itself.
+func toolOption(ofRun string) []string {
+	if ofRun == "" || isUsualTool(ofRun) {
+		return nil
+	}
+	return []string{"-tool", ofRun}
+}
+
+// guardWith returns a Guard that runs the tool.
+func guardWith(tool string, policy statelock.Policy, stderr screen) (*statelock.Guard, error) {
+	runner, err := openRunner(tfrun.Options{
+		State: statelock.Options{Tool: tool, Policy: policy}, Logger: slog.New(newNotices(stderr)),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return runner.Guard(), nil
 }
 
 // isUsualTool reports whether a pasted line finds this program by itself.

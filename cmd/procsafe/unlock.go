@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"log/slog"
 	"slices"
 	"strings"
 
@@ -68,24 +67,21 @@ func unlock(ctx context.Context, id string, flags *toolFlags, stderr screen) (re
 	if err = errors.Join(err, racyErr); err != nil {
 		return nil, err
 	}
-	runner, err := openRunner(tfrun.Options{
-		State:  statelock.Options{Tool: tool, Policy: statelock.Policy{ForceUnlock: statelock.Yes, LockIdentifier: id, AllowRacy: racy}},
-		Logger: slog.New(newNotices(stderr)),
-	})
+	guard, err := guardWith(tool, statelock.Policy{ForceUnlock: statelock.Yes, LockIdentifier: id, AllowRacy: racy}, stderr)
 	if err != nil {
 		return nil, err
 	}
-	done, err := runner.Guard().Unlock(ctx, state.Key, statelock.Info{ID: id}, flags.workspace())
+	done, err := guard.Unlock(ctx, state.Key, statelock.Info{ID: id}, flags.workspace())
 	stderr.toolOutputOf(err)
 	switch {
 	case err == nil:
 		return unlockReport{state.Key, cmp.Or(state.Name, state.Key), lockOf(done.Lock), done.Unlocked, done.StateMayBeIncomplete}, nil
 	case errors.Is(err, statelock.ErrLocked):
-		return nil, refusal{err, []way{unlockWay(runner.Guard(), id)}}
+		return nil, withWays(err, unlockWay(guard, id))
 	case errors.Is(err, statelock.ErrWrongDirectory):
 		return nil, refusal{err, append([]way{seeStatus()}, afterInit(tool, state.Key, refused.Workspace, unlockLine(refused))...)}
 	}
-	return nil, refusal{err, []way{seeStatus()}}
+	return nil, withWays(err, seeStatus())
 }
 
 // refusedState finds the state on which the lock was refused last.
@@ -127,7 +123,7 @@ func unlockLine(r statelock.Refusal) string {
 	if r.Racy {
 		line.variables = append(line.variables, allowRacyVariable+"=1")
 	}
-	options := new(toolFlags).options(r.Tool)
+	options := toolOption(r.Tool)
 	if line.args = append(line.args, options...); strings.HasPrefix(r.Lock.ID, "-") {
 		line.args = slices.Concat([]string{"unlock"}, options, []string{"--", r.Lock.ID})
 	}

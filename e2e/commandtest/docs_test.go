@@ -51,7 +51,7 @@ func TestDocumentedSetupAndCIJob(t *testing.T) {
 func TestDocumentedWayBack(t *testing.T) {
 	eachTool(t, func(s *site) {
 		current, earlier := s.root(tfrig.Uses(provider)), s.root(tfrig.Uses(provider))
-		s.run(earlier, `slot=$(echo .terraform/providers/*/*/*/*/*[0-9]) && rm -r $slot && ln -s "$PROCSAFE_DIR"/cache/_procsafe/packages/*/*/*/*/*/*/files $slot`, 0)
+		s.run(earlier, `copy=$(echo .terraform/providers/*/*/*/*/*[0-9]) && rm -r $copy && ln -s "$PROCSAFE_DIR"/cache/_procsafe/packages/*/*/*/*/*/*/files $copy`, 0)
 		s.run(current, strings.ReplaceAll(documented(s.T, "rm -rf", s), "/terraform", "/"+s.tool), 0)
 		s.run(current, "TF plan && rm .terraform.lock.hcl && TF init", 0)
 		s.run(earlier, "TF plan", 1)

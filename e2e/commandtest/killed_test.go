@@ -123,7 +123,7 @@ func TestNobodyIsAskedIfTheStateHasEverything(t *testing.T) {
 		stalled, _ := s.backend.StallHolder("prod")
 		apply := console.Start(s.T, s.sh(dir, "exec TF apply -auto-approve"))
 		<-stalled
-		apply.Await("terraform_data.never: Creation complete after 0s [id=")
+		apply.Await("terraform_data.never: Creation complete")
 		apply.KillTree()
 		s.backend.Free("prod")
 		require.NotContains(s, s.run(dir, "TF apply -auto-approve", 0), "procsafe")

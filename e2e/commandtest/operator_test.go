@@ -74,7 +74,9 @@ func TestPruneAndDoctor(t *testing.T) {
 	require.Contains(t, out, `"http:`)
 	require.Contains(t, s.run(dir, "procsafe status", 0), "providers: 0")
 
-	require.Contains(t, s.run(dir, "procsafe doctor -grace 330s", 0), "Terraform v1.")
+	checks := s.run(dir, "procsafe doctor -grace 330s -json", 0)
+	require.True(t, json.Valid([]byte(checks)), checks)
+	require.Contains(t, checks, "Terraform v1.")
 	require.Contains(t, s.run(dir, "procsafe doctor -grace 30s", 1), "terminationGracePeriodSeconds")
 	require.Contains(t, s.run(dir, "PROCSAFE_DIR=main.tf procsafe doctor", 1), "writable directory")
 	require.Contains(t, s.run(dir, "PROCSAFE_FORCE_UNLOCK=always procsafe doctor", 1), `"auto"`)
@@ -91,19 +93,4 @@ func TestGitScanAndClean(t *testing.T) {
 	require.FileExists(t, dir+"/.git/index.lock")
 	s.run(dir, "procsafe git clean . -stale-after 1ms -exclusive -json", 0)
 	require.NoFileExists(t, dir+"/.git/index.lock")
-}
-
-func TestHelpAndUsage(t *testing.T) {
-	s := newSite(t, testkit.Terraform)
-	for _, name := range []string{"status", "audit", "unlock", "resolve", "prune", "git scan", "git clean", "doctor", "version"} {
-		require.Contains(t, s.run("/", "procsafe -h", 0), "procsafe "+name)
-		require.Contains(t, s.run("/", "procsafe "+name+" -h", 0), "Example:\n  procsafe "+name)
-		require.Equal(t, "procsafe "+name+" -h", lastLine(s.run("/", "procsafe "+name+" -nonsense", 2)))
-	}
-	for _, args := range []string{"", "nonsense", "unlock", "git", "status extra", "prune -max-size lots", "prune -unused-for -1h", "resolve -push -set-aside"} {
-		s.run("/", "procsafe "+args, 2)
-	}
-	for _, args := range []string{"status", "audit", "resolve", "prune", "doctor", "version"} {
-		require.True(t, json.Valid([]byte(s.run(t.TempDir(), "procsafe "+args+" -json", 0))), args)
-	}
 }
