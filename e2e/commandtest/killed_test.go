@@ -161,6 +161,7 @@ func TestAnApplyRunsThoughItCannotBeRecorded(t *testing.T) {
 }
 
 func TestAnImportBlockThatWasThereBeforeLiftsNothing(t *testing.T) {
+	testkit.SkipInSample(t)
 	s := newSite(t, testkit.Terraform)
 	dir, gate := s.killableRoot()
 	s.killApply(dir, gate, "exec TF apply -auto-approve")
@@ -174,6 +175,7 @@ func TestAnImportBlockThatWasThereBeforeLiftsNothing(t *testing.T) {
 }
 
 func TestASavedPlanBringsItsImportsWithIt(t *testing.T) {
+	testkit.SkipInSample(t)
 	eachTool(t, func(s *site) {
 		dir, gate := s.killableRoot()
 		s.killApply(dir, gate, "exec TF apply -auto-approve")
@@ -184,6 +186,7 @@ func TestASavedPlanBringsItsImportsWithIt(t *testing.T) {
 }
 
 func TestImportsForAnotherStateLiftNothing(t *testing.T) {
+	testkit.SkipInSample(t)
 	s := newSite(t, testkit.Terraform)
 	dir, gate := s.killableRoot()
 	s.killApply(dir, gate, "exec TF apply -auto-approve")
@@ -214,6 +217,7 @@ func TestAKilledApplyFollowsOnlyItsOwnStateToANewBackend(t *testing.T) {
 }
 
 func TestAKilledApplyFollowsEveryKindOfCopy(t *testing.T) {
+	testkit.SkipInSample(t)
 	t.Parallel()
 	for name, migrate := range map[string]string{
 		"an init that then fails": `echo 'provider "absent" {}' >absent.tf; TF init -force-copy NEW && exit 1; rm absent.tf; TF init NEW`,
@@ -234,6 +238,7 @@ func TestAKilledApplyFollowsEveryKindOfCopy(t *testing.T) {
 }
 
 func TestAKilledApplyFollowsAStateThatHasOnlyOutputs(t *testing.T) {
+	testkit.SkipInSample(t)
 	for name, migrate := range map[string]string{
 		"by init": "echo yes | TF init -migrate-state NEW",
 		"by hand": "TF state pull >copy && TF init -reconfigure NEW && TF state push copy",
@@ -285,6 +290,7 @@ func TestTheNextInitSeesWhetherAStoppedOneHasCopiedTheState(t *testing.T) {
 }
 
 func TestAKilledApplyStaysWithAWorkspaceThatIsNotCopied(t *testing.T) {
+	testkit.SkipInSample(t)
 	s := newSite(t, testkit.Terraform)
 	dir, gate := s.killableRoot()
 	require.NoError(t, os.WriteFile(dir+"/override.tf", []byte(s3test.HCL(s3test.ForTest(t).URL, "key")), 0o600))
@@ -296,6 +302,7 @@ func TestAKilledApplyStaysWithAWorkspaceThatIsNotCopied(t *testing.T) {
 }
 
 func TestAMovedStateLeavesItsAddressToAnotherProject(t *testing.T) {
+	testkit.SkipInSample(t)
 	s := newSite(t, testkit.Terraform)
 	dir, gate := s.killableRoot()
 	s.run(dir, "TF apply -auto-approve -target=terraform_data.plain", 0)
@@ -310,6 +317,7 @@ func TestAMovedStateLeavesItsAddressToAnotherProject(t *testing.T) {
 }
 
 func TestAKilledApplyFollowsAStateThatMovesBack(t *testing.T) {
+	testkit.SkipInSample(t)
 	s := newSite(t, testkit.Terraform)
 	dir, gate := s.killableRoot()
 	s.run(dir, "TF apply -auto-approve -target=terraform_data.plain", 0)
@@ -327,6 +335,7 @@ func TestAKilledApplyFollowsAStateThatMovesBack(t *testing.T) {
 }
 
 func TestAnInitFromAPlaceThatTheStateHasLeftMovesNoBlock(t *testing.T) {
+	testkit.SkipInSample(t)
 	s := newSite(t, testkit.Tofu)
 	dir, gate := s.killableRoot()
 	s.killApply(dir, gate, "exec TF apply -auto-approve")
@@ -339,6 +348,7 @@ func TestAnInitFromAPlaceThatTheStateHasLeftMovesNoBlock(t *testing.T) {
 }
 
 func TestImportsCoverKillsBeforeAndAfterAMigration(t *testing.T) {
+	testkit.SkipInSample(t)
 	s := newSite(t, testkit.Terraform)
 	dir, gate := s.killableRoot()
 	s.killApply(dir, gate, "exec TF apply -auto-approve")
@@ -362,6 +372,7 @@ func TestResolveLeavesTheKilledApplyOfAnotherUsersState(t *testing.T) {
 }
 
 func TestImportsAreNeverThoseOfAnotherWorkspace(t *testing.T) {
+	testkit.SkipInSample(t)
 	s := newSite(t, testkit.Terraform)
 	dir, gate := s.killableRoot()
 	require.NoError(t, os.WriteFile(dir+"/override.tf", []byte(s3test.HCL(s3test.ForTest(t).URL, "key")), 0o600))
@@ -379,6 +390,7 @@ func TestImportsAreNeverThoseOfAnotherWorkspace(t *testing.T) {
 }
 
 func TestAnEncryptedPlanIsAskedWhatItImports(t *testing.T) {
+	testkit.SkipInSample(t)
 	s := newSite(t, testkit.Tofu)
 	s.rig.Env = append(s.rig.Env, planEncryption)
 	dir, gate := s.killableRoot()

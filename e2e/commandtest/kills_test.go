@@ -178,6 +178,7 @@ func TestKillsDuringAnApply(t *testing.T) {
 		}
 	})
 	t.Run("plain", func(t *testing.T) {
+		testkit.SkipInSample(t) // it shows the harm, and tests none of our code
 		t.Parallel()
 		left := 0
 		for try := 0; try < 5 && left <= resources; try++ { // on a busy machine the kill can come after the save
@@ -192,6 +193,9 @@ func TestKillsDuringAnApply(t *testing.T) {
 	})
 	for number := *firstKill; number < *firstKill+*kills; number++ {
 		t.Run(fmt.Sprint(number), func(t *testing.T) {
+			if number > *firstKill {
+				testkit.SkipInSample(t)
+			}
 			t.Parallel()
 			random := rand.New(rand.NewPCG(*seed, uint64(number)))
 			k := newKillSite(t, bothTools[number%2], server)

@@ -200,7 +200,7 @@ func TestAnInterruptThatTheToolHadAlreadyIsNotRepeated(t *testing.T) {
 			gate.Open()
 			require.NotContains(s, apply.Ends(), "Two interrupts")
 			s.requireSaved()
-			s.run(dir, "TF destroy -auto-approve", 0)
+			s.backend.Forget("prod")
 		}
 	})
 }
@@ -280,12 +280,16 @@ func TestAToolWhoseProvisionerRunsAnotherIsInterruptedAtOnce(t *testing.T) {
 
 func TestABackgroundApplyOutlivesItsStep(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{
-		"nohup TF apply -auto-approve &", "TF apply -auto-approve &", "cd . && TF apply -auto-approve &",
-		"set -m; TF apply -auto-approve &", "(cd . && TF apply -auto-approve) &", "echo yes | timeout 1h TF apply &",
-		"timeout 1h setsid -f TF apply -auto-approve;", "(cd . && TF apply -auto-approve) & read -r line <",
+	const inSample = 3 // one each that shows by its signals, by its shell and by its session
+	for i, line := range []string{
+		"nohup TF apply -auto-approve &", "(cd . && TF apply -auto-approve) &", "timeout 1h setsid -f TF apply -auto-approve;",
+		"TF apply -auto-approve &", "cd . && TF apply -auto-approve &", "set -m; TF apply -auto-approve &",
+		"echo yes | timeout 1h TF apply &", "(cd . && TF apply -auto-approve) & read -r line <",
 	} {
 		t.Run(line, func(t *testing.T) {
+			if i >= inSample {
+				testkit.SkipInSample(t)
+			}
 			s := newSite(t, testkit.Terraform)
 			dir, gate := s.blockingRoot()
 			endOfStep := testkit.TempGate(t)

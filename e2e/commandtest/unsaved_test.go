@@ -255,6 +255,7 @@ func TestTheBlockFollowsAStateThatMoves(t *testing.T) {
 }
 
 func TestTheBlockFollowsAMoveThoughTheApplyReplacedEverything(t *testing.T) {
+	testkit.SkipInSample(t)
 	s := newSite(t, testkit.Terraform)
 	dir := s.partialRoot(`resource "terraform_data" "a" { triggers_replace = fileexists("new") }`)
 	s.run(dir, "TF init"+s.addressOf(s.backend.URL("prod"))+" && TF apply -auto-approve && touch new", 0)
@@ -285,6 +286,7 @@ func TestOnlyTheUnsavedStateItselfLiftsItsBlock(t *testing.T) {
 }
 
 func TestADeclinedMigrationMovesNoBlock(t *testing.T) {
+	testkit.SkipInSample(t)
 	s := newSite(t, testkit.Terraform)
 	other := s.partialRoot(`resource "terraform_data" "z" {}`)
 	s.run(other, "TF init"+s.addressOf(s.backend.URL("other"))+" && TF apply -auto-approve", 0)

@@ -70,6 +70,7 @@ func TestRunnerReportsEachRoot(t *testing.T) {
 }
 
 func TestTwoRunnersShareAColdCache(t *testing.T) {
+	testkit.SkipInSample(t)
 	packages := []registry.Package{{Name: "one", Version: "1.0.0"}, {Name: "two", Version: "2.0.0"}}
 	files := map[string]string{}
 	for i := range 8 {
