@@ -74,7 +74,8 @@ func (o ownCommands) pull(ctx context.Context, at site) (pulled snapshot, err er
 		return snapshot{}, err
 	}
 	if pulled.State, err = statefile.Parse(pulled.data); err != nil {
-		return snapshot{}, &Error{Err: err, why: because(`"state pull" printed more than a state, or none; does a wrapper write to stdout?`)}
+		why := because(`"state pull" printed more than a state, or none; does a wrapper write to stdout?`)
+		return snapshot{}, &Error{Err: err, why: why}
 	}
 	return pulled, nil
 }

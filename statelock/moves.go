@@ -35,7 +35,7 @@ func (a *attempt) watchMigration(ctx context.Context) (after func()) {
 func (m *migration) beforeInit(ctx context.Context) {
 	m.from, _ = backend.Recorded(m.inv) // one that cannot be read is the same as none
 	m.leftovers = m.call.state.Leftovers()
-	meansToCopy := m.inv.Bool("migrate-state", false) || m.inv.Bool("force-copy", false) || m.from.Target().Type == "local"
+	meansToCopy := backend.Migrates(m.inv) || m.from.Target().Type == "local" // which needs no option
 	for _, left := range m.leftovers {
 		if meansToCopy && m.mayCopy(left) {
 			left.NoteLeaving(ctx, m.inv.DataDir)

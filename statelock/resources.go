@@ -82,13 +82,9 @@ func (k KilledApply) SharesState(other KilledApply) bool {
 	return k.ID == other.ID || k.origin != nil && other.origin != nil && slices.ContainsFunc(other.origin.Places(), k.origin.WasAt)
 }
 
-func (k KilledApply) those(match func(Resource) bool) []Resource {
-	return slices.DeleteFunc(slices.Clone(k.Resources), func(r Resource) bool { return !match(r) })
-}
-
 // lost returns what the next apply would surely create a second time.
 func (k KilledApply) lost() []Resource {
-	return k.those(func(r Resource) bool { return r.Fate == Created })
+	return slices.DeleteFunc(slices.Clone(k.Resources), func(r Resource) bool { return r.Fate != Created })
 }
 
 // mayHaveLost also counts what may exist, and is not in the state.

@@ -51,11 +51,12 @@ func audit(ctx context.Context, since time.Duration) (report, error) {
 }
 
 func (r auditReport) print(s screen) {
-	s.section("", "The audit log has no entries.", []string{"TIME", "EVENT", "STATE", "LOCK", "BY", "REASON"}, rows(r.Entries, func(e auditJSON) []string {
-		event := string(e.Event)
-		if e.Event == statelock.EventDecision {
-			event = map[bool]string{true: "allowed", false: "refused"}[e.Unlock]
-		}
-		return []string{timestamp(e.Time), event, e.State, e.Lock.ID, e.By, e.Reason}
-	}))
+	s.section("", "The audit log has no entries.", []string{"TIME", "EVENT", "STATE", "LOCK", "BY", "REASON"},
+		rows(r.Entries, func(e auditJSON) []string {
+			event := string(e.Event)
+			if e.Event == statelock.EventDecision {
+				event = map[bool]string{true: "allowed", false: "refused"}[e.Unlock]
+			}
+			return []string{timestamp(e.Time), event, e.State, e.Lock.ID, e.By, e.Reason}
+		}))
 }

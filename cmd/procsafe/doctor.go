@@ -46,6 +46,8 @@ type check struct {
 	Change string `json:"change,omitempty"`
 }
 
+func passed(name, found string) check { return check{Name: name, Level: levelOK, Found: found} }
+
 type doctorReport struct {
 	Checks []check `json:"checks"`
 }
@@ -62,7 +64,9 @@ func doctor(ctx context.Context, grace time.Duration) (report, error) {
 }
 
 func (r doctorReport) print(s screen) {
-	s.table([]string{"CHECK", "RESULT", "FOUND"}, rows(r.Checks, func(c check) []string { return []string{c.Name, string(c.Level), c.Found} }))
+	s.table([]string{"CHECK", "RESULT", "FOUND"}, rows(r.Checks, func(c check) []string {
+		return []string{c.Name, string(c.Level), c.Found}
+	}))
 	for _, c := range r.Checks {
 		if c.Change != "" {
 			s.line(c.Name, ": ", c.Change)
@@ -87,7 +91,7 @@ func checkVolume() check {
 	if setting(dirVariable) == "" {
 		return check{"volume", levelWarn, dir + ", the default", "in a container, set " + dirVariable + " to a volume that outlives it"}
 	}
-	return check{Name: "volume", Level: levelOK, Found: dir}
+	return passed("volume", dir)
 }
 
 // tryProvider does in dir what a cached provider needs: it is a program behind a link.
@@ -112,7 +116,7 @@ func checkVariables() check {
 	if err != nil {
 		return check{"policy", levelFail, err.Error(), "correct the variable"}
 	}
-	return check{Name: "policy", Level: levelOK, Found: fmt.Sprintf("force-unlock: %s; racy backends: %s", policy.ForceUnlock, yesOrNo(policy.AllowRacy))}
+	return passed("policy", fmt.Sprintf("force-unlock: %s; racy backends: %s", policy.ForceUnlock, yesOrNo(policy.AllowRacy)))
 }
 
 // versionOf returns the first line of a program's version, and calls no server.
@@ -143,7 +147,7 @@ func checkTools(ctx context.Context) check {
 	if len(found) == 0 {
 		return check{"tools", levelFail, problem.Error(), "install terraform or tofu"}
 	}
-	return check{Name: "tools", Level: levelOK, Found: strings.Join(found, "; ")}
+	return passed("tools", strings.Join(found, "; "))
 }
 
 // checkLinks finds a link to procsafe that a real tool hides, as after a version
@@ -161,11 +165,12 @@ func checkLinks() check {
 		}
 		link := candidates(name)[at]
 		if first, _ := exec.LookPath(name); !sameFile(first, self) {
-			return check{"stand-in", levelFail, first + " is ahead of " + link + " on PATH", "put " + filepath.Dir(link) + " first on PATH"}
+			return check{"stand-in", levelFail, first + " is ahead of " + link + " on PATH",
+				"put " + filepath.Dir(link) + " first on PATH"}
 		}
 		links = append(links, link)
 	}
-	return check{Name: "stand-in", Level: levelOK, Found: cmp.Or(strings.Join(links, ", "), `no link is on PATH: call "procsafe terraform"`)}
+	return passed("stand-in", cmp.Or(strings.Join(links, ", "), `no link is on PATH: call "procsafe terraform"`))
 }
 
 func checkGit(ctx context.Context) check {
@@ -173,34 +178,37 @@ func checkGit(ctx context.Context) check {
 	if err != nil {
 		return check{"git", levelWarn, err.Error(), "install git, if any module comes from it"}
 	}
-	return check{Name: "git", Level: levelOK, Found: version}
+	return passed("git", version)
 }
 
 func checkWatchdog(ctx context.Context) check {
 	self, _ := os.Executable() // the watchdog then fails too, and says why
 	if _, err := execx.Run(ctx, exec.Command(cmp.Or(self, os.Args[0]), "version"), execx.Options{Watchdog: true}); err != nil {
-		return check{"watchdog", levelWarn, err.Error(), "let procsafe execute itself: a second copy interrupts the tool if the first is killed"}
+		return check{"watchdog", levelWarn, err.Error(),
+			"let procsafe execute itself: a second copy interrupts the tool if the first is killed"}
 	}
-	return check{Name: "watchdog", Level: levelOK, Found: "the tool is interrupted even if procsafe is killed"}
+	return passed("watchdog", "the tool is interrupted even if procsafe is killed")
 }
 
 func checkUser() check {
 	host, _ := os.Hostname() // the tool ignores the error too
 	account, err := user.Current()
 	if err != nil {
-		return check{"user", levelWarn, err.Error(), "give this user ID an account, or set USER and HOME: a lock names its holder by it, and ssh needs it"}
+		return check{"user", levelWarn, err.Error(),
+			"give this user ID an account, or set USER and HOME: a lock names its holder by it, and ssh needs it"}
 	}
-	return check{Name: "user", Level: levelOK, Found: "locks are taken as " + account.Username + "@" + host}
+	return passed("user", "locks are taken as "+account.Username+"@"+host)
 }
 
 func checkGrace(grace time.Duration) check {
 	needed := execx.TerraformOptions().Grace
-	change := fmt.Sprintf("allow an apply %s to save its state: terminationGracePeriodSeconds in Kubernetes, --stop-timeout in Docker", needed)
+	change := fmt.Sprintf("allow an apply %s to save its state: "+
+		"terminationGracePeriodSeconds in Kubernetes, --stop-timeout in Docker", needed)
 	switch {
 	case grace == 0:
 		return check{"grace", levelWarn, "unknown; Kubernetes allows 30s by default and Docker 10s", change + "; then pass it as -grace"}
 	case grace < needed:
 		return check{"grace", levelFail, grace.String(), change}
 	}
-	return check{Name: "grace", Level: levelOK, Found: grace.String()}
+	return passed("grace", grace.String())
 }

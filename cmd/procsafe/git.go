@@ -65,9 +65,10 @@ func (r *gitReport) add(locks []gitguard.Lock, removed bool) {
 }
 
 func (r *gitReport) print(s screen) {
-	s.section("", "No lock files.", []string{"LOCK", "VERDICT", "REMOVED", "REASON"}, rows(r.Locks, func(lock gitLock) []string {
-		return []string{lock.Path, lock.Verdict, yesOrNo(lock.Removed), lock.Reason}
-	}))
+	s.section("", "No lock files.", []string{"LOCK", "VERDICT", "REMOVED", "REASON"},
+		rows(r.Locks, func(lock gitLock) []string {
+			return []string{lock.Path, lock.Verdict, yesOrNo(lock.Removed), lock.Reason}
+		}))
 }
 
 // open refuses a mistyped path, which gitguard would call free of locks.

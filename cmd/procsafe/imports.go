@@ -136,8 +136,9 @@ const importsFile = "procsafe-imports.tf"
 // killedWays lead to an apply that runs: first all that the imports need, and last the way around them.
 func killedWays(killed statelock.KilledApply, options []string) (ways []way) {
 	if len(killed.Resources) > 0 {
+		line := resolveLine(killed.ID, append([]string{"-imports"}, options...)...)
 		ways = append(ways, way{"To write import blocks; read their comments, check the plan, apply, and delete the file:",
-			resolveLine(killed.ID, append([]string{"-imports"}, options...)...) + " >" + shellWord(filepath.Join(killed.Dir, importsFile))})
+			line + " >" + shellWord(filepath.Join(killed.Dir, importsFile))})
 	}
 	var gone, standing, ids []string
 	for _, r := range killed.Resources {

@@ -35,7 +35,8 @@ func (o outcome) conclude(stderr screen) int {
 	case errors.Is(o.err, statelock.ErrLocked):
 		return stderr.refuse(withWays(o.err, unlockWay(o.runner.Guard(), o.report.State.Lock.ID)))
 	case errors.Is(o.err, statelock.ErrUnsavedState) && o.report.State.UnsavedID != "":
-		return stderr.refuse(refusal{o.err, []way{{"To see it, and then push it or set it aside:", resolveLine(o.report.State.UnsavedID)}}})
+		show := way{"To see it, and then push it or set it aside:", resolveLine(o.report.State.UnsavedID)}
+		return stderr.refuse(withWays(o.err, show))
 	case errors.Is(o.err, statelock.ErrUnsavedState):
 		return stderr.refuse(withWays(o.err, seeStatus()))
 	case errors.Is(o.err, statelock.ErrUnsavedResources):

@@ -25,7 +25,8 @@ var pruneCommand = command{
 			return err
 		})
 		durationFlag(flags, &opts.UnusedFor, "unused-for", "remove what has been unused for this `duration`, states in the journal too")
-		durationFlag(flags, &opts.OtherHostsFor, "other-hosts-for", "keep the providers of another host's workspaces for this `duration` (default 336h)")
+		durationFlag(flags, &opts.OtherHostsFor, "other-hosts-for",
+			"keep the providers of another host's workspaces for this `duration` (default 336h)")
 		flags.BoolVar(&opts.DryRun, "dry-run", false, "say what would go, and remove nothing")
 		return func(ctx context.Context, _ []string, stderr screen) (report, error) { return prune(ctx, opts, stderr) }
 	},
@@ -60,6 +61,7 @@ func (r pruneReport) print(s screen) {
 	from := func(place string) func(string) []string {
 		return func(name string) []string { return []string{place, name} }
 	}
-	s.section("", "Nothing to remove.", []string{"FROM", removed}, append(rows(r.Removed, from("cache")), rows(r.States, from("journal"))...))
+	s.section("", "Nothing to remove.", []string{"FROM", removed},
+		append(rows(r.Removed, from("cache")), rows(r.States, from("journal"))...))
 	s.line(freed, r.FreedBytes.String(), "; the cache keeps ", r.KeptBytes.String(), ".")
 }

@@ -35,7 +35,8 @@ var resolveCommand = command{
 		})
 		flags.StringVar(&r.confirmed.To, "to", "", "with -push: the `name` of the state, where the journal lacks it")
 		flags.BoolVar(&r.setAside, "set-aside", false, "let runs go on without it")
-		flags.BoolVar(&r.imports, "imports", false, "print an import block for each resource that a killed apply created and the state lacks")
+		flags.BoolVar(&r.imports, "imports", false,
+			"print an import block for each resource that a killed apply created and the state lacks")
 		flags.BoolVar(&r.dismiss, "dismiss", false, "forget a killed apply's resources")
 		return r.run
 	},
@@ -90,7 +91,8 @@ func (r *resolution) run(ctx context.Context, operands []string, stderr screen) 
 	actions := slices.DeleteFunc([]bool{r.push, r.setAside, r.imports, r.dismiss}, func(given bool) bool { return !given })
 	isConfirmed := r.confirmed.Serial != nil || r.confirmed.To != ""
 	if len(actions) > 1 || isConfirmed && !r.push {
-		return nil, usageError{errors.New("give one of -push, -set-aside, -imports and -dismiss; -serial and -to go with -push"), "resolve"}
+		err := errors.New("give one of -push, -set-aside, -imports and -dismiss; -serial and -to go with -push")
+		return nil, usageError{err, "resolve"}
 	}
 	runner, err := openRunner(tfrun.Options{})
 	if err != nil {

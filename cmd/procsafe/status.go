@@ -96,7 +96,10 @@ func status(ctx context.Context, _ []string, _ screen) (report, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &statusReport{Running: []runJSON{}, Refused: []refusedJSON{}, Unsaved: []unsavedJSON{}, Killed: []killedJSON{}, States: []stateJSON{}}
+	r := &statusReport{
+		Running: []runJSON{}, Refused: []refusedJSON{}, Unsaved: []unsavedJSON{}, Killed: []killedJSON{},
+		States: []stateJSON{},
+	}
 	states, statesErr := runner.Guard().States(ctx)
 	for _, state := range states {
 		r.addState(state)
@@ -130,7 +133,8 @@ func (r *statusReport) addState(state statelock.State) {
 	}
 	if kept := state.Refused; kept != nil {
 		refused := refusedJSON{
-			State: state.Key, Name: state.Name, Dir: kept.Dir, Time: kept.Time, Lock: lockOf(kept.Lock), Holder: kept.Holder.String(), Reason: kept.Reason,
+			State: state.Key, Name: state.Name, Dir: kept.Dir, Time: kept.Time, Lock: lockOf(kept.Lock),
+			Holder: kept.Holder.String(), Reason: kept.Reason,
 		}
 		if kept.Releasable {
 			refused.advice, refused.Next = unlockAdvice(*kept), unlockLine(*kept)
@@ -165,23 +169,26 @@ func (r *statusReport) addInit(init cachedir.RunningInit) {
 }
 
 func (r *statusReport) print(s screen) {
-	s.section("Running:", "Nothing is running.", []string{"SINCE", "COMMAND", "DIRECTORY", "WHO", "WAITS FOR"}, rows(r.Running, func(run runJSON) []string {
-		return []string{timestamp(run.Since), run.Command, run.Dir, run.Who, run.WaitsFor}
-	}))
+	s.section("Running:", "Nothing is running.", []string{"SINCE", "COMMAND", "DIRECTORY", "WHO", "WAITS FOR"},
+		rows(r.Running, func(run runJSON) []string {
+			return []string{timestamp(run.Since), run.Command, run.Dir, run.Who, run.WaitsFor}
+		}))
 	s.line()
-	s.section("Last runs:", "No run has ended yet.", []string{"STATE", "DIRECTORY", "COMMAND", "ENDED", "EXIT"}, rows(r.States, func(state stateJSON) []string {
-		exit := strconv.Itoa(state.ExitCode)
-		if state.ExitCode < 0 {
-			exit = "killed"
-		}
-		return []string{state.Name, state.Dir, state.Command, timestamp(state.Ended), exit}
-	}))
+	s.section("Last runs:", "No run has ended yet.", []string{"STATE", "DIRECTORY", "COMMAND", "ENDED", "EXIT"},
+		rows(r.States, func(state stateJSON) []string {
+			exit := strconv.Itoa(state.ExitCode)
+			if state.ExitCode < 0 {
+				exit = "killed"
+			}
+			return []string{state.Name, state.Dir, state.Command, timestamp(state.Ended), exit}
+		}))
 	s.line()
 	s.line(fmt.Sprintf("Cache: %s; providers: %d, modules: %d.", r.Cache.Bytes, r.Cache.Providers, r.Cache.Modules))
 	s.line()
-	s.section("Refused locks:", "No lock is in the way.", []string{"STATE", "ID", "WHO", "HOLDER", "REFUSED"}, rows(r.Refused, func(kept refusedJSON) []string {
-		return []string{kept.Name, kept.Lock.ID, kept.Lock.Who, kept.Holder, timestamp(kept.Time)}
-	}))
+	s.section("Refused locks:", "No lock is in the way.", []string{"STATE", "ID", "WHO", "HOLDER", "REFUSED"},
+		rows(r.Refused, func(kept refusedJSON) []string {
+			return []string{kept.Name, kept.Lock.ID, kept.Lock.Who, kept.Holder, timestamp(kept.Time)}
+		}))
 	for _, kept := range r.Refused {
 		s.line()
 		s.line(cmp.Or(kept.Lock.ID, kept.Name), ": ", kept.Reason)
@@ -190,9 +197,10 @@ func (r *statusReport) print(s screen) {
 		}
 	}
 	s.line()
-	s.section("Unsaved states:", "No state is unsaved.", []string{"ID", "STATE", "DIRECTORY", "KEPT"}, rows(r.Unsaved, func(unsaved unsavedJSON) []string {
-		return []string{unsaved.ID, unsaved.Name, unsaved.Dir, timestamp(unsaved.Kept)}
-	}))
+	s.section("Unsaved states:", "No state is unsaved.", []string{"ID", "STATE", "DIRECTORY", "KEPT"},
+		rows(r.Unsaved, func(unsaved unsavedJSON) []string {
+			return []string{unsaved.ID, unsaved.Name, unsaved.Dir, timestamp(unsaved.Kept)}
+		}))
 	for _, unsaved := range r.Unsaved {
 		s.line("  ", unsaved.Next)
 	}

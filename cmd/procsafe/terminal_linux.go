@@ -206,7 +206,8 @@ func stopSignal(pid int) (sig syscall.Signal, running bool) {
 		status int32
 		_      [128]byte
 	}
-	_, _, errno := syscall.Syscall6(syscall.SYS_WAITID, byPID, uintptr(pid), uintptr(unsafe.Pointer(&info)), syscall.WSTOPPED|syscall.WNOHANG, 0, 0)
+	_, _, errno := syscall.Syscall6(syscall.SYS_WAITID, byPID, uintptr(pid), uintptr(unsafe.Pointer(&info)),
+		syscall.WSTOPPED|syscall.WNOHANG, 0, 0)
 	return syscall.Signal(info.status), errno == 0
 }
 
@@ -249,7 +250,8 @@ func setAction(sig syscall.Signal, to disposition) (restore func()) {
 	const maskBytes = 8
 	var previous [5]uintptr // struct sigaction
 	swap := func(next, previous *[5]uintptr) {
-		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(previous)), maskBytes, 0, 0)
+		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(sig),
+			uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(previous)), maskBytes, 0, 0)
 	}
 	swap(&[5]uintptr{uintptr(to)}, &previous)
 	return func() { swap(&previous, nil) }

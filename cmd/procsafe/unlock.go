@@ -59,8 +59,8 @@ func unlock(ctx context.Context, id string, flags *toolFlags, stderr screen) (re
 		state.Key = cmp.Or(setting(stateVariable), state.Key, derived)
 	}
 	if state.Key == "" {
-		return nil, refusal{errors.New("which state this directory uses is not known"), []way{
-			{"Name it, as for its runs:", commandLine{variables: []string{stateVariable + "=NAME"}, args: []string{"unlock", id}}.String()}}}
+		named := commandLine{variables: []string{stateVariable + "=NAME"}, args: []string{"unlock", id}}.String()
+		return nil, withWays(errors.New("which state this directory uses is not known"), way{"Name it, as for its runs:", named})
 	}
 	tool, err := flags.find(ctx, refused.Tool)
 	racy, racyErr := racyAllowed()

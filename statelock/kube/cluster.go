@@ -105,7 +105,8 @@ func (opts Options) validate() error {
 	server, err := url.Parse(opts.Server)
 	_, patternErr := path.Match(opts.Pods, "")
 	switch {
-	case err != nil || (server.Scheme != "https" && server.Scheme != "http") || server.Host == "" || strings.ContainsAny(opts.Server, "?#"):
+	case err != nil || (server.Scheme != "https" && server.Scheme != "http") || server.Host == "" ||
+		strings.ContainsAny(opts.Server, "?#"):
 		return errors.New(`set Server to a URL such as "https://kubernetes.default.svc"`)
 	case !objectName.MatchString(opts.Namespace):
 		return fmt.Errorf("set Namespace to the backend's namespace, not %q", opts.Namespace)

@@ -147,7 +147,8 @@ func releasePatch(held lease) ([]byte, error) {
 		{"remove", "/spec/holderIdentity", ""},
 	}
 	if _, ok := held.Metadata.Annotations[lockInfoAnnotation]; ok {
-		operations = append(operations, operation{"remove", "/metadata/annotations/" + strings.ReplaceAll(lockInfoAnnotation, "/", "~1"), ""})
+		pointer := "/metadata/annotations/" + strings.ReplaceAll(lockInfoAnnotation, "/", "~1")
+		operations = append(operations, operation{"remove", pointer, ""})
 	}
 	return json.Marshal(operations)
 }

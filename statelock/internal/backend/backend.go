@@ -96,8 +96,12 @@ func savedPlan(inv tf.Invocation) string {
 
 // reconfigures reports whether an init may leave the recorded backend.
 func reconfigures(inv tf.Invocation) bool {
-	return inv.Bool("backend", true) &&
-		(inv.Bool("reconfigure", false) || inv.Bool("migrate-state", false) || inv.Bool("force-copy", false) || inv.Value("backend-config") != "")
+	return inv.Bool("backend", true) && (inv.Bool("reconfigure", false) || Migrates(inv) || inv.Value("backend-config") != "")
+}
+
+// Migrates reports an init that is told to copy the state to a changed backend.
+func Migrates(inv tf.Invocation) bool {
+	return inv.Bool("migrate-state", false) || inv.Bool("force-copy", false)
 }
 
 // Same reports whether force-unlock on other surely goes to b's lock. Unlike a [Target],

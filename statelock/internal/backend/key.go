@@ -132,7 +132,8 @@ func (b Backend) address() (a address, err error) {
 		a.hidden = list(withoutSecrets(b.s3Endpoint()), ifNamed(cmp.Or(get("workspace_key_prefix"), "env:")))
 	case "gcs":
 		a.required, a.optional = list(get("bucket")), list(strings.Trim(get("prefix"), "/"))
-		a.hidden = list(withoutSecrets(get("storage_custom_endpoint", "GOOGLE_BACKEND_STORAGE_CUSTOM_ENDPOINT", "GOOGLE_STORAGE_CUSTOM_ENDPOINT")))
+		a.hidden = list(withoutSecrets(get("storage_custom_endpoint",
+			"GOOGLE_BACKEND_STORAGE_CUSTOM_ENDPOINT", "GOOGLE_STORAGE_CUSTOM_ENDPOINT")))
 	case "azurerm":
 		a.required = list(get("storage_account_name"), get("container_name"), get("key"))
 		a.hidden = list(cmp.Or(get("environment", "ARM_ENVIRONMENT"), "public"))

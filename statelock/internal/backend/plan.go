@@ -83,7 +83,8 @@ func (b Backend) PlannedChanges() (events []tooltext.Event, imports map[string]b
 		address, details := string(change.bytes(changeAddress)), change.message(changeDetails)
 		number, _ := binary.Uvarint(details.bytes(detailsAction))
 		if action, changes := plannedActions[number]; changes && tooltext.IsAddress(address) && change[changeDeposed] == nil {
-			events = append(events, tooltext.Event{Address: address, Action: action, Stage: tooltext.Planned, From: string(change.bytes(changeFrom))})
+			from := string(change.bytes(changeFrom))
+			events = append(events, tooltext.Event{Address: address, Action: action, Stage: tooltext.Planned, From: from})
 		}
 		imports[address] = imports[address] || details[detailsImporting] != nil
 	}

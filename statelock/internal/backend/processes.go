@@ -70,7 +70,8 @@ func (b Backend) Processes(tool string) (found []Process, canSee bool, err error
 // isHidden reports whether a process has ended, is another user's, or is in a
 // directory that the tool cannot use either.
 func isHidden(err error) bool {
-	return errors.Is(err, proctable.ErrGone) || errors.Is(err, syscall.ESRCH) || errors.Is(err, fs.ErrPermission) || errors.Is(err, disk.ErrNotRegular)
+	return errors.Is(err, proctable.ErrGone) || errors.Is(err, syscall.ESRCH) ||
+		errors.Is(err, fs.ErrPermission) || errors.Is(err, disk.ErrNotRegular)
 }
 
 // isOwn reports whether a process still runs, and as this user.

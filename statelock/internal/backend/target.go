@@ -92,7 +92,8 @@ func (b Backend) locate(a address) (l location, err error) {
 func (b Backend) locateHTTP() location {
 	address := b.setting("address", "TF_HTTP_ADDRESS")
 	l := location{name: "an http state", server: address, selectors: map[string]string{"path": ""}, access: []string{
-		withoutSecrets(b.setting("lock_address", "TF_HTTP_LOCK_ADDRESS")), withoutSecrets(b.setting("unlock_address", "TF_HTTP_UNLOCK_ADDRESS")),
+		withoutSecrets(b.setting("lock_address", "TF_HTTP_LOCK_ADDRESS")),
+		withoutSecrets(b.setting("unlock_address", "TF_HTTP_UNLOCK_ADDRESS")),
 		// Some services have one address, and pick the state by who asks.
 		b.setting("username", "TF_HTTP_USERNAME"), b.setting("client_certificate_pem", "TF_HTTP_CLIENT_CERTIFICATE_PEM"),
 	}}

@@ -76,7 +76,8 @@ func (s *State) RecordApply(ctx context.Context, run Run, start ApplyStart) (*Re
 	if err != nil {
 		return nil, errors.Join(err, finish(false))
 	}
-	lines, _ := json.Marshal(applyHeader{Version, filepath.Base(s.dir), cut(s.key), run.Started, start.Imports, start.Origin}) // it has plain fields
+	header := applyHeader{Version, filepath.Base(s.dir), cut(s.key), run.Started, start.Imports, start.Origin}
+	lines, _ := json.Marshal(header) // it has plain fields
 	for _, event := range start.Planned {
 		lines = appendEvent(lines, event, start.Objects)
 	}

@@ -99,9 +99,7 @@ func (s *State) isAccountedFor(digest string) (bool, error) {
 func (j *Journal) RescueAll(ctx context.Context) {
 	states, _ := j.States()
 	for _, state := range states {
-		if stored, err := state.read(); err == nil {
-			_ = state.rescueRuns(ctx, stored.Runs)
-		}
+		_ = state.Rescue(ctx)
 	}
 }
 

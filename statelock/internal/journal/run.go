@@ -48,7 +48,7 @@ type Run struct {
 	Dir     string   `json:"dir,omitempty"`     // until it has been searched for errored.tfstate
 
 	// LockNumber names its run lock, a file that is held for as long as the run lives.
-	LockNumber int `json:"slot"`
+	LockNumber int `json:"slot"` // the name that earlier releases read
 	// Inherited means that the tool's whole tree holds it, not only the runner.
 	Inherited bool `json:"inherited"`
 

@@ -100,7 +100,7 @@ func (s State) Objects() (objects []Object) {
 			name = resource.Module + "." + name
 		}
 		for _, instance := range resource.Instances {
-			objects = append(objects, Object{Address: name + index(instance.IndexKey), Deposed: instance.Deposed != "", instance: instance})
+			objects = append(objects, Object{name + index(instance.IndexKey), instance.Deposed != "", instance})
 		}
 	}
 	return objects

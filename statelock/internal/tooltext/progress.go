@@ -12,7 +12,8 @@ var (
 	// The last is the prompt for a variable.
 	progressLine = regexp.MustCompile(`[\w\]]: (Refreshing state|Reading|Opening|Preparing import|Creating|Modifying|Destroying)\.\.\.|` +
 		`[\w\]]: Importing |^(Plan: \d|No changes\. |Changes to Outputs:|(Apply|Destroy) complete!|Releasing state lock|var\.[\w-]+$)`)
-	progressEvent = regexp.MustCompile(`"type":"(refresh_start|apply_start|ephemeral_op_start|planned_change|change_summary|state_lock_release)"`)
+	progressEvent = regexp.MustCompile(
+		`"type":"(refresh_start|apply_start|ephemeral_op_start|planned_change|change_summary|state_lock_release)"`)
 )
 
 // A ProgressScanner tells from one stream of output that a run has got past the state lock.
