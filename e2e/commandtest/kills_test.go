@@ -20,7 +20,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/e2e/internal/console"
-	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/e2e/internal/kubetest"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -69,7 +68,7 @@ func newKillSite(t *testing.T, tool testkit.Tool, server *kubetest.Server) *kill
 	if _, err := os.Stat(plugins); err != nil {
 		testkit.Unavailable(t, "the kubernetes provider is not installed: run `make tools`")
 	}
-	program, err := gobuild.Program(t.Context(), "cmd/procsafe")
+	program, err := buildCommand()
 	require.NoError(t, err)
 	k := &killSite{site: siteWith(t, tool, program), cluster: server.NewNamespace(t), dir: t.TempDir()}
 	require.NoError(t, k.rig.Configure(fmt.Sprintf("provider_installation {\n filesystem_mirror { path = %q }\n}\n", plugins)))

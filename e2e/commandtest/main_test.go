@@ -2,12 +2,14 @@
 package commandtest
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,6 +29,9 @@ var (
 	provider  = registry.Package{Name: "slow", Version: "1.0.0"}
 )
 
+// buildCommand asks go only once: to find the program up to date costs as much as a short test.
+var buildCommand = sync.OnceValues(func() (string, error) { return gobuild.Program(context.Background(), "cmd/procsafe") })
+
 // A site has procsafe on its PATH, also under the tool's name.
 type site struct {
 	*testing.T
@@ -39,7 +44,7 @@ type site struct {
 
 func newSite(t *testing.T, tool testkit.Tool) *site {
 	t.Parallel()
-	program, err := gobuild.Program(t.Context(), "cmd/procsafe")
+	program, err := buildCommand()
 	require.NoError(t, err)
 	return siteWith(t, tool, program)
 }
