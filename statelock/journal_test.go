@@ -98,6 +98,7 @@ func TestDamagedJournalIsNoEvidence(t *testing.T) {
 }
 
 func TestRunKeepsLittleOfAHugeOutput(t *testing.T) {
+	testkit.Slow(t)
 	f := &fake{t: t, dir: t.TempDir(), journal: t.TempDir()} // not parallel: it measures the heap
 	f.write("error", lockError(Info{ID: "late"}))
 	f.write("tool", "#!/bin/sh\nhead -c 100000000 /dev/zero >&2; cat error >&2; exit 1")
@@ -110,6 +111,7 @@ func TestRunKeepsLittleOfAHugeOutput(t *testing.T) {
 }
 
 func TestJournalDoesNotGrow(t *testing.T) {
+	testkit.Slow(t)
 	f := newFake(t)
 	guard := f.open(Options{})
 	size := func(runs int) (total int64) {
@@ -127,6 +129,7 @@ func TestJournalDoesNotGrow(t *testing.T) {
 }
 
 func TestDaemonOfAnOldRunDoesNotProtectLaterLocks(t *testing.T) {
+	testkit.Slow(t)
 	f := newFake(t)
 	gate := testkit.TempGate(t)
 	f.write("body", "rm body; sh -c "+testkit.ShellQuote(gate.Script())+" >/dev/null 2>&1 & kill -KILL $$")

@@ -53,6 +53,7 @@ func TestEachCommandGetsTheLayersThatItNeeds(t *testing.T) {
 }
 
 func TestOneTimeoutAndOneKillHoldForTheWholeCall(t *testing.T) {
+	testkit.Slow(t)
 	failing := fake(t, "echo 'Error: Failed to install provider: 503 Service Unavailable' >&2; exit 1", "init")
 	opts := Options{Exec: execx.Options{Timeout: time.Second}, Cache: cachedir.Options{Retry: execx.Retry{Initial: time.Hour}}}
 	report, err := open(t, t.TempDir(), opts).Run(t.Context(), "", failing)

@@ -54,6 +54,7 @@ func TestRunsMayFinishAndNoneStarts(t *testing.T) {
 }
 
 func TestRunsAreAskedThenKilled(t *testing.T) {
+	testkit.Slow(t)
 	script := `case $PWD in */polite) trap exit INT;; *) trap '' INT;; esac; echo; for i in $(seq 2000); do sleep 0.05; done`
 	lines := terminate(t, "3s", "polite,deaf", script, func() {})
 	require.Equal(t, []string{"polite: stopped gracefully", "deaf: killed; its state may be locked and incomplete"}, lines)
