@@ -147,6 +147,7 @@ func TestDaemonOfAnOldRunDoesNotProtectLaterLocks(t *testing.T) {
 }
 
 func TestOnlyARunThatEndedInGoodOrderDisownsItsDaemon(t *testing.T) {
+	testkit.Slow(t)
 	const releaseFailed = "echo 'Error: Error releasing the state lock' >&2; "
 	for name, c := range map[string]struct {
 		end     string
