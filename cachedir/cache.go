@@ -56,6 +56,10 @@ type Options struct {
 	// NoOffline turns off what [Report.Offline] describes.
 	NoOffline bool
 
+	// SkipUnchanged does not start the tool if the last init here had the same
+	// inputs, and its result is whole. See [Report.Skipped].
+	SkipUnchanged bool
+
 	// MustExist refuses to start a new, empty cache, as on a volume that
 	// failed to mount. The error matches [io/fs.ErrNotExist].
 	MustExist bool

@@ -52,6 +52,9 @@ type Report struct {
 	// if the lock file pins every provider, and never for -upgrade. Down means out of
 	// reach, or answering 429 or 5xx.
 	Offline bool
+
+	// Skipped means that [Options.SkipUnchanged] has spared the run of the tool.
+	Skipped bool
 }
 
 // Init runs a terraform or tofu init on the cache. newCmd returns a fresh Cmd
