@@ -13,9 +13,10 @@ import (
 )
 
 var (
-	only      = flag.String("only", "", "run one measure: overhead, recovery, sync, sparse or mirrors")
+	only      = flag.String("only", "", "run one measure: overhead, recovery, steady, sync, sparse or mirrors")
 	rounds    = flag.Int("rounds", 1000, "samples of each command")
 	manyRefs  = flag.Int("refs", 100_000, "loose refs in the large repository")
+	manyFiles = flag.Int("files", 100_000, "files in the large repository")
 	crashes   = flag.Int("crashes", 5, "samples of each recovery")
 	megabytes = flag.Int("megabytes", 200, "size of the history to recover")
 )
@@ -27,7 +28,8 @@ type measure struct {
 }
 
 var measures = []measure{
-	{"overhead", measureOverhead}, {"recovery", measureRecovery}, {"sync", measureSync}, {"sparse", measureSparse}, {"mirrors", measureMirrors},
+	{"overhead", measureOverhead}, {"recovery", measureRecovery}, {"steady", measureSteady},
+	{"sync", measureSync}, {"sparse", measureSparse}, {"mirrors", measureMirrors},
 }
 
 func main() {

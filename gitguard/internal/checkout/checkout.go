@@ -84,13 +84,10 @@ func write(ctx context.Context, s situation, p plan, run Unfinished, branch stri
 		disk.MakeRemovable(t.Dir, t.Git)
 		err = runCheckout(ctx, t, run.To, branch)
 	}
-	if err == nil {
-		err = writeMissing(ctx, t, p, run)
-	}
 	if err != nil {
 		return err
 	}
-	return removeUntracked(ctx, t, run.To)
+	return writeMissing(ctx, s, p, run)
 }
 
 func clearTheWay(ctx context.Context, s situation, p plan) error {
@@ -113,7 +110,7 @@ func clearTheWay(ctx context.Context, s situation, p plan) error {
 	var removals, updates strings.Builder
 	for name, file := range p.restage {
 		if file == (entry{}) {
-			fmt.Fprintf(&removals, "0 %s\t%s\x00", s.index[name].Object, name)
+			fmt.Fprintf(&removals, "0 %s\t%s\x00", s.index[name].Object(), name)
 		} else {
 			fmt.Fprintf(&updates, "%s %s\t%s\x00", file.mode, file.object, name)
 		}
@@ -158,15 +155,25 @@ func runCheckout(ctx context.Context, t Tree, commit, branch string) error {
 }
 
 // writeMissing writes the files that were removed though both commits have them alike. Git takes those for deletions.
-func writeMissing(ctx context.Context, t Tree, p plan, run Unfinished) error {
-	staged, err := readIndex(ctx, t, run.To)
+func writeMissing(ctx context.Context, s situation, p plan, run Unfinished) error {
+	t, files := s.Tree, viewOf(s.Tree)
+	var absent []string
+	for name, isDue := range p.due {
+		if file, exists := files.stat(name); isDue && s.wanted(name) != (entry{}) && (!exists || file.Mode.IsDir()) {
+			absent = append(absent, name)
+		}
+	}
+	if len(absent) == 0 {
+		return files.err
+	}
+	entries, err := readIndex(ctx, t, run.To)
 	if err != nil {
 		return err
 	}
-	files := viewOf(t)
+	staged := indexOf(entries)
 	var missing strings.Builder
-	for name, isDue := range p.due {
-		if file, isStaged := staged[name]; isDue && isStaged && !file.Skipped && len(files.inTheWay(name, staged.at(name))) == 0 {
+	for _, name := range absent {
+		if file, isStaged := staged[name]; isStaged && !file.Skipped && len(files.inTheWay(name, staged.at(name))) == 0 {
 			if _, exists := files.stat(name); !exists || file.Mode != gitlinkMode {
 				missing.WriteString(name + "\x00")
 			}

@@ -43,7 +43,15 @@ func listCommit(ctx context.Context, t Tree, commit string) (listing, error) {
 // An index is git's, by path.
 type index map[string]gitdir.IndexEntry
 
-func (i index) at(name string) entry { return entry{i[name].Mode, i[name].Object} }
+func indexOf(entries []gitdir.IndexEntry) index {
+	byPath := make(index, len(entries))
+	for _, staged := range entries {
+		byPath[staged.Name] = staged
+	}
+	return byPath
+}
+
+func (i index) at(name string) entry { return entry{i[name].Mode, i[name].Object()} }
 
 func (i index) listing() listing {
 	files := make(listing, len(i))
@@ -54,7 +62,7 @@ func (i index) listing() listing {
 }
 
 // readIndex returns nil if there is none. anyID gives the length of the repository's ids.
-func readIndex(ctx context.Context, t Tree, anyID string) (index, error) {
+func readIndex(ctx context.Context, t Tree, anyID string) ([]gitdir.IndexEntry, error) {
 	entries, err := gitdir.ReadIndex(filepath.Join(t.Git, "index"), len(anyID))
 	if errors.Is(err, gitdir.ErrUnknownForm) {
 		if _, err := t.git(ctx, "update-index", "--force-write-index"); err != nil { // in the form of ownSettings

@@ -20,7 +20,7 @@ import (
 //
 // Git replaces a file and never writes into one, so only a directory that has
 // changed can hold one.
-func flush(ctx context.Context, t Tree, tracked index) error {
+func flush(ctx context.Context, t Tree, tracked []string) error {
 	state, err := loadUpkeep(t)
 	if err != nil {
 		return err
@@ -29,7 +29,7 @@ func flush(ctx context.Context, t Tree, tracked index) error {
 	if err != nil {
 		return err
 	}
-	changed := changedFiles{since: state.Flushed}
+	changed := changedFiles{since: state.Flushed, done: t.record.flushed}
 	if changed.since.After(now) { // the clock has been set back
 		changed.since = time.Time{}
 	}
@@ -49,15 +49,21 @@ func flush(ctx context.Context, t Tree, tracked index) error {
 	return nil
 }
 
+// flushObjects is the part of [flush] that a checkout may need beforehand. The flush after it passes over those files.
 func flushObjects(ctx context.Context, t Tree) error {
 	state, err := loadUpkeep(t)
-	changed := changedFiles{since: state.Flushed}
+	changed := changedFiles{since: state.Flushed, done: map[string]disk.Stamp{}}
 	changed.inGitDirectory(filepath.Join(t.Common, "objects"))
-	return cmp.Or(err, changed.err, disk.Flush(ctx, changed.paths))
+	if err := cmp.Or(err, changed.err, disk.Flush(ctx, changed.paths)); err != nil {
+		return err
+	}
+	t.record.flushed = changed.done
+	return nil
 }
 
 type changedFiles struct {
 	since time.Time
+	done  map[string]disk.Stamp // what need not be flushed again, unless it changes; or nil
 	paths []string
 	err   error // the first
 }
@@ -68,7 +74,12 @@ func (c *changedFiles) add(path string) bool {
 	if c.fail(err); err != nil || !isSince(stamp.Changed, c.since) {
 		return false
 	}
-	c.paths = append(c.paths, path)
+	if !c.done[path].Same(stamp) {
+		c.paths = append(c.paths, path)
+	}
+	if c.done != nil && !stamp.Mode.IsDir() { // a directory can change again within a tick, and keep its stamp
+		c.done[path] = stamp
+	}
 	return true
 }
 
@@ -78,7 +89,7 @@ func (c *changedFiles) fail(err error) {
 	}
 }
 
-func (c *changedFiles) inWorkTree(top string, files index) {
+func (c *changedFiles) inWorkTree(top string, names []string) {
 	dirs := map[string]bool{".": c.add(top)}
 	var dirChanged func(dir string) bool
 	dirChanged = func(dir string) bool {
@@ -90,8 +101,8 @@ func (c *changedFiles) inWorkTree(top string, files index) {
 		}
 		return changed
 	}
-	for name, file := range files {
-		if !file.Skipped && dirChanged(path.Dir(name)) {
+	for _, name := range names {
+		if dirChanged(path.Dir(name)) {
 			c.add(filepath.Join(top, name))
 		}
 	}

@@ -13,10 +13,13 @@ import (
 // Mend removes or rewrites the files that a power cut empties and git cannot
 // get past. thorough reads every loose object, and has lost ones looked for.
 func Mend(ctx context.Context, t Tree, thorough bool) error {
+	depth := gitdir.BySize
 	if thorough {
-		t.Progress.Incomplete[t.Name] = true
+		depth, t.Progress.Incomplete[t.Name] = gitdir.ReadAll, true
+	} else if t.isUntouched() { // since it was verified and flushed
+		depth = gitdir.SkipIndex
 	}
-	found, err := gitdir.FindDamage(t.Layout, thorough)
+	found, err := gitdir.FindDamage(t.Layout, depth)
 	if len(found) == 0 {
 		return err
 	}
@@ -30,7 +33,7 @@ func Mend(ctx context.Context, t Tree, thorough bool) error {
 		}
 	}
 	return t.Guard.Alone(ctx, guarded, func() error {
-		found, err := gitdir.FindDamage(t.Layout, thorough) // what a live git was making is whole by now
+		found, err := gitdir.FindDamage(t.Layout, depth) // what a live git was making is whole by now
 		for _, damage := range found {
 			if err := mendOne(ctx, t, damage); err != nil {
 				return err

@@ -154,7 +154,7 @@ func droppedFiles(ctx context.Context, damaged Tree, privateGit string, built Sy
 func trackedBy(ctx context.Context, sound Synced, git string) (listing, error) {
 	if has, _ := gitdir.HasIndex(git); has { // else HEAD may tell
 		if staged, err := gitdir.ReadIndex(filepath.Join(git, "index"), len(sound.Commit)); err == nil {
-			return index(staged).listing(), nil
+			return indexOf(staged).listing(), nil
 		}
 	}
 	heads := append([]string{gitdir.ReadLine(filepath.Join(git, "HEAD"))}, gitdir.PastValues(git, "HEAD", 1)...)

@@ -28,7 +28,8 @@ type record struct {
 	Placed  []placement `json:"placed,omitempty"` // likewise
 	Settled *settled    `json:"settled,omitempty"`
 
-	staged listing // the index after this Sync's checkout
+	staged  listing               // the index after this Sync's checkout
+	flushed map[string]disk.Stamp // by [flushObjects]
 }
 
 // settled is how the last Sync that succeeded left the tree.
@@ -140,7 +141,7 @@ func isSettled(t Tree, env []string, cone Cone) bool {
 		}
 	}
 	stopped, err := readCommands(t.Git)
-	damage, damageErr := gitdir.FindDamage(t.Layout, false)
+	damage, damageErr := gitdir.FindDamage(t.Layout, gitdir.SkipIndex)
 	if len(stopped)+len(damage) > 0 || err != nil || damageErr != nil || t.Mode >= Discard && !isPristine(t, cone) {
 		return false
 	}
@@ -154,19 +155,22 @@ func isSettled(t Tree, env []string, cone Cone) bool {
 // isPristine reports whether the mode would find nothing to discard.
 func isPristine(t Tree, cone Cone) bool {
 	path := filepath.Join(t.Git, "index")
-	staged, err := gitdir.ReadIndex(path, len(t.record.Settled.Commit))
+	entries, err := gitdir.ReadIndex(path, len(t.record.Settled.Commit))
 	sparse, sparseErr := planSparseness(t, cone)
-	s := situation{Tree: t, files: viewOf(t), index: staged, sparse: sparse}
-	s.head = s.index.listing()
-	s.target = s.head
+	if err != nil || sparseErr != nil || !t.record.Settled.Exact || sparse.changes {
+		return false
+	}
+	s := situation{Tree: t, files: viewOf(t), sparse: sparse}
 	s.indexStamp, _ = disk.Lstat(path) // without it, every file must change
-	for name := range staged {
+	unchanged := &scope{since: s.indexStamp.Modified}
+	s.index = unchanged.narrow(s, entries)
+	s.head, s.target = unchanged.listings(s.index)
+	for name := range s.index {
 		if s.mustChange(name) {
 			return false
 		}
 	}
-	isWhole := err == nil && sparseErr == nil && s.files.err == nil && t.record.Settled.Exact && !sparse.changes
-	return isWhole && (t.Mode != Force || !s.files.hasUntracked(staged, t.spared()))
+	return s.files.err == nil && (t.Mode != Force || !s.files.hasUntracked(entries, t.spared()))
 }
 
 // refsStamp changes when HEAD, its branch, a tag, a tracking ref or the sparse patterns do.

@@ -17,6 +17,7 @@ import (
 type situation struct {
 	Tree
 	files        *view
+	scope        *scope // the next three have only these paths
 	head, target listing
 	index        index
 	indexStamp   disk.Stamp
@@ -37,11 +38,15 @@ func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s sit
 	if err == nil && (len(runs) > 0 || !hasIndex) { // a git may have outlived its runner
 		err = t.Guard.AwaitCheckouts(ctx, t.Git)
 	}
+	if err == nil && commit != "" {
+		s.sparse, err = planSparseness(t, cone)
+	}
 	if err != nil {
 		return s, err
 	}
+	var entries []gitdir.IndexEntry
 	if hasIndex {
-		if s.index, err = readIndex(ctx, t, cmp.Or(commit, head)); err != nil {
+		if entries, err = readIndex(ctx, t, cmp.Or(commit, head)); err != nil {
 			return s, err
 		}
 		s.indexStamp, _ = disk.Lstat(filepath.Join(t.Git, "index")) // without it, every file is read
@@ -51,19 +56,40 @@ func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s sit
 	if s.stops, err = loadStops(ctx, t, runs); err != nil {
 		return s, err
 	}
-	if last := t.record.Settled; last != nil && last.Commit == head && last.Exact && s.ownsIndex() {
-		s.head = s.index.listing()
-	} else if s.head, err = listCommit(ctx, t, head); err != nil {
-		return s, err
+	last := t.record.Settled
+	indexIsHead := last != nil && last.Commit == head && last.Exact && s.ownsIndex()
+	if indexIsHead && len(runs) == 0 && commit != "" && !s.sparse.changes && t.record.Style != "" {
+		if s.scope, err = scopeOf(ctx, s, entries, head, commit); err != nil {
+			return s, err
+		}
+		s.index = s.scope.narrow(s, entries)
+		if s.head, s.target = s.scope.listings(s.index); !s.isRestyled() {
+			return s, nil
+		}
 	}
-	if s.target = s.head; commit != head {
+	if s.scope, s.index = nil, nil; hasIndex {
+		s.index = indexOf(entries)
+	}
+	if s.head = s.index.listing(); !indexIsHead {
+		s.head, err = listCommit(ctx, t, head)
+	}
+	if s.target = s.head; commit != head && err == nil {
 		s.target, err = listCommit(ctx, t, commit)
-	}
-	if err == nil && commit != "" {
-		s.sparse, err = planSparseness(t, cone)
 	}
 	s.restyled = s.isRestyled()
 	return s, err
+}
+
+// afterwards returns the index that the checkout has left, and the situation with a scope that covers it.
+func (s situation) afterwards(ctx context.Context, entries []gitdir.IndexEntry, commit string) (_ situation, staged index, err error) {
+	if s.scope != nil && !s.scope.leftTheRest(entries) {
+		s.scope = nil
+		s.target, err = listCommit(ctx, s.Tree, commit)
+	}
+	if staged = s.scope.narrow(s, entries); s.scope != nil { // more may have come into it
+		_, s.target = s.scope.listings(staged)
+	}
+	return s, staged, err
 }
 
 func (s situation) isRestyled() bool {
@@ -121,7 +147,7 @@ func (s situation) mayHaveBeenRestaged(name string) bool {
 // mayBeHalfWritten reports whether the file was last changed during a stopped run.
 func (s situation) mayBeHalfWritten(name string, file disk.Stamp) bool {
 	return slices.ContainsFunc(s.stops, func(run stop) bool {
-		return run.reaches(name, s.head[name]) && run.mayHaveWritten(file, s.index[name].Changed)
+		return run.reaches(name, s.head[name]) && run.mayHaveWritten(file, s.index[name].Changed())
 	})
 }
 

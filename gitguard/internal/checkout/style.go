@@ -3,7 +3,6 @@ package checkout
 import (
 	"cmp"
 	"context"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -83,7 +82,7 @@ func expandPath(name, home, base string) string {
 func (s style) of(files listing) string {
 	parts := []string{s.digest}
 	for name, file := range files {
-		if base := path.Base(name); base == ".gitattributes" || name == ".lfsconfig" {
+		if isStyleFile(name) {
 			parts = append(parts, name+file.object)
 		}
 	}
@@ -123,4 +122,8 @@ func (v *view) hasPointer(tracked index) bool {
 		}
 	}
 	return false
+}
+
+func isStyleFile(name string) bool {
+	return name == ".gitattributes" || strings.HasSuffix(name, "/.gitattributes") || name == ".lfsconfig"
 }

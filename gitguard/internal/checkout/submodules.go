@@ -192,8 +192,8 @@ func forgetFiles(ctx context.Context, sub Tree) (err error) {
 	}
 	staged, _ := readIndex(ctx, sub, head) // one that cannot be read tells nothing
 	files := viewOf(sub)
-	for name := range staged {
-		if file, exists := files.stat(name); exists && staged[name].Describes(file) {
+	for _, entry := range staged {
+		if file, exists := files.stat(entry.Name); exists && entry.Describes(file) {
 			return nil // only the link was lost
 		}
 	}

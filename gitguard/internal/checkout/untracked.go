@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+
 	"github.com/procsafe/procsafe/internal/disk"
 )
 
@@ -31,12 +33,9 @@ func (t Tree) spared() (names []string) {
 	return names
 }
 
-func removeUntracked(ctx context.Context, t Tree, commit string) error {
-	if t.Mode != Force {
+func removeUntracked(ctx context.Context, t Tree, tracked []gitdir.IndexEntry) error {
+	if t.Mode != Force || !viewOf(t).hasUntracked(tracked, t.spared()) {
 		return nil
-	}
-	if staged, err := readIndex(ctx, t, commit); err != nil || !viewOf(t).hasUntracked(staged, t.spared()) {
-		return err
 	}
 	args := []string{"clean", "--quiet", "-ffdx"}
 	for _, name := range t.spared() {
@@ -54,24 +53,28 @@ func removeUntracked(ctx context.Context, t Tree, commit string) error {
 }
 
 // hasUntracked reports whether the index lacks any file or directory. It does not look into submodules.
-func (v *view) hasUntracked(tracked index, spared []string) (found bool) {
-	dirs := map[string]bool{".": true}
-	for name := range tracked {
-		for dir := path.Dir(name); !dirs[dir]; dir = path.Dir(dir) {
+func (v *view) hasUntracked(tracked []gitdir.IndexEntry, spared []string) bool {
+	type listed struct{ dir, name string }
+	known, dirs := make(map[listed]bool, len(tracked)), map[string]bool{".": true}
+	for _, staged := range tracked {
+		dir := path.Dir(staged.Name)
+		for known[listed{dir, path.Base(staged.Name)}] = true; !dirs[dir]; dir = path.Dir(dir) {
 			dirs[dir] = true
 		}
+	}
+	for _, name := range append(spared, ".git") {
+		known[listed{".", name}] = true
 	}
 	for dir := range dirs {
 		if !v.hasDirectory(dir) {
 			continue
 		}
 		files, err := os.ReadDir(v.full(dir))
-		found = found || err != nil || slices.ContainsFunc(files, func(file fs.DirEntry) bool {
-			name := path.Join(dir, file.Name())
-			_, isTracked := tracked[name]
-			holdsTracked := dirs[name] && file.IsDir()
-			return !isTracked && !holdsTracked && name != ".git" && !slices.Contains(spared, name)
-		})
+		if err != nil || slices.ContainsFunc(files, func(file fs.DirEntry) bool {
+			return !known[listed{dir, file.Name()}] && (!file.IsDir() || !dirs[path.Join(dir, file.Name())])
+		}) {
+			return true
+		}
 	}
-	return found
+	return false
 }

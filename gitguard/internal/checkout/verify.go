@@ -25,14 +25,27 @@ var ErrIncomplete = gitfail.Cause{
 func finish(ctx context.Context, before situation, p plan, run Unfinished) error {
 	t := before.Tree
 	stamp, _ := disk.Lstat(filepath.Join(t.Git, "index")) // a zero one matches no later one
-	staged, err := readIndex(ctx, t, run.To)
+	entries, err := readIndex(ctx, t, run.To)
+	if err == nil {
+		err = removeUntracked(ctx, t, entries)
+	}
+	if err != nil {
+		return err
+	}
+	before, staged, err := before.afterwards(ctx, entries, run.To)
 	if err != nil {
 		return err
 	}
 	// One waits for the disk while the other reads the tree.
 	var flushing sync.WaitGroup
 	var flushErr error
-	flushing.Go(func() { flushErr = flush(ctx, t, staged) })
+	written := slices.Collect(maps.Keys(p.due)) // a removal has to reach the disk too
+	for name, file := range staged {
+		if _, listed := p.due[name]; !listed && !file.Skipped {
+			written = append(written, name)
+		}
+	}
+	flushing.Go(func() { flushErr = flush(ctx, t, written) })
 	err = verify(ctx, before, p, staged, run.To)
 	if flushing.Wait(); err != nil || flushErr != nil {
 		return cmp.Or(err, flushErr)

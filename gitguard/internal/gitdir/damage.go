@@ -46,11 +46,22 @@ type Damage struct {
 	Path string
 }
 
+// A Depth says how much [FindDamage] reads.
+type Depth int
+
+// The depths, each of which reads more than the one before.
+const (
+	SkipIndex Depth = iota // the index is known to be whole
+	BySize                 // loose refs and objects are judged by their sizes
+	ReadAll
+)
+
 // FindDamage examines one work tree's git directory and its common directory.
-// It judges loose refs and objects by their sizes, unless deep makes it read them.
-func FindDamage(l Layout, deep bool) ([]Damage, error) {
-	finder := damageFinder{deep: deep}
-	finder.index(l.Git)
+func FindDamage(l Layout, depth Depth) ([]Damage, error) {
+	finder := damageFinder{deep: depth == ReadAll}
+	if depth > SkipIndex {
+		finder.index(l.Git)
+	}
 	if head := filepath.Join(l.Git, "HEAD"); disk.Exists(head) && holdsNoRef(head) {
 		finder.add(BadHead, head)
 	} else if ReadLine(head) == PlaceholderHead && !l.HasRefsElsewhere() {

@@ -36,8 +36,8 @@ func TestReadAgreesWithGit(t *testing.T) {
 			entries, err := ReadIndex(path, idLength)
 			require.NoError(t, err)
 			var listed []string
-			for name, entry := range entries {
-				listed = append(listed, fmt.Sprintf("%s %s %s 0\t%s", map[bool]string{true: "S", false: "H"}[entry.Skipped], entry.Mode, entry.Object, name))
+			for _, entry := range entries {
+				listed = append(listed, fmt.Sprintf("%s %s %s 0\t%s", map[bool]string{true: "S", false: "H"}[entry.Skipped], entry.Mode, entry.Object(), entry.Name))
 			}
 			require.ElementsMatch(t, strings.Split(strings.TrimSuffix(git("ls-files", "-z", "-t", "--stage"), "\x00"), "\x00"), listed)
 
