@@ -114,3 +114,24 @@ func TestASparseCheckoutInWhichAJobCommitsStaysSmall(t *testing.T) {
 		r.syncTo(forced(r.source()), r.run(r.origin, "rev-parse", "HEAD"))
 	})
 }
+
+func TestACommitThatIsCheckedOutNeedsNoGit(t *testing.T) {
+	r := oneGit(t)
+	src := Source{URL: r.source().URL, Rev: r.commit(r.origin, "a", "1")}
+	r.sync(src)
+	require.Empty(t, r.gitsOf(src))
+}
+
+// A Sync that follows another looks only at the paths that the commit changes, and at what differs from the index.
+func TestWhatAHookDoesToOtherPathsIsSeen(t *testing.T) {
+	for name, hook := range map[string]string{"edit": "echo x >dir/b", "stage": "echo x >dir/b; git add dir/b", "remove": "git rm -q dir/b"} {
+		t.Run(name, func(t *testing.T) {
+			r := oneGit(t)
+			r.commit(r.origin, "a", "1", "dir/b", "1")
+			r.sync(forced(r.source()))
+			r.commit(r.origin, "a", "2")
+			r.script(r.dir+"/.git/hooks/post-checkout", hook)
+			require.ErrorContains(t, r.fails(forced(r.source())), "dir/b")
+		})
+	}
+}

@@ -98,15 +98,21 @@ func (r *Repo) findSettled(ctx context.Context, want *goal, logins []checkout.Lo
 		return "", nil //nolint:nilerr // the full Sync deals with it
 	}
 	top, err := checkout.Open(r.topTree(at, nil, want, logins))
-	runs, runsErr := at.runs()
-	leftovers, walkErr := gitdir.Leftovers(at.Layout)
-	isClean := errors.Join(err, runsErr, walkErr) == nil && len(leftovers) == 0 && len(runs) == 0
-	if !isClean || !checkout.IsSetUp(top, want.URL, want.login) {
+	if err != nil || !checkout.IsSetUp(top, want.URL, want.login) {
 		return "", nil //nolint:nilerr // likewise
 	}
-	if err := want.look(ctx, top); err != nil && checkout.CauseOf(err).External {
+	isClean := make(chan bool)
+	go func() { // while the remote answers
+		runs, runsErr := at.runs()
+		leftovers, walkErr := gitdir.Leftovers(at.Layout)
+		isClean <- runsErr == nil && walkErr == nil && len(runs)+len(leftovers) == 0
+	}()
+	switch err := want.look(ctx, top); {
+	case !<-isClean:
+		return "", nil
+	case checkout.CauseOf(err).External:
 		return "", err
-	} else if err != nil {
+	case err != nil:
 		return "", nil //nolint:nilerr // the repository may be at fault
 	}
 	return checkout.FindSettled(ctx, top, want.String(), want.cone), nil

@@ -5,6 +5,7 @@ package disk
 import (
 	"io/fs"
 	"os"
+	"path/filepath"
 )
 
 // Lstat stamps the file at path, and not what it may link to.
@@ -18,3 +19,6 @@ func Lstat(path string) (Stamp, error) {
 
 // Inode returns 0: this system has no cheap file number.
 func Inode(fs.FileInfo) uint64 { return 0 }
+
+// LstatIn is [Lstat] for a name in an open directory.
+func LstatIn(dir *os.File, name string) (Stamp, error) { return Lstat(filepath.Join(dir.Name(), name)) }

@@ -4,6 +4,7 @@ package disk
 
 import (
 	"io/fs"
+	"os"
 	"syscall"
 	"time"
 
@@ -11,13 +12,14 @@ import (
 )
 
 // Lstat is [StampOf] from this host's cache and without Born, each of which costs a call.
-func Lstat(path string) (Stamp, error) {
+func Lstat(path string) (Stamp, error) { return lstatAt(unix.AT_FDCWD, path) }
+
+// LstatIn is [Lstat] for a name in an open directory, which spares the kernel the way there.
+func LstatIn(dir *os.File, name string) (Stamp, error) { return lstatAt(int(dir.Fd()), name) }
+
+func lstatAt(dir int, path string) (Stamp, error) {
 	var stat unix.Stat_t
-	err := unix.Lstat(path, &stat)
-	for err == unix.EINTR {
-		err = unix.Lstat(path, &stat)
-	}
-	if err != nil {
+	if err := retryInterrupted(func() error { return unix.Fstatat(dir, path, &stat, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
 		return Stamp{}, &fs.PathError{Op: "lstat", Path: path, Err: err}
 	}
 	mode := fs.FileMode(stat.Mode) & fs.ModePerm

@@ -1,12 +1,14 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/procsafe/procsafe/internal/disk"
@@ -28,19 +30,18 @@ func CheckOut(ctx context.Context, t Tree, head, commit, branch string, cone Con
 	if err := endOperations(ctx, t); err != nil {
 		return err
 	}
+	var flushing sync.WaitGroup
+	var flushErr error
+	if head != commit && t.Mode == Keep { // after a power cut, only this commit can tell what was written from an edit
+		flushing.Go(func() { flushErr = flushObjects(ctx, t) })
+	}
+	var p plan
 	s, err := observe(ctx, t, head, commit, cone)
-	if err != nil {
-		return err
+	if err == nil {
+		p, err = makePlan(ctx, s)
 	}
-	p, err := makePlan(ctx, s)
-	if err != nil {
-		return err
-	}
-	if head != commit && t.Mode == Keep {
-		// After a power cut, only this commit can tell what was written from an edit.
-		if err := flushObjects(ctx, t); err != nil {
-			return err
-		}
+	if flushing.Wait(); err != nil || flushErr != nil {
+		return cmp.Or(err, flushErr)
 	}
 	run := Unfinished{From: head, To: commit, AnyFile: t.Mode >= Discard || s.sparse.changes || s.restyled || len(s.stops) > 0}
 	if err = write(ctx, s, p, run, branch); err == nil {

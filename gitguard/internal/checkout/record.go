@@ -119,8 +119,8 @@ func FindFetched(t Tree, goal string) string {
 func FindSettled(ctx context.Context, t Tree, goal string, cone Cone) string {
 	env, err := t.Guard.Env(ctx)
 	isStopped := t.Progress != nil && (len(t.Progress.stoppedIn(t)) > 0 || len(t.Progress.Checkouts)+len(t.Progress.Incomplete) > 0)
-	if commit := FindFetched(t, goal); err == nil && commit != "" && !isStopped && isSettled(t, env, cone) {
-		return commit
+	if s := t.record.Settled; s != nil && s.Goal == digestOf(goal) && err == nil && !isStopped && isSettled(t, env, cone) {
+		return s.Commit
 	}
 	return ""
 }
@@ -162,15 +162,15 @@ func isPristine(t Tree, cone Cone) bool {
 	}
 	s := situation{Tree: t, files: viewOf(t), sparse: sparse}
 	s.indexStamp, _ = disk.Lstat(path) // without it, every file must change
-	unchanged := &scope{since: s.indexStamp.Modified}
-	s.index = unchanged.narrow(s, entries)
+	unchanged, found := &scope{since: s.indexStamp.Modified}, takeSurvey(t, entries)
+	s.index = unchanged.narrow(s, entries, found)
 	s.head, s.target = unchanged.listings(s.index)
 	for name := range s.index {
 		if s.mustChange(name) {
 			return false
 		}
 	}
-	return s.files.err == nil && (t.Mode != Force || !s.files.hasUntracked(entries, t.spared()))
+	return s.files.err == nil && !found.hasUntracked
 }
 
 // refsStamp changes when HEAD, its branch, a tag, a tracking ref or the sparse patterns do.

@@ -3,10 +3,8 @@ package checkout
 import (
 	"context"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
@@ -56,45 +54,23 @@ func (sc *scope) changes(name string) bool {
 }
 
 // narrow returns the entries that are in the scope, or were before.
-func (sc *scope) narrow(s situation, entries []gitdir.IndexEntry) index {
+func (sc *scope) narrow(s situation, entries []gitdir.IndexEntry, found survey) index {
 	if sc == nil {
 		return indexOf(entries)
 	}
 	kept := index{}
-	var mu sync.Mutex
-	var workers sync.WaitGroup
-	for part := range slices.Chunk(entries, max(1000, len(entries)/runtime.GOMAXPROCS(0)+1)) {
-		workers.Go(func() {
-			files := viewOf(s.Tree)
-			for _, staged := range part {
-				if _, wasIn := s.index[staged.Name]; wasIn || sc.holds(s, files, staged) {
-					mu.Lock()
-					kept[staged.Name] = staged
-					mu.Unlock()
-				}
-			}
-		})
+	for _, staged := range entries {
+		name := staged.Name
+		_, wasIn := s.index[name]
+		wasWritten := staged.Changed().After(sc.since)
+		bearsOnOthers := staged.Mode == gitlinkMode || name == ".gitmodules" || isStyleFile(name)
+		needsReset := s.Mode >= Discard &&
+			(found.differing[name] || staged.Unmerged || staged.AssumeUnchanged || staged.Skipped == s.sparse.cone.holds(name))
+		if sc.changes(name) || wasIn || wasWritten || bearsOnOthers || needsReset {
+			kept[name] = staged
+		}
 	}
-	workers.Wait()
 	return kept
-}
-
-func (sc *scope) holds(s situation, files *view, staged gitdir.IndexEntry) bool {
-	name := staged.Name
-	bearsOnOthers := staged.Mode == gitlinkMode || name == ".gitmodules" || isStyleFile(name)
-	switch {
-	case sc.changes(name) || bearsOnOthers || staged.Changed().After(sc.since): // git has written that one
-		return true
-	case s.Mode == Keep:
-		return false
-	case staged.Unmerged || staged.AssumeUnchanged || staged.Skipped == s.sparse.cone.holds(name):
-		return true
-	}
-	file, exists := files.stat(name)
-	if staged.Skipped {
-		return exists || files.err != nil
-	}
-	return !exists || !staged.Describes(file)
 }
 
 // listings returns what the two commits have in the scope.

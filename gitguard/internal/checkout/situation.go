@@ -62,7 +62,7 @@ func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s sit
 		if s.scope, err = scopeOf(ctx, s, entries, head, commit); err != nil {
 			return s, err
 		}
-		s.index = s.scope.narrow(s, entries)
+		s.index = s.scope.narrow(s, entries, takeSurvey(t, entries))
 		if s.head, s.target = s.scope.listings(s.index); !s.isRestyled() {
 			return s, nil
 		}
@@ -81,12 +81,14 @@ func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s sit
 }
 
 // afterwards returns the index that the checkout has left, and the situation with a scope that covers it.
-func (s situation) afterwards(ctx context.Context, entries []gitdir.IndexEntry, commit string) (_ situation, staged index, err error) {
+func (s situation) afterwards(ctx context.Context, entries []gitdir.IndexEntry, found survey, commit string) (situation, index, error) {
+	var err error
 	if s.scope != nil && !s.scope.leftTheRest(entries) {
 		s.scope = nil
 		s.target, err = listCommit(ctx, s.Tree, commit)
 	}
-	if staged = s.scope.narrow(s, entries); s.scope != nil { // more may have come into it
+	staged := s.scope.narrow(s, entries, found)
+	if s.scope != nil { // more may have come into it
 		_, s.target = s.scope.listings(staged)
 	}
 	return s, staged, err

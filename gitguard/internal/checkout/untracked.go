@@ -4,19 +4,14 @@ package checkout
 
 import (
 	"context"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
-	"slices"
 	"strings"
-
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 
 	"github.com/procsafe/procsafe/internal/disk"
 )
 
-// This file is what Force adds: git clean, but only if it would find something.
+// This file is what Force adds: git clean.
 
 // spared returns the paths that Force must not clean. Git spares a git directory only by the name .git, and
 // removing the lease would make a second one.
@@ -33,10 +28,7 @@ func (t Tree) spared() (names []string) {
 	return names
 }
 
-func removeUntracked(ctx context.Context, t Tree, tracked []gitdir.IndexEntry) error {
-	if t.Mode != Force || !viewOf(t).hasUntracked(tracked, t.spared()) {
-		return nil
-	}
+func removeUntracked(ctx context.Context, t Tree) error {
 	args := []string{"clean", "--quiet", "-ffdx"}
 	for _, name := range t.spared() {
 		args = append(args, "--exclude=/"+literalPattern(name))
@@ -50,31 +42,4 @@ func removeUntracked(ctx context.Context, t Tree, tracked []gitdir.IndexEntry) e
 		_, err = t.git(ctx, args...)
 	}
 	return err
-}
-
-// hasUntracked reports whether the index lacks any file or directory. It does not look into submodules.
-func (v *view) hasUntracked(tracked []gitdir.IndexEntry, spared []string) bool {
-	type listed struct{ dir, name string }
-	known, dirs := make(map[listed]bool, len(tracked)), map[string]bool{".": true}
-	for _, staged := range tracked {
-		dir := path.Dir(staged.Name)
-		for known[listed{dir, path.Base(staged.Name)}] = true; !dirs[dir]; dir = path.Dir(dir) {
-			dirs[dir] = true
-		}
-	}
-	for _, name := range append(spared, ".git") {
-		known[listed{".", name}] = true
-	}
-	for dir := range dirs {
-		if !v.hasDirectory(dir) {
-			continue
-		}
-		files, err := os.ReadDir(v.full(dir))
-		if err != nil || slices.ContainsFunc(files, func(file fs.DirEntry) bool {
-			return !known[listed{dir, file.Name()}] && (!file.IsDir() || !dirs[path.Join(dir, file.Name())])
-		}) {
-			return true
-		}
-	}
-	return false
 }

@@ -26,13 +26,14 @@ func finish(ctx context.Context, before situation, p plan, run Unfinished) error
 	t := before.Tree
 	stamp, _ := disk.Lstat(filepath.Join(t.Git, "index")) // a zero one matches no later one
 	entries, err := readIndex(ctx, t, run.To)
-	if err == nil {
-		err = removeUntracked(ctx, t, entries)
-	}
 	if err != nil {
 		return err
 	}
-	before, staged, err := before.afterwards(ctx, entries, run.To)
+	found := takeSurvey(t, entries)
+	before, staged, err := before.afterwards(ctx, entries, found, run.To)
+	if err == nil && found.hasUntracked {
+		err = removeUntracked(ctx, t)
+	}
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,120 @@
+package checkout
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/disk"
+)
+
+// A survey is how a work tree differs from its index, as far as the mode cares: Keep looks at no file. It goes by
+// the files' times and sizes, and what it cannot look at differs. It does not look into submodules.
+type survey struct {
+	differing    map[string]bool // tracked paths; one outside the sparse cone differs if it has a file
+	hasUntracked bool            // under Force
+}
+
+// A directory is what the index has directly in one.
+type directory struct {
+	files []*gitdir.IndexEntry
+	below []string // the names of directories
+}
+
+func takeSurvey(t Tree, entries []gitdir.IndexEntry) survey {
+	found := survey{differing: map[string]bool{}}
+	if t.Mode == Keep {
+		return found
+	}
+	dirs := directoriesOf(entries)
+	queue, spared := make(chan string, len(dirs)), append(t.spared(), ".git")
+	for name := range dirs {
+		queue <- name
+	}
+	close(queue)
+	var mu sync.Mutex
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			files := viewOf(t)
+			for name := range queue {
+				differing, others := dirs[name].compare(files, name, t.Mode == Force)
+				if name == "." {
+					others = slices.DeleteFunc(others, func(other string) bool { return slices.Contains(spared, other) })
+				}
+				mu.Lock()
+				for _, file := range differing {
+					found.differing[file] = true
+				}
+				found.hasUntracked = found.hasUntracked || len(others) > 0
+				mu.Unlock()
+			}
+		})
+	}
+	workers.Wait()
+	return found
+}
+
+func directoriesOf(entries []gitdir.IndexEntry) map[string]*directory {
+	dirs := map[string]*directory{".": {}}
+	var add func(name string) *directory
+	add = func(name string) *directory {
+		if dirs[name] == nil {
+			dirs[name] = &directory{}
+			parent := add(path.Dir(name))
+			parent.below = append(parent.below, path.Base(name))
+		}
+		return dirs[name]
+	}
+	for i := range entries {
+		dir := dirs["."]
+		if slash := strings.LastIndexByte(entries[i].Name, '/'); slash > 0 {
+			dir = add(entries[i].Name[:slash])
+		}
+		dir.files = append(dir.files, &entries[i])
+	}
+	return dirs
+}
+
+// compare returns the paths of the tracked files that differ and, if asked, the names that the index lacks.
+func (d *directory) compare(files *view, name string, listsOthers bool) (differing, others []string) {
+	var dir *os.File
+	err := fs.ErrNotExist // also for a link, which is not followed
+	if files.hasDirectory(name) {
+		dir, err = os.Open(files.full(name))
+		defer dir.Close()
+	}
+	tracked := make(map[string]bool, len(d.files))
+	for _, staged := range d.files {
+		base, file, statErr := path.Base(staged.Name), disk.Stamp{}, err
+		if tracked[base] = true; err == nil {
+			file, statErr = disk.LstatIn(dir, base)
+		}
+		isAsIndexed := statErr == nil && staged.Describes(file)
+		if staged.Skipped {
+			isAsIndexed = disk.IsAbsent(statErr) && files.err == nil
+		}
+		if !isAsIndexed {
+			differing = append(differing, staged.Name)
+		}
+	}
+	if !listsOthers || disk.IsAbsent(err) {
+		return differing, nil
+	}
+	listed, err := dir.ReadDir(-1)
+	if err != nil {
+		return differing, []string{name} // git clean says what is wrong
+	}
+	slices.Sort(d.below)
+	for _, file := range listed {
+		if _, holdsTracked := slices.BinarySearch(d.below, file.Name()); !tracked[file.Name()] && (!holdsTracked || !file.IsDir()) {
+			others = append(others, file.Name())
+		}
+	}
+	return differing, others
+}
