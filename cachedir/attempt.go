@@ -14,6 +14,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/gitmirror"
 	"github.com/procsafe/procsafe/internal/moduledir"
 	"github.com/procsafe/procsafe/internal/shelf"
 	"github.com/procsafe/procsafe/internal/tf"
@@ -35,6 +36,7 @@ type attempt struct {
 	claims *forecast.Claims
 	plan   plan
 	seeded seeded
+	clones []gitmirror.Result
 	failed *Error             // nil if the init has succeeded
 	lock   workspace.LockFile // as the tool has left it
 }
@@ -55,6 +57,7 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) (err e
 		return annotate(err)
 	}
 	err = a.inTurn(ctx, a.steps)
+	a.blameMirrors(ctx, err)
 	if ctx.Err() == nil && !c.store.Is(cacheID) {
 		// Even after a success, the workspace may link to packages that are gone.
 		if a.failed == nil {

@@ -49,8 +49,8 @@ type Options struct {
 
 	// Modules keeps the history of each git module, so that it crosses the
 	// network once for all workspaces. The source is still asked at every init,
-	// and each workspace gets a copy of its own. It puts a stand-in for git on
-	// the tool's PATH, and does nothing on Windows.
+	// and each workspace gets a whole clone, whose packs are on the disk once. It
+	// puts a stand-in for git on the tool's PATH, and does nothing on Windows.
 	Modules bool
 
 	// NoOffline turns off what [Report.Offline] describes.
@@ -145,8 +145,8 @@ type PruneReport struct {
 	// path, an entry by its key, and a leftover as "work/NAME" or "modules/NAME".
 	Removed []string
 
-	// FreedBytes is the size of the files in Removed, and KeptBytes of those
-	// in the items that remain.
+	// FreedBytes is the size of the files in Removed, less those that a workspace
+	// still links to. KeptBytes is the size of the items that remain.
 	FreedBytes, KeptBytes int64
 }
 
@@ -167,7 +167,7 @@ func (c *Cache) Prune(ctx context.Context, opts PruneOptions) (PruneReport, erro
 	report := PruneReport{KeptBytes: pruned.KeptBytes}
 	for _, item := range pruned.Removed {
 		report.Removed = append(report.Removed, item.Name)
-		report.FreedBytes += item.Size
+		report.FreedBytes += item.Size - item.Linked
 	}
 	return report, annotate(err)
 }

@@ -39,10 +39,31 @@ func (a *attempt) serveModules(ctx context.Context) (done func()) {
 	a.seeded.env["PATH"] = server.Path()
 	return sync.OnceFunc(func() {
 		served, report := server.Close(), &a.history.report
+		a.clones = served.Clones
 		report.Waited += served.Waited
 		report.DownloadedModules = workspace.Union(report.DownloadedModules, served.Downloaded)
 		// Of two modules in one repository, the second reuses what the first has downloaded.
 		reused := workspace.Union(report.ReusedModules, served.Reused)
 		report.ReusedModules = workspace.Without(reused, report.DownloadedModules)
 	})
+}
+
+// causeDamagedMirror is the failure of an init whose clones had the packs of a damaged mirror.
+var causeDamagedMirror = cause{"a cached module is damaged", repairable}
+
+// blameMirrors looks into an attempt that has failed with err or a.failed. A clone takes a mirror's packs
+// unread, so damage that has kept their size and time shows only when the tool checks a ref out.
+func (a *attempt) blameMirrors(ctx context.Context, err error) {
+	if a.failed == nil && err == nil || ctx.Err() != nil {
+		return
+	}
+	for _, clone := range a.clones {
+		if !a.cache.store.Mirrors().DropDamaged(ctx, clone) {
+			continue
+		}
+		if a.failed == nil { // git can exit 0 without the files that it could not read
+			a.failed = undoneBy(causeDamagedMirror)
+		}
+		a.failed.cause = causeDamagedMirror
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -216,10 +217,11 @@ func TestModulesCrossTheNetworkOnce(t *testing.T) {
 		out, _ := exec.Command("grep", "-rl", "s3cr3t", w.dir).Output()
 		require.Empty(t, string(out))
 
+		var last string // damage to a pack is also damage to the history of the clones that link to it
 		eachDamage(t, w.dir+"/_procsafe/modules", 2, func(what string) {
-			dir := root("?ref=v2")
-			w.init(dir)
-			require.Contains(t, f.planned(dir), "3 to add", what)
+			last = root("?ref=v2")
+			w.init(last)
+			require.Contains(t, f.planned(last), "3 to add", what)
 		})
 
 		items, err := w.cache.List(t.Context())
@@ -230,8 +232,67 @@ func TestModulesCrossTheNetworkOnce(t *testing.T) {
 		require.Subset(t, report.Removed, names)
 		require.Contains(t, f.planned(cold[2]), "3 to add")
 		fsck := exec.Command("git", "fsck")
-		fsck.Dir = cold[2] + "/.terraform/modules/vpc"
+		fsck.Dir = last + "/.terraform/modules/vpc"
 		require.NoError(t, fsck.Run())
+	})
+}
+
+// A clone takes the packs unread, so this damage shows only in the checkout, of which the second call gets a copy.
+func TestDamageThatKeepsAPacksTimeGivesNoDamagedModule(t *testing.T) {
+	forEachTool(t, nil, func(t *testing.T, w *world) {
+		f := w.forge()
+		w.open(cachedir.Options{Modules: true})
+		config := f.call("vpc", "?ref=v0") + strings.Replace(f.call("vpc", "?ref=v0"), `"vpc"`, `"again"`, 1)
+		first := w.root("", config)
+		w.init(first)
+		want := read(t, first+"/.terraform/modules/vpc/old")
+		packs, err := filepath.Glob(w.dir + "/_procsafe/modules/*.git/objects/pack/*.pack")
+		require.NoError(t, err)
+		require.Len(t, packs, 1)
+		info, err := os.Stat(packs[0])
+		require.NoError(t, err)
+		data := []byte(read(t, packs[0]))
+		data[len(data)/2]++ // in the ballast, which v0 alone has
+		require.NoError(t, errors.Join(os.Chmod(packs[0], 0o600), os.WriteFile(packs[0], data, 0),
+			os.Chmod(packs[0], info.Mode()), os.Chtimes(packs[0], info.ModTime(), info.ModTime())))
+
+		second := w.root("", config)
+		require.Equal(t, 2, w.init(second).Attempts)
+		for _, name := range []string{"vpc", "again"} {
+			require.True(t, want == read(t, filepath.Join(second, ".terraform/modules", name, "old")), name)
+		}
+	})
+}
+
+func TestAModulesHistoryIsOnTheDiskOnce(t *testing.T) {
+	forEachTool(t, nil, func(t *testing.T, w *world) {
+		f := w.forge()
+		w.open(cachedir.Options{Modules: true})
+		config := f.call("subnet", "?ref=v1")
+		for name, suffix := range map[string]string{"a": "//sub?ref=v1", "b": "//sub?ref=v1", "c": "//sub?ref=v2"} {
+			config += strings.Replace(f.call("vpc", suffix), `"vpc"`, strconv.Quote(name), 1)
+		}
+		roots := []string{w.root("", config), w.root("", config)}
+		w.init(roots[0])
+		f.release("vpc", "v3", map[string]string{"new.tf": ""})
+		w.init(roots[1])
+		// The ballast is the only large object. Where there are reflinks, its pack has several inodes.
+		out, err := exec.Command("find", w.dir, roots[0], roots[1], "-size", "+150k", "-printf", "%i\n").Output()
+		require.NoError(t, err)
+		inodes := sorted(strings.Fields(string(out)))
+		require.Len(t, inodes, 5, "the mirror's, and in each root one for each ref")
+		if exec.Command("cp", "--reflink=always", roots[0]+"/main.tf", roots[0]+"/probe").Run() != nil {
+			require.Len(t, slices.Compact(inodes), 1)
+			report, err := w.cache.Prune(t.Context(), cachedir.PruneOptions{MaxBytes: 1, DryRun: true})
+			require.NoError(t, err)
+			require.Len(t, report.Removed, 2)
+			require.Less(t, report.FreedBytes, int64(150_000))
+		}
+
+		require.NoError(t, errors.Join(os.RemoveAll(w.dir), os.RemoveAll(roots[0])))
+		out, err = exec.Command("git", "-C", roots[1]+"/.terraform/modules/c", "fsck").CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		require.Contains(t, f.planned(roots[1]), "4 to add")
 	})
 }
 

@@ -15,3 +15,11 @@ const noFollow = syscall.O_NOFOLLOW | syscall.O_NONBLOCK
 func isMine(info fs.FileInfo) bool { return os.Geteuid() == 0 || isOwner(info) }
 
 func isOwner(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() }
+
+func haveSameOwners(a, b fs.FileInfo) bool {
+	statA, statB := a.Sys().(*syscall.Stat_t), b.Sys().(*syscall.Stat_t)
+	return statA.Uid == statB.Uid && statA.Gid == statB.Gid
+}
+
+// HasOtherNames reports whether a file has further hard links, so that deleting it would free nothing.
+func HasOtherNames(info fs.FileInfo) bool { return info.Sys().(*syscall.Stat_t).Nlink > 1 }

@@ -1,6 +1,7 @@
 package gitmirror
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,9 +14,6 @@ import (
 
 	"github.com/procsafe/procsafe/internal/disk"
 )
-
-// refsLimit holds two million refs.
-const refsLimit = 256 << 20
 
 // A Clone is a git clone that its caller runs.
 type Clone struct {
@@ -37,11 +35,13 @@ type Result struct {
 	Name   string        // the source's host and path
 	Reused bool          // its history was stored, so at most what is new was downloaded
 	Waited time.Duration // for another's download
+
+	key key
 }
 
 // Clone calls c.Run with a mirror's objects to draw on, and then gives the
-// clone its own copy of them. If any of that fails, it calls c.Run again with
-// no mirror, and so the error is that of a plain clone.
+// clone the packs that hold them, as [disk.Alias] does. If any of that fails, it calls
+// c.Run again with no mirror, and so the error is that of a plain clone.
 func (s Store) Clone(ctx context.Context, c Clone) (Result, error) {
 	k := newKey(c.URL, "")
 	if c.Depth > 0 {
@@ -56,7 +56,7 @@ func (s Store) Clone(ctx context.Context, c Clone) (Result, error) {
 		return Result{Name: k.name}, c.Run(ctx, "")
 	}
 	defer l.close()
-	result := Result{Name: k.name, Waited: l.turn.waited}
+	result := Result{Name: k.name, Waited: l.turn.waited, key: k}
 	if !l.isEmpty() {
 		reused := l.from.Name == k.name
 		err := c.cloneFromLoan(ctx, l)
@@ -88,21 +88,22 @@ func (c Clone) cloneFromLoan(ctx context.Context, l *loan) error {
 	if err := c.download(ctx, l, quotePath(objects)); err != nil {
 		return err
 	}
-	var unchanged bool
+	var made contents
 	err := c.withAlternate(objects, func() (err error) {
-		unchanged, err = c.dissociate(ctx, l)
+		made, err = c.dissociate(ctx, l)
 		return err
 	})
 	if err == nil {
-		err = l.verify() // last, so that it covers all that was read
+		// Last, so that it covers all that was read. Only a mirror with a history is known to have reached the disk.
+		err = l.from.verify(l.repo(), len(l.from.History.Layers) == 0)
 	}
 	switch {
 	case err != nil:
 		return err
-	case unchanged && l.isOwn:
+	case l.isOwn && made.history.Refs == l.from.History.Refs && !l.hasOtherModes():
 		err = l.turn.finish()
 	default:
-		err = c.publish(ctx, l)
+		err = c.publish(ctx, l, made)
 	}
 	l.store.warn(ctx, "could not update a mirror", l.key, err)
 	return nil
@@ -140,32 +141,44 @@ func (c Clone) withAlternate(objects string, fn func() error) error {
 	return errors.Join(fn(), restore())
 }
 
+// contents are what a mirror keeps of a clone.
+type contents struct {
+	refs    refs
+	history history
+	taken   []file // the records of the packs that came from the loan
+}
+
 // dissociate gives the clone the objects that its refs lead to, and no others:
 // the loan may hold commits that the source has dropped, or never had.
-func (c Clone) dissociate(ctx context.Context, l *loan) (unchanged bool, err error) {
+func (c Clone) dissociate(ctx context.Context, l *loan) (made contents, err error) {
 	if c.Depth > 0 {
 		if err := c.dropTagsBeyondDepth(ctx); err != nil {
-			return false, err
+			return made, err
 		}
 	}
-	refs, err := c.refs(ctx)
-	if err != nil {
-		return false, err
+	if made.refs, err = c.refs(ctx); err != nil {
+		return made, err
 	}
-	stored, err := disk.ReadLimited(filepath.Join(l.repo(), refsFile), refsLimit)
+	made.history = l.from.History
 	// A full mirror can have the refs of a shallow clone, and more history.
-	if err != nil || refs != string(stored) || c.Depth > 0 && !l.isOwn {
-		return false, c.repack(ctx)
-	}
-	// The loan is the copy of just such a clone, and copying beats repacking.
-	for _, f := range l.from.Files {
-		if isObject(f.Path) {
-			if err := copyFile(f.in(l.repo()), f.in(c.gitDir()), 0o444); err != nil {
-				return false, err
-			}
+	if made.refs.digest() != made.history.Refs || !c.isAsShallowAs(l) {
+		if made.history, err = c.reachableLayers(ctx, l); err != nil {
+			return made, err
+		}
+		if made.history, err = c.addLayers(ctx, made.history, made.refs); err != nil {
+			return made, err
 		}
 	}
-	return true, nil
+	if made.taken, err = c.takePacks(l, made.history); err != nil {
+		return made, err
+	}
+	return made, c.dropOtherPacks(made.history)
+}
+
+func (c Clone) isAsShallowAs(l *loan) bool {
+	own, ownErr := disk.ReadFile(filepath.Join(c.gitDir(), shallowFile))
+	lent, lentErr := disk.ReadFile(filepath.Join(l.repo(), shallowFile))
+	return ownErr == nil && lentErr == nil && bytes.Equal(own, lent)
 }
 
 // dropTagsBeyondDepth undoes that git clone follows each tag whose commit it
@@ -178,49 +191,89 @@ func (c Clone) dropTagsBeyondDepth(ctx context.Context) error {
 	return err
 }
 
-// refs returns the clone's refs in the form of a packed-refs file.
-func (c Clone) refs(ctx context.Context) (string, error) {
-	return c.git(ctx, "", "for-each-ref", "--format=%(objectname) %(refname)")
-}
-
-// repack writes one pack of all that is reachable, and fails if any is missing.
-// The source has chosen the deltas, so none is searched for.
-func (c Clone) repack(ctx context.Context) error {
-	_, err := c.git(ctx, "", "repack", "-a", "-d", "-n", "--quiet", "--window=0")
-	return err
-}
-
 // store starts a mirror from a plain clone.
-func (c Clone) store(ctx context.Context, l *loan) error {
-	// The user's own alternates may hold a part of it.
-	if err := c.repack(ctx); err != nil {
+func (c Clone) store(ctx context.Context, l *loan) (err error) {
+	if paths, err := keptFiles(c.gitDir()); len(paths) == 0 {
+		return err // the source is empty
+	}
+	var made contents
+	if made.refs, err = c.refs(ctx); err != nil {
 		return err
 	}
-	return c.publish(ctx, l)
+	if made.history, err = c.addLayers(ctx, history{}, made.refs); err != nil {
+		return err
+	}
+	if err := c.dropOtherPacks(made.history); err != nil {
+		return err
+	}
+	return c.publish(ctx, l, made)
 }
 
-// publish makes the mirror a copy of the clone, which has been repacked.
-func (c Clone) publish(ctx context.Context, l *loan) error {
-	refs, err := c.refs(ctx)
-	if err != nil || refs == "" {
-		return err
-	}
-	if partial, _ := fs.Glob(os.DirFS(c.gitDir()), "objects/pack/*.promisor"); len(partial) > 0 { // the pattern is valid
-		return errors.New("the user's configuration has made it a partial clone")
-	}
+// publish makes the mirror a copy of the clone, with which it shares its packs.
+func (c Clone) publish(ctx context.Context, l *loan, made contents) error {
 	paths, err := keptFiles(c.gitDir())
-	if err = errors.Join(err, l.empty()); err != nil {
+	if err = errors.Join(err, l.empty(), disk.MkdirAll(filepath.Join(l.repo(), packDir), disk.DirMode)); err != nil {
 		return err
 	}
+	var packs []file
+	var unflushed []string
 	for _, path := range paths {
-		if f := (file{Path: path}); path != refsFile {
-			if err := copyFile(f.in(c.gitDir()), f.in(l.repo()), disk.FileMode); err != nil {
-				return err
-			}
+		switch f := (file{Path: path}); {
+		case path == shallowFile:
+			err = disk.CopyFile(f.in(c.gitDir()), f.in(l.repo()), disk.FileMode)
+		case made.history.has(path):
+			f, err = c.storePack(l, f, made.taken)
+			packs, unflushed = append(packs, f), append(unflushed, f.in(l.repo()))
+		}
+		if err != nil {
+			return err
 		}
 	}
-	if err := disk.ReplaceUnflushed(filepath.Join(l.repo(), refsFile), []byte(refs), disk.FileMode); err != nil {
+	// Later clones go by a pack's size and time, which a power cut can leave right over blocks that are not.
+	err = errors.Join(
+		disk.Flush(ctx, unflushed),
+		disk.ReplaceUnflushed(filepath.Join(l.repo(), refsFile), []byte(made.refs.packed), disk.FileMode))
+	if err != nil {
 		return err
 	}
-	return l.publish(ctx, nil)
+	return l.publish(ctx, packs, made.history)
+}
+
+// storePack puts a pack or its index into the loan, and returns its record. One that was taken keeps its
+// checksum: that saves reading it, and damage to it is not signed off as good.
+func (c Clone) storePack(l *loan, f file, taken []file) (file, error) {
+	if err := disk.Alias(f.in(c.gitDir()), f.in(l.repo()), packMode); err != nil {
+		return f, err
+	}
+	info, err := os.Stat(f.in(l.repo()))
+	if err != nil {
+		return f, err
+	}
+	if at := slices.IndexFunc(taken, func(old file) bool { return old.Path == f.Path }); at >= 0 {
+		f = taken[at]
+	} else if f.CRC, err = checksum(f.in(l.repo())); err != nil {
+		return f, err
+	}
+	f.Size, f.Modified, f.Mode = info.Size(), info.ModTime().UnixNano(), info.Mode()
+	return f, nil
+}
+
+// DropDamaged reads all of the mirrors that a clone can have drawn on, which [Store.Clone] does not, and removes
+// those that are not what was stored. It is for when git could not use the clone, and reports whether it found any.
+func (s Store) DropDamaged(ctx context.Context, cloned Result) (found bool) {
+	if cloned.key == (key{}) {
+		return false
+	}
+	names, _ := s.relatives(cloned.key) // what cannot be read is not known to be damaged
+	for _, name := range names {
+		m, _ := readManifest(s.path(name))
+		if err := m.verify(s.path(name), true); errors.Is(err, errDamaged) {
+			s.Log.WarnContext(ctx, "removing a mirror", "path", s.path(name), "error", err)
+			// It takes no turn. At worst a sound mirror has just come, and that costs a download.
+			trash, _ := s.shelf().Discard(s.path(name)) // another may have been quicker
+			_ = disk.RemoveTree(trash)                  // a later sweep tries again
+			found = true
+		}
+	}
+	return found
 }

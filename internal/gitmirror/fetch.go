@@ -165,7 +165,7 @@ func (f Fetch) publish(ctx context.Context, l *loan) error {
 		err := f.inLoan(ctx, l, "repack", "--geometric=2", "-d", "-n", "--quiet", "--no-write-bitmap-index")
 		l.store.warn(ctx, "could not repack a mirror", l.key, err)
 	}
-	return l.publish(ctx, l.from.Files)
+	return l.publish(ctx, l.from.Files, history{})
 }
 
 // deliver fetches from the loan. Git hashes each object that it receives, so no
@@ -185,7 +185,7 @@ func (f Fetch) deliver(ctx context.Context, l *loan, isShallow bool) error {
 
 // audit reads all of a loan, and checks that its history has no gap.
 func (f Fetch) audit(ctx context.Context, l *loan) error {
-	if err := l.verify(); err != nil {
+	if err := l.from.verify(l.repo(), true); err != nil {
 		return err
 	}
 	err := f.inLoan(ctx, l, "rev-list", "--quiet", "--objects", "--all")

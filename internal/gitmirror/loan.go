@@ -94,7 +94,7 @@ func (l *loan) fill(ctx context.Context, audit func(*loan) error) error {
 func (s Store) relatives(k key) ([]string, error) {
 	names, err := disk.List(s.Dir)
 	names = slices.DeleteFunc(names, func(name string) bool {
-		return !mirrorName.MatchString(name) || !strings.HasPrefix(name, k.family)
+		return !strings.HasPrefix(name, k.family) || !mirrorName.MatchString(name)
 	})
 	full := k
 	full.variant = ""
@@ -105,22 +105,28 @@ func (s Store) relatives(k key) ([]string, error) {
 	}
 	// Another's shallow mirror would make git claim history that it lacks.
 	return slices.DeleteFunc(names, func(name string) bool {
-		return name != k.dirName() && disk.Exists(s.path(name, "shallow"))
+		return name != k.dirName() && disk.Exists(s.path(name, shallowFile))
 	}), err
 }
 
+// link needs the turn.
 func (l *loan) link(mirror string) error {
 	m, err := readManifest(mirror)
 	if err != nil {
 		return err
 	}
-	for _, f := range m.Files {
-		if err := f.check(mirror, false); err != nil {
+	recorded := slices.Clone(m.Files)
+	for i, f := range recorded {
+		if m.Files[i].Modified, err = f.check(mirror, false); err != nil {
 			return err
 		}
 		if err := linkFile(f.in(mirror), f.in(l.repo())); err != nil {
 			return asDamage(err)
 		}
+	}
+	// Git touches a pack in place of writing an object that it has, as at a commit in a clone that shares it.
+	if !slices.Equal(m.Files, recorded) && l.turn.lock.Check() == nil {
+		_ = disk.WriteHint(filepath.Join(mirror, manifestFile), m) // or else the next use reads that pack too
 	}
 	l.from = m
 	return makeRepository(l.repo(), hashOf(l.repo()))
@@ -131,19 +137,17 @@ func (l *loan) empty() error {
 	return os.RemoveAll(l.repo())
 }
 
-// verify reads every file that came from the mirror.
-func (l *loan) verify() error {
-	for _, f := range l.from.Files {
-		if err := f.check(l.repo(), true); err != nil {
-			return err
-		}
-	}
-	return nil
+// hasOtherModes reports that a chmod in a clone has reached a pack, so that no new clone would link to it.
+func (l *loan) hasOtherModes() bool {
+	return slices.ContainsFunc(l.from.Files, func(f file) bool {
+		info, err := os.Lstat(f.in(l.store.path(l.key.dirName())))
+		return err == nil && f.Mode != 0 && info.Mode() != f.Mode
+	})
 }
 
 // publish makes the loan the mirror, unless it has nothing new or another has
 // the turn. known are the records that still hold for its files.
-func (l *loan) publish(ctx context.Context, known []file) error {
+func (l *loan) publish(ctx context.Context, known []file, h history) error {
 	files, err := describe(l.repo(), known)
 	if err != nil {
 		return err
@@ -163,7 +167,7 @@ func (l *loan) publish(ctx context.Context, known []file) error {
 	// Nothing waits for the disk. After a power cut the checksums tell, and the price is a download.
 	err = errors.Join(
 		makeRepository(next, hashOf(next)),
-		disk.WriteHint(filepath.Join(next, manifestFile), manifest{formatVersion, l.key.name, files}),
+		disk.WriteHint(filepath.Join(next, manifestFile), manifest{formatVersion, l.key.name, files, h}),
 		disk.ShareTree(next))
 	if err != nil {
 		return err

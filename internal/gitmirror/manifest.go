@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/procsafe/procsafe/internal/disk"
@@ -20,6 +21,7 @@ const (
 	manifestFile  = "procsafe.json"
 	manifestLimit = 16 << 20
 	refsFile      = "packed-refs"
+	shallowFile   = "shallow"
 )
 
 // errDamaged means that a mirror was read and is not what was published. One
@@ -32,6 +34,9 @@ type manifest struct {
 	Version int    `json:"version"`
 	Name    string `json:"name"`
 	Files   []file `json:"files"`
+
+	// History is zero unless the mirror was made from a clone, and its packs were flushed.
+	History history `json:"history,omitzero"`
 }
 
 type file struct {
@@ -39,6 +44,8 @@ type file struct {
 	Size     int64  `json:"size"`
 	Modified int64  `json:"modified"` // nanoseconds since 1970
 	CRC      uint32 `json:"crc32c"`
+
+	Mode fs.FileMode `json:"mode,omitempty"` // of a file that clones share
 }
 
 // keptPath matches all that a mirror keeps of a repository. Its config, logs
@@ -79,25 +86,37 @@ func (f file) sameContent(other file) bool {
 	return f.Path == other.Path && f.Size == other.Size && f.CRC == other.CRC
 }
 
-// check compares the file in repo with the record. Unless thorough, it does
+// verify compares the files in repo with their records. Unless thorough, it does not read the packs,
+// in which git itself notices damage to an object that it needs. In an index or a ref it may not.
+func (m manifest) verify(repo string, thorough bool) error {
+	for _, f := range m.Files {
+		if _, err := f.check(repo, thorough || !strings.HasSuffix(f.Path, ".pack")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// check compares the file in repo with the record, and returns its time. Unless thorough, it does
 // not read a file whose size and time are as recorded.
-func (f file) check(repo string, thorough bool) error {
+func (f file) check(repo string, thorough bool) (modified int64, err error) {
 	info, err := os.Lstat(f.in(repo))
 	if err != nil {
-		return asDamage(err)
+		return 0, asDamage(err)
 	}
+	modified = info.ModTime().UnixNano()
 	intact := info.Mode().IsRegular() && info.Size() == f.Size
-	if intact && (thorough || info.ModTime().UnixNano() != f.Modified) {
+	if intact && (thorough || modified != f.Modified) {
 		sum, err := checksum(f.in(repo))
 		if err != nil {
-			return asDamage(err)
+			return 0, asDamage(err)
 		}
 		intact = sum == f.CRC
 	}
 	if !intact {
-		return fmt.Errorf("%w: %s has changed", errDamaged, f.Path)
+		return 0, fmt.Errorf("%w: %s has changed", errDamaged, f.Path)
 	}
-	return nil
+	return modified, nil
 }
 
 func checksum(path string) (uint32, error) {
@@ -156,7 +175,7 @@ func describeNew(repo, path string) (file, error) {
 
 func isObject(path string) bool { return filepath.Dir(path) != "." }
 
-// linkFile copies where the volume has no hard links.
+// linkFile copies where the volume has no hard links, and what is another user's and read-only.
 func linkFile(from, to string) error {
 	if err := disk.MkdirAll(filepath.Dir(to), disk.DirMode); err != nil {
 		return err
@@ -164,12 +183,9 @@ func linkFile(from, to string) error {
 	if os.Link(from, to) == nil {
 		return nil
 	}
-	return copyFile(from, to, disk.FileMode)
-}
-
-func copyFile(from, to string, perm fs.FileMode) error {
-	if err := disk.MkdirAll(filepath.Dir(to), 0o777); err != nil {
+	info, err := os.Stat(from)
+	if err != nil {
 		return err
 	}
-	return disk.CopyFile(from, to, perm)
+	return disk.CopyFile(from, to, info.Mode().Perm()) // with its mode, a clone can link to the copy
 }

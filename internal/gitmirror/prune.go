@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 
@@ -35,11 +36,25 @@ func (s Store) List() (mirrors []shelf.Item, err error) {
 		if lastUse := disk.Modified(dir); !lastUse.IsZero() { // or else it is being replaced or removed
 			mirrors = append(mirrors, shelf.Item{
 				Shelf: s.shelf(), Dir: dir, Kind: "mirror", Name: cmp.Or(m.Name, name), Guard: shelf.Key(family),
-				Size: disk.Size(dir), LastUse: lastUse, InUse: slices.ContainsFunc(loans, isBorrower),
+				Size: disk.Size(dir), Linked: m.linkedBytes(dir), LastUse: lastUse,
+				InUse: slices.ContainsFunc(loans, isBorrower),
 			})
 		}
 	}
 	return mirrors, err
+}
+
+// linkedBytes is the size of the packs that clones have hard links to.
+func (m manifest) linkedBytes(mirror string) (size int64) {
+	for _, f := range m.Files {
+		if !m.History.has(f.Path) {
+			continue
+		}
+		if info, err := os.Lstat(f.in(mirror)); err == nil && disk.HasOtherNames(info) {
+			size += info.Size()
+		}
+	}
+	return size
 }
 
 // isLive is also true of a loan whose lock cannot be looked at.

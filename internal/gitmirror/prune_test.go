@@ -28,7 +28,7 @@ func TestALoanProtectsItselfAndItsMirrorOnlyWhileItIsHeld(t *testing.T) {
 	defer l.close()
 	require.NoError(t, makeRepository(l.repo(), "sha1"))
 	require.NoError(t, os.WriteFile(filepath.Join(l.repo(), refsFile), []byte("# none\n"), 0o600))
-	require.NoError(t, l.publish(t.Context(), nil))
+	require.NoError(t, l.publish(t.Context(), nil, history{}))
 	swept, removed := prune()
 	require.Empty(t, append(swept, removed...))
 

@@ -7,8 +7,9 @@
 // mirror, and a mirror can be removed at any moment.
 //
 // The source is asked at every use, by the caller's own git, and the caller
-// ends up with its own copy of what the source named. When the store fails,
-// that is logged and the work is done without it.
+// ends up with what the source named, in files that outlive the mirror. A clone
+// shares the mirror's packs on the disk (layers.go). When the store fails, that is
+// logged and the work is done without it.
 //
 // docs/formats/mirrors.md describes the directory.
 package gitmirror

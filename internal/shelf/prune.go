@@ -1,6 +1,7 @@
 package shelf
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -19,6 +20,7 @@ type Item struct {
 	Dir        string
 	Kind, Name string // for people
 	Size       int64
+	Linked     int64     // the part of Size that has other hard links, and that removing it does not free
 	LastUse    time.Time // by the volume's clock
 	InUse      bool      // it stays, whatever the limits
 	Obsolete   bool      // it goes, whatever the limits, once it is not in use
@@ -47,6 +49,7 @@ type Report struct {
 }
 
 // Prune removes items, the least recently used first, until the rest are within the limits.
+// Those with linked files go last, since that frees little.
 // It keeps one that is in use, or has been used since it was listed, and waits for nobody.
 //
 // lock, unless nil, is what keeps InUse true to the facts. Prune stops if that is lost, and
@@ -55,7 +58,9 @@ func Prune(ctx context.Context, items []Item, limits Limits, lock *lockfile.Lock
 	for _, item := range items {
 		report.KeptBytes += item.Size
 	}
-	slices.SortStableFunc(items, func(a, b Item) int { return a.LastUse.Compare(b.LastUse) })
+	slices.SortStableFunc(items, func(a, b Item) int {
+		return cmp.Or(cmp.Compare(min(a.Linked, 1), min(b.Linked, 1)), a.LastUse.Compare(b.LastUse))
+	})
 	var discarded []string
 	for _, item := range items {
 		if item.InUse || !limits.exceededBy(item, report.KeptBytes) {

@@ -26,6 +26,7 @@ import (
 type Report struct {
 	Reused, Downloaded []string
 	Waited             time.Duration
+	Clones             []gitmirror.Result // those that git has finished
 }
 
 // A Server answers the stand-in of one init.
@@ -110,6 +111,9 @@ func (s *Server) answer(ctx context.Context, l *line) (last step, err error) {
 	clone.Git, clone.Run = s.git, l.runClone
 	result, err := s.store.Clone(ctx, clone)
 	s.report.Waited += result.Waited
+	if err == nil {
+		s.report.Clones = append(s.report.Clones, result)
+	}
 	switch {
 	case err != nil: // the tool reports it
 	case result.Reused:

@@ -90,7 +90,7 @@ func IsPlaced(from, to string) bool {
 // would free nothing. Windows does not tell.
 func IsLinked(dir string) (linked bool) {
 	_ = walkFiles(dir, func(_ string, info fs.FileInfo) error { // no workspace loses by a wrong "no"
-		linked = linked || hasOtherNames(info)
+		linked = linked || disk.HasOtherNames(info)
 		return nil
 	})
 	return linked

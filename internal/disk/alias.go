@@ -1,0 +1,39 @@
+package disk
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+)
+
+// Alias makes the new file to with the content of from, which nobody is meant to write again. It
+// takes no room if it can: it tries a reflink, then a hard link, and else copies.
+//
+// A hard link has the owner, group and mode of from. It is made only if those are what a new file
+// would get, or else another user could change the file, or this one's umask would not hold.
+func Alias(from, to string, perm fs.FileMode) (err error) {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	out, err := OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return err
+	}
+	if reflink(in, out) == nil {
+		return out.Close()
+	}
+	if temp := TempPath(Parent(to)); haveSameAccess(in, out) && os.Link(from, temp) == nil {
+		return errors.Join(out.Close(), os.Rename(temp, to))
+	}
+	_, err = io.Copy(out, in)
+	return errors.Join(err, out.Close())
+}
+
+func haveSameAccess(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && infoA.Mode() == infoB.Mode() && haveSameOwners(infoA, infoB)
+}
