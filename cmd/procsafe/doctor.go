@@ -112,8 +112,10 @@ func tryProvider(dir string) error {
 }
 
 func checkVariables() check {
-	policy, err := policyFromEnvironment()
-	if err != nil {
+	policy, policyErr := policyFromEnvironment()
+	_, sizeErr := maxSize()
+	_, skipErr := isSet(skipInitVariable)
+	if err := cmp.Or(policyErr, sizeErr, skipErr); err != nil {
 		return check{"policy", levelFail, err.Error(), "correct the variable"}
 	}
 	return passed("policy", fmt.Sprintf("force-unlock: %s; racy backends: %s", policy.ForceUnlock, yesOrNo(policy.AllowRacy)))

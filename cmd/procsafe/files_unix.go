@@ -24,3 +24,6 @@ func inheritedFiles() (files []*os.File) {
 	}
 	return files
 }
+
+// detached puts a process out of reach of the signals for our group and our terminal.
+func detached() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }

@@ -23,6 +23,8 @@ func main() {
 	serveAsEar()
 	name, args := strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe"), os.Args[1:]
 	switch {
+	case name == prunerName:
+		os.Exit(runPruner())
 	case toolName.MatchString(name):
 		os.Exit(standIn(name, args))
 	case len(args) > 0 && toolName.MatchString(args[0]):

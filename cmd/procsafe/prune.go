@@ -19,11 +19,11 @@ var pruneCommand = command{
 	example: "procsafe prune -max-size 10GiB -unused-for 720h -dry-run",
 	define: func(flags *flag.FlagSet) action {
 		var opts cachedir.PruneOptions
-		flags.Func("max-size", "remove the least recently used until the cache is no larger than this `size`", func(text string) error {
-			err := (*byteSize)(&opts.MaxBytes).Set(text)
-			opts.MaxBytes = max(opts.MaxBytes, 1) // to the library, zero is no limit
-			return err
-		})
+		flags.Func("max-size", "remove the least recently used until the cache is no larger than this `size`",
+			func(text string) (err error) {
+				opts.MaxBytes, err = parseLimit(text)
+				return err
+			})
 		durationFlag(flags, &opts.UnusedFor, "unused-for", "remove what has been unused for this `duration`, states in the journal too")
 		durationFlag(flags, &opts.OtherHostsFor, "other-hosts-for",
 			"keep the providers of another host's workspaces for this `duration` (default 336h)")

@@ -16,6 +16,8 @@ const (
 	dirVariable         = "PROCSAFE_DIR"
 	forceUnlockVariable = "PROCSAFE_FORCE_UNLOCK"
 	allowRacyVariable   = "PROCSAFE_ALLOW_RACY"
+	maxSizeVariable     = "PROCSAFE_MAX_SIZE"
+	skipInitVariable    = "PROCSAFE_SKIP_INIT"
 	offVariable         = "PROCSAFE_OFF"
 	stateVariable       = "PROCSAFE_STATE"
 	toolVariable        = "PROCSAFE_TOOL"
@@ -54,17 +56,31 @@ func policyFromEnvironment() (policy statelock.Policy, err error) {
 		return policy, fmt.Errorf(`%s is %.60q: set it to "no", "auto", or "yes:" and a lock's ID`,
 			forceUnlockVariable, setting(forceUnlockVariable))
 	}
-	policy.AllowRacy, err = racyAllowed()
+	policy.AllowRacy, err = isSet(allowRacyVariable)
 	return policy, err
 }
 
-func racyAllowed() (bool, error) {
-	if setting(allowRacyVariable) == "" {
+// isSet reads a variable that is 1, 0 or empty.
+func isSet(variable string) (bool, error) {
+	if setting(variable) == "" {
 		return false, nil
 	}
-	allowed, err := strconv.ParseBool(setting(allowRacyVariable))
+	set, err := strconv.ParseBool(setting(variable))
 	if err != nil {
-		return false, errors.New(allowRacyVariable + " is neither 1 nor 0: set it to one of them")
+		return false, errors.New(variable + " is neither 1 nor 0: set it to one of them")
 	}
-	return allowed, nil
+	return set, nil
+}
+
+// maxSize returns the size to prune the cache to, or 0 for no limit.
+func maxSize() (int64, error) {
+	text := setting(maxSizeVariable)
+	if text == "" {
+		return 0, nil
+	}
+	limit, err := parseLimit(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s is %.60q: %w", maxSizeVariable, text, err)
+	}
+	return limit, nil
 }

@@ -69,6 +69,8 @@ func protect(tool string, args []string, stderr screen) int {
 		relay.started(pid)
 	})
 
+	pruning := schedulePruning(runner, inherited, stderr)
+	pruning.beforeCommand()
 	var started []*exec.Cmd
 	report, err := runner.Run(ctx, setting(stateVariable), func() *exec.Cmd {
 		cmd := exec.Command(tool, args...)
@@ -79,6 +81,9 @@ func protect(tool string, args []string, stderr screen) int {
 	})
 	notices.endWait()
 	stoppedBy := relay.finish()
+	if stoppedBy == nil {
+		pruning.afterCommand(report.Init)
+	}
 	relay.beforeExit()
 
 	end := outcome{runner: runner, report: report, err: err, stoppedBy: stoppedBy}
@@ -104,6 +109,10 @@ func openStandIn(stderr screen, notices slog.Handler, onStart func(pid int)) *tf
 		policy = statelock.Policy{}
 		stderr.line("procsafe: no lock will be released: ", err.Error())
 	}
+	skipInit, err := isSet(skipInitVariable)
+	if err != nil {
+		stderr.line("procsafe: no init will be skipped: ", err.Error())
+	}
 	opts := tfrun.Options{
 		Exec: execx.Options{
 			// As without the stand-in: whoever sent the signal decides when to kill, and
@@ -114,8 +123,12 @@ func openStandIn(stderr screen, notices slog.Handler, onStart func(pid int)) *tf
 			Watchdog: runtime.GOOS != "windows",
 			OnStart:  onStart,
 		},
-		// Others wait for an init's downloads, so it cannot take for ever to stop.
-		Cache:  cachedir.Options{Modules: true, Exec: execx.Options{Grace: execx.TerraformOptions().Grace}},
+		Cache: cachedir.Options{
+			Modules:       true,
+			SkipUnchanged: skipInit,
+			// Others wait for an init's downloads, so it cannot take for ever to stop.
+			Exec: execx.Options{Grace: execx.TerraformOptions().Grace},
+		},
 		State:  statelock.Options{Policy: policy},
 		Logger: slog.New(notices),
 	}

@@ -32,10 +32,17 @@ func (s *byteSize) Set(text string) error {
 		size *= math.Pow(base, float64(1+strings.Index(unitPrefixes, prefix)))
 	}
 	if err != nil || size >= math.MaxInt64 {
-		return errors.New("the size is too large; leave the flag out for no limit")
+		return errors.New("the size is too large; leave it out for no limit")
 	}
 	*s = byteSize(math.Ceil(size))
 	return nil
+}
+
+// parseLimit reads the most that the cache may hold. It never returns 0, which to the library is no limit.
+func parseLimit(text string) (int64, error) {
+	var size byteSize
+	err := size.Set(text)
+	return max(int64(size), 1), err
 }
 
 func (s byteSize) String() string {

@@ -63,7 +63,7 @@ func unlock(ctx context.Context, id string, flags *toolFlags, stderr screen) (re
 		return nil, withWays(errors.New("which state this directory uses is not known"), way{"Name it, as for its runs:", named})
 	}
 	tool, err := flags.find(ctx, refused.Tool)
-	racy, racyErr := racyAllowed()
+	racy, racyErr := isSet(allowRacyVariable)
 	if err = errors.Join(err, racyErr); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package commandtest
 
 import (
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,7 +12,9 @@ import (
 
 	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
+	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/testkit"
+	"github.com/procsafe/procsafe/lockfile"
 )
 
 func TestARefusalEndsWithTheCommandThatEndsIt(t *testing.T) {
@@ -93,4 +96,45 @@ func TestGitScanAndClean(t *testing.T) {
 	require.FileExists(t, dir+"/.git/index.lock")
 	s.run(dir, "procsafe git clean . -stale-after 1ms -exclusive -json", 0)
 	require.NoFileExists(t, dir+"/.git/index.lock")
+}
+
+func TestMaxSizePrunesBehindTheCommand(t *testing.T) {
+	s := newSite(t, testkit.Terraform)
+	dir, other := s.root(tfrig.Uses(provider)), s.root()
+	stamp := filepath.Join(s.data, "pruned-to-1024")
+	awaitPrune := func() {
+		require.Eventually(t, func() bool {
+			info, err := os.Stat(stamp)
+			pruner, _ := lockfile.Inspect(filepath.Join(s.data, "pruner.lock"))
+			return err == nil && info.Size() == 0 && !pruner.Held
+		}, testkit.Patience, 5*time.Millisecond)
+	}
+	const limited = "PROCSAFE_MAX_SIZE=1KiB TF validate"
+	s.run(other, limited, 0)
+	awaitPrune()
+	require.Contains(t, s.run(dir, "rm -r .terraform; procsafe status", 0), "providers: 1", "it was in use")
+	s.run(other, limited, 0)
+	awaitPrune()
+	require.Contains(t, s.run(dir, "procsafe status", 0), "providers: 1", "no prune was due")
+
+	// The next pruner has to wait for this lock. Its caller reads two pipes to their end, and kills the group.
+	held, err := lockfile.Acquire(t.Context(), filepath.Join(s.data, "cache/_procsafe/locks/prune"), lockfile.Options{})
+	require.NoError(t, err)
+	require.NoError(t, os.Chtimes(stamp, time.Time{}, time.Now().Add(-time.Hour)))
+	_, err = execx.Run(t.Context(), s.sh(other, limited+" 7>&1 | cat"),
+		execx.Options{Timeout: testkit.Patience, Leftovers: execx.StopAll})
+	require.NoError(t, err)
+	require.Contains(t, s.run(dir, "procsafe status", 0), "providers: 1")
+	require.NoError(t, held.Release())
+	awaitPrune()
+	require.Contains(t, s.run(dir, "procsafe status", 0), "providers: 0")
+
+	require.NoError(t, os.WriteFile(stamp, []byte("unfinished\n"), 0o600)) // as a killed pruner leaves it
+	s.run(other, limited, 0)
+	awaitPrune()
+
+	out := s.run(other, "PROCSAFE_MAX_SIZE=lots PROCSAFE_SKIP_INIT=maybe TF validate", 0)
+	require.Contains(t, out, `PROCSAFE_MAX_SIZE is "lots": write a size`)
+	require.Contains(t, out, "PROCSAFE_SKIP_INIT is neither 1 nor 0")
+	require.Contains(t, s.run(other, "PROCSAFE_MAX_SIZE=lots procsafe doctor", 1), "PROCSAFE_MAX_SIZE")
 }
