@@ -2,8 +2,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,7 +19,13 @@ import (
 
 const target = 20 * time.Millisecond
 
+var (
+	onlyScale = flag.Bool("scale", false, "measure only how the commands' cost grows with the journal and the cache")
+	measured  = flag.String("program", "", "the procsafe to measure (default: build this tree's)")
+)
+
 func main() {
+	flag.Parse()
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench/standin:", err)
 		os.Exit(1)
@@ -36,6 +44,10 @@ func run() error {
 	}
 	defer rig.Close()
 	if err := tfrig.WriteRoot(rig.TempDir(), `resource "terraform_data" "a" {}`); err != nil {
+		return err
+	}
+	program = cmp.Or(*measured, program)
+	if err := printScale(program, rig); err != nil || *onlyScale {
 		return err
 	}
 	table := benchkit.Table{{"Command", "Stand-in", "Tool", "Ratio", "Added", "Target", ""}}
