@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +20,9 @@ import (
 // printable spells out whatever a terminal would act on instead of showing.
 // Whoever took a lock or named a directory chose that text.
 func printable(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var shown strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
@@ -73,7 +77,8 @@ func (s screen) section(title, nothing string, header []string, rows [][]string)
 
 // table writes aligned columns, and "-" for an empty cell.
 func (s screen) table(header []string, rows [][]string) {
-	columns := tabwriter.NewWriter(s.out, 0, 0, 2, ' ', 0)
+	buffered := bufio.NewWriter(s.out) // or else each cell and its padding cost a system call
+	columns := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
 	for _, row := range append([][]string{header}, rows...) {
 		cells := make([]string, len(row))
 		for i, cell := range row {
@@ -83,7 +88,7 @@ func (s screen) table(header []string, rows [][]string) {
 		}
 		fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}
-	_ = columns.Flush() // as with Fprintln, nobody is left to tell
+	_ = errors.Join(columns.Flush(), buffered.Flush()) // as with Fprintln, nobody is left to tell
 }
 
 // A report is what a command found or did. Its fields are the -json output.

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -17,7 +18,9 @@ const (
 // false and the record is zero. name is for the error.
 func Decode[T any](name string, data []byte, known int) (record T, found bool, err error) {
 	var header struct{ Version int }
-	if json.Unmarshal(data, &header) != nil || header.Version < 1 {
+	if bytes.HasPrefix(data, []byte(`{"version":1,`)) { // as it was written, which saves parsing it twice
+		header.Version = 1
+	} else if json.Unmarshal(data, &header) != nil || header.Version < 1 {
 		return record, false, nil
 	}
 	if err := CheckVersion(name, header.Version, known); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -72,14 +73,14 @@ func (s Store) Sweep(ctx context.Context, dryRun bool) (swept []shelf.Item, err 
 	if err := errors.Join(mirrorsErr, turnsErr, loansErr); err != nil {
 		return nil, err
 	}
-	var families []string
-	for _, name := range slices.Concat(turns, loans) {
-		if family := familyPrefix.FindString(name); family != "" && !slices.Contains(families, family) {
-			families = append(families, family)
+	// The trash is no family's.
+	_, err = s.shelf().Sweep(ctx, dryRun, func(string) (keep bool, _ error) { return true, nil })
+	withMirror, withLoan := familiesOf(mirrors), familiesOf(loans)
+	for _, family := range slices.Sorted(maps.Keys(familiesOf(slices.Concat(turns, loans)))) {
+		hasMirror := withMirror[family]
+		if hasMirror && !withLoan[family] {
+			continue
 		}
-	}
-	for _, family := range families {
-		hasMirror := slices.ContainsFunc(mirrors, func(name string) bool { return strings.HasPrefix(name, family) })
 		err = errors.Join(err, s.shelf().IfFree(ctx, shelf.Key(family), func(turn *lockfile.Lock) error {
 			found, err := s.sweepFamily(ctx, family, dryRun)
 			if swept = append(swept, found...); err != nil || dryRun || hasMirror {
@@ -89,6 +90,16 @@ func (s Store) Sweep(ctx context.Context, dryRun bool) (swept []shelf.Item, err 
 		}))
 	}
 	return swept, err
+}
+
+func familiesOf(names []string) map[string]bool {
+	families := map[string]bool{}
+	for _, name := range names {
+		if family := familyPrefix.FindString(name); family != "" {
+			families[family] = true
+		}
+	}
+	return families
 }
 
 // sweepFamily needs the family's turn. A new loan takes its lock under that, and until then looks dead.

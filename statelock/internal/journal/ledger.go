@@ -51,6 +51,11 @@ func (s *State) read() (contents, error) {
 	return stored, err
 }
 
+func (s *State) hasEmptyLedger() bool {
+	ledger, err := disk.Lstat(s.path(ledgerName))
+	return err == nil && ledger.Mode.IsRegular() && ledger.Size == 0
+}
+
 // A Ledger is a state's runs.json, locked by gate.lock against every other
 // goroutine and process. While it is open, no guarded run on the state starts.
 type Ledger struct {

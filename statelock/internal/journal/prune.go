@@ -18,6 +18,10 @@ import (
 // holds neither an unsaved state nor the record of a run that is live or was cut
 // off. It returns the state's key, if that is known, and never waits.
 func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool) (key string, forgotten bool, err error) {
+	// Most states are in use, and that takes no lock to see.
+	if now, err := disk.Now(s.dir); err == nil && now.Sub(disk.Modified(s.path(statusName))) < unusedFor {
+		return "", false, nil
+	}
 	ledger, err := s.lock(ctx, lockfile.Options{NoWait: true})
 	if errors.Is(err, lockfile.ErrLocked) {
 		return "", false, nil

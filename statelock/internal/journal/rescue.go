@@ -98,7 +98,12 @@ func (s *State) isAccountedFor(digest string) (bool, error) {
 // is reported, when that state is next used.
 func (j *Journal) RescueAll(ctx context.Context) {
 	states, _ := j.States()
+	isRemote := disk.IsRemote(j.dir) // then this host's idea of a size may be old
 	for _, state := range states {
+		// Every start of the command comes here, and nearly every ledger is empty.
+		if !isRemote && state.hasEmptyLedger() {
+			continue
+		}
 		_ = state.Rescue(ctx)
 	}
 }
