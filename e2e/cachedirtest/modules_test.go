@@ -296,6 +296,16 @@ func TestAModulesHistoryIsOnTheDiskOnce(t *testing.T) {
 	})
 }
 
+func TestAModulesSubmodulesAreFetched(t *testing.T) {
+	f := newWorld(t, testkit.Terraform).forge()
+	f.git("vpc", "submodule", "add", "-q", f.server.URL+"/subnet", "vendored")
+	f.release("vpc", "v3", nil)
+	f.open(cachedir.Options{Modules: true})
+	dir := f.world.root("", f.call("vpc", "//sub?ref=v3"))
+	f.init(dir)
+	require.FileExists(t, dir+"/.terraform/modules/vpc/vendored/main.tf")
+}
+
 func TestModulesOverSSHAndFromARegistry(t *testing.T) {
 	f := newWorld(t, testkit.Terraform).forge()
 	ssh := gitserver.SSH(t, gitserver.Config{Git: testkit.GitNew.Path(f.t), Root: f.root, Env: f.rig.Env})

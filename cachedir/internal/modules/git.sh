@@ -12,6 +12,14 @@ case $rest in *":$home:"*)
 	PATH=${rest%:}
 esac
 
+# The tool asks this after each clone. It starts some twenty programs, and does
+# nothing unless the index has a submodule, whose mode is 160000.
+case $* in "submodule update --init --recursive" | "submodule update --init --recursive --depth "[1-9])
+	if [ -d .git ] && index=$(git ls-files --stage 2>/dev/null); then
+		case $index in *"160000 "*) ;; *) exit 0 ;; esac
+	fi
+esac
+
 # One clone is served at a time, and by one runner where a runner starts another.
 if [ "$1" != clone ] || [ -n "$PROCSAFE_MIRRORED" ] ||
 	! (set -C && : >"$home/taken") 2>/dev/null; then
