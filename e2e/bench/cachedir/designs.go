@@ -18,15 +18,18 @@ import (
 type design struct {
 	name string
 	rig  *tfrig.Rig
-	// run works on all the workspaces at once, and counts those that fail.
-	run func(rig *tfrig.Rig, cache string, dirs []string) (failed int, err error)
+	run  runFunc
 }
+
+// A runFunc works on all the workspaces at once, and counts those that fail.
+type runFunc func(rig *tfrig.Rig, cache string, dirs []string) (failed int, err error)
 
 const (
 	ours       = "procsafe"
 	oursOnTofu = "procsafe, tofu"
 	oneFlock   = "one flock around init"
 	noCache    = "no cache"
+	terragrunt = "Terragrunt cache server"
 )
 
 func (l *lab) designs() []design {
@@ -34,7 +37,7 @@ func (l *lab) designs() []design {
 		{"shared cache, unguarded", l.terraform, unguarded},
 		{noCache, l.terraform, uncached},
 		{oneFlock, l.terraform, serialised},
-		{"Terragrunt cache server", l.terraform, l.terragrunt},
+		{terragrunt, l.terraform, l.terragrunt},
 		{ours, l.terraform, l.today.initAndPlan},
 		{"tofu, its own lock", l.tofu, unguarded},
 		{oursOnTofu, l.tofu, l.today.initAndPlan},
@@ -63,6 +66,15 @@ func serialised(rig *tfrig.Rig, cache string, dirs []string) (int, error) {
 
 // terragrunt plans all the workspaces in one process, which inits each first.
 func (l *lab) terragrunt(rig *tfrig.Rig, cache string, dirs []string) (int, error) {
+	return l.runAll(rig, cache, dirs, planArgs, "to add, 0 to change")
+}
+
+func (l *lab) terragruntInits(rig *tfrig.Rig, cache string, dirs []string) (int, error) {
+	return l.runAll(rig, cache, dirs, initArgs, "has been successfully initialized")
+}
+
+// runAll counts as failed the workspaces for which the tool has not printed success.
+func (l *lab) runAll(rig *tfrig.Rig, cache string, dirs, args []string, success string) (int, error) {
 	path, err := testkit.Terragrunt.Find()
 	if err != nil {
 		return 0, err
@@ -75,13 +87,13 @@ func (l *lab) terragrunt(rig *tfrig.Rig, cache string, dirs []string) (int, erro
 	cmd := exec.Command(path, slices.Concat([]string{
 		"run", "--all", "--non-interactive", "--no-color", "--tf-path", rig.Tool, "--parallelism", strconv.Itoa(workspaces),
 		"--provider-cache", "--provider-cache-dir", cache, "--provider-cache-registry-names", l.host(), "--",
-	}, planArgs)...)
+	}, args)...)
 	cmd.Dir, cmd.Env = filepath.Dir(dirs[0]), rig.Env
 	output, err := cmd.CombinedOutput()
-	planned := strings.Count(string(output), "to add, 0 to change")
-	if planned == 0 {
+	succeeded := strings.Count(string(output), success)
+	if succeeded == 0 {
 		_, _ = os.Stderr.Write(output)
 		return len(dirs), err
 	}
-	return len(dirs) - planned, nil
+	return len(dirs) - succeeded, nil
 }

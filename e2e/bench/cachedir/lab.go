@@ -11,9 +11,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -30,6 +32,9 @@ var providers = []registry.Package{
 	{Name: "small", Version: "1.0.0", Size: 25 * megabyte},
 }
 
+// huge is the size of the AWS provider.
+var huge = registry.Package{Name: "huge", Version: "1.0.0", Size: 1000 * megabyte}
+
 // A lab is the registry and the tools that every measurement uses.
 type lab struct {
 	dir             string
@@ -39,6 +44,7 @@ type lab struct {
 	today, release  runner
 	config          string
 	locks           map[*tfrig.Rig]string
+	publishHuge     func() error // at its first call
 }
 
 func newLab() (_ *lab, err error) {
@@ -63,6 +69,7 @@ func newLab() (_ *lab, err error) {
 		return nil, err
 	}
 	l.reg.SetBandwidth(bandwidth)
+	l.publishHuge = sync.OnceValue(func() error { return l.reg.Publish(huge) })
 	l.deadEnd = httptest.NewServer(http.NotFoundHandler())
 	l.config = l.uses(providers...)
 	if l.terraform, err = l.newRig(testkit.Terraform); err != nil {
@@ -183,12 +190,14 @@ func inParallel(dirs []string, work func(dir string) error) int {
 	return int(failed.Load())
 }
 
-// diskUse adds up the regular files in the directories.
+// diskUse adds up the blocks in the directories. A file with several names counts once.
 func diskUse(dirs ...string) (bytes int64) {
+	seen := map[uint64]bool{}
 	for _, dir := range dirs {
 		_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error { // nothing is writing
-			if err == nil && info.Mode().IsRegular() {
-				bytes += info.Size()
+			if err == nil && !seen[disk.Inode(info)] {
+				seen[disk.Inode(info)] = true
+				bytes += info.Sys().(*syscall.Stat_t).Blocks * 512
 			}
 			return nil
 		})

@@ -12,10 +12,13 @@ import (
 
 var (
 	rounds  = flag.Int("rounds", 3, "rounds of each cell")
-	parts   = flag.String("parts", "peers,overhead,scale,modules,job", "the tables to print; with -release there are also crowds and warm")
+	parts   = flag.String("parts", "peers,overhead,scale,modules,job,init", "the tables to print; with -release there are also crowds and warm")
 	release = flag.String("release", "", "the `directory` of another checkout to compare with")
 	designs = flag.String("designs", "", "only the designs whose name matches this `regexp`")
-	cells   = flag.String("cells", "", "only the cells whose name matches this `regexp`, such as \"cold, lock\"")
+	cells   = flag.String("cells", "", "only the cells whose name matches this `regexp`, such as \"cold, lock\"; those of init are roots, small and huge")
+
+	jobRoots = flag.Int("roots", 60, "roots in the parts job and init")
+	allPeers = flag.Bool("all-peers", false, "in the part init, also no cache, and Terragrunt on tofu")
 )
 
 func main() {
@@ -35,8 +38,8 @@ func runBenchmark() error {
 	if err != nil {
 		return err
 	}
-	if *rounds < 1 {
-		return fmt.Errorf("-rounds is %d, and must be at least 1", *rounds)
+	if *rounds < 1 || *jobRoots < 1 {
+		return fmt.Errorf("-rounds is %d and -roots is %d, and each must be at least 1", *rounds, *jobRoots)
 	}
 	lab, err := newLab()
 	if err != nil {
@@ -60,10 +63,12 @@ func runBenchmark() error {
 			err = lab.measureModules()
 		case "job":
 			err = lab.measureJob(designFilter, cellFilter)
+		case "init":
+			err = lab.measureInits(designFilter, cellFilter)
 		case "scale":
 			err = lab.measureScale()
 		default:
-			err = fmt.Errorf("no part is named %q: there are peers, overhead, scale, modules, job, crowds and warm", part)
+			err = fmt.Errorf("no part is named %q: there are peers, overhead, scale, modules, job, init, crowds and warm", part)
 		}
 		if err != nil {
 			return err

@@ -22,10 +22,7 @@ import (
 	"github.com/procsafe/procsafe/tfrun"
 )
 
-const (
-	historyMegabytes = 20
-	jobRoots         = 60
-)
+const historyMegabytes = 20
 
 // serveModule returns a block that calls a module with a long history.
 func (l *lab) serveModule() (server *gitrig.Server, call string, err error) {
@@ -48,9 +45,9 @@ func (l *lab) serveModule() (server *gitrig.Server, call string, err error) {
 }
 
 // throughTfrun runs the commands in each root, several roots at a time.
-func throughTfrun(commands ...[]string) func(*tfrig.Rig, string, []string) (int, error) {
+func throughTfrun(opts cachedir.Options, commands ...[]string) runFunc {
 	return func(rig *tfrig.Rig, cache string, dirs []string) (int, error) {
-		runner, err := tfrun.Open(cache, tfrun.Options{Cache: cachedir.Options{Modules: true}})
+		runner, err := tfrun.Open(cache, tfrun.Options{Cache: opts})
 		if err != nil {
 			return 0, err
 		}
@@ -102,7 +99,7 @@ func (l *lab) measureModules() error {
 	plain := design{"plain", l.terraform, func(rig *tfrig.Rig, _ string, dirs []string) (int, error) {
 		return inParallel(dirs, func(dir string) error { return plainInit(rig, dir, "") }), nil
 	}}
-	shared, cache := design{ours, l.terraform, throughTfrun(initArgs)}, filepath.Join(l.dir, "modules")
+	shared, cache := design{ours, l.terraform, throughTfrun(cachedir.Options{Modules: true}, initArgs)}, filepath.Join(l.dir, "modules")
 	var costs [2][]cost
 	for turn := range 2 * (1 + *rounds) {
 		c, err := l.costOf([]design{shared, plain}[turn%2], cache, server, workspaces, call, "")
@@ -134,10 +131,10 @@ func (l *lab) measureJob(designFilter, cellFilter *regexp.Regexp) error {
 	}
 	defer server.Close()
 	designs := slices.DeleteFunc([]design{
-		{ours, l.terraform, throughTfrun(initArgs, planArgs)},
-		{oursOnTofu, l.tofu, throughTfrun(initArgs, planArgs)},
+		{ours, l.terraform, throughTfrun(cachedir.Options{Modules: true}, initArgs, planArgs)},
+		{oursOnTofu, l.tofu, throughTfrun(cachedir.Options{Modules: true}, initArgs, planArgs)},
 		{"tofu, its own lock", l.tofu, unguarded},
-		{"Terragrunt cache server", l.terraform, l.terragrunt},
+		{terragrunt, l.terraform, l.terragrunt},
 		{oneFlock, l.terraform, serialised},
 	}, func(d design) bool { return !designFilter.MatchString(d.name) })
 	figures, targets := benchkit.Table{{"Design", "Cold", "Warm"}}, benchkit.Table{{"Cell", "Design", "Best peer", "Times faster", "Target", ""}}
@@ -147,7 +144,7 @@ func (l *lab) measureJob(designFilter, cellFilter *regexp.Regexp) error {
 		row := []string{d.name}
 		for i := 0; i < 2 && err == nil; i++ {
 			var c cost
-			c, err = l.costOf(d, cache, server, jobRoots, l.config+call, l.locks[d.rig])
+			c, err = l.costOf(d, cache, server, *jobRoots, l.config+call, l.locks[d.rig])
 			row, results[i][d.name] = append(row, c.String()), &result{times: []time.Duration{c.time}, failed: c.failed}
 		}
 		if err = errors.Join(err, os.RemoveAll(cache)); err != nil {
@@ -160,7 +157,7 @@ func (l *lab) measureJob(designFilter, cellFilter *regexp.Regexp) error {
 			judge(&targets, c, designs, results[i])
 		}
 	}
-	fmt.Printf("%d roots with lock files, providers and a module; init then plan, %d at a time. Time / transferred / on disk / failed.\n\n", jobRoots, workspaces)
+	fmt.Printf("%d roots with lock files, providers and a module; init then plan, %d at a time. Time / transferred / on disk / failed.\n\n", *jobRoots, workspaces)
 	figures.Print(os.Stdout)
 	targets.Print(os.Stdout)
 	return nil

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -56,12 +57,11 @@ func (l *lab) measureOverhead() error {
 }
 
 func (l *lab) setScenes() (scenes []*scene, err error) {
-	huge := registry.Package{Name: "huge", Version: "1.0.0", Size: 1000 * megabyte}
 	others := make([]registry.Package, crowd)
 	for i := range others {
 		others[i] = registry.Package{Name: fmt.Sprint("other", i), Version: "1.0.0", Stub: true}
 	}
-	if err := l.reg.Publish(append(others, huge)...); err != nil {
+	if err := errors.Join(l.reg.Publish(others...), l.publishHuge()); err != nil {
 		return nil, err
 	}
 	// In batches, because the tool's time grows with the square of its providers.
