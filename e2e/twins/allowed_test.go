@@ -54,6 +54,12 @@ var allowed = map[string]func(*scene, difference) bool{
 		return s.is("init") && refusesChecksum.MatchString(s.plain.stdout+s.plain.stderr) && s.ours.code == 0 &&
 			s.keptLocked(lockedHash) && !isModule(d.kind())
 	},
+	"Skipped init": func(s *scene, d difference) bool {
+		// No file may differ, and the plain tool may fail only where it asks the registry.
+		agrees := s.plain.code == 0 || registryFailure.MatchString(s.plain.stderr)
+		return s.is("init") && strings.HasPrefix(s.ours.stdout, "procsafe: init skipped") && s.ours.code == 0 && agrees &&
+			(d.what == output || d.what == exitCode)
+	},
 	"Kept module": func(s *scene, d difference) bool {
 		if !s.is("init", "get") || s.plain.code == 0 || s.ours.code == 0 || !isModule(d.kind()) {
 			return false
@@ -106,6 +112,8 @@ func hasRecords(text, lines string) bool {
 }
 
 var warnedOf = regexp.MustCompile(`^(?:│ )?\s*- (registry\.\S+)$`)
+
+var registryFailure = regexp.MustCompile(`Failed to (query available|resolve) provider packages`)
 
 var gitPath = regexp.MustCompile(`/\S+/git exited with`)
 

@@ -23,7 +23,7 @@ type author struct {
 func generate(seed, number uint64) story {
 	a := &author{Dice: storykit.NewDice(seed, number), refs: map[string]string{}}
 	a.tool, a.route = a.Pick("terraform", "tofu"), a.Pick(standIn, library)
-	for _, option := range storyOptions {
+	for _, option := range machineOptions {
 		if a.Chance(10) {
 			a.Options = append(a.Options, option)
 		}
@@ -62,7 +62,29 @@ func generate(seed, number uint64) story {
 			a.use()
 		}
 	}
+	if a.Chance(25) { // the last draw, so that a story begins the same with it and without
+		a.repeatInits()
+	}
 	return a.story
+}
+
+// repeatInits goes on with inits that can be skipped, and with changes between them that may forbid it.
+func (a *author) repeatInits() {
+	a.Options = append(a.Options, withSkip)
+	if a.outage {
+		a.add("up")
+	}
+	command := "run init " + a.Maybe(20, a.Pick("-lockfile=readonly", "-get=false", "-backend=false", "-no-color"))
+	a.add(command)
+	for range 2 {
+		if a.Chance(60) {
+			a.change()
+		} else if a.Chance(50) {
+			a.use()
+		}
+		a.add(command)
+	}
+	a.use()
 }
 
 func (a *author) add(words ...string) {

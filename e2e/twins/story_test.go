@@ -27,9 +27,13 @@ const (
 	withDataDir     = "data-dir"     // TF_DATA_DIR is set
 	withPluginCache = "plugin-cache" // the user has a TF_PLUGIN_CACHE_DIR
 	withMirror      = "mirror"       // providers come from a network mirror
+	withSkip        = "skip"         // SkipUnchanged is on
 )
 
-var storyOptions = []string{withChdir, withDataDir, withPluginCache, withMirror}
+var (
+	machineOptions = []string{withChdir, withDataDir, withPluginCache, withMirror}
+	storyOptions   = append(slices.Clip(machineOptions), withSkip)
+)
 
 func (s story) String() string { return s.Text(s.tool, s.route) }
 

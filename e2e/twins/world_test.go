@@ -34,6 +34,9 @@ func newWorld(s story, u *upstream, tool string, front ...string) *world {
 		check(os.MkdirAll(w.path("plugins"), 0o755))
 		w.Env = append(w.Env, "TF_PLUGIN_CACHE_DIR="+w.path("plugins"))
 	}
+	if s.Has(withSkip) {
+		w.Env = append(w.Env, "PROCSAFE_SKIP_INIT=1")
+	}
 	if s.Has(withMirror) {
 		check(w.Configure(u.registry.MirrorConfig()))
 	}
@@ -93,7 +96,10 @@ func (w *world) run(front []string, workspace string, args []string, trap *trap)
 // playRunner is a program that embeds tfrun. Its arguments are the tool and the tool's own.
 func playRunner(args []string) int {
 	runner, err := tfrun.Open(os.Getenv("PROCSAFE_DIR"), tfrun.Options{
-		Cache: cachedir.Options{Modules: true, Retry: execx.Retry{Attempts: 2, Initial: time.Millisecond}},
+		Cache: cachedir.Options{
+			Modules: true, SkipUnchanged: os.Getenv("PROCSAFE_SKIP_INIT") == "1",
+			Retry: execx.Retry{Attempts: 2, Initial: time.Millisecond},
+		},
 	})
 	if err == nil {
 		_, err = runner.Run(context.Background(), "", func() *exec.Cmd {
