@@ -11,6 +11,7 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/cachedir/internal/unchanged"
 	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/disk"
@@ -30,8 +31,10 @@ type attempt struct {
 	tool     tool
 	inv      tf.Invocation
 	dir      string // the root module, with no link in its path
+	cacheID  string
 
 	// Each of these is set by one of the steps, for those that follow.
+	inputs *unchanged.Init // nil unless this init can be recorded
 	stage  *store.Stage
 	claims *forecast.Claims
 	plan   plan
@@ -52,13 +55,12 @@ func (c *Cache) attempt(ctx context.Context, tool tool, history *history) (err e
 	if a.dir, err = filepath.EvalSymlinks(a.inv.Dir); err != nil {
 		return annotate(fmt.Errorf("the workspace cannot be used: %w", err))
 	}
-	cacheID, err := c.store.Attach(ctx)
-	if err != nil {
+	if a.cacheID, err = c.store.Attach(ctx); err != nil {
 		return annotate(err)
 	}
 	err = a.inTurn(ctx, a.steps)
 	a.blameMirrors(ctx, err)
-	if ctx.Err() == nil && !c.store.Is(cacheID) {
+	if ctx.Err() == nil && !history.report.Skipped && !c.store.Is(a.cacheID) {
 		// Even after a success, the workspace may link to packages that are gone.
 		if a.failed == nil {
 			a.failed = &Error{Err: errors.Join(lockfile.ErrReplaced, err), undone: true}

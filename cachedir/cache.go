@@ -57,8 +57,17 @@ type Options struct {
 	NoOffline bool
 
 	// SkipUnchanged does not start the tool if the last init here had the same
-	// inputs, and its result is whole. See [Report.Skipped].
+	// inputs, and its result is whole. [Report.Skipped] and one line on the Cmd's Stdout
+	// say so. If in doubt the tool runs, as it always does with -upgrade, -json,
+	// -reconfigure or -migrate-state, and if it is a script or a version manager's shim.
+	//
+	// A skipped init asks neither the registry nor the backend, so it misses a provider that only
+	// the state has come to name. Package tfrun makes the init after a failed command run.
 	SkipUnchanged bool
+
+	// Tool is the executable that the run of [Cache.InitFunc] starts, as for
+	// [exec.LookPath]. Without it, such an init is never skipped.
+	Tool string
 
 	// MustExist refuses to start a new, empty cache, as on a volume that
 	// failed to mount. The error matches [io/fs.ErrNotExist].

@@ -7,12 +7,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/replay"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tf"
@@ -41,12 +39,13 @@ func (c *command) invocation() (tf.Invocation, error) {
 	return inv, err
 }
 
-func (c *command) identity() replay.Tool {
-	tool := replay.Tool{Program: filepath.Base(c.cmd.Path)}
-	if info, err := os.Stat(tf.Resolve(cmp.Or(c.cmd.Dir, "."), c.cmd.Path)); err == nil {
-		tool.Build = info.Size()
+func (c *command) executable() string { return tf.Resolve(cmp.Or(c.cmd.Dir, "."), c.cmd.Path) }
+
+func (c *command) stdout() io.Writer {
+	if c.cmd.Stdout == nil {
+		return io.Discard
 	}
-	return tool
+	return c.cmd.Stdout
 }
 
 func (c *command) run(ctx context.Context, given seeded, seen *progress) *Error {

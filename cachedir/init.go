@@ -54,6 +54,7 @@ type Report struct {
 	Offline bool
 
 	// Skipped means that [Options.SkipUnchanged] has spared the run of the tool.
+	// The other fields, but for Waited, are then zero.
 	Skipped bool
 }
 
@@ -81,7 +82,7 @@ func (c *Cache) Init(ctx context.Context, newCmd func() *exec.Cmd) (Report, erro
 }
 
 // InitWithResult is [Cache.Init] that also says how the last start of the tool ended. If there was
-// none, the ExitCode is -1.
+// none, the ExitCode is -1, or 0 if the init was skipped.
 func (c *Cache) InitWithResult(ctx context.Context, newCmd func() *exec.Cmd) (report Report, result execx.Result, err error) {
 	if newCmd == nil {
 		return Report{}, execx.Result{ExitCode: -1}, errors.New("cachedir: Init needs a function that returns the command, and got nil")
@@ -90,6 +91,9 @@ func (c *Cache) InitWithResult(ctx context.Context, newCmd func() *exec.Cmd) (re
 	report, err = c.init(ctx, func(h *history) tool {
 		return &command{cmd: newCmd(), opts: c.opts.Exec, history: h, result: &result}
 	})
+	if report.Skipped {
+		result = execx.Result{}
+	}
 	return report, result, err
 }
 
@@ -102,7 +106,7 @@ func (c *Cache) InitWithResult(ctx context.Context, newCmd func() *exec.Cmd) (re
 // /proc shows it, or if package execx started it with run's context.
 func (c *Cache) InitFunc(ctx context.Context, ws Workspace, run func(ctx context.Context, extraEnv map[string]string) error) (Report, error) {
 	return c.init(ctx, func(h *history) tool {
-		return function{ws: ws, call: run, timeout: c.opts.Exec.Timeout, history: h}
+		return function{ws: ws, program: c.opts.Tool, call: run, timeout: c.opts.Exec.Timeout, history: h}
 	})
 }
 

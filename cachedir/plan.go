@@ -49,7 +49,7 @@ func (a *attempt) newPlan(ctx context.Context) plan {
 	p.forecast = forecast.Make(c.store, forecast.Scan(ctx, a.inv.Dir), ws.Lock, p.upgrades())
 	p.Init = replay.Init{
 		Packages: a.packages, Workspace: ws, Settings: p.settings.Key,
-		Tool: a.tool.identity(), Cautious: a.history.cautious(a.inv),
+		Tool: identify(a.tool.executable()), Cautious: a.history.cautious(a.inv),
 		Enabled: p.shares() && !c.opts.NoReplay && a.inv.Value("lockfile") == "" && ws.LockRestorable(),
 	}
 	p.Tool.Name = a.history.toolName

@@ -48,8 +48,7 @@ func (a *attempt) seed(ctx context.Context) (err error) {
 			return seed.NeedsH1() && os.Remove(seed.In(a.stage.Plugins)) == nil
 		})
 	}
-	if a.plan.keepsLockFile(a.seeded.seeds) {
-		// The tool hashes an installed provider once, and a cached one three times.
+	if a.plan.keepsLockFile(a.seeded.seeds) && !a.locksItsCache(a.plan.Workspace.Lock) { // see ahead.go
 		for _, seed := range a.seeded.seeds {
 			if !a.plan.Workspace.Has(seed.Release) && a.install(seed) == nil {
 				a.seeded.early = append(a.seeded.early, seed)

@@ -37,6 +37,15 @@ func (a *attempt) steps(ctx context.Context) error {
 		return err
 	}
 
+	// Skip, if the caller allows it and nothing has changed. Otherwise note the inputs before the
+	// tool reads them, so that a change while it runs is not recorded as done.
+	if skipped, err := a.skip(ctx); skipped {
+		return err
+	}
+	if a.inputs != nil {
+		a.inputs.Begin(ctx)
+	}
+
 	// Stage. The tool gets a plugin cache of its own, so whatever it rewrites
 	// there, no other workspace's plan is running it. It is safe from sweeps during the turn.
 	if a.stage, err = a.cache.store.NewStage(ctx, a.turn()); err != nil {
@@ -93,6 +102,8 @@ func (a *attempt) steps(ctx context.Context) error {
 		return errElsewhere
 	}
 
+	a.learnOfTool(ctx)
+
 	// Keep. Move into the store each download whose hash the lock file has and whose bytes the workspace
 	// could not choose. Give the workspace hard links, so that it needs neither the stage nor the store.
 	kept, err := a.keep(ctx)
@@ -107,5 +118,6 @@ func (a *attempt) steps(ctx context.Context) error {
 	}
 	a.correctForecast(ctx)
 	a.claims.Done()
+	a.recordInputs(ctx)
 	return nil
 }

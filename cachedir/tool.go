@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -22,13 +24,27 @@ const outputLimit = 64 << 10
 // A tool is one run of terraform or tofu that has not started yet.
 type tool interface {
 	invocation() (tf.Invocation, error)
-	// identity is zero if the executable is not known.
-	identity() replay.Tool
+	// executable is "" if it is not known.
+	executable() string
+
+	// stdout is where the tool would print.
+	stdout() io.Writer
 	// run returns nil if the init succeeded. It shows the tool's output to seen,
 	// if it can.
 	run(ctx context.Context, given seeded, seen *progress) *Error
 	// abandon frees what run would have.
 	abandon()
+}
+
+// identify returns the zero Tool for an executable that is not known.
+func identify(executable string) (tool replay.Tool) {
+	if executable != "" {
+		tool.Program = filepath.Base(executable)
+	}
+	if info, err := os.Stat(executable); err == nil {
+		tool.Build = info.Size()
+	}
+	return tool
 }
 
 // runTool watches the tool while other inits may be waiting for its downloads.
@@ -69,6 +85,7 @@ func errorText(diagnostics []tf.Diagnostic, output string) string {
 // A function is the tool of InitFunc.
 type function struct {
 	ws      Workspace
+	program string
 	call    func(context.Context, map[string]string) error
 	timeout time.Duration
 	history *history
@@ -86,8 +103,13 @@ func (f function) invocation() (tf.Invocation, error) {
 	return inv, err
 }
 
-func (function) identity() replay.Tool { return replay.Tool{} }
-func (function) abandon()              {}
+func (f function) executable() string {
+	path, _ := exec.LookPath(f.program) // or else it is not known
+	return path
+}
+
+func (function) stdout() io.Writer { return io.Discard }
+func (function) abandon()          {}
 
 func (f function) run(ctx context.Context, given seeded, seen *progress) *Error {
 	if f.call == nil {

@@ -9,6 +9,7 @@ import (
 // combine reports as one init the two that a released lock lay between.
 func combine(earlier, latest cachedir.Report) cachedir.Report {
 	latest.Attempts += earlier.Attempts
+	latest.Skipped = latest.Skipped && earlier.Attempts == 0
 	latest.Waited += earlier.Waited
 	latest.Reused, latest.Downloaded = split(slices.Concat(earlier.Reused, latest.Reused),
 		slices.Concat(earlier.Downloaded, latest.Downloaded))

@@ -29,7 +29,8 @@ type Runner struct {
 // A Report says what a call of [Runner.Run] did. It is valid whatever the error.
 type Report struct {
 	// Result is that of the last start of the tool. If there was none, its
-	// ExitCode is -1. TimedOut and Canceled are also set for a wait that ended so.
+	// ExitCode is -1, or 0 for a skipped init. TimedOut and Canceled are also set
+	// for a wait that ended so.
 	Result execx.Result
 
 	// Init is zero unless the command was an init.
@@ -127,9 +128,12 @@ func (r *Runner) Run(ctx context.Context, state string, newCmd func() *exec.Cmd)
 	if c.inv, err = tf.FromCmd(first); err != nil {
 		c.Runner, c.missing = &Runner{opts: r.opts}, []error{err} // the tool says what is wrong
 	}
+	if skipped, err := c.skipInit(ctx); skipped {
+		return report, err
+	}
 	if err = c.takeSlot(ctx); err == nil {
 		defer c.releaseSlot()
-		err = c.run(ctx, state, workspaceOf(first))
+		err = c.doubtLastInit(ctx, c.run(ctx, state, workspaceOf(first)))
 	}
 	// A wait that the context has ended started no tool, so no layer has said why it ended.
 	result := &report.Result

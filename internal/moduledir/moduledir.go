@@ -146,6 +146,9 @@ func (in *Install) Begin(ctx context.Context) (context.Context, map[string]strin
 	if in == nil {
 		return ctx, nil, nil
 	}
+	if _, err := ForgetLastInit(in.data.inv); err != nil && !isUnwritable(err) {
+		return ctx, nil, err
+	}
 	found, err := in.data.readManifest()
 	in.before = marker{Version: formatVersion, ID: in.id, Boot: bootID(), Torn: errors.Is(err, errTorn)}
 	if err == nil {

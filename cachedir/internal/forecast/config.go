@@ -47,13 +47,20 @@ type Config struct {
 	// Unread names what may need more providers: remote modules, and files that
 	// could not be read. It is sorted.
 	Unread []string
+
+	// Dirs are those of the modules that were read.
+	Dirs []string
 }
 
-// Scan reads the root module in dir. It gives up when ctx ends.
-func Scan(ctx context.Context, dir string) Config {
+// Scan reads the modules in dirs, and their local children. It gives up when ctx ends.
+func Scan(ctx context.Context, dirs ...string) Config {
 	config := Config{Providers: map[string]string{}}
-	seen := map[string]bool{dir: true}
-	for queue := []string{dir}; len(queue) > 0 && ctx.Err() == nil; queue = queue[1:] {
+	seen := map[string]bool{}
+	for _, dir := range dirs {
+		seen[dir] = true
+	}
+	for queue := slices.Clone(dirs); len(queue) > 0 && ctx.Err() == nil; queue = queue[1:] {
+		config.Dirs = append(config.Dirs, queue[0])
 		found := readModule(ctx, queue[0])
 		config.addProviders(found)
 		config.Unread = append(config.Unread, found.unread...)

@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 	"testing/fstest"
 
@@ -53,6 +54,7 @@ func TestScan(t *testing.T) {
 			"hashicorp/google": "", "hashicorp/random": "", "hashicorp/tls": "", "hashicorp/time": "",
 		},
 		Unread: []string{"acme/vpc/aws 5.0.0", "broken.tf"},
+		Dirs:   []string{dir, filepath.Join(dir, "child")},
 	}, Scan(t.Context(), dir))
 }
 

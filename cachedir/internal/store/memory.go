@@ -69,8 +69,26 @@ func (s *Store) Needs(config string) (Needs, bool) { return readHint[Needs](s.ne
 
 // RememberNeeds stores what a configuration needs.
 func (s *Store) RememberNeeds(config string, needs Needs) error {
-	if err := disk.MkdirAll(s.path(configsDir), disk.DirMode); err != nil {
+	return remember(s.needsPath(config), needs)
+}
+
+func (s *Store) buildPath(build string) string {
+	return s.path(configsDir, "tool-"+shelf.Digest(build)+".json")
+}
+
+// LocksItsCache returns what was remembered about a build of the tool.
+func (s *Store) LocksItsCache(build string) (locks, known bool) {
+	return readHint[bool](s.buildPath(build))
+}
+
+// RememberLocksItsCache stores whether a build of the tool locks the packages in its plugin cache.
+func (s *Store) RememberLocksItsCache(build string, locks bool) error {
+	return remember(s.buildPath(build), locks)
+}
+
+func remember[T any](path string, hint T) error {
+	if err := disk.MkdirAll(filepath.Dir(path), disk.DirMode); err != nil {
 		return err
 	}
-	return disk.WriteHint(s.needsPath(config), needs)
+	return disk.WriteHint(path, hint)
 }

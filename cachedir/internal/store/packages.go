@@ -144,6 +144,16 @@ func (s Packages) Sound(ctx context.Context, pkg Package) bool {
 	return sound && err == nil
 }
 
+// DigestOf returns the digest of a release that is installed in dir. It reads the files only if they are not a stored package's.
+func (s Packages) DigestOf(ctx context.Context, release Release, dir string) (Digest, error) {
+	for _, pkg := range s.Of(release) {
+		if IsPlaced(s.Files(pkg), dir) && s.untouched(pkg) {
+			return pkg.Digest, nil
+		}
+	}
+	return HashDir(ctx, dir)
+}
+
 // Damaged reads the package whatever its stamp says, and sets it aside if it
 // is damaged. It also reports one that is gone.
 func (s Packages) Damaged(ctx context.Context, pkg Package) bool {

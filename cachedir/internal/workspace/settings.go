@@ -71,6 +71,34 @@ func ReadSettings(inv tf.Invocation) Settings {
 	return Settings{Key: hex.EncodeToString(key[:]), Private: r.private}
 }
 
+// Sources returns the files of the init's CLI configuration, and the directories of providers
+// that the tool may search. They need not exist.
+func Sources(inv tf.Invocation) (files, mirrors []string) {
+	r := reader{inv: inv, home: inv.Getenv("HOME")}
+	named, dirs := r.configFiles(), r.impliedMirrors()
+	for _, dir := range r.configDirs() {
+		named = append(named, filepath.Join(dir, credentialsFile))
+	}
+	for _, name := range named {
+		path := tf.Resolve(inv.StartDir, name)
+		text, _ := disk.ReadLimited(path, maxConfigSize) // the caller reads it too
+		files, dirs = append(files, path), append(dirs, mirrorsIn(string(text))...)
+	}
+	for _, dir := range dirs {
+		mirrors = append(mirrors, tf.Resolve(inv.StartDir, dir), tf.Resolve(inv.Dir, dir))
+	}
+	return files, slices.Compact(mirrors)
+}
+
+func mirrorsIn(config string) (dirs []string) {
+	if strings.Contains(config, "filesystem_mirror") {
+		for _, match := range mirrorPath.FindAllStringSubmatch(config, -1) {
+			dirs = append(dirs, match[1])
+		}
+	}
+	return dirs
+}
+
 type reader struct {
 	inv     tf.Invocation
 	home    string
@@ -141,10 +169,8 @@ func (r *reader) readConfig(path string) {
 			r.facts = append(append(r.facts, item.Name, item.Value.Text), item.Labels...)
 		}
 	}
-	if strings.Contains(text, "filesystem_mirror") {
-		for _, match := range mirrorPath.FindAllStringSubmatch(text, -1) {
-			r.readMirror(match[1])
-		}
+	for _, dir := range mirrorsIn(text) {
+		r.readMirror(dir)
 	}
 }
 

@@ -1,0 +1,189 @@
+// Package unchanged tells that an init would do nothing: the last one in the workspace had the
+// same inputs, and what it left is still there.
+//
+// An init that succeeds leaves a record with one digest of both (snapshot.go), provided that no
+// input changed while it ran, and that its result is final (result.go). Every init or get removes
+// the record before its tool starts, so none outlives a failure or a kill. Whatever cannot be
+// read or understood is a reason to run the tool, and never an init's error.
+package unchanged
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/procsafe/procsafe/cachedir/internal/forecast"
+	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/moduledir"
+	"github.com/procsafe/procsafe/internal/tf"
+)
+
+const formatVersion = 1
+
+// A record describes the last init of a workspace.
+type record struct {
+	Version int    `json:"version"`
+	Digest  string `json:"digest"`
+
+	// Evaluates says that the configuration can use its variables during an init.
+	Evaluates bool `json:"evaluates,omitempty"`
+
+	// Others are the variables of which nothing is known, and Idle those that have changed to no effect.
+	Others map[string]string `json:"others,omitempty"`
+	Idle   []string          `json:"idle,omitempty"`
+
+	Providers map[string]linkedFile `json:"providers,omitempty"`
+}
+
+// An Init is one that is about to start.
+type Init struct {
+	inv  tf.Invocation
+	tool string
+	key  string
+
+	last   record // zero if there is none
+	before *snapshot
+}
+
+// Look reads the workspace for an init by the executable tool. key is a secret of the cache: without
+// it, whoever reads a record could guess a password from its digest, and a checkout could bring
+// a record along. The error says why this init can be neither skipped nor recorded.
+func Look(ctx context.Context, inv tf.Invocation, tool, key string) (*Init, error) {
+	if err := checkArguments(inv); err != nil {
+		return nil, err
+	}
+	in := &Init{inv: inv, tool: tool, key: key}
+	var err error
+	if in.before, err = takeSnapshot(ctx, inv, tool); err != nil {
+		return nil, err
+	}
+	// The record is read last: an init that has begun meanwhile has removed it.
+	path := moduledir.LastInitPath(inv)
+	text, err := disk.ReadFresh(path, maxFileSize)
+	if err == nil {
+		in.last, _, err = disk.Decode[record](path, text, formatVersion)
+	}
+	if err != nil && !disk.IsAbsent(err) {
+		return nil, err
+	}
+	return in, nil
+}
+
+// harmless are the options with which an init does the same again. Any other, such as -upgrade,
+// -reconfigure or -json, asks for work or for output that only the tool can give.
+var harmless = []string{
+	"backend", "backend-config", "compact-warnings", "consolidate-errors", "consolidate-warnings", "get",
+	"ignore-remote-version", "input", "lock", "lock-timeout", "lockfile", "no-color", "plugin-dir",
+	"test-directory", "var", "var-file",
+}
+
+// switches are harmless when they are off, as in terraform-exec's -upgrade=false.
+var switches = []string{"force-copy", "json", "migrate-state", "reconfigure", "upgrade"}
+
+func checkArguments(inv tf.Invocation) error {
+	if inv.Subcommand != "init" || len(inv.Operands()) > 0 || inv.ReadsOnce() {
+		return errors.New("it has an operand, or reads a pipe")
+	}
+	for name, value := range inv.Options() {
+		on, err := strconv.ParseBool(value)
+		isOff := slices.Contains(switches, name) && err == nil && !on
+		if !isOff && !slices.Contains(harmless, name) {
+			return errors.New("an option asks for the tool")
+		}
+	}
+	return nil
+}
+
+// IsRepeat reports whether the init can be skipped.
+func (in *Init) IsRepeat() bool {
+	now := in.describe(in.before, in.last.Evaluates)
+	for path, file := range now.Providers {
+		if file.wasWrittenSince(in.last.Providers[path]) {
+			return false
+		}
+	}
+	matters := func(name string) bool { return !slices.Contains(in.last.Idle, name) }
+	return now.Digest == in.last.Digest && !slices.ContainsFunc(differing(now.Others, in.last.Others), matters)
+}
+
+// Begin comes before the tool. It reads the local modules that no init has listed yet.
+func (in *Init) Begin(ctx context.Context) {
+	for _, dir := range forecast.Scan(ctx, in.inv.Dir).Dirs {
+		in.before.addLocalModule(dir)
+	}
+}
+
+// Record comes when the init has succeeded, and all that it left is on the disk. The error says
+// why the next one will run too.
+func (in *Init) Record(ctx context.Context, packages store.Packages) error {
+	after, err := takeSnapshot(ctx, in.inv, in.tool)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(in.before.err, after.checkInputsAgainst(in.before)); err != nil {
+		return err
+	}
+	if err := checkProviders(ctx, in.inv, after, packages); err != nil {
+		return err
+	}
+	evaluates, err := evaluatesAtInit(in.inv, after.moduleDirs)
+	if err != nil {
+		return err
+	}
+	next := in.describe(after, evaluates)
+	if next.Digest == in.last.Digest {
+		next.Idle = slices.Concat(in.last.Idle, differing(next.Others, in.last.Others))
+		next.Idle = slices.Compact(slices.Sorted(slices.Values(next.Idle)))
+	}
+	text, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	time.Sleep(after.newest.Unsettled(time.Now())) // or else the caller's next edit could leave a file's times as they are
+	return disk.ReplaceUnflushed(moduledir.LastInitPath(in.inv), text, 0o644)
+}
+
+func (in *Init) describe(s *snapshot, evaluates bool) record {
+	described := record{Version: formatVersion, Evaluates: evaluates, Others: map[string]string{}, Providers: s.providers}
+	facts := []string{strconv.FormatBool(evaluates)}
+	for _, name := range slices.Sorted(maps.Keys(s.parts)) {
+		facts = append(facts, name, s.parts[name].content.String())
+	}
+	variables := variablesOf(in.inv)
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		switch bearingOf(name, evaluates) {
+		case bears:
+			facts = append(facts, name, variables[name])
+		case mayBear:
+			described.Others[in.digest(name)] = in.digest(name, variables[name])
+		case bearsNot:
+		}
+	}
+	described.Digest = in.digest(facts...)
+	return described
+}
+
+func (in *Init) digest(facts ...string) string {
+	mac := hmac.New(sha256.New, []byte(in.key))
+	_, _ = fmt.Fprintf(mac, "%q", facts) // a hash takes every write
+	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+// differing returns the names that only one of the maps has, or that have two values.
+func differing(a, b map[string]string) (names []string) {
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(a)), slices.Collect(maps.Keys(b))) {
+		if a[name] != b[name] {
+			names = append(names, name)
+		}
+	}
+	return names
+}
