@@ -65,6 +65,8 @@ var foundStories = map[string]string{
 	"submodule without files": "2.56; push pr -sub:vpc; sync pr -submodules; push main; sync main; write vpc/tfplan; " +
 		"sync pr -submodules",
 	"staged below a file": "2.56; push main -file:app; sync main; push main -rm:app/a+b; write app/a+b/inner/main.tf -replace -stage; sync main",
+	"file in place of an emptied directory": "2.39; push main -file:vpc/main.tf; sync main; push pr -link:vpc/main.tf; " +
+		"sync pr -after:1 -alone; write vpc; sync main",
 	"submodule after Force": "2.56; push main -file:modules/tfplan; push pr -other-sub:modules; sync pr -submodules; sync main -force; " +
 		"sync pr -submodules",
 }

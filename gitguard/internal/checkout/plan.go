@@ -153,8 +153,18 @@ func (p *planner) planRenewal(name string) {
 		p.due[name] = p.wasReached(name) && p.wanted(name) != entry{} && (!p.index[name].Skipped || p.sparse.managed)
 	case file.Mode.IsDir():
 		p.due[name] = p.wasReached(name) && p.wanted(name).isFile() // once the run's files below it have gone
-	case !p.mustGo[name]:
-		p.mustGo[name] = false
+	default:
+		if _, isListed := p.mustGo[name]; !isListed {
+			p.mustGo[name] = false
+		}
+		return
+	}
+	if !p.due[name] {
+		return
+	}
+	// The run may have removed the file, so what a person has put in its way since is no sign that they meant it to go.
+	for _, file := range p.files.inTheWay(name, p.wanted(name)) {
+		p.mustGo[file] = true
 	}
 }
 

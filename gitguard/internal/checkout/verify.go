@@ -93,8 +93,6 @@ func verify(ctx context.Context, before situation, p plan, staged index, commit 
 			if hadToGo && exists && !file.Mode.IsDir() {
 				wrong = append(wrong, name)
 			}
-		case exists && file.Mode.IsDir() && t.Mode == Keep && before.head[name] == wanted: // a person's, in place of the file
-		case !exists && t.Mode == Keep && before.head[name] == wanted && len(files.inTheWay(name, wanted)) > 0:
 		case !exists || file.Mode.IsDir() != (wanted.mode == gitlinkMode) || staged[name].Skipped:
 			wrong = append(wrong, name)
 		case wanted.isFile() && !staged[name].Describes(file):
