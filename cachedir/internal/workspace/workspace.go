@@ -95,7 +95,6 @@ func (w *Workspace) Flush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	paths := []string{w.lockPath, filepath.Dir(w.lockPath)}
 	for release, target := range links {
 		_, err := os.Stat(release.In(w.Providers))
 		// The plain tool too leaves a dangling link to a version that is no longer used.
@@ -104,10 +103,8 @@ func (w *Workspace) Flush(ctx context.Context) error {
 			return errors.Join(fmt.Errorf("provider %s is not installed whole: run init again", release), err)
 		}
 	}
-	if err := disk.Flush(ctx, paths); err != nil {
-		return err
-	}
-	paths = []string{filepath.Dir(w.dataDir)}
+	// Flushed together, they share one commit of the file system's journal.
+	paths := slices.Compact([]string{w.lockPath, filepath.Dir(w.lockPath), filepath.Dir(w.dataDir)})
 	err = filepath.WalkDir(disk.RealPath(w.dataDir), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && entry.Name() == "modules" && filepath.Dir(path) == disk.RealPath(w.dataDir) {
 			return fs.SkipDir
