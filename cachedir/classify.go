@@ -14,7 +14,7 @@ import (
 // A bare number could be a port or a line. OpenTofu gives up on such a status
 // without naming it, and names every other cause after a colon.
 const statusPattern = `(?:429 Too Many Requests|500 Internal Server Error|502 Bad Gateway|503 Service (?:Temporarily )?Unavailable|504 Gateway Time-?out)` +
-	`|(?:response code|returned error|status(?: ?code)?|HTTP(?:/[\d.]+)?|returned from \S+|request to \S+)[:=]? ?(?:429|50[0234])\b` +
+	`|(?:response code|returned error|status(?: ?code)?|HTTP(?:/[\d.]+)?|returned from \S+ |request to \S+ )[:=]? ?(?:429|50[0234])\b` +
 	`|giving up after \d+ attempt\(s\)(?:[^:]|$)`
 
 // The tools' headlines for a failed transfer, whatever its cause.
@@ -69,7 +69,7 @@ var lastingCauses = []rule{
 var lastingTransferCauses = []rule{
 	{cause{"a server refused the request", permanent},
 		`\b(?:400 Bad Request|401 Unauthorized|403 Forbidden|404 Not Found|405 Method Not Allowed|407 Proxy|410 Gone|501 Not Implemented)` +
-			`|(?:response code|status(?: ?code)?|returned from \S+|request to \S+)[:=]? ?(?:40[013-7]|410|501)\b|: (?:Forbidden|Proxy Authentication Required)\b` +
+			`|(?:response code|status(?: ?code)?|returned from \S+ |request to \S+ )[:=]? ?(?:40[013-7]|410|501)\b|: (?:Forbidden|Proxy Authentication Required)\b` +
 			`|AccessDenied|NoSuchKey|NoSuchBucket|NoCredentialProviders|no valid credential`},
 	{cause{"a package's signature or checksum list was not accepted", permanent}, `error checking signature|signature from unknown issuer|not signed with a valid|checksum list has|checksums did not match|openpgp:`},
 	{cause{"the source does not have it", permanent},

@@ -15,6 +15,7 @@ func TestClassify(t *testing.T) {
 			"GET https://example.com/p.zip giving up after 3 attempt(s)", "read: connection reset by peer", `Get "https://example.com": EOF`,
 			"unexpected EOF", "kex_exchange_identification: Connection closed by remote host", "text file busy", "unable to acquire file lock on",
 			"Failed to install provider: stream error: stream ID 1; INTERNAL_ERROR", "Failed to query available provider packages: dial tcp: connection refused",
+			"Failed to resolve provider packages: 503 Service Unavailable returned from http://127.0.0.1:38403/v1/providers",
 			"Failed to install provider: in words that nobody has seen", "Failed to download module: /usr/bin/git exited with 128: client_loop: send disconnect: Broken pipe",
 			"Failed to download module: git exited with 128: fatal: unable to access 'https://git.example.invalid/vpc.git/': Could not resolve host: git.example.invalid",
 		},
