@@ -97,13 +97,8 @@ func clearTheWay(ctx context.Context, s situation, p plan) error {
 			return err
 		}
 	}
-	if err := setAside(ctx, s.Tree, p.setAside); err != nil {
+	if err := whileDropping(p.dropped, func() error { return removeFiles(ctx, s.Tree, p) }); err != nil {
 		return err
-	}
-	for _, name := range slices.Concat(p.setAside, p.remove) {
-		if err := removeFile(s.Tree, name); err != nil {
-			return err
-		}
 	}
 	if len(s.stops) > 0 && len(p.remove)+len(p.restage) > 0 {
 		s.logRepair(ctx, s.Dir, "a checkout was interrupted, or its index was lost")
@@ -120,6 +115,38 @@ func clearTheWay(ctx context.Context, s situation, p plan) error {
 		return nil
 	}
 	_, err := s.feed(ctx, removals.String()+updates.String(), "update-index", "-z", "--index-info")
+	return err
+}
+
+func removeFiles(ctx context.Context, t Tree, p plan) error {
+	if err := setAside(ctx, t, p.setAside); err != nil {
+		return err
+	}
+	for _, name := range slices.Concat(p.setAside, p.remove) {
+		if err := removeFile(t, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// whileDropping keeps the files that submodules lose from passing for a person's deletions if they come back: by
+// a record while remove runs, and then by taking their indexes away.
+func whileDropping(submodules []Synced, remove func() error) error {
+	for _, sub := range submodules {
+		if _, isStopped := sub.Progress.Checkouts[sub.Name]; !isStopped && sub.Commit != "" {
+			if err := sub.Progress.begin(sub.Tree, Unfinished{To: sub.Commit, AnyFile: true}); err != nil {
+				return err
+			}
+		}
+	}
+	err := remove()
+	for i := 0; i < len(submodules) && err == nil; i++ {
+		sub := submodules[i]
+		if err = disk.Remove(filepath.Join(sub.Git, "index")); err == nil {
+			err = sub.Progress.finish(sub.Tree)
+		}
+	}
 	return err
 }
 
@@ -158,7 +185,7 @@ func runCheckout(ctx context.Context, t Tree, commit, branch string) error {
 // writeMissing writes the files that were removed though both commits have them alike. Git takes those for deletions.
 func writeMissing(ctx context.Context, s situation, p plan, run Unfinished) error {
 	t, files := s.Tree, viewOf(s.Tree)
-	var absent []string
+	absent := slices.Clone(p.restore)
 	for name, isDue := range p.due {
 		if file, exists := files.stat(name); isDue && s.wanted(name) != (entry{}) && (!exists || file.Mode.IsDir()) {
 			absent = append(absent, name)

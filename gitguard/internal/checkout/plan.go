@@ -23,10 +23,12 @@ type plan struct {
 	due      map[string]bool // the paths that must be as the target has them afterwards
 	restage  listing         // entries to put in the index, which also clears their flags
 	remove   []string        // files that git can write again, or that the mode gives up
+	restore  []string        // files that a stopped run may have removed, and of which a person has staged a version
 	setAside []string        // files that may be someone's
 
 	gitRemoves []string // files that git will replace by itself, after a check of its own
-	forgotten  []string // the indexes and unfinished operations of the submodules that go
+	forgotten  []string // the unfinished operations of the submodules that go
+	dropped    []Synced // those submodules, at their HEADs
 }
 
 // An InTheWay is what a Sync may not destroy.
@@ -142,29 +144,35 @@ func (p *planner) planChange(name string) {
 
 // planRenewal is for a path that stays as HEAD has it, but whose file may be half-written or of an old style.
 func (p *planner) planRenewal(name string) {
+	file, exists := p.files.stat(name)
 	if p.index.at(name) != p.head[name] {
 		if !p.isStagedByStop(name) {
+			if !exists && p.wasReached(name) && p.index.at(name).isFile() {
+				p.restore = append(p.restore, name)
+			}
 			return
 		}
 		p.restage[name] = p.head[name]
 	}
-	switch file, exists := p.files.stat(name); {
-	case !exists:
-		p.due[name] = p.wasReached(name) && p.wanted(name) != entry{} && (!p.index[name].Skipped || p.sparse.managed)
-	case file.Mode.IsDir():
-		p.due[name] = p.wasReached(name) && p.wanted(name).isFile() // once the run's files below it have gone
-	default:
+	if exists && !file.Mode.IsDir() {
 		if _, isListed := p.mustGo[name]; !isListed {
 			p.mustGo[name] = false
 		}
 		return
 	}
-	if !p.due[name] {
+	wanted := p.wanted(name)
+	isMissing := wanted.isFile() || wanted != entry{} && !exists
+	if !isMissing || !p.wasReached(name) || !exists && p.index[name].Skipped && !p.sparse.managed {
 		return
 	}
-	// The run may have removed the file, so what a person has put in its way since is no sign that they meant it to go.
-	for _, file := range p.files.inTheWay(name, p.wanted(name)) {
-		p.mustGo[file] = true
+	// A run that had another version for the path has removed the file itself, so what is in its way now is no
+	// sign that a person meant it to go.
+	inTheWay := p.files.inTheWay(name, wanted)
+	if len(inTheWay) == 0 || slices.ContainsFunc(p.stops, func(run stop) bool { return run.differsFrom(name, p.head[name]) }) {
+		p.due[name] = true
+		for _, other := range inTheWay {
+			p.mustGo[other] = true
+		}
 	}
 }
 
@@ -216,14 +224,17 @@ func (p *planner) planDroppedSubmodule(ctx context.Context, name string) error {
 			p.forgotten = append(p.forgotten, filepath.Join(layout.Git, operation.marker))
 		}
 	}
+	sub, head := p.below(name, layout), ""
+	if isElsewhere {
+		head, err = sub.commitOf(ctx, "HEAD")
+		p.dropped = append(p.dropped, Synced{sub, head})
+	}
 	if p.Mode == Force { // git clean can pass over it, or its .git
 		p.remove = append(p.remove, name)
 		return nil
 	} else if !isElsewhere {
 		return nil // its files are untracked ones
 	}
-	sub := p.below(name, layout)
-	head, err := sub.commitOf(ctx, "HEAD")
 	if err == nil && p.Mode == Keep {
 		err = endOperations(ctx, sub) // which only refuses
 	}
@@ -242,8 +253,7 @@ func (p *planner) planDroppedSubmodule(ctx context.Context, name string) error {
 			p.blocked = append(p.blocked, name+"/"+file)
 		}
 	}
-	// Without its index, the submodule's missing files do not pass for deletions if it comes back.
-	p.forgotten = slices.Concat(p.forgotten, []string{filepath.Join(layout.Git, "index")}, emptied.forgotten)
+	p.forgotten, p.dropped = append(p.forgotten, emptied.forgotten...), append(p.dropped, emptied.dropped...)
 	for _, file := range slices.Concat(emptied.remove, emptied.gitRemoves) {
 		p.remove = append(p.remove, name+"/"+file)
 		delete(p.mustGo, name+"/"+file)

@@ -133,7 +133,11 @@ func (s stop) reaches(name string, inHead entry) bool {
 	if s.kind == warned && !s.anyFile && !s.changes(name) {
 		return false
 	}
-	return s.anyFile || slices.ContainsFunc(s.commits, func(files listing) bool { return files[name] != inHead })
+	return s.anyFile || s.differsFrom(name, inHead)
+}
+
+func (s stop) differsFrom(name string, version entry) bool {
+	return slices.ContainsFunc(s.commits, func(files listing) bool { return files[name] != version })
 }
 
 // writtenSince does not believe a time in the future, as an archive can bring.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -40,7 +41,14 @@ func finish(ctx context.Context, before situation, p plan, run Unfinished) error
 	// One waits for the disk while the other reads the tree.
 	var flushing sync.WaitGroup
 	var flushErr error
-	written := slices.Collect(maps.Keys(p.due)) // a removal has to reach the disk too
+	var written []string
+	files := viewOf(t)
+	for name := range p.due { // a removal has to reach the disk too
+		for !files.hasDirectory(path.Dir(name)) {
+			name = path.Dir(name)
+		}
+		written = append(written, name)
+	}
 	for name, file := range staged {
 		if _, listed := p.due[name]; !listed && !file.Skipped {
 			written = append(written, name)
