@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"time"
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/tf/tfstop"
@@ -49,6 +50,18 @@ type Options struct {
 	// SetAsideDir is where [Guard.Push] and [Guard.SetAside] keep every state that they replace
 	// or give up. Nothing deletes them. "" means "set-aside" in the journal's directory.
 	SetAsideDir string
+
+	// Store, if set, shares the journal with runners that have no volume in common. What a failed run
+	// leaves then blocks, and is resolved, on any of them. Whoever may read it may read the secrets of
+	// unsaved states. If it fails, a command runs all the same, the Logger is warned, and no lock is released.
+	Store Store
+
+	// Silence is how long a plan may renew nothing in the Store before it counts as ended. Zero means a minute.
+	//
+	// Under [Auto], Run waits that long for the plan that holds the lock, and then releases it. In
+	// return, its own plans get SIGKILL if they cannot renew in time, and do not outlive their runner.
+	// Silence never releases the lock of a command that can write the state.
+	Silence time.Duration
 
 	// Logger is told of decisions and releases. Nil means no log.
 	Logger *slog.Logger
