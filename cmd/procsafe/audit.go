@@ -36,7 +36,7 @@ type auditJSON struct {
 }
 
 func audit(ctx context.Context, since time.Duration) (report, error) {
-	runner, err := openRunner(tfrun.Options{})
+	runner, err := openSharedRunner(tfrun.Options{})
 	if err != nil {
 		return nil, err
 	}

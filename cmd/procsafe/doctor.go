@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
@@ -21,7 +22,7 @@ import (
 
 var doctorCommand = command{
 	name:    "doctor",
-	summary: "Check the volume, the tools, the user and the grace period",
+	summary: "Check the volume, the store, the tools, the user and the grace period",
 	details: "Run it where the commands run, and as their user. If a check fails, the exit code is 1.",
 	example: "procsafe doctor -grace 330s",
 	define: func(flags *flag.FlagSet) action {
@@ -57,6 +58,9 @@ func doctor(ctx context.Context, grace time.Duration) (report, error) {
 		checkVolume(), checkVariables(), checkTools(ctx), checkLinks(), checkGit(ctx), checkWatchdog(ctx), checkUser(),
 		checkGrace(grace),
 	}}
+	if store := theStore(); store != nil {
+		r.Checks = append(r.Checks, checkStore(ctx, store))
+	}
 	if slices.ContainsFunc(r.Checks, func(c check) bool { return c.Level == levelFail }) {
 		return r, refusal{errors.New("a check has failed"), []way{{"Make the change that it names, and then:", procsafeLine("doctor")}}}
 	}
@@ -115,10 +119,21 @@ func checkVariables() check {
 	policy, policyErr := policyFromEnvironment()
 	_, sizeErr := maxSize()
 	_, skipErr := isSet(skipInitVariable)
-	if err := cmp.Or(policyErr, sizeErr, skipErr); err != nil {
+	_, silenceErr := silence()
+	if err := cmp.Or(policyErr, sizeErr, skipErr, silenceErr); err != nil {
 		return check{"policy", levelFail, err.Error(), "correct the variable"}
 	}
 	return passed("policy", fmt.Sprintf("force-unlock: %s; racy backends: %s", policy.ForceUnlock, yesOrNo(policy.AllowRacy)))
+}
+
+func checkStore(ctx context.Context, store *sharedStore) check {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if err := tryStore(ctx, store, "doctor/"+strings.ToLower(rand.Text())); err != nil {
+		return check{"store", levelFail, err.Error(),
+			"set " + storeVariable + " to a store that exists, and in which this user may put, list, get and delete"}
+	}
+	return passed("store", "put, list, get and delete work")
 }
 
 // versionOf returns the first line of a program's version, and calls no server.

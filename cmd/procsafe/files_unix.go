@@ -5,13 +5,16 @@ package main
 import (
 	"os"
 	"strconv"
+	"sync"
 	"syscall"
 )
 
 // inheritedFiles returns, for Cmd.ExtraFiles, the descriptors above stderr that this
 // process was given, as for -var-file=/dev/fd/3. Left out, one could be overwritten
 // between fork and exec, and the tool would go on with a variable's default.
-func inheritedFiles() (files []*os.File) {
+//
+// It looks once, since a File that is dropped closes its descriptor.
+var inheritedFiles = sync.OnceValue(func() (files []*os.File) {
 	const first = 3
 	entries, _ := os.ReadDir("/dev/fd") // then they are passed on as they are
 	for _, entry := range entries {
@@ -23,7 +26,7 @@ func inheritedFiles() (files []*os.File) {
 		}
 	}
 	return files
-}
+})
 
 // detached puts a process out of reach of the signals for our group and our terminal.
 func detached() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }

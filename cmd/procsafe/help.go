@@ -20,6 +20,8 @@ Variables:
   PROCSAFE_DIR           The journal and the cache. Default: procsafe in your cache directory.
   PROCSAFE_FORCE_UNLOCK  no (default); auto, for the lock of a run known to be dead; or yes:ID
   PROCSAFE_ALLOW_RACY    1 allows a release where it is not one step, as on s3 and http
+  PROCSAFE_STORE         s3://, gs://, azblob:// or file:///: shares the journal between machines
+  PROCSAFE_SILENCE       How long a plan may renew nothing there before it counts as ended. Default: 1m.
   PROCSAFE_MAX_SIZE      A size, such as 10GiB, to prune the cache to now and then, in the background
   PROCSAFE_SKIP_INIT     1 skips an init whose inputs are unchanged and whose result is whole
   PROCSAFE_OFF           1 runs the real tool at once, and touches nothing

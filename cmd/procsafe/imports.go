@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -135,10 +136,14 @@ const importsFile = "procsafe-imports.tf"
 
 // killedWays lead to an apply that runs: first all that the imports need, and last the way around them.
 func killedWays(killed statelock.KilledApply, options []string) (ways []way) {
+	where := ""
+	if rootOf(killed) == "" {
+		where = ", in the root module of " + killed.Name
+	}
 	if len(killed.Resources) > 0 {
 		line := resolveLine(killed.ID, append([]string{"-imports"}, options...)...)
-		ways = append(ways, way{"To write import blocks; read their comments, check the plan, apply, and delete the file:",
-			line + " >" + shellWord(filepath.Join(killed.Dir, importsFile))})
+		ways = append(ways, way{"To write import blocks" + where + "; read their comments, check the plan, apply, and delete the file:",
+			line + " >" + shellWord(filepath.Join(rootOf(killed), importsFile))})
 	}
 	var gone, standing, ids []string
 	for _, r := range killed.Resources {
@@ -149,26 +154,40 @@ func killedWays(killed statelock.KilledApply, options []string) (ways []way) {
 		}
 	}
 	if len(gone) > 0 {
-		ways = append(ways, way{"An import is ignored while the state has the object that was replaced. To remove the destroyed ones:",
+		ways = append(ways, way{"An import is ignored while the state has the object that was replaced. To remove the destroyed ones" +
+			where + ":",
 			toolLine(killed, "state rm", gone...)})
 	}
 	if len(standing) > 0 {
 		ways = append(ways, way{"These replaced objects may still exist, and only you can delete them then: " + strings.Join(ids, ", ") +
-			". Note their IDs (state show has the rest). To remove them from the state:", toolLine(killed, "state rm", standing...)})
+			". Note their IDs (state show has the rest). To remove them from the state" + where + ":",
+			toolLine(killed, "state rm", standing...)})
 	}
 	return append(ways, dismissWay(killed))
+}
+
+// rootOf returns the directory for a killed apply's commands, or "" for the one in which they are pasted.
+func rootOf(killed statelock.KilledApply) string {
+	if _, err := os.Stat(killed.Dir); isPortable() || err != nil && theStore() != nil {
+		return ""
+	}
+	return killed.Dir
 }
 
 // toolLine runs one of the tool's commands on the killed apply's state.
 func toolLine(killed statelock.KilledApply, subcommand string, addresses ...string) string {
 	name, args := filepath.Base(killed.Tool), strings.Fields(subcommand)
+	root := rootOf(killed)
 	for _, file := range killed.VarFiles {
+		if inside, err := filepath.Rel(killed.Dir, file); root == "" && err == nil {
+			file = inside
+		}
 		if strings.Contains(name, "tofu") { // for its backend and its encryption; terraform takes none here
 			args = append(args, "-var-file="+file)
 		}
 	}
-	line := commandLine{dir: killed.Dir, variables: []string{"TF_WORKSPACE=" + killed.Workspace}}
-	if killed.DataDir != filepath.Join(killed.Dir, ".terraform") {
+	line := commandLine{dir: root, variables: []string{"TF_WORKSPACE=" + killed.Workspace}}
+	if root != "" && killed.DataDir != filepath.Join(killed.Dir, ".terraform") {
 		line.variables = append(line.variables, "TF_DATA_DIR="+killed.DataDir)
 	}
 	if key := setting(stateVariable); key != "" {

@@ -12,7 +12,6 @@ import (
 
 // An outcome is how a protected command ended.
 type outcome struct {
-	runner    *tfrun.Runner
 	report    tfrun.Report
 	err       error
 	last      *os.ProcessState // of the tool's last start; nil if there was none
@@ -33,7 +32,7 @@ func (o outcome) conclude(stderr screen) int {
 	case o.err == nil:
 		return exitOK
 	case errors.Is(o.err, statelock.ErrLocked):
-		return stderr.refuse(withWays(o.err, unlockWay(o.runner.Guard(), o.report.State.Lock.ID)))
+		return stderr.refuse(withWays(o.err, unlockWay(o.report.State.Lock.ID)))
 	case errors.Is(o.err, statelock.ErrUnsavedState) && o.report.State.UnsavedID != "":
 		show := way{"To see it, and then push it or set it aside:", resolveLine(o.report.State.UnsavedID)}
 		return stderr.refuse(withWays(o.err, show))
@@ -48,6 +47,8 @@ func (o outcome) conclude(stderr screen) int {
 		return exitRefused
 	case errors.Is(o.err, syscall.EPIPE):
 		return endBy(syscall.SIGPIPE)
+	case o.last != nil && !o.last.Exited() && errors.As(o.err, new(*statelock.Error)):
+		return stderr.refuse(o.err) // the Guard has killed it, and the signal would not say why
 	case o.last != nil && o.last.ExitCode() > 0:
 		return o.last.ExitCode()
 	case stop != 0 && (o.last == nil || o.report.Result.Killed):

@@ -41,7 +41,7 @@ type pruneReport struct {
 }
 
 func prune(ctx context.Context, opts cachedir.PruneOptions, stderr screen) (report, error) {
-	runner, err := openRunner(tfrun.Options{Logger: slog.New(newNotices(stderr))})
+	runner, err := openSharedRunner(tfrun.Options{Logger: slog.New(newNotices(stderr))})
 	if err != nil {
 		return nil, err
 	}

@@ -31,8 +31,7 @@ type pruning struct {
 	dir   string
 	limit int64
 
-	inherited []*os.File
-	stderr    screen
+	stderr screen
 }
 
 func pruningFromEnvironment() (p pruning, err error) {
@@ -43,7 +42,7 @@ func pruningFromEnvironment() (p pruning, err error) {
 }
 
 // schedulePruning says what is wrong with the setting, and goes on without it.
-func schedulePruning(runner *tfrun.Runner, inherited []*os.File, stderr screen) pruning {
+func schedulePruning(runner *tfrun.Runner, stderr screen) pruning {
 	if runner.Cache() == nil {
 		return pruning{}
 	}
@@ -52,7 +51,7 @@ func schedulePruning(runner *tfrun.Runner, inherited []*os.File, stderr screen) 
 		stderr.line(unprunedNotice, err.Error())
 		return pruning{}
 	}
-	p.inherited, p.stderr = inherited, stderr
+	p.stderr = stderr
 	return p
 }
 
@@ -108,7 +107,7 @@ func (p pruning) start() {
 		Args:        []string{prunerName},
 		Env:         []string{dirVariable + "=" + p.dir, fmt.Sprint(maxSizeVariable, "=", p.limit)},
 		Dir:         string(os.PathSeparator),
-		ExtraFiles:  make([]*os.File, len(p.inherited)), // nil closes each
+		ExtraFiles:  make([]*os.File, len(inheritedFiles())), // nil closes each
 		SysProcAttr: detached(),
 	}
 	if err == nil {

@@ -107,7 +107,7 @@ func (c commandLine) String() string {
 		words = append(words, "cd", shellWord(c.dir), "&&")
 	}
 	variables := c.variables
-	if dir, err := runnerDir(); err == nil && !c.anywhere && setting(dirVariable) != "" {
+	if dir, err := runnerDir(); err == nil && !c.anywhere && !isPortable() && setting(dirVariable) != "" {
 		variables = append([]string{dirVariable + "=" + dir}, variables...)
 	}
 	for _, variable := range variables {
@@ -122,6 +122,9 @@ func (c commandLine) String() string {
 
 // ownName returns what starts this program as the operator's tool.
 func ownName() string {
+	if isPortable() {
+		return "procsafe"
+	}
 	self, err := os.Executable()
 	if _, notOnPath := exec.LookPath("procsafe"); err != nil || notOnPath == nil || toolName.MatchString(filepath.Base(self)) {
 		return "procsafe"

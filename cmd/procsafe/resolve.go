@@ -94,7 +94,7 @@ func (r *resolution) run(ctx context.Context, operands []string, stderr screen) 
 		err := errors.New("give one of -push, -set-aside, -imports and -dismiss; -serial and -to go with -push")
 		return nil, usageError{err, "resolve"}
 	}
-	runner, err := openRunner(tfrun.Options{})
+	runner, err := openSharedRunner(tfrun.Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -215,7 +215,7 @@ func (r *resolution) pushState(ctx context.Context, file *unsavedFile) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, statelock.ErrLocked):
-		return withWays(err, unlockWay(guard, done.Run.Lock.ID))
+		return withWays(err, unlockWay(done.Run.Lock.ID))
 	case errors.Is(err, statelock.ErrWrongDirectory):
 		return refusal{err, append(afterInit(tool, file.key, file.unsaved.Workspace, again), giveUp)}
 	case errors.Is(err, statelock.ErrPushRefused) && done.Needs == nil:

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/statelock"
 )
@@ -19,6 +20,8 @@ const (
 	maxSizeVariable     = "PROCSAFE_MAX_SIZE"
 	skipInitVariable    = "PROCSAFE_SKIP_INIT"
 	offVariable         = "PROCSAFE_OFF"
+	storeVariable       = "PROCSAFE_STORE"
+	silenceVariable     = "PROCSAFE_SILENCE"
 	stateVariable       = "PROCSAFE_STATE"
 	toolVariable        = "PROCSAFE_TOOL"
 )
@@ -70,6 +73,19 @@ func isSet(variable string) (bool, error) {
 		return false, errors.New(variable + " is neither 1 nor 0: set it to one of them")
 	}
 	return set, nil
+}
+
+// silence returns how long a plan may renew nothing in the store, or 0 for the library's default.
+func silence() (time.Duration, error) {
+	text := setting(silenceVariable)
+	if text == "" {
+		return 0, nil
+	}
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration <= 0 {
+		return 0, fmt.Errorf("%s is %.60q: set it to a positive duration such as 90s or 2m", silenceVariable, text)
+	}
+	return duration, nil
 }
 
 // maxSize returns the size to prune the cache to, or 0 for no limit.

@@ -61,7 +61,9 @@ func become(tool string, args []string, stderr screen) int {
 
 // protect runs the tool through tfrun.
 func protect(tool string, args []string, stderr screen) int {
-	inherited := inheritedFiles()
+	if (statelock.Workspace{Args: args}).CanLock() {
+		warmStore()
+	}
 	ctx, relay := startRelay()
 	notices := newNotices(stderr)
 	runner := openStandIn(stderr, notices, func(pid int) {
@@ -69,12 +71,12 @@ func protect(tool string, args []string, stderr screen) int {
 		relay.started(pid)
 	})
 
-	pruning := schedulePruning(runner, inherited, stderr)
+	pruning := schedulePruning(runner, stderr)
 	pruning.beforeCommand()
 	var started []*exec.Cmd
 	report, err := runner.Run(ctx, setting(stateVariable), func() *exec.Cmd {
 		cmd := exec.Command(tool, args...)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdin, os.Stdout, errorStream(), inherited
+		cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdin, os.Stdout, errorStream(), inheritedFiles()
 		relay.terminal.share(cmd)
 		started = append(started, cmd)
 		return cmd
@@ -86,7 +88,7 @@ func protect(tool string, args []string, stderr screen) int {
 	}
 	relay.beforeExit()
 
-	end := outcome{runner: runner, report: report, err: err, stoppedBy: stoppedBy}
+	end := outcome{report: report, err: err, stoppedBy: stoppedBy}
 	for _, cmd := range started {
 		if cmd.ProcessState != nil {
 			end.last = cmd.ProcessState
@@ -94,7 +96,6 @@ func protect(tool string, args []string, stderr screen) int {
 	}
 	if end.isOurOwnTrouble() {
 		stderr.line(unprotectedNotice, err.Error())
-		defer runtime.KeepAlive(inherited)
 		return become(tool, args, stderr)
 	}
 	return end.conclude(stderr)
@@ -132,7 +133,7 @@ func openStandIn(stderr screen, notices slog.Handler, onStart func(pid int)) *tf
 		State:  statelock.Options{Policy: policy},
 		Logger: slog.New(notices),
 	}
-	runner, err := openRunner(opts)
+	runner, err := openSharedRunner(opts)
 	if err != nil {
 		stderr.line(unprotectedNotice, err.Error())
 		return tfrun.Bare(opts)

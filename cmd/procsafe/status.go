@@ -92,7 +92,7 @@ type cacheJSON struct {
 }
 
 func status(ctx context.Context, _ []string, _ screen) (report, error) {
-	runner, err := openRunner(tfrun.Options{})
+	runner, err := openSharedRunner(tfrun.Options{})
 	if err != nil {
 		return nil, err
 	}

@@ -70,7 +70,7 @@ func toolOption(ofRun string) []string {
 
 // guardWith returns a Guard that runs the tool.
 func guardWith(tool string, policy statelock.Policy, stderr screen) (*statelock.Guard, error) {
-	runner, err := openRunner(tfrun.Options{
+	runner, err := openSharedRunner(tfrun.Options{
 		State: statelock.Options{Tool: tool, Policy: policy}, Logger: slog.New(newNotices(stderr)),
 	})
 	if err != nil {
@@ -81,6 +81,9 @@ func guardWith(tool string, policy statelock.Policy, stderr screen) (*statelock.
 
 // isUsualTool reports whether a pasted line finds this program by itself.
 func isUsualTool(path string) bool {
+	if name := filepath.Base(path); toolName.MatchString(name) && (name == path || isPortable()) {
+		return true // on another machine, only its name means anything
+	}
 	usual, _ := findTool(filepath.Base(path), nil) // "" is the same as no file
 	return setting(toolVariable) == "" && sameFile(path, usual)
 }

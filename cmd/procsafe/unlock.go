@@ -44,12 +44,9 @@ func (r unlockReport) print(s screen) {
 }
 
 func unlock(ctx context.Context, id string, flags *toolFlags, stderr screen) (report, error) {
-	reader, err := openRunner(tfrun.Options{})
-	if err != nil {
-		return nil, err
-	}
+	warmStore()
 	// A lock that was refused is released on the state that it was met on.
-	state, wasRefused := refusedState(ctx, reader.Guard(), id)
+	state, wasRefused := refusedState(ctx, id)
 	refused := statelock.Refusal{Lock: statelock.Info{ID: id}}
 	if wasRefused {
 		refused = *state.Refused
@@ -77,16 +74,21 @@ func unlock(ctx context.Context, id string, flags *toolFlags, stderr screen) (re
 	case err == nil:
 		return unlockReport{state.Key, cmp.Or(state.Name, state.Key), lockOf(done.Lock), done.Unlocked, done.StateMayBeIncomplete}, nil
 	case errors.Is(err, statelock.ErrLocked):
-		return nil, withWays(err, unlockWay(guard, id))
+		return nil, withWays(err, unlockWay(id))
 	case errors.Is(err, statelock.ErrWrongDirectory):
 		return nil, refusal{err, append([]way{seeStatus()}, afterInit(tool, state.Key, refused.Workspace, unlockLine(refused))...)}
 	}
 	return nil, withWays(err, seeStatus())
 }
 
-// refusedState finds the state on which the lock was refused last.
-func refusedState(ctx context.Context, guard *statelock.Guard, id string) (last statelock.State, found bool) {
-	states, _ := guard.States(ctx) // what cannot be read is not found
+// refusedState finds the state on which the lock was refused last. It leaves out the store, which
+// could keep it waiting.
+func refusedState(ctx context.Context, id string) (last statelock.State, found bool) {
+	runner, err := openRunner(tfrun.Options{})
+	if err != nil {
+		return last, false
+	}
+	states, _ := runner.Guard().States(ctx) // what cannot be read is not found
 	for _, state := range states {
 		if state.Refused != nil && state.Refused.Lock.ID == id && (!found || state.Refused.Time.After(last.Refused.Time)) {
 			last, found = state, true
@@ -96,8 +98,8 @@ func refusedState(ctx context.Context, guard *statelock.Guard, id string) (last 
 }
 
 // unlockWay returns the command that releases a refused lock, if there is one.
-func unlockWay(guard *statelock.Guard, id string) way {
-	state, found := refusedState(context.Background(), guard, id)
+func unlockWay(id string) way {
+	state, found := refusedState(context.Background(), id)
 	if !found || !state.Refused.Releasable {
 		return seeStatus()
 	}
@@ -117,7 +119,13 @@ func unlockAdvice(r statelock.Refusal) string {
 
 func unlockLine(r statelock.Refusal) string {
 	line := commandLine{args: []string{"unlock", r.Lock.ID}}
-	if !r.Recorded {
+	switch {
+	case isPortable(): // another machine has no record of the refusal
+		line.variables = []string{"TF_WORKSPACE=" + r.Workspace}
+		if key := setting(stateVariable); key != "" {
+			line.variables = append(line.variables, stateVariable+"="+key)
+		}
+	case !r.Recorded:
 		line.dir, line.variables = r.Dir, []string{"TF_DATA_DIR=" + r.DataDir, "TF_WORKSPACE=" + r.Workspace}
 	}
 	if r.Racy {
