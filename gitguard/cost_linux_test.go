@@ -3,6 +3,7 @@ package gitguard
 import (
 	"crypto/rand"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -134,4 +135,13 @@ func TestWhatAHookDoesToOtherPathsIsSeen(t *testing.T) {
 			require.ErrorContains(t, r.fails(forced(r.source())), "dir/b")
 		})
 	}
+}
+
+func TestADirectoryCanBecomeALinkToItself(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "app/a", "1", "b", "1")
+	r.sync(r.source())
+	r.run(r.origin, "rm", "-qr", "app")
+	require.NoError(t, os.Symlink("app", r.origin+"/app"))
+	r.syncTo(r.source(), r.commit(r.origin))
 }

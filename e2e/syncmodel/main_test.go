@@ -69,7 +69,6 @@ var foundStories = map[string]string{
 		"sync pr -after:1 -alone; write vpc; sync main",
 	"staged, and removed by a killed Force": "2.37; push main -exec:modules/main.tf; sync main; write modules/main.tf -stage; " +
 		"tag main; sync v1 -force -after:7; sync v1",
-	"link to itself in place of a directory": "2.56; push main -file:app/main.tf; sync main; push main -link:app; sync main",
 	"submodule after Force": "2.56; push main -file:modules/tfplan; push pr -other-sub:modules; sync pr -submodules; sync main -force; " +
 		"sync pr -submodules",
 }
