@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/procsafe/procsafe/statelock/internal/shared"
+
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
@@ -32,6 +34,9 @@ type attempt struct {
 	// before returns what the backend had before the start, or nil if that is not known. The first
 	// call may start the tool to ask.
 	before func() *statefile.State
+
+	presence *shared.Presence // in the Store, or nil
+	remains  *journal.Run     // its record once it has ended, if it may hold the lock
 
 	killed    *killedCheck
 	blocks    []string // what [call.possibleBlocks] gave before it was checked, if it may wait
@@ -149,6 +154,17 @@ func (a *attempt) execute(ctx context.Context) {
 		w := &waiter{attempt: a, ended: running.Done(), stopTool: stopTool}
 		beside.Go(func() { w.attend(ctx) })
 	}
+	if a.presence != nil {
+		beside.Go(func() {
+			select {
+			case <-a.signs.got:
+			case <-running.Done():
+			}
+			if a.signs.held.Load() && !a.call.store.hangs.Load() {
+				a.retireOthers(context.WithoutCancel(ctx))
+			}
+		})
+	}
 	if a.end = a.run(toolCtx, a.hold, a.signs); a.end.found.ReleaseFailed {
 		a.signs.note()
 	}
@@ -183,6 +199,11 @@ func (a *attempt) finish(ctx context.Context) {
 	defer a.releaseHold() // for a journal that cannot be reached
 	err := a.call.state.WithLedger(waiting, func(ledger *journal.Ledger) error {
 		a.recordEnd(ledger)
+		if _, isKept := ledger.Find(a.record.ID); isKept && a.presence != nil {
+			ledger.Sweep(waiting, time.Time{}, 0) // other runners cannot see that its processes have ended
+			run, _ := ledger.Find(a.record.ID)
+			a.remains = &run
+		}
 		return ledger.Save()
 	})
 	if err != nil {

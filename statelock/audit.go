@@ -2,6 +2,8 @@ package statelock
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/procsafe/procsafe/statelock/internal/journal"
@@ -34,9 +36,15 @@ type AuditEntry struct {
 	Decision Decision
 }
 
-// Audit returns the audit log, oldest first. It changes nothing.
+// Audit returns the audit log, oldest first, with the newest 2,000 entries of the Store. It changes nothing.
 func (g *Guard) Audit(ctx context.Context) ([]AuditEntry, error) {
 	stored, err := g.journal.Entries(ctx)
+	if err = journalError(err); g.opts.Store != nil {
+		others, storeErr := g.newSharing().Entries(ctx)
+		stored, err = append(stored, others...), errors.Join(err, storeError(storeErr))
+		slices.SortStableFunc(stored, func(a, b journal.Entry) int { return a.Time.Compare(b.Time) })
+		stored = slices.CompactFunc(stored, func(a, b journal.Entry) bool { return a.Time.Equal(b.Time) && a.By == b.By && a.PID == b.PID })
+	}
 	var entries []AuditEntry
 	for _, e := range stored {
 		entries = append(entries, AuditEntry{
@@ -45,7 +53,7 @@ func (g *Guard) Audit(ctx context.Context) ([]AuditEntry, error) {
 			Decision: Decision{Unlock: e.Unlock, Reason: e.Reason},
 		})
 	}
-	return entries, journalError(err)
+	return entries, err
 }
 
 // audit records an entry even if the caller has given up meanwhile.
@@ -58,7 +66,11 @@ func (c *call) audit(ctx context.Context, event Event, entry journal.Entry) erro
 		ForceUnlock: policy.ForceUnlock.String(), LockIdentifier: policy.LockIdentifier,
 		SoleUser: policy.SoleUser, AfterApply: policy.AfterApply, AllowRacy: policy.AllowRacy, AtomicUnlock: c.opts.AtomicUnlock,
 	}
-	return c.journal.Audit(ctx, entry)
+	err := c.journal.Audit(ctx, &entry)
+	if err == nil && c.store != nil && !c.store.hangs.Load() {
+		c.store.tolerate(ctx, c.store.Audit(ctx, entry))
+	}
+	return err
 }
 
 // auditLeftover is for what happens to an unsaved state or a killed apply, whether or not it can be recorded.

@@ -129,6 +129,9 @@ func Open(journalDir string, opts Options) (*Guard, error) {
 		return nil, errors.New("statelock: AtomicUnlock describes Options.Unlock, which is nil; " +
 			"to accept the tool's own force-unlock, set Policy.AllowRacy")
 	}
+	if opts.Silence = cmp.Or(opts.Silence, defaultSilence); opts.Silence < 0 {
+		return nil, errors.New("statelock: Options.Silence is negative: use zero for a minute")
+	}
 	if opts.Exec = tfstop.WithDefaults(opts.Exec); opts.Exec.Logger == nil {
 		opts.Exec.Logger = opts.Logger
 	}
@@ -155,6 +158,7 @@ type call struct {
 	key     string
 	state   *journal.State
 	own     ownCommands
+	store   *sharing
 	report  Report
 
 	starts   int    // of the tool, so far
@@ -183,7 +187,7 @@ func (g *Guard) newCall(ctx context.Context, key string) (*call, error) {
 
 func (g *Guard) callOn(state *journal.State) *call {
 	c := &call{opts: g.opts, journal: g.journal, key: state.Key(), state: state, own: ownCommands{g.opts.Exec, state}}
-	c.report.Result = notStarted
+	c.store, c.report.Result = g.newSharing(), notStarted
 	if IsUnknownState(c.key) { // its runs may be on several states, and prove nothing about any
 		c.opts.Policy = Policy{}
 	}

@@ -36,9 +36,10 @@ type holding struct {
 	stop    context.CancelFunc
 	tasks   sync.WaitGroup
 
-	mu    sync.Mutex
-	file  journal.FactsFile
-	facts journal.Facts
+	mu       sync.Mutex
+	file     journal.FactsFile
+	facts    journal.Facts
+	onChange func(journal.Facts) // may be nil
 }
 
 func newHolding(at *launch, file journal.FactsFile, facts journal.Facts) *holding {
@@ -63,10 +64,16 @@ func (h *holding) note() {
 	}
 	h.facts.Held = time.Now().UTC()
 	h.confirmTarget()
-	_ = h.file.Replace(h.facts)
+	h.record()
 	if !h.held.Swap(true) {
 		close(h.got)
 		h.tasks.Go(func() { _ = h.file.Flush() })
+	}
+}
+
+func (h *holding) record() {
+	if _ = h.file.Replace(h.facts); h.onChange != nil {
+		h.onChange(h.facts)
 	}
 }
 
@@ -87,7 +94,7 @@ func (h *holding) rebase(base *statefile.State) {
 	defer h.mu.Unlock()
 	if base != nil && h.running.Err() == nil && !h.failing.Load() {
 		h.facts.StartFrom(base)
-		_ = h.file.Replace(h.facts) // the older base only makes a push need a person
+		h.record() // if that fails, the older base only makes a push need a person
 	}
 }
 

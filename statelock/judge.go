@@ -57,6 +57,7 @@ type facts struct {
 	running      []time.Time // the start of each run or process that was running then
 	otherRelease bool        // another call has tried a release since then
 	seenBefore   bool        // the previous start of this call met the same ID
+	watched      bool        // the call has waited for the Store since
 	secondHand   bool        // no start of this call has seen the lock
 
 	// What this call can still do.
@@ -83,7 +84,7 @@ func judge(policy Policy, f facts) judgement {
 	j.unlock, j.why = policy.decide(f.lock, j.evidence)
 	allowed := j.unlock
 	keep := func(why reasons) { j.unlock, j.why = false, why }
-	outdated := f.otherRelease || (allowed && (f.mayHaveChangedHands(policy) || f.mayMixHolders()))
+	outdated := f.otherRelease || (allowed && (f.mayHaveChangedHands(policy) || f.mayMixHolders() || f.watched && !f.secondHand))
 	switch {
 	case f.hasReleased && allowed:
 		keep(because("this call has already released a lock; run again to release another"))
@@ -181,6 +182,8 @@ func (f facts) weighEndedRuns() judgement {
 		}
 		complete = complete && run.Outcome == journal.Complete
 		switch {
+		case run.Doubt != "":
+			proven, j.source = false, describe(run)+" fits the lock: "+run.Doubt
 		case run.Unconfirmed && run.Outcome != journal.Complete:
 			proven, j.source = false, describe(run)+" fits the lock, but its host may only be cut off from the journal's volume"
 		case !f.provenDead(run):

@@ -22,7 +22,7 @@ func (g *Guard) InspectApply(ctx context.Context, id string, ws Workspace) (Kill
 	if g.opts.Tool == "" {
 		return KilledApply{}, errors.New("statelock: InspectApply needs Options.Tool")
 	}
-	apply, err := findApply(g.journal, id)
+	apply, err := g.findApply(ctx, id)
 	if err != nil {
 		return KilledApply{}, err
 	}
@@ -45,23 +45,26 @@ func (g *Guard) InspectApply(ctx context.Context, id string, ws Workspace) (Kill
 // Dismiss forgets the killed apply of this ID, so that the next apply runs, and may create its resources
 // again. That is audited. An ID that is not known matches [os.ErrNotExist].
 func (g *Guard) Dismiss(ctx context.Context, id string) error {
-	apply, err := findApply(g.journal, id)
+	apply, err := g.findApply(ctx, id)
 	if err != nil {
 		return err
 	}
 	entry := journal.Entry{Reason: "killed apply " + id + " was dismissed"}
-	if err := g.callOn(apply.State).audit(ctx, EventDismissed, entry); err != nil {
+	c := g.callOn(apply.State)
+	if err := c.audit(ctx, EventDismissed, entry); err != nil {
 		return journalError(err)
 	}
+	defer c.store.send(ctx)
 	return journalError(apply.Forget(ctx))
 }
 
-func findApply(in *journal.Journal, id string) (journal.Apply, error) {
-	killed, err := in.KilledApplies()
+func (g *Guard) findApply(ctx context.Context, id string) (journal.Apply, error) {
+	storeErr := g.newSharing().bringByID(ctx, id)
+	killed, err := g.journal.KilledApplies()
 	if at := slices.IndexFunc(killed, func(apply journal.Apply) bool { return apply.ID == id }); at >= 0 {
 		return killed[at], nil
 	}
-	return journal.Apply{}, cmp.Or[error](journalError(err), unknownID("no killed apply", id))
+	return journal.Apply{}, cmp.Or[error](journalError(err), storeErr, unknownID("no killed apply", id))
 }
 
 func describeApply(apply journal.Apply) KilledApply {
@@ -265,6 +268,9 @@ func (a *attempt) startRecording(ctx context.Context) {
 		return
 	}
 	start := journal.ApplyStart{Origin: a.signs.facts.Origin, Imports: a.backend.ImportDigests(), Objects: map[string]string{}}
+	if a.presence != nil {
+		start.OnWrite = a.presence.SendEvents
+	}
 	start.Planned, _, _ = a.backend.PlannedChanges()
 	for _, object := range cmp.Or(a.before(), &statefile.State{}).Objects() {
 		if !object.Deposed {

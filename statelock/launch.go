@@ -33,6 +33,8 @@ type launch struct {
 
 	recorder    *journal.Recorder          // nil unless it is an apply
 	process     atomic.Pointer[os.Process] // set if it may wait for the lock
+	isPlain     bool                       // execx starts it, and not a function of the caller's
+	bound       *binding                   // set if it has to keep its record in the Store fresh
 	hasOwnStdin bool                       // the Guard has replaced that of first
 }
 
@@ -66,6 +68,7 @@ func (l *launch) subcommand() string {
 type hooks struct {
 	interrupted <-chan struct{}
 	onStart     func(pid int)
+	bound       *binding // may be nil
 }
 
 // A starter runs the commands of one attempt, one after the other.
@@ -80,7 +83,13 @@ func plainStarter(opts execx.Options) starter {
 				opts.OnStart(pid)
 			}
 		}
-		return execx.Run(ctx, newCmd(), all)
+		cmd := newCmd()
+		if added.bound != nil {
+			var release func()
+			all, release = added.bound.apply(ctx, cmd, all)
+			defer release()
+		}
+		return execx.Run(ctx, cmd, all)
 	}
 }
 
@@ -120,7 +129,7 @@ func commandLaunch(purpose purpose, newCmd func() *exec.Cmd, start starter) (*la
 				tool, _ := os.FindProcess(pid) // which pins it, where the kernel can
 				l.process.Store(tool)
 			}
-		}})
+		}, l.bound})
 		w.finish()
 		// Output that was not read to its end proves nothing.
 		if w.cutOff || errors.Is(err, execx.ErrOutputBlocked) {

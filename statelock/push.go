@@ -135,6 +135,11 @@ func (p pusher) push(ctx context.Context, ws Workspace) error {
 	if len(both.differences) == 0 {
 		return p.lift(ctx, p.unsaved, "was in the backend already")
 	}
+	if p.confirmed.Serial != nil { // it may be someone's work
+		if err := p.shareAside(ctx, both.theirCopy); err != nil {
+			return err
+		}
+	}
 	if err := p.write(ctx, at, both); err != nil {
 		return err
 	}

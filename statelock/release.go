@@ -23,6 +23,7 @@ import (
 //     this process dies, since force-unlock inherits that lock.
 //  2. It copies any errored.tfstate of a dead run, and stops if that blocks the command.
 //  3. It gathers the evidence, and judge.go decides. Any sign of life, or of doubt, keeps the lock.
+//     With a Store, that includes other runners' runs, and an automatic release must be claimed: see silence.go.
 //  4. It writes the decision to the audit log. If it cannot, the lock stays.
 //  5. It tells the runs under way that what they saw of the lock is out of date.
 //  6. It releases that one ID, on the backend that was judged, and at most once for a call.
@@ -73,7 +74,7 @@ func (r recovery) settle(ctx context.Context) (again bool, err error) {
 	}
 
 	known := r.gather(ctx)
-	j := judge(c.opts.Policy, known)
+	j := r.claim(ctx, judge(c.opts.Policy, known), known.canRestart)
 	if c.released != nil && c.released.ID == r.lock.ID {
 		c.report.Unlocked, c.report.StateMayBeIncomplete = false, false
 		return false, r.releaseFailed(ctx, j, errors.New("the same lock is still there"), "")
@@ -124,7 +125,9 @@ func (r recovery) gather(ctx context.Context) facts {
 	if mayBeLocal(r.lock, hostname()) {
 		f.processes, f.canSee, f.unreadable = a.backend.Processes(a.tool)
 	}
-	f.unreadable = errors.Join(f.unreadable, err)
+	if f.unreadable = errors.Join(f.unreadable, err); c.store != nil && r.lock.ID != "" {
+		r.gatherShared(ctx, &f)
+	}
 	answerMatters := c.opts.Policy.ForceUnlock != No && r.lock.ID != "" && f.signOfLife() == ""
 	if c.opts.Liveness != nil && answerMatters {
 		ctx, cancel := context.WithTimeout(ctx, livenessTimeout)
@@ -208,6 +211,9 @@ func (r recovery) noteReleased(ctx context.Context, j judgement) {
 	r.log(ctx, "released the state lock", j)
 	if c.report.StateMayBeIncomplete {
 		c.opts.Logger.WarnContext(ctx, "the state may be incomplete", "state", c.key)
+	}
+	if c.store != nil {
+		r.attempt.retireOthers(ctx)
 	}
 	// A state has one lock, so no run that had ended holds one now.
 	r.ledger.Retire(r.ledger.Over(), c.retiredBy(r.attempt.target, r.attempt.record.Place))

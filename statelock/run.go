@@ -33,6 +33,8 @@ import (
 // Run journals each resource of an apply, from its output. If that apply is killed, the next gives
 // [ErrUnsavedResources] unless the state has what it created, or the configuration imports it.
 //
+// With Options.Store, all this holds across runners that share nothing else.
+//
 // A lock that stays and those refusals give an [*Error]. Any other failure of
 // the command is returned as execx gives it, such as the *exec.ExitError of
 // -detailed-exitcode, or of a backend that refuses the credentials.
@@ -42,7 +44,11 @@ func (g *Guard) Run(ctx context.Context, state string, newCmd func() *exec.Cmd) 
 		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil")
 	}
 	return g.guard(ctx, state, func() (*launch, error) {
-		return commandLaunch(callersCommand, newCmd, plainStarter(g.opts.Exec))
+		l, err := commandLaunch(callersCommand, newCmd, plainStarter(g.opts.Exec))
+		if err == nil {
+			l.isPlain = true
+		}
+		return l, err
 	})
 }
 
@@ -133,6 +139,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 	}
 	a.before = sync.OnceValue(func() *statefile.State { return c.own.readState(ctx, a.site) })
 	a.killed = &killedCheck{attempt: a}
+	a.hearFromOthers(ctx)
 	if a.mayWait() { // before the checks, so that the wait misses no block that arises after them
 		a.blocks = c.possibleBlocks(ctx)
 	}
@@ -146,8 +153,11 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 		err = a.begin(ctx)
 	}
 	if err != nil {
+		c.store.send(ctx) // the checks may have found something, or ended it
 		return a, c.withoutFallback(err)
 	}
+	a.announce(ctx)
+	defer a.takeLeave(ctx)
 	defer func() {
 		if !a.metLock {
 			a.releaseHold() // for a panic
@@ -157,7 +167,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 	followMigration := a.watchMigration(ctx)
 	a.execute(ctx)
 	followMigration()
-	if err := cmp.Or(a.overtaken, a.conclude(ctx)); err != nil {
+	if err := cmp.Or(a.overtaken, a.brokenPromise(), a.conclude(ctx)); err != nil {
 		return a, err
 	}
 

@@ -113,7 +113,12 @@ func (u Unsaved) Read() (Contents, error) {
 
 // States returns every state in the journal, by key. It changes nothing and waits
 // for nobody. With an error, it still returns what it could read.
+//
+// With a Store it first copies what other runners have left to the journal, and watches each of their applies
+// until it renews its record, for up to a quarter of Options.Silence.
 func (g *Guard) States(ctx context.Context) (states []State, err error) {
+	store := g.newSharing()
+	storeErr := store.bring(ctx, nil)
 	stored, err := g.journal.States()
 	for _, state := range stored {
 		if ctx.Err() != nil {
@@ -132,9 +137,17 @@ func (g *Guard) States(ctx context.Context) (states []State, err error) {
 		}
 		states[at].Killed = append(states[at].Killed, describeApply(apply))
 	}
-	err = errors.Join(err, killedErr)
+	if store != nil && !store.hangs.Load() {
+		var runsErr error
+		states, runsErr = store.sharedStates(ctx, g.journal, states)
+		storeErr = cmp.Or(storeErr, runsErr)
+	}
 	slices.SortStableFunc(states, func(a, b State) int { return cmp.Compare(a.Key, b.Key) })
-	return states, journalError(err)
+	return states, errors.Join(journalError(errors.Join(err, killedErr)), storeError(storeErr))
+}
+
+func describeRun(run journal.Run) RunInfo {
+	return RunInfo{Command: run.Command, Dir: run.Dir, Who: cmp.Or(run.Who...), Started: run.Started, ExitCode: -1}
 }
 
 func stateOf(summary journal.Summary) State {
@@ -142,14 +155,11 @@ func stateOf(summary journal.Summary) State {
 	if summary.LastRun != nil {
 		state.LastRun = (*RunInfo)(summary.LastRun)
 	}
-	describe := func(run journal.Run) RunInfo {
-		return RunInfo{Command: run.Command, Dir: run.Dir, Who: cmp.Or(run.Who...), Started: run.Started, ExitCode: -1}
-	}
 	for _, run := range summary.Running {
-		state.Running = append(state.Running, describe(run))
+		state.Running = append(state.Running, describeRun(run))
 	}
 	for _, run := range summary.Killed {
-		if killed := describe(run); state.LastRun == nil || run.Seen.After(state.LastRun.Ended) {
+		if killed := describeRun(run); state.LastRun == nil || run.Seen.After(state.LastRun.Ended) {
 			killed.Ended, state.LastRun = run.Seen, &killed
 		}
 	}

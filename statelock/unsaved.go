@@ -6,8 +6,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/procsafe/procsafe/statelock/internal/shared"
 
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
@@ -36,6 +39,10 @@ func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx cont
 	if err != nil {
 		return err
 	}
+	if err := c.store.bring(ctx, shared.ScopeOf(c.state.Name())); err != nil {
+		c.store.tolerate(ctx, err)
+	}
+	defer c.store.send(ctx)
 	return c.state.Resolving(ctx, func(ctx context.Context) error {
 		if err := c.state.Rescue(ctx); err != nil {
 			return journalError(err)
@@ -61,7 +68,10 @@ func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx cont
 // may create its resources again. An ID that is not known matches [os.ErrNotExist].
 func (g *Guard) SetAside(ctx context.Context, id string) (path string, err error) {
 	err = g.resolving(ctx, id, func(ctx context.Context, c *call, unsaved journal.Unsaved) error {
-		if path, err = c.copyAside(unsaved); err != nil {
+		if path, err = c.copyAside(unsaved); err == nil {
+			err = c.shareAside(ctx, path)
+		}
+		if err != nil {
 			return err
 		}
 		return c.lift(ctx, unsaved, "was set aside")
@@ -78,10 +88,13 @@ func (g *Guard) resolving(ctx context.Context, id string, fn func(context.Contex
 		}
 		return unsaved, err
 	}
+	store := g.newSharing()
+	storeErr := store.bringByID(ctx, id)
 	unsaved, err := find()
 	if err != nil {
-		return err
+		return cmp.Or(storeErr, err)
 	}
+	defer store.send(ctx)
 	return unsaved.State.Resolving(ctx, func(ctx context.Context) error {
 		if unsaved, err = find(); err != nil { // another may have been first
 			return err
@@ -107,6 +120,18 @@ func (c *call) copyAside(unsaved journal.Unsaved) (path string, err error) {
 func (c *call) keepAside(kind string, content, data []byte) (path string, err error) {
 	path = filepath.Join(c.opts.SetAsideDir, fmt.Sprintf("%s-%.6x.tfstate", kind, sha256.Sum256(content)))
 	return path, disk.WriteFile(path, data)
+}
+
+// shareAside copies to the Store a state of which the last copy would else be thrown away with this machine.
+func (c *call) shareAside(ctx context.Context, path string) error {
+	if c.store == nil || path == "" {
+		return nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return journalError(err)
+	}
+	return storeError(c.store.KeepAside(ctx, filepath.Base(path), data))
 }
 
 // lift ends the block of an unsaved state, and deletes the journal's copy.

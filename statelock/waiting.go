@@ -1,11 +1,15 @@
 package statelock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"slices"
+	"sync"
 	"time"
+
+	"github.com/procsafe/procsafe/statelock/internal/shared"
 )
 
 // A waiter runs beside a tool that may wait for the lock, until it has got that. Meanwhile the holder can
@@ -28,18 +32,25 @@ func (a *attempt) mayWait() bool {
 
 func (w *waiter) attend(ctx context.Context) {
 	mayRelease, known, asked := w.mayRelease(), w.blocks, time.Now()
+	silent, stopWatching := w.startWatchingStore(ctx)
+	defer stopWatching()
 	for held := false; !held; {
+		isDue := false
 		select {
 		case <-w.ended:
 			return
 		case <-w.signs.got:
+			if stopWatching(); w.call.store != nil { // whoever had the lock before is over now
+				w.hearAgain(ctx, w.heldTheLock)
+			}
 			held = true
+		case <-silent:
+			isDue = mayRelease && w.call.released == nil
 		case <-time.After(blockInterval):
 		}
 		// First, so that the blocks below cover every holder that is known to be dead.
-		isDue := false
 		if mayRelease && !held && w.call.released == nil && time.Since(asked) > lookInterval {
-			isDue, asked = w.probeIsDue(), time.Now()
+			isDue, asked = w.probeIsDue() || isDue, time.Now()
 		}
 		if now := w.call.possibleBlocks(ctx); !slices.Equal(now, known) {
 			known = now
@@ -119,7 +130,8 @@ func (w *waiter) probe(ctx context.Context) {
 	at, cleanUp, err := c.own.withPlanVariables(w.site)
 	defer cleanUp()
 	look := &call{
-		opts: c.opts, journal: c.journal, key: c.key, state: c.state, own: c.own, resolving: c.resolving, waiter: w.attempt,
+		opts: c.opts, journal: c.journal, key: c.key, state: c.state, own: c.own, store: c.store,
+		resolving: c.resolving, waiter: w.attempt,
 	}
 	for again := err == nil; again && look.released == nil; {
 		probe, _ := look.probe(ctx, at)
@@ -131,4 +143,52 @@ func (w *waiter) probe(ctx context.Context) {
 		c.report.Lock, c.report.Decision = look.report.Lock, look.report.Decision
 		c.report.Unlocked, c.report.StateMayBeIncomplete = look.report.Unlocked, look.report.StateMayBeIncomplete
 	}
+}
+
+func (w *waiter) startWatchingStore(ctx context.Context) (silent <-chan struct{}, stop func()) {
+	if w.call.store == nil {
+		return nil, func() {}
+	}
+	reports := make(chan struct{}, 1)
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { w.watchStore(ctx, reports) })
+	return reports, func() {
+		cancel()
+		watching.Wait()
+	}
+}
+
+// watchStore runs beside a tool that waits for the lock. It brings what the holder leaves, and reports on
+// silent when the holder may have died.
+func (w *waiter) watchStore(ctx context.Context, silent chan<- struct{}) {
+	reported := map[string]bool{}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(shared.PollInterval(w.call.opts.Silence)):
+		}
+		runs := w.hearAgain(ctx, shared.Sighting.IsSilent)
+		for _, run := range runs {
+			if isOver := run.Bound && run.IsSilent() || !run.Live(); isOver && w.heldTheLock(run) && !reported[run.ID] {
+				select {
+				case silent <- struct{}{}:
+					reported[run.ID] = true
+				default:
+				}
+			}
+		}
+	}
+}
+
+// hearAgain brings what has been left since the attempt began.
+func (w *waiter) hearAgain(ctx context.Context, isOver func(shared.Sighting) bool) (runs []shared.Sighting) {
+	store := w.call.store
+	err := store.Look(ctx)
+	if err == nil {
+		runs, err = store.Runs(ctx, w.scope())
+	}
+	store.tolerate(ctx, cmp.Or(err, w.declareKilled(ctx, runs, isOver)))
+	return runs
 }

@@ -65,3 +65,23 @@ func enclose(inner tf.Body, header ...string) tf.Body {
 	}
 	return inner
 }
+
+// MayMigrateEncryption reports a root module whose state encryption has a fallback. OpenTofu then writes the
+// state with the new method at its first chance, which an interrupted plan is.
+func MayMigrateEncryption(inv tf.Invocation) bool {
+	const marker = "fallback"
+	names, err := disk.List(inv.Dir)
+	return err != nil || strings.Contains(inv.Getenv("TF_ENCRYPTION"), marker) || slices.ContainsFunc(names, func(name string) bool {
+		if !tf.IsConfigFile(name) {
+			return false
+		}
+		text, err := readOptional(filepath.Join(inv.Dir, name))
+		if err != nil || !strings.Contains(text, marker) {
+			return err != nil
+		}
+		file, _ := tf.ParseConfig(name, text) // the tool reports it
+		return slices.ContainsFunc(file.Blocks("terraform", 0), func(b tf.Block) bool {
+			return strings.Contains(b.Text, "encryption") && strings.Contains(b.Text, marker)
+		})
+	})
+}

@@ -94,6 +94,9 @@ func (a Apply) createdMarks() []string {
 // Forget deletes the record.
 func (a Apply) Forget(ctx context.Context) error {
 	j := a.State.journal
+	if err := j.noteResolved(a.ID); err != nil {
+		return err
+	}
 	_ = lockfile.Remove(context.WithoutCancel(ctx), j.applyLock(a.ID)) // without the record it means nothing
 	defer a.forgetMove()
 	return disk.Remove(j.applyPath(a.ID))

@@ -58,8 +58,8 @@ type Evidence struct {
 	Source        string `json:"source"`
 }
 
-// Audit appends entry to the log, and returns once it is on the disk.
-func (j *Journal) Audit(ctx context.Context, entry Entry) error {
+// Audit completes entry and appends it to the log, and returns once it is on the disk.
+func (j *Journal) Audit(ctx context.Context, entry *Entry) error {
 	entry.Version, entry.Time, entry.PID = Version, time.Now().UTC(), os.Getpid()
 	lock := &entry.Lock
 	for _, text := range []*string{&entry.State, &entry.Reason, &lock.ID, &lock.Path, &lock.Operation, &lock.Who, &lock.Version} {

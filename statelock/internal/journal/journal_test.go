@@ -30,10 +30,10 @@ func TestAuditLogRotatesAndIsBounded(t *testing.T) {
 	j, err := Open(t.TempDir(), slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	for range oldAuditFiles + 3 {
-		require.NoError(t, j.Audit(t.Context(), Entry{Reason: "earlier"}))
+		require.NoError(t, j.Audit(t.Context(), &Entry{Reason: "earlier"}))
 		require.NoError(t, os.Truncate(j.auditPath(0), maxAuditBytes))
 	}
-	require.NoError(t, j.Audit(t.Context(), Entry{Reason: "newest"}))
+	require.NoError(t, j.Audit(t.Context(), &Entry{Reason: "newest"}))
 
 	files, err := filepath.Glob(filepath.Join(j.dir, "audit*"))
 	require.NoError(t, err)

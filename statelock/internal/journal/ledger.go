@@ -215,6 +215,14 @@ func (l *Ledger) Retire(ids []string, wasThere func(Run) bool) {
 	})
 }
 
+// Find returns the record of a run, if there is one.
+func (l *Ledger) Find(id string) (Run, bool) {
+	if at := l.index(id); at >= 0 {
+		return l.Runs[at], true
+	}
+	return Run{}, false
+}
+
 func (l *Ledger) index(id string) int {
 	return slices.IndexFunc(l.Runs, func(run Run) bool { return run.ID == id })
 }

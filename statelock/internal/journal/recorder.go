@@ -37,6 +37,7 @@ type lineLog interface {
 type Recorder struct {
 	log     lineLog
 	objects map[string]string
+	onWrite func()                // see [ApplyStart]
 	finish  func(keep bool) error // once the log is closed
 
 	mu      sync.Mutex
@@ -54,11 +55,14 @@ type ApplyStart struct {
 	Imports []string          // see [Apply]
 	Planned []tooltext.Event  // by a saved plan
 	Objects map[string]string // the fingerprints of the state's, by address
+
+	// OnWrite is called after new events have been written, and before their lines are passed on.
+	OnWrite func()
 }
 
 // RecordApply starts the record of a run.
 func (s *State) RecordApply(ctx context.Context, run Run, start ApplyStart) (*Recorder, error) {
-	j, id := s.journal, digestOf([]byte(run.ID))[:12]
+	j, id := s.journal, ApplyID(run.ID)
 	if err := disk.MkdirPrivate(j.appliesDir()); err != nil {
 		return nil, err
 	}
@@ -85,7 +89,7 @@ func (s *State) RecordApply(ctx context.Context, run Run, start ApplyStart) (*Re
 		return nil, errors.Join(err, log.Close(), finish(false))
 	}
 	recorder := newRecorder(log, finish)
-	recorder.objects = start.Objects
+	recorder.objects, recorder.onWrite = start.Objects, start.OnWrite
 	return recorder, nil
 }
 
@@ -142,6 +146,9 @@ func (r *Recorder) Write() {
 	r.mu.Unlock()
 	if isEmpty {
 		return
+	}
+	if r.onWrite != nil {
+		defer r.onWrite()
 	}
 	if nudge(r.wake); behind {
 		return

@@ -62,6 +62,8 @@ type Run struct {
 	// run. [Ledger.Sweep] sets it.
 	Unconfirmed bool `json:"-"`
 
+	// Doubt says why nothing proves another runner's run dead, though it shows no life. It is "" for our own.
+	Doubt string `json:"-"`
 	// Facts are nil for a run of an earlier release.
 	Facts *Facts `json:"-"`
 }
@@ -75,6 +77,9 @@ func (r Run) Over() bool { return !r.Live() || r.Outcome == Complete || r.Outcom
 
 // MayBeAt reports whether the run may have used the state with that Place.
 func (r Run) MayBeAt(place string) bool { return r.Place == place || r.Place == "" || place == "" }
+
+// PresumeEnd is for another runner's run that has fallen silent.
+func (r *Run) PresumeEnd() { r.end(orphanWindow) }
 
 // end takes the time that has passed since Seen.
 func (r *Run) end(silence time.Duration) {

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -180,6 +181,9 @@ func (j *Journal) unsavedOutside(s *State) (found []Unsaved, err error) {
 	return found, nil
 }
 
+// TraceableUnsaved returns those of all keys whose origin is known, without reading every state.
+func (j *Journal) TraceableUnsaved() ([]Unsaved, error) { return j.unsavedOutside(&State{}) }
+
 // FindUnsaved searches all states.
 func (j *Journal) FindUnsaved(id string) (unsaved Unsaved, found bool, err error) {
 	states, err := j.States()
@@ -203,7 +207,7 @@ func (s *State) Resolving(ctx context.Context, fn func(context.Context) error) e
 func (l *Ledger) Resolve(unsaved Unsaved) error {
 	l.Resolved = append(l.Resolved, unsaved.digest)
 	l.Resolved = l.Resolved[max(0, len(l.Resolved)-maxResolved):]
-	if err := l.Save(); err != nil {
+	if err := cmp.Or(l.Save(), l.state.journal.noteResolved(unsaved.ID)); err != nil {
 		return err
 	}
 	if err := disk.Remove(unsaved.file); err != nil {
