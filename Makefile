@@ -12,7 +12,7 @@ SOAK_FLAGS ?= -duration 10m -baseline
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
 .PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-kills campaign-cancel campaign-twins
 .PHONY: campaign-states campaign-syncs
-.PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec
+.PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec test-blobstore
 .NOTPARALLEL:
 
 # A test for several tools or versions runs on one of them, which SEED chooses. The race detector is
@@ -22,11 +22,20 @@ test:
 	scripts/install-tools.sh $(OPTIONAL) demo test
 	go test -race -vet=off -count=1 -p 3 ./execx $$(go list ./... | grep -v '/gitguard$$')
 	cd e2e && go test -vet=off -count=1 -p 3 -timeout 20m github.com/procsafe/procsafe/gitguard ./...
+	cd blobstore && go test -vet=off -count=1 ./...
 
 test-all:
 	scripts/install-tools.sh $(OPTIONAL) demo test
 	go test -race -count=1 -timeout 30m ./...
 	cd e2e && go test -race -count=1 -timeout 30m ./...
+
+# On MinIO and fake-gcs-server, and then the command with the real procsafe-store.
+test-blobstore:
+	scripts/install-tools.sh demo test
+	GOBIN="$(CURDIR)/.build/bin" go install github.com/fsouza/fake-gcs-server@v1.54.0
+	cd blobstore && go test . -count=1 -minio "$(CURDIR)/.tools/minio/bin/minio" -fake-gcs-server "$(CURDIR)/.build/bin/fake-gcs-server"
+	cd blobstore && go build -o ../.build/bin/ ./cmd/procsafe-store
+	cd e2e && go test ./commandtest -run TestBucket -count=1 -procsafe-store "$(CURDIR)/.build/bin/procsafe-store"
 
 test-terraform-exec:
 	scripts/install-tools.sh demo suite
@@ -66,7 +75,9 @@ lint:
 	scripts/install-tools.sh lint
 	$(LINT) run ./...
 	cd e2e && $(LINT) run ./...
+	cd blobstore && $(LINT) run ./...
 
+# The linter vets blobstore. go vet would analyse the three clouds' SDKs a second time.
 vet:
 	go vet ./...
 	cd e2e && go vet ./...
@@ -74,6 +85,7 @@ vet:
 tidy:
 	go mod tidy -diff
 	cd e2e && go mod tidy -diff
+	cd blobstore && go mod tidy -diff
 
 cross:
 	cd e2e && go run ./crosscheck .. linux/arm64 linux/386 linux/arm darwin/arm64 freebsd/amd64 windows/amd64
