@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/user"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/lockfile"
+	"github.com/procsafe/procsafe/statelock"
 	"github.com/procsafe/procsafe/tfrun"
 )
 
@@ -120,7 +122,8 @@ func checkVariables() check {
 	_, sizeErr := maxSize()
 	_, skipErr := isSet(skipInitVariable)
 	_, silenceErr := silence()
-	if err := cmp.Or(policyErr, sizeErr, skipErr, silenceErr); err != nil {
+	_, podsErr := usePods(&statelock.Options{}, statelock.Workspace{}, screen{io.Discard})
+	if err := cmp.Or(policyErr, sizeErr, skipErr, silenceErr, podsErr); err != nil {
 		return check{"policy", levelFail, err.Error(), "correct the variable"}
 	}
 	return passed("policy", fmt.Sprintf("force-unlock: %s; racy backends: %s", policy.ForceUnlock, yesOrNo(policy.AllowRacy)))

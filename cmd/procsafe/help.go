@@ -22,6 +22,7 @@ Variables:
   PROCSAFE_ALLOW_RACY    1 allows a release where it is not one step, as on s3 and http
   PROCSAFE_STORE         s3://, gs://, azblob:// or file:///: shares the journal between machines
   PROCSAFE_SILENCE       How long a plan may renew nothing there before it counts as ended. Default: 1m.
+  PROCSAFE_PODS          In a pod: a pattern for the runners' pods, whose end shows a lock to be dead
   PROCSAFE_MAX_SIZE      A size, such as 10GiB, to prune the cache to now and then, in the background
   PROCSAFE_SKIP_INIT     1 skips an init whose inputs are unchanged and whose result is whole
   PROCSAFE_OFF           1 runs the real tool at once, and touches nothing

@@ -112,7 +112,7 @@ func (r *resolution) inspect(ctx context.Context, killed statelock.KilledApply) 
 	if err != nil {
 		return killed, err
 	}
-	guard, err := guardWith(tool, statelock.Policy{}, r.stderr)
+	guard, err := guardWith(statelock.Options{Tool: tool}, r.stderr)
 	if err != nil {
 		return killed, err
 	}

@@ -198,7 +198,7 @@ func (r *resolution) pushState(ctx context.Context, file *unsavedFile) error {
 	if err = errors.Join(err, policyErr); err != nil {
 		return err
 	}
-	guard, err := guardWith(tool, policy, r.stderr)
+	guard, err := guardWith(statelock.Options{Tool: tool, Policy: policy}, r.stderr)
 	if err != nil {
 		return err
 	}

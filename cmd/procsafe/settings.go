@@ -22,6 +22,7 @@ const (
 	offVariable         = "PROCSAFE_OFF"
 	storeVariable       = "PROCSAFE_STORE"
 	silenceVariable     = "PROCSAFE_SILENCE"
+	podsVariable        = "PROCSAFE_PODS"
 	stateVariable       = "PROCSAFE_STATE"
 	toolVariable        = "PROCSAFE_TOOL"
 )

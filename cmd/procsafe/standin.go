@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -61,12 +62,9 @@ func become(tool string, args []string, stderr screen) int {
 
 // protect runs the tool through tfrun.
 func protect(tool string, args []string, stderr screen) int {
-	if (statelock.Workspace{Args: args}).CanLock() {
-		warmStore()
-	}
 	ctx, relay := startRelay()
 	notices := newNotices(stderr)
-	runner := openStandIn(stderr, notices, func(pid int) {
+	runner := openStandIn(args, stderr, notices, func(pid int) {
 		notices.endWait()
 		relay.started(pid)
 	})
@@ -104,10 +102,17 @@ func protect(tool string, args []string, stderr screen) int {
 const unprotectedNotice = "procsafe: running without protection: "
 
 // openStandIn says what is wrong with the settings, and goes on without them.
-func openStandIn(stderr screen, notices slog.Handler, onStart func(pid int)) *tfrun.Runner {
-	policy, err := policyFromEnvironment()
+func openStandIn(args []string, stderr screen, notices slog.Handler, onStart func(pid int)) *tfrun.Runner {
+	var state statelock.Options
+	var err error
+	state.Policy, err = policyFromEnvironment()
+	if ws := (statelock.Workspace{Args: args}); ws.CanLock() {
+		warmStore()
+		_, podsErr := usePods(&state, ws, stderr)
+		err = cmp.Or(err, podsErr)
+	}
 	if err != nil {
-		policy = statelock.Policy{}
+		state.Policy = statelock.Policy{}
 		stderr.line("procsafe: no lock will be released: ", err.Error())
 	}
 	skipInit, err := isSet(skipInitVariable)
@@ -130,7 +135,7 @@ func openStandIn(stderr screen, notices slog.Handler, onStart func(pid int)) *tf
 			// Others wait for an init's downloads, so it cannot take for ever to stop.
 			Exec: execx.Options{Grace: execx.TerraformOptions().Grace},
 		},
-		State:  statelock.Options{Policy: policy},
+		State:  state,
 		Logger: slog.New(notices),
 	}
 	runner, err := openSharedRunner(opts)

@@ -68,11 +68,9 @@ func toolOption(ofRun string) []string {
 	return []string{"-tool", ofRun}
 }
 
-// guardWith returns a Guard that runs the tool.
-func guardWith(tool string, policy statelock.Policy, stderr screen) (*statelock.Guard, error) {
-	runner, err := openSharedRunner(tfrun.Options{
-		State: statelock.Options{Tool: tool, Policy: policy}, Logger: slog.New(newNotices(stderr)),
-	})
+// guardWith returns a Guard that runs opts.Tool.
+func guardWith(opts statelock.Options, stderr screen) (*statelock.Guard, error) {
+	runner, err := openSharedRunner(tfrun.Options{State: opts, Logger: slog.New(newNotices(stderr))})
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"os"
 	"slices"
 	"strings"
 
@@ -64,11 +65,24 @@ func unlock(ctx context.Context, id string, flags *toolFlags, stderr screen) (re
 	if err = errors.Join(err, racyErr); err != nil {
 		return nil, err
 	}
-	guard, err := guardWith(tool, statelock.Policy{ForceUnlock: statelock.Yes, LockIdentifier: id, AllowRacy: racy}, stderr)
+	opts := statelock.Options{Tool: tool, Policy: statelock.Policy{ForceUnlock: statelock.Yes, LockIdentifier: id, AllowRacy: racy}}
+	lock, ws := statelock.Info{ID: id}, flags.workspace()
+	cluster, err := usePods(&opts, whereRefused(refused, ws), stderr)
+	if cluster != nil { // no tool will look for the state, or at the lock
+		ws = whereRefused(refused, ws)
+		lock, err = cluster.Holder(ctx, id)
+	}
+	if errors.Is(err, statelock.ErrNotHeld) {
+		return nil, withWays(err, seeStatus())
+	} else if err != nil {
+		without := way{"To release it with no look at the holder's pod:", "unset " + podsVariable + " && " + procsafeLine("unlock", id)}
+		return nil, withWays(err, without)
+	}
+	guard, err := guardWith(opts, stderr)
 	if err != nil {
 		return nil, err
 	}
-	done, err := guard.Unlock(ctx, state.Key, statelock.Info{ID: id}, flags.workspace())
+	done, err := guard.Unlock(ctx, state.Key, lock, ws)
 	stderr.toolOutputOf(err)
 	switch {
 	case err == nil:
@@ -79,6 +93,14 @@ func unlock(ctx context.Context, id string, flags *toolFlags, stderr screen) (re
 		return nil, refusal{err, append([]way{seeStatus()}, afterInit(tool, state.Key, refused.Workspace, unlockLine(refused))...)}
 	}
 	return nil, withWays(err, seeStatus())
+}
+
+// whereRefused returns a command on the state on which a lock was refused, or here if it never was.
+func whereRefused(r statelock.Refusal, here statelock.Workspace) statelock.Workspace {
+	if r.Dir != "" {
+		here.Dir, here.Env = r.Dir, append(os.Environ(), "TF_DATA_DIR="+r.DataDir, "TF_WORKSPACE="+r.Workspace)
+	}
+	return here
 }
 
 // refusedState finds the state on which the lock was refused last. It leaves out the store, which

@@ -82,6 +82,7 @@ type Options struct {
 type Cluster struct {
 	client *http.Client
 	opts   Options
+	ownPod string // this process's, if it is known to be a runner's
 }
 
 // New checks opts and makes no request. client must authenticate its requests,

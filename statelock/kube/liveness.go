@@ -74,6 +74,9 @@ func (c *Cluster) judge(ctx context.Context, name string, lock statelock.Info) (
 			if err != nil || exists.Metadata.Name != c.opts.PodNamespace {
 				return statelock.Unknown, "", cmp.Or(err, errors.New("the reply is not a namespace; check Server"))
 			}
+			if err := c.checkOwnPod(ctx, namespace+"/pods/"); err != nil {
+				return statelock.Unknown, "", err
+			}
 		}
 		verdict, why := c.opts.deleted("it does not exist")
 		return verdict, why, nil

@@ -68,6 +68,23 @@ func (c *Cluster) Unlock(ctx context.Context, lock statelock.Info) error {
 	return nil
 }
 
+// Holder returns what the Lease says of the lock with this ID, or an error that matches [ErrNotHeld].
+// Pass it to [statelock.Guard.Unlock]: by an ID alone, [Cluster.Liveness] cannot see that a holder lives.
+func (c *Cluster) Holder(ctx context.Context, id string) (statelock.Info, error) {
+	if strings.TrimSpace(id) == "" {
+		return statelock.Info{}, errors.New("kube: the lock has no ID")
+	}
+	held, err := c.findLease(ctx, id)
+	if err != nil {
+		return statelock.Info{}, fmt.Errorf("kube: reading the lock in namespace %s: %w", c.opts.Namespace, err)
+	}
+	var lock statelock.Info
+	if json.Unmarshal([]byte(held.Metadata.Annotations[lockInfoAnnotation]), &lock) != nil || lock.ID != id {
+		return statelock.Info{ID: id}, nil // the Lease says no more
+	}
+	return lock, nil
+}
+
 func (c *Cluster) leases() string {
 	return "/apis/coordination.k8s.io/v1/namespaces/" + c.opts.Namespace + "/leases"
 }
