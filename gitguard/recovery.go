@@ -123,7 +123,7 @@ func syncOrRebuild(ctx context.Context, top checkout.Tree, want *goal) ([]checko
 	}
 	trees, failure := syncTree(ctx, top, want)
 	if failure == nil {
-		return trees, top.Progress.ForgetCommands()
+		return trees, top.Progress.ForgetStops(top)
 	} else if !errors.As(failure, new(damageError)) || top.Mode == checkout.Keep {
 		return nil, asDamaged(failure)
 	}

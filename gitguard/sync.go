@@ -11,6 +11,18 @@ import (
 	"github.com/procsafe/procsafe/lockfile"
 )
 
+// This file is the order of a Sync. A kill can come anywhere, so each step leaves what the next Sync can go on from:
+//
+//  1. [Repo.findSettled] returns at once if nothing has changed. It writes nothing.
+//  2. [Repo.takeTurn] keeps other Syncs out, and the locks that verdict.go proves stale are removed.
+//  3. [fetch] brings the commit. It does not touch the work tree, and a person's commits get a ref first.
+//  4. [checkout.CheckOut] works out what would be lost, and refuses if the mode keeps that. Before it writes a
+//     file, it puts on the disk a record of what may be half-written.
+//  5. It checks the files against the commit and flushes them, and only then deletes that record.
+//  6. Each submodule goes through steps 3 to 5.
+//
+// A step that fails is tried again after a repair, all of which start in recovery.go.
+
 // Sync brings the directory to src and returns the commit. It makes the
 // directory and the repository if need be, and fetches only what src names and
 // the tags in its history. Syncs of one repository take turns.
@@ -76,7 +88,8 @@ func (r *Repo) bring(ctx context.Context, src Source, travel journey) (commit st
 		}
 	}()
 	err = r.retry(ctx, func(*Error) bool { return true }, func(ctx context.Context, r *Repo) (err error) {
-		if want.offer = nil; turn == nil {
+		want.offer = nil // the revision may have moved since the last attempt
+		if turn == nil {
 			if commit, err = r.findSettled(ctx, want, logins); commit != "" || err != nil {
 				return wrap("sync", err)
 			}

@@ -151,7 +151,11 @@ func whileDropping(submodules []Synced, remove func() error) error {
 }
 
 func setAside(ctx context.Context, t Tree, names []string) error {
-	aside := filepath.Join(t.Progress.dir, displacedDirectory, time.Now().UTC().Format("20060102T150405.000Z"), t.Name)
+	if len(names) == 0 {
+		return nil
+	}
+	batch := filepath.Join(t.Progress.dir, displacedDirectory, time.Now().UTC().Format("20060102T150405.000Z"))
+	aside := filepath.Join(batch, t.Name)
 	for _, name := range names {
 		to := filepath.Join(aside, name)
 		if err := disk.MkdirAll(filepath.Dir(to), 0o777); err != nil {
@@ -161,10 +165,8 @@ func setAside(ctx context.Context, t Tree, names []string) error {
 			return err
 		}
 	}
-	if len(names) > 0 {
-		t.Log.WarnContext(ctx, "moved files out of the commit's way", "path", filepath.Join(t.Dir, names[0]), "files", len(names), "to", aside)
-	}
-	return nil
+	t.Log.WarnContext(ctx, "moved files out of the commit's way", "path", filepath.Join(t.Dir, names[0]), "files", len(names), "to", aside)
+	return disk.FlushTree(ctx, batch)
 }
 
 // runCheckout leaves git its own check, unless the mode gives edits up.

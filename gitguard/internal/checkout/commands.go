@@ -104,11 +104,17 @@ func gitlinksOf(ctx context.Context, t Tree, run Unfinished) map[string][]string
 	return gitlinks
 }
 
-// ForgetCommands is for when every tree has been verified.
-func (p *Progress) ForgetCommands() (err error) {
+// ForgetStops is for when every tree has been verified. It drops the records of the caller's commands, and of
+// submodules that have gone.
+func (p *Progress) ForgetStops(top Tree) (err error) {
 	for path := range p.commands {
 		err = errors.Join(err, disk.Remove(path))
 	}
 	clear(p.commands)
+	for name := range p.Checkouts {
+		if !disk.Exists(filepath.Join(top.Dir, name, ".git")) {
+			err = errors.Join(err, p.finish(Tree{Name: name}))
+		}
+	}
 	return err
 }

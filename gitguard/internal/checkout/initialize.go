@@ -46,24 +46,22 @@ func listSettings(ctx context.Context, t Tree, source ...string) (settings, erro
 
 func (t Tree) configFile() string { return filepath.Join(t.Common, "config") }
 
-// set gives a key of the repository's config these values, unless it has them.
-func (s settings) set(ctx context.Context, t Tree, key string, values ...string) error {
+// set gives a key of the repository's config these values, on the disk, unless it has them.
+func (s settings) set(ctx context.Context, t Tree, key string, values ...string) (err error) {
 	if slices.Equal(s[key], values) {
 		return nil
 	}
 	config := []string{"config", "--file", t.configFile()}
 	if len(values) == 0 {
-		_, err := t.git(ctx, append(config, "--unset-all", "--", key)...)
+		_, err = t.git(ctx, append(config, "--unset-all", "--", key)...)
+	}
+	for i, action := 0, "--replace-all"; i < len(values) && err == nil; i, action = i+1, "--add" {
+		_, err = t.git(ctx, append(config, action, "--", key, values[i])...)
+	}
+	if err != nil {
 		return err
 	}
-	action := "--replace-all"
-	for _, value := range values {
-		if _, err := t.git(ctx, append(config, action, "--", key, value)...); err != nil {
-			return err
-		}
-		action = "--add"
-	}
-	return nil
+	return disk.Flush(ctx, []string{t.configFile(), t.Common})
 }
 
 // Initialize completes the repository, points origin at the URL, and returns the tree with its settings.

@@ -58,7 +58,9 @@ func (s situation) mustChange(name string) bool {
 	case wanted == entry{}: // outside the cone
 		return exists && s.target[name].isFile() && (s.Mode == Force || !staged.Skipped && !file.Mode.IsDir() && s.sparse.changes)
 	}
-	return !exists || s.restyled || !s.isAsIndexed(name, file) || s.mayBeHalfWritten(name, file)
+	// Another git can have staged a file that only cleans to the commit's, as with other line endings.
+	wasRestaged := !s.lastSync.IsZero() && !s.ownsIndex() && staged.Changed().After(s.lastSync)
+	return !exists || s.restyled || wasRestaged || !s.isAsIndexed(name, file) || s.mayBeHalfWritten(name, file)
 }
 
 // A planner fills a plan.
@@ -88,6 +90,9 @@ func makePlan(ctx context.Context, s situation) (plan, error) {
 		}
 	}
 	p.planStagedClashes()
+	if p.Mode == Force {
+		p.planUntrackedAttributes()
+	}
 	for name, file := range p.head {
 		if file.mode == gitlinkMode && p.dropsSubmodule(name) {
 			if err := p.planDroppedSubmodule(ctx, name); err != nil {
@@ -200,6 +205,20 @@ func (p *planner) planStagedClashes() {
 	}
 }
 
+// planUntrackedAttributes removes ahead of the checkout what would change the files that it writes.
+func (p *planner) planUntrackedAttributes() {
+	seen := map[string]bool{}
+	for name := range p.due {
+		for dir := path.Dir(name); !seen[dir]; dir = path.Dir(dir) {
+			seen[dir] = true
+			attributes := path.Join(dir, ".gitattributes")
+			if file, exists := p.files.stat(attributes); exists && !file.Mode.IsDir() && p.target[attributes] == (entry{}) {
+				p.remove = append(p.remove, attributes)
+			}
+		}
+	}
+}
+
 // dropsSubmodule reports one that the commit lacks, or that has left the cone, or that an earlier Sync was asked for and this one is not.
 func (s situation) dropsSubmodule(name string) bool {
 	last := s.record.Settled
@@ -218,21 +237,22 @@ func (p *planner) planDroppedSubmodule(ctx context.Context, name string) error {
 		return nil
 	}
 	layout, err := gitdir.Resolve(p.files.full(name))
-	isElsewhere := err == nil && !layout.Bare && !disk.Within(p.files.full(name), layout.Git)
-	if isElsewhere && p.Mode >= Discard {
+	// Any other git directory is someone's own, or goes with the files.
+	isOurs := err == nil && disk.Within(filepath.Join(p.Git, "modules"), layout.Git)
+	if isOurs && p.Mode >= Discard {
 		for _, operation := range operations {
 			p.forgotten = append(p.forgotten, filepath.Join(layout.Git, operation.marker))
 		}
 	}
 	sub, head := p.below(name, layout), ""
-	if isElsewhere {
+	if isOurs {
 		head, err = sub.commitOf(ctx, "HEAD")
 		p.dropped = append(p.dropped, Synced{sub, head})
 	}
 	if p.Mode == Force { // git clean can pass over it, or its .git
 		p.remove = append(p.remove, name)
 		return nil
-	} else if !isElsewhere {
+	} else if !isOurs {
 		return nil // its files are untracked ones
 	}
 	if err == nil && p.Mode == Keep {

@@ -170,7 +170,7 @@ func isPristine(t Tree, cone Cone) bool {
 			return false
 		}
 	}
-	return s.files.err == nil && !found.hasUntracked
+	return s.files.err == nil && len(found.untracked) == 0
 }
 
 // refsStamp changes when HEAD, its branch, a tag, a tracking ref or the sparse patterns do.

@@ -21,6 +21,7 @@ type situation struct {
 	head, target listing
 	index        index
 	indexStamp   disk.Stamp
+	lastSync     time.Time // or zero
 	stops        []stop
 	sparse       sparseness
 
@@ -56,6 +57,8 @@ func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s sit
 	if s.stops, err = loadStops(ctx, t, runs); err != nil {
 		return s, err
 	}
+	state, _ := loadUpkeep(t) // the flush reports it
+	s.lastSync = state.Flushed
 	last := t.record.Settled
 	indexIsHead := last != nil && last.Commit == head && last.Exact && s.ownsIndex()
 	if indexIsHead && len(runs) == 0 && commit != "" && !s.sparse.changes && t.record.Style != "" {

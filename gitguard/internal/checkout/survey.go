@@ -1,9 +1,11 @@
 package checkout
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,10 +16,11 @@ import (
 )
 
 // A survey is how a work tree differs from its index, as far as the mode cares: Keep looks at no file. It goes by
-// the files' times and sizes, and what it cannot look at differs. It does not look into submodules.
+// the files' times and sizes, and what it cannot look at differs. It does not look into a submodule that
+// has a repository.
 type survey struct {
-	differing    map[string]bool // tracked paths; one outside the sparse cone differs if it has a file
-	hasUntracked bool            // under Force
+	differing map[string]bool // tracked paths; one outside the sparse cone differs if it has a file
+	untracked []string        // under Force
 }
 
 // A directory is what the index has directly in one.
@@ -32,6 +35,11 @@ func takeSurvey(t Tree, entries []gitdir.IndexEntry) survey {
 		return found
 	}
 	dirs := directoriesOf(entries)
+	for _, staged := range entries {
+		if staged.Mode == gitlinkMode && !disk.Exists(filepath.Join(t.Dir, staged.Name, ".git")) {
+			dirs[staged.Name] = cmp.Or(dirs[staged.Name], &directory{}) // a fresh clone has it empty
+		}
+	}
 	queue, spared := make(chan string, len(dirs)), append(t.spared(), ".git")
 	for name := range dirs {
 		queue <- name
@@ -51,7 +59,9 @@ func takeSurvey(t Tree, entries []gitdir.IndexEntry) survey {
 				for _, file := range differing {
 					found.differing[file] = true
 				}
-				found.hasUntracked = found.hasUntracked || len(others) > 0
+				for _, other := range others {
+					found.untracked = append(found.untracked, path.Join(name, other))
+				}
 				mu.Unlock()
 			}
 		})
@@ -108,7 +118,7 @@ func (d *directory) compare(files *view, name string, listsOthers bool) (differi
 	}
 	listed, err := dir.ReadDir(-1)
 	if err != nil {
-		return differing, []string{name} // git clean says what is wrong
+		return differing, []string{"?"} // for git clean to say what is wrong
 	}
 	slices.Sort(d.below)
 	for _, file := range listed {

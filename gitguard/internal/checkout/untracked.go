@@ -5,6 +5,7 @@ package checkout
 import (
 	"context"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -28,7 +29,15 @@ func (t Tree) spared() (names []string) {
 	return names
 }
 
-func removeUntracked(ctx context.Context, t Tree) error {
+func removeUntracked(ctx context.Context, t Tree, untracked []string, staged index) error {
+	for _, name := range untracked {
+		// Git passes over a repository in a tracked directory, and over all in a submodule that has none.
+		if path.Base(name) == ".git" || staged[path.Dir(name)].Mode == gitlinkMode {
+			if err := disk.RemoveTree(filepath.Join(t.Dir, name)); err != nil {
+				return err
+			}
+		}
+	}
 	args := []string{"clean", "--quiet", "-ffdx"}
 	for _, name := range t.spared() {
 		args = append(args, "--exclude=/"+literalPattern(name))

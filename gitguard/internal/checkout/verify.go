@@ -32,8 +32,8 @@ func finish(ctx context.Context, before situation, p plan, run Unfinished) error
 	}
 	found := takeSurvey(t, entries)
 	before, staged, err := before.afterwards(ctx, entries, found, run.To)
-	if err == nil && found.hasUntracked {
-		err = removeUntracked(ctx, t)
+	if err == nil && len(found.untracked) > 0 {
+		err = removeUntracked(ctx, t, found.untracked, staged)
 	}
 	if err != nil {
 		return err
@@ -43,7 +43,8 @@ func finish(ctx context.Context, before situation, p plan, run Unfinished) error
 	var flushErr error
 	var written []string
 	files := viewOf(t)
-	for name := range p.due { // a removal has to reach the disk too
+	// A removal has to reach the disk too.
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(p.due)), p.remove, p.setAside, found.untracked) {
 		for !files.hasDirectory(path.Dir(name)) {
 			name = path.Dir(name)
 		}

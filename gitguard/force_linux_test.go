@@ -1,0 +1,43 @@
+package gitguard
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestForceLeavesAFreshClonesFiles(t *testing.T) {
+	r := oneGit(t)
+	first := r.commit(r.origin, ".gitattributes", "top text=auto\n", "top", "1\n", "a/x", "1\n", "b/z", "1\n")
+	r.run(r.origin, "update-index", "--add", "--cacheinfo", "160000,"+first+",sub")
+	r.run(r.origin, "commit", "-qm", "gitlink")
+	r.sync(forced(r.source()))
+
+	r.write(r.dir+"/a/.gitattributes", "* text eol=crlf\n")
+	r.write(r.dir+"/sub/junk.tf", "")
+	r.run(r.dir, "init", "-q", "b")
+	r.write(r.dir+"/top", "1\r\n")
+	r.run(r.dir, "add", "top")
+	r.write(r.origin+"/a/x", "2\n")
+	r.run(r.origin, "commit", "-qm", "change", "a/x")
+	r.sync(forced(r.source()))
+
+	require.Equal(t, "2\n", r.read(r.dir+"/a/x"))
+	require.Equal(t, "1\n", r.read(r.dir+"/top"))
+	require.NoFileExists(t, r.dir+"/sub/junk.tf")
+	require.NoDirExists(t, r.dir+"/b/.git")
+}
+
+func TestADroppedSubmoduleLeavesAnotherRepositoryAlone(t *testing.T) {
+	r := oneGit(t)
+	first := r.commit(r.origin, "a", "1")
+	r.run(r.origin, "update-index", "--add", "--cacheinfo", "160000,"+first+",sub")
+	r.run(r.origin, "commit", "-qm", "gitlink")
+	r.sync(forced(r.source()))
+	r.run(r.root, "clone", "-q", r.origin, "mine")
+	require.NoError(t, os.WriteFile(r.dir+"/sub/.git", []byte("gitdir: "+r.root+"/mine/.git\n"), 0o666))
+
+	r.sync(Source{URL: r.source().URL, Rev: first, Force: true})
+	require.FileExists(t, r.root+"/mine/.git/index")
+}
