@@ -69,7 +69,7 @@ func TestUnsavedStateBlocksUntilResolved(t *testing.T) {
 func TestUnsavedStateOfADeadRunnerIsCopiedBeforeNewCmd(t *testing.T) {
 	f := newFake(t)
 	f.during(func() { f.lock("dead", time.Now()) }, "apply")
-	f.write("errored.tfstate", "written by an orphan")
+	f.write("errored.tfstate", `{"by": "an orphan"}`)
 	require.FileExists(t, f.blocked().UnsavedState)
 	require.FileExists(t, f.path("lock"))
 }
@@ -77,7 +77,7 @@ func TestUnsavedStateOfADeadRunnerIsCopiedBeforeNewCmd(t *testing.T) {
 func TestUnsavedStateOfADeadRunnerIsCopiedByOpen(t *testing.T) {
 	f := newFake(t)
 	f.during(func() {}, "apply")
-	f.write("errored.tfstate", "written by an orphan")
+	f.write("errored.tfstate", `{"by": "an orphan"}`)
 	f.open(Options{})
 	f.remove("errored.tfstate")
 	require.FileExists(t, f.blocked().UnsavedState)
