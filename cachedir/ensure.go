@@ -3,7 +3,10 @@ package cachedir
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
+
+	"github.com/procsafe/procsafe/internal/spans"
 )
 
 // An Entry is a directory that [Cache.Ensure] has filled.
@@ -35,14 +38,20 @@ func (e *Entry) Release() error {
 //
 // The key is stored to name the entry, without the user, password and query of
 // any URL in it. Keep other secrets out of it.
-func (c *Cache) Ensure(ctx context.Context, key string, fill func(ctx context.Context, dir string) error) (*Entry, error) {
+func (c *Cache) Ensure(ctx context.Context, key string, fill func(ctx context.Context, dir string) error) (_ *Entry, err error) {
+	ctx, span := spans.Start(ctx, "cache.ensure")
+	filled := false
+	defer func() { span.End(err, slog.Bool("hit", err == nil && !filled)) }()
 	if fill == nil {
 		fill = func(context.Context, string) error { return errors.New("the entry is missing, and fill is nil") }
 	}
 	if _, err := c.store.Attach(ctx); err != nil {
 		return nil, annotate(err)
 	}
-	dir, release, err := c.store.Ensure(ctx, key, fill)
+	dir, release, err := c.store.Ensure(ctx, key, func(ctx context.Context, dir string) error {
+		filled = true
+		return fill(ctx, dir)
+	})
 	if err != nil {
 		return nil, annotate(err)
 	}

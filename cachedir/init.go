@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/spans"
+
 	"github.com/procsafe/procsafe/execx"
 
 	"github.com/procsafe/procsafe/cachedir/internal/transcript"
@@ -128,7 +130,9 @@ func (h *history) cautious(inv tf.Invocation) bool {
 }
 
 // init makes attempts until one succeeds or the retries are spent.
-func (c *Cache) init(ctx context.Context, newTool func(*history) tool) (Report, error) {
+func (c *Cache) init(ctx context.Context, newTool func(*history) tool) (report Report, err error) {
+	ctx, span := spans.Start(ctx, "init")
+	defer func() { report.end(span, err) }()
 	ctx, cancel := cmdutil.UntilClosed(ctx, c.opts.Exec.Kill)
 	defer cancel()
 	var history history
@@ -153,7 +157,7 @@ func (c *Cache) init(ctx context.Context, newTool func(*history) tool) (Report, 
 		logRetry(failure)
 		return true
 	}
-	err := retry.Do(ctx, func(ctx context.Context) error {
+	err = retry.Do(ctx, func(ctx context.Context) error {
 		for {
 			err := attempt(ctx)
 			var failure *Error
@@ -220,4 +224,10 @@ func (h *history) note(ctx context.Context, log *slog.Logger, k kept) {
 			log.InfoContext(ctx, "reused provider", "provider", release.String())
 		}
 	}
+}
+
+func (r Report) end(span spans.Span, err error) {
+	span.End(err, slog.Int("attempts", r.Attempts), slog.Bool("skipped", r.Skipped), slog.Bool("offline", r.Offline),
+		slog.Int("providers_reused", len(r.Reused)), slog.Int("providers_downloaded", len(r.Downloaded)),
+		slog.Int("modules_reused", len(r.ReusedModules)), slog.Int("modules_downloaded", len(r.DownloadedModules)))
 }

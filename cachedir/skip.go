@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os/exec"
 
+	"github.com/procsafe/procsafe/internal/spans"
+
 	"github.com/procsafe/procsafe/cachedir/internal/unchanged"
 	"github.com/procsafe/procsafe/internal/disk"
 )
@@ -31,7 +33,10 @@ func (c *Cache) Skip(ctx context.Context, cmd *exec.Cmd) (skipped bool, err erro
 	if cmp.Or(err, ctx.Err()) != nil || disk.RefreshTree(ctx, disk.RealPath(a.inv.DataDir)) != nil {
 		return false, nil //nolint:nilerr // see above
 	}
-	skipped, err = a.skip(ctx)
+	if skipped, err = a.skip(ctx); skipped { // otherwise the Init that follows is the step
+		_, span := spans.Start(ctx, "init")
+		Report{Skipped: true}.end(span, err)
+	}
 	return skipped, annotate(err)
 }
 

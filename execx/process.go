@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/spans"
+
 	"github.com/procsafe/procsafe/execx/internal/pipes"
 	"github.com/procsafe/procsafe/execx/internal/proctree"
 	"github.com/procsafe/procsafe/execx/internal/watchdog"
@@ -63,6 +65,7 @@ type Process struct {
 	opts     Options
 	pid      int
 	began    time.Time
+	span     spans.Span
 
 	tree     *proctree.Tree
 	pipes    pipes.Set

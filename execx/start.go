@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/spans"
+
 	"github.com/procsafe/procsafe/execx/internal/proctree"
 	"github.com/procsafe/procsafe/execx/internal/watchdog"
 	"github.com/procsafe/procsafe/internal/alive"
@@ -30,7 +32,9 @@ func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 		cmdutil.Abandon(cmd)
 		return nil, errors.New("execx: the context is nil")
 	}
+	ctx, span := spans.Start(ctx, "exec", slog.String("program", filepath.Base(cmd.Path)))
 	p := &Process{
+		span:     span,
 		cmd:      cmd,
 		opts:     opts.withDefaults(),
 		began:    time.Now(),
@@ -48,6 +52,7 @@ func start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 		p.tree.Abandon()
 		p.releaseContext()
 		cmdutil.Abandon(cmd)
+		span.End(err, slog.String("outcome", "not_started"))
 		return nil, err
 	}
 	p.log(slog.LevelDebug, "started a process")

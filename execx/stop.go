@@ -45,6 +45,23 @@ func (p *Process) supervise() {
 		p.log(slog.LevelWarn, "a process may have outlived the stop")
 	}
 	p.log(slog.LevelDebug, "a process has ended", slog.Int("exit_code", p.result.ExitCode))
+	p.callSafely(p.endSpan)
+}
+
+func (p *Process) endSpan() {
+	outcome := "ok"
+	switch {
+	case p.result.TimedOut:
+		outcome = "timed_out"
+	case p.result.Canceled:
+		outcome = "canceled"
+	case p.result.OutOfMemory:
+		outcome = "out_of_memory"
+	case p.err != nil:
+		outcome = "failed"
+	}
+	p.span.End(p.err, slog.String("outcome", outcome), slog.Int("exit_code", p.result.ExitCode),
+		slog.Bool("killed", p.result.Killed), slog.Bool("survivors", p.result.Survivors))
 }
 
 // awaitExitOrStop returns nil if the command has exited by itself.

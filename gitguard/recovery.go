@@ -139,6 +139,7 @@ func syncOrRebuild(ctx context.Context, top checkout.Tree, want *goal) ([]checko
 	if err != nil {
 		return nil, err
 	}
+	top.Guard.NoteRepair(ctx, checkout.Rebuild)
 	top.Log.WarnContext(ctx, "rebuilt the repository", "dir", top.Dir, "reason", failure.Error(), "kept", checkout.DamagedCopy(top))
 	return syncTree(ctx, top, want)
 }

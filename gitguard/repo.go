@@ -78,9 +78,10 @@ type Options struct {
 // concurrent use, as are many Repos and processes on one directory. It keeps
 // nothing open between calls.
 type Repo struct {
-	dir  string
-	opts Options
-	log  *slog.Logger
+	dir   string
+	opts  Options
+	log   *slog.Logger
+	tally *tally // nil outside a Sync
 
 	// Tests replace these.
 	patience      time.Duration

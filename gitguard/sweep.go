@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/procsafe/procsafe/gitguard/internal/checkout"
+
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
@@ -106,6 +108,7 @@ func (r *Repo) logRemoval(ctx context.Context, file leftover, lock Lock) {
 	if file.Temporary {
 		message = "removed a dead temporary file"
 	}
+	r.noteRepair(ctx, checkout.StaleLock)
 	r.log.InfoContext(ctx, message, "path", lock.Path, "reason", lock.Reason)
 }
 

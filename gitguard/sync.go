@@ -46,8 +46,7 @@ import (
 //
 // A failure is an [*Error].
 func (r *Repo) Sync(ctx context.Context, src Source) (commit string, err error) {
-	commit, err = r.bring(ctx, src, syncOrRebuild)
-	return commit, explain("sync", src, err)
+	return r.traced(ctx, "sync", src, syncOrRebuild)
 }
 
 // Fetch brings src's commit into the repository and returns it, as [Repo.Sync] would. It changes neither HEAD nor
@@ -55,8 +54,7 @@ func (r *Repo) Sync(ctx context.Context, src Source) (commit string, err error) 
 // stays for at least the next 30 revisions, unless src.Depth lets old history go.
 func (r *Repo) Fetch(ctx context.Context, src Source) (commit string, err error) {
 	src.Discard, src.Force = src.Discard || src.Force, false // tags still follow the remote's
-	commit, err = r.bring(ctx, src, fetchOnly)
-	return commit, explain("fetch", src, err)
+	return r.traced(ctx, "fetch", src, fetchOnly)
 }
 
 func explain(step string, src Source, err error) error {
@@ -88,6 +86,7 @@ func (r *Repo) bring(ctx context.Context, src Source, travel journey) (commit st
 		}
 	}()
 	err = r.retry(ctx, func(*Error) bool { return true }, func(ctx context.Context, r *Repo) (err error) {
+		r.tally.attempts++
 		want.offer = nil // the revision may have moved since the last attempt
 		if turn == nil {
 			if commit, err = r.findSettled(ctx, want, logins); commit != "" || err != nil {
@@ -97,6 +96,7 @@ func (r *Repo) bring(ctx context.Context, src Source, travel journey) (commit st
 				return wrap("sync", err)
 			}
 		}
+		r.tally.changed = true
 		commit, err = r.travelInTurn(ctx, turn, want, logins, travel)
 		return wrap("sync", err)
 	})

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/spans"
+
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
@@ -19,7 +21,8 @@ type request struct {
 	path          string
 	opts          Options
 	started       time.Time
-	announced     bool // OnWait has been called
+	wait          *spans.Span // nil until it has had to wait
+	announced     bool        // OnWait has been called
 	volumeChecked bool
 	neverCreate   bool // for Remove
 }
@@ -29,7 +32,12 @@ func newRequest(ctx context.Context, path string, opts Options) *request {
 }
 
 // run calls take, and again whenever the file changed under it.
-func (r *request) run(take func() (*Lock, error)) (*Lock, error) {
+func (r *request) run(take func() (*Lock, error)) (_ *Lock, err error) {
+	defer func() {
+		if r.wait != nil {
+			r.wait.End(err)
+		}
+	}()
 	path, err := absolute(r.path)
 	if err != nil {
 		return nil, annotate(`"`+r.path+`"`, err)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/spans"
+
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
@@ -141,6 +143,10 @@ func (w *waiter) blockInKernel(file target) (_ *Lock, err error) {
 // pause waits for event, for at most limit, and reports whether it happened.
 // It is where a waiter calls OnWait, keeps its ticket valid and gives up.
 func (w *waiter) pause(event <-chan struct{}, limit time.Duration) (bool, error) {
+	if w.wait == nil {
+		_, span := spans.Start(w.ctx, "lock.wait", slog.String("path", w.path), slog.String("purpose", w.opts.Purpose))
+		w.wait = &span
+	}
 	if w.ctx.Err() == nil {
 		if w.announce(); !w.announced {
 			limit = min(limit, onWaitDelay)

@@ -93,7 +93,7 @@ func (r recovery) settle(ctx context.Context) (again bool, err error) {
 	}
 	switch {
 	case j.unlock:
-		err := r.release(ctx, j)
+		err := r.tracedRelease(ctx, j)
 		return err == nil, err
 	case j.lookAgain:
 		r.log(ctx, "looking at the state lock again", j)

@@ -92,7 +92,9 @@ func (g *Guard) guard(ctx context.Context, key string, prepare func() (*launch, 
 	if err != nil {
 		return Report{Result: notStarted}, err
 	}
+	ctx, span := c.startSpan(ctx)
 	err = c.run(ctx, prepare)
+	c.endSpan(span, err)
 	return c.report, err
 }
 

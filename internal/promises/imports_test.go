@@ -26,13 +26,14 @@ var (
 
 	// arrows names the siblings that a package may reach, directly or not.
 	arrows = map[string][]string{
-		"execx":          {},
-		"lockfile":       {},
-		"gitguard":       {"execx", "lockfile"},
-		"cachedir":       {"execx", "lockfile"},
-		"statelock":      {"execx", "lockfile"},
-		"statelock/kube": {"execx", "lockfile", "statelock"},
-		"tfrun":          {"execx", "lockfile", "cachedir", "statelock"},
+		"trace":          {},
+		"execx":          {"trace"},
+		"lockfile":       {"trace"},
+		"gitguard":       {"execx", "lockfile", "trace"},
+		"cachedir":       {"execx", "lockfile", "trace"},
+		"statelock":      {"execx", "lockfile", "trace"},
+		"statelock/kube": {"execx", "lockfile", "statelock", "trace"},
+		"tfrun":          {"execx", "lockfile", "cachedir", "statelock", "trace"},
 	}
 )
 
@@ -74,11 +75,11 @@ func TestImportsFollowTheArrows(t *testing.T) {
 	}
 }
 
-func TestSharedInternalsImportOnlyTheTwoLowestPackages(t *testing.T) {
+func TestSharedInternalsImportOnlyTheLowestPackages(t *testing.T) {
 	for _, pkg := range list(t, "linux", "./internal/...") {
 		for _, path := range pkg.Imports {
 			if imported := (listed{ImportPath: path}); imported.isPublic() {
-				assert.Contains(t, []string{"execx", "lockfile"}, imported.local(), pkg.local())
+				assert.Contains(t, []string{"execx", "lockfile", "trace"}, imported.local(), pkg.local())
 			}
 		}
 	}

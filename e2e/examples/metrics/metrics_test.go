@@ -1,29 +1,36 @@
 package metrics
 
 import (
+	"context"
+	"os"
+	"os/exec"
 	"testing"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/execx"
-	"github.com/procsafe/procsafe/gitguard"
-	"github.com/procsafe/procsafe/statelock"
+	"github.com/procsafe/procsafe/trace"
 )
 
-func TestCounters(t *testing.T) {
+func TestStepsAreCounted(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
-	m := New(registry)
+	ctx := trace.With(t.Context(), New(registry))
 
-	m.Run(execx.Result{ExitCode: -1, TimedOut: true, Killed: true})
-	m.Run(execx.Result{Canceled: true})
-	m.Clean(gitguard.Report{Removed: make([]gitguard.Lock, 2), Kept: []gitguard.Lock{{Verdict: gitguard.Live}}})
-	m.Init(cachedir.Report{Attempts: 3, Reused: []string{"a"}, Waited: 1500 * time.Millisecond})
-	m.Init(cachedir.Report{})
-	m.Guard(statelock.Report{Unlocked: true})
-	m.Guard(statelock.Report{Result: execx.Result{ExitCode: 1}, Decision: statelock.Decision{Reason: "alive"}})
+	process, err := execx.Start(ctx, exec.Command("sleep", "60"), execx.Options{})
+	require.NoError(t, err)
+	process.Kill()
+	_, err = process.Wait()
+	require.ErrorIs(t, err, context.Canceled)
+
+	cache, err := cachedir.Open(t.TempDir(), cachedir.Options{})
+	require.NoError(t, err)
+	for range 3 {
+		entry, err := cache.Ensure(ctx, "chart", func(_ context.Context, dir string) error { return os.WriteFile(dir+"/a", nil, 0o600) })
+		require.NoError(t, err)
+		require.NoError(t, entry.Release())
+	}
 
 	families, err := registry.Gather()
 	require.NoError(t, err)
@@ -34,15 +41,11 @@ func TestCounters(t *testing.T) {
 			for _, label := range metric.GetLabel() {
 				name += " " + label.GetValue()
 			}
-			got[name] = metric.GetCounter().GetValue()
+			got[name] = metric.GetCounter().GetValue() + float64(metric.GetHistogram().GetSampleCount())
 		}
 	}
-	require.Equal(t, map[string]float64{
-		"procsafe_runs_total timed_out": 1, "procsafe_runs_total canceled": 1,
-		"procsafe_runs_total ok": 1, "procsafe_runs_total failed": 1, "procsafe_kills_total": 1,
-		"procsafe_git_locks_total removed": 2, "procsafe_git_locks_total kept_live": 1,
-		"procsafe_providers_total reused": 1, "procsafe_providers_total downloaded": 0,
-		"procsafe_init_retries_total": 2, "procsafe_init_wait_seconds_total": 1.5,
-		"procsafe_state_locks_total released": 1, "procsafe_state_locks_total kept": 1,
-	}, got)
+	require.Subset(t, got, map[string]float64{
+		"procsafe_step_seconds canceled exec": 1, "procsafe_events_total killed exec": 1,
+		"procsafe_step_seconds ok cache.ensure": 3, "procsafe_events_total hit cache.ensure": 2,
+	})
 }

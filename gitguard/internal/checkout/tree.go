@@ -26,6 +26,21 @@ const (
 	Force               // untracked and ignored files too
 )
 
+// String returns "keep", "discard" or "force".
+func (m Mode) String() string {
+	return [...]string{Keep: "keep", Discard: "discard", Force: "force"}[m]
+}
+
+// A Repair is a kind of repair, as package trace names it.
+type Repair string
+
+// The kinds.
+const (
+	StaleLock   Repair = "lock"
+	DamagedFile Repair = "file"
+	Rebuild     Repair = "rebuild"
+)
+
 // A Call is one run of git.
 type Call struct {
 	Args   []string
@@ -52,6 +67,8 @@ type Guard interface {
 	// AwaitCheckouts returns once no git is writing the work tree of a git directory.
 	AwaitCheckouts(ctx context.Context, gitDir string) error
 
+	// NoteRepair is told of each repair that was made.
+	NoteRepair(ctx context.Context, kind Repair)
 	// HasRuns reports whether other commands may be running.
 	HasRuns() bool
 
@@ -172,6 +189,7 @@ func (t Tree) rewrite(ctx context.Context, path, line, reason string) error {
 }
 
 func (t Tree) logRepair(ctx context.Context, path, reason string) {
+	t.Guard.NoteRepair(ctx, DamagedFile)
 	t.Log.InfoContext(ctx, "repaired the repository", "path", path, "reason", reason)
 }
 
