@@ -237,31 +237,35 @@ func TestModulesCrossTheNetworkOnce(t *testing.T) {
 	})
 }
 
-// A clone takes the packs unread, so this damage shows only in the checkout, of which the second call gets a copy.
+// A clone takes a large pack unread if it was checked lately, so this damage shows only in the checkout,
+// of which the second call gets a copy.
 func TestDamageThatKeepsAPacksTimeGivesNoDamagedModule(t *testing.T) {
-	forEachTool(t, nil, func(t *testing.T, w *world) {
-		f := w.forge()
-		w.open(cachedir.Options{Modules: true})
-		config := f.call("vpc", "?ref=v0") + strings.Replace(f.call("vpc", "?ref=v0"), `"vpc"`, `"again"`, 1)
-		first := w.root("", config)
-		w.init(first)
-		want := read(t, first+"/.terraform/modules/vpc/old")
-		packs, err := filepath.Glob(w.dir + "/_procsafe/modules/*.git/objects/pack/*.pack")
-		require.NoError(t, err)
-		require.Len(t, packs, 1)
-		info, err := os.Stat(packs[0])
-		require.NoError(t, err)
-		data := []byte(read(t, packs[0]))
-		data[len(data)/2]++ // in the ballast, which v0 alone has
-		require.NoError(t, errors.Join(os.Chmod(packs[0], 0o600), os.WriteFile(packs[0], data, 0),
-			os.Chmod(packs[0], info.Mode()), os.Chtimes(packs[0], info.ModTime(), info.ModTime())))
+	w := newWorld(t, testkit.Terraform)
+	f := w.forge()
+	w.open(cachedir.Options{Modules: true})
+	large := make([]byte, 9<<20)
+	_, _ = rand.Read(large)
+	f.release("vpc", "v3", map[string]string{"large": string(large)})
+	f.release("vpc", "v4", map[string]string{"large": ""}) // or else the clone itself fails, and is repeated
+	config := f.call("vpc", "?ref=v3") + strings.Replace(f.call("vpc", "?ref=v3"), `"vpc"`, `"again"`, 1)
+	first := w.root("", config)
+	w.init(first)
+	packs, err := filepath.Glob(w.dir + "/_procsafe/modules/*.git/objects/pack/*.pack")
+	require.NoError(t, err)
+	packs = slices.DeleteFunc(packs, func(pack string) bool { return len(read(t, pack)) < len(large) })
+	require.Len(t, packs, 1)
+	info, err := os.Stat(packs[0])
+	require.NoError(t, err)
+	data := []byte(read(t, packs[0]))
+	data[len(data)/2]++ // in the large file
+	require.NoError(t, errors.Join(os.Chmod(packs[0], 0o600), os.WriteFile(packs[0], data, 0),
+		os.Chmod(packs[0], info.Mode()), os.Chtimes(packs[0], info.ModTime(), info.ModTime())))
 
-		second := w.root("", config)
-		require.Equal(t, 2, w.init(second).Attempts)
-		for _, name := range []string{"vpc", "again"} {
-			require.True(t, want == read(t, filepath.Join(second, ".terraform/modules", name, "old")), name)
-		}
-	})
+	second := w.root("", config)
+	require.Equal(t, 2, w.init(second).Attempts)
+	for _, name := range []string{"vpc", "again"} {
+		require.True(t, string(large) == read(t, filepath.Join(second, ".terraform/modules", name, "large")), name)
+	}
 }
 
 func TestAModulesHistoryIsOnTheDiskOnce(t *testing.T) {

@@ -229,7 +229,7 @@ func (c Clone) publish(ctx context.Context, l *loan, made contents) error {
 			return err
 		}
 	}
-	// Later clones go by a pack's size and time, which a power cut can leave right over blocks that are not.
+	// Later clones go by a large pack's size and time, which a power cut can leave right over blocks that are not.
 	err = errors.Join(
 		disk.Flush(ctx, unflushed),
 		disk.ReplaceUnflushed(filepath.Join(l.repo(), refsFile), []byte(made.refs.packed), disk.FileMode))
@@ -249,16 +249,18 @@ func (c Clone) storePack(l *loan, f file, taken []file) (file, error) {
 	if err != nil {
 		return f, err
 	}
+	f.Size = info.Size()
 	if at := slices.IndexFunc(taken, func(old file) bool { return old.Path == f.Path }); at >= 0 {
 		f = taken[at]
-	} else if f.CRC, err = checksum(f.in(l.repo())); err != nil {
-		return f, err
+	} else {
+		f.CRC, err = checksum(f.in(l.repo()))
+		f.noteCheck(time.Now())
 	}
-	f.Size, f.Modified, f.Mode = info.Size(), info.ModTime().UnixNano(), info.Mode()
-	return f, nil
+	f.Modified, f.Mode = info.ModTime().UnixNano(), info.Mode()
+	return f, err
 }
 
-// DropDamaged reads all of the mirrors that a clone can have drawn on, which [Store.Clone] does not, and removes
+// DropDamaged reads all of the mirrors that a clone can have drawn on, which [Store.Clone] may not, and removes
 // those that are not what was stored. It is for when git could not use the clone, and reports whether it found any.
 func (s Store) DropDamaged(ctx context.Context, cloned Result) (found bool) {
 	if cloned.key == (key{}) {

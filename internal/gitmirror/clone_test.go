@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -25,6 +26,8 @@ type rig struct {
 	source string
 	store  Store
 	log    strings.Builder
+
+	warnings int // that the log should have
 }
 
 func newRig(t *testing.T) *rig {
@@ -71,7 +74,7 @@ func (r *rig) clone(depth int) string {
 	}
 	_, err := r.store.Clone(r.Context(), c)
 	require.NoError(r, err)
-	require.Empty(r, r.log.String())
+	require.Equal(r, r.warnings, strings.Count(r.log.String(), "\n"), r.log.String())
 
 	plain := r.TempDir()
 	require.NoError(r, r.command("", "git", append(args, plain)...).Run())
@@ -136,4 +139,22 @@ func TestAMirrorWithNoHistoryIsReadOnceAndThenShared(t *testing.T) {
 	m.History = history{} // as the first release writes it
 	require.NoError(t, disk.WriteHint(filepath.Join(r.mirror(), manifestFile), m))
 	require.Equal(t, r.bulk(r.clone(0)), r.bulk(r.clone(0)))
+}
+
+func TestDamageToOldHistoryThatKeepsAPacksTimeReachesNoNewClone(t *testing.T) {
+	r := newRig(t)
+	r.clone(0)
+	r.sh(r.mirror(), `pack=$(find . -size +90k); touch -r $pack time; chmod u+w $pack
+		printf 'damaged!' | dd of=$pack bs=1 seek=50000 conv=notrunc; chmod u-w $pack; touch -r time $pack`)
+	r.warnings = 1
+	require.Equal(t, r.bulk(r.clone(0)), r.bulk(r.clone(0)))
+}
+
+func TestALargePackIsReadOnceInAWhile(t *testing.T) {
+	f, now := file{Size: smallPack + 1}, time.Now()
+	require.True(t, f.isDue(now))
+	f.noteCheck(now)
+	require.False(t, f.isDue(now.Add(trustLargePack/2)))
+	require.True(t, f.isDue(now.Add(2*trustLargePack)))
+	require.True(t, f.isDue(now.Add(-2*trustLargePack)), "the clock was set back")
 }

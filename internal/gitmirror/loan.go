@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/shelf"
@@ -115,10 +116,14 @@ func (l *loan) link(mirror string) error {
 	if err != nil {
 		return err
 	}
-	recorded := slices.Clone(m.Files)
+	recorded, now := slices.Clone(m.Files), time.Now()
 	for i, f := range recorded {
-		if m.Files[i].Modified, err = f.check(mirror, false); err != nil {
+		due := m.History.has(f.Path) && f.isDue(now)
+		if m.Files[i].Modified, err = f.check(mirror, due); err != nil {
 			return err
+		}
+		if due {
+			m.Files[i].noteCheck(now)
 		}
 		if err := linkFile(f.in(mirror), f.in(l.repo())); err != nil {
 			return asDamage(err)

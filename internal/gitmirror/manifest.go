@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/procsafe/procsafe/internal/disk"
 )
@@ -46,6 +47,29 @@ type file struct {
 	CRC      uint32 `json:"crc32c"`
 
 	Mode fs.FileMode `json:"mode,omitempty"` // of a file that clones share
+
+	// Checked is when a large pack that clones share last matched its CRC, in seconds since 1970.
+	Checked int64 `json:"checked,omitempty"`
+}
+
+const (
+	// smallPack is read in less time than a git takes to start.
+	smallPack = 8 << 20
+	// trustLargePack lets the inits of one job share one reading of a large pack.
+	trustLargePack = 10 * time.Minute
+)
+
+// isDue reports whether to read a shared pack whose size and time are as recorded. A checkout reads only
+// the objects that it needs, so damage to the rest of the history would reach each new clone unseen.
+func (f file) isDue(now time.Time) bool {
+	return f.Size <= smallPack || now.Sub(time.Unix(f.Checked, 0)).Abs() > trustLargePack
+}
+
+// noteCheck leaves a small file's record as it is, or else each clone would write the manifest.
+func (f *file) noteCheck(now time.Time) {
+	if f.Size > smallPack {
+		f.Checked = now.Unix()
+	}
 }
 
 // keptPath matches all that a mirror keeps of a repository. Its config, logs
