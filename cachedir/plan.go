@@ -45,6 +45,7 @@ func (a *attempt) planAndClaim(ctx context.Context) (err error) {
 
 func (a *attempt) newPlan(ctx context.Context) plan {
 	c, ws := a.cache, workspace.Open(a.inv)
+	a.dropUnrunnable(ctx, ws)
 	p := plan{inv: a.inv, settings: workspace.ReadSettings(a.inv)}
 	p.forecast = forecast.Make(c.store, forecast.Scan(ctx, a.inv.Dir), ws.Lock, p.upgrades())
 	p.Init = replay.Init{
@@ -61,6 +62,24 @@ func (a *attempt) newPlan(ctx context.Context) plan {
 		p.seeds = p.Seeds(ctx, p.forecast)
 	}
 	return p
+}
+
+// dropUnrunnable takes out of the workspace each provider that has lost its permission to run. The tool
+// replaces one with any other damage, but its hashes leave out modes, so it would keep this one and succeed.
+// It comes before the seeds are chosen, which sets aside a package with that damage, and the record of its modes.
+func (a *attempt) dropUnrunnable(ctx context.Context, ws *workspace.Workspace) {
+	for address, entry := range ws.Lock.Entries {
+		release := store.Release{Address: address, Version: entry.Version, Platform: store.Platform}
+		dir := release.In(ws.Providers)
+		isUnrunnable := func(pkg store.Package) bool {
+			return slices.Contains(entry.Hashes, pkg.Digest.H1()) && a.packages.LostExecutables(pkg, dir)
+		}
+		if ws.HasCopy(release) && slices.ContainsFunc(a.packages.Of(release), isUnrunnable) {
+			if err := disk.RemoveTree(dir); err != nil {
+				a.log.WarnContext(ctx, "could not remove a damaged provider", "provider", release.String(), "error", err)
+			}
+		}
+	}
 }
 
 func (p plan) upgrades() bool { return p.inv.Bool("upgrade", false) }

@@ -55,6 +55,16 @@ func TestDamageIsHealed(t *testing.T) {
 		w.init(first)
 		requireHealed(first)
 
+		// The tool's hashes leave out modes. The second init finds the package replaced already.
+		require.NoError(t, os.Chmod(path, 0o644))
+		for _, sharer := range []string{first, dir} {
+			w.init(sharer)
+			requireHealed(sharer)
+			info, err := os.Stat(installed(sharer, alpha))
+			require.NoError(t, err)
+			require.NotZero(t, info.Mode()&0o100)
+		}
+
 		// Damage that leaves no trace is found by the tool.
 		for _, lock := range []string{"", entry(alpha, w.zipHashes(alpha)...), want} {
 			path = installed(dir, alpha) // the last workspace has the file that is stored now
