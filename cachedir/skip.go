@@ -49,7 +49,7 @@ func (a *attempt) skip(ctx context.Context) (skipped bool, err error) {
 		a.log.DebugContext(ctx, "this init cannot be skipped", "reason", withoutPath(err))
 		return false, nil
 	}
-	if a.history.report.Attempts > 0 || !a.inputs.IsRepeat() {
+	if a.history.report.Attempts > 0 || !a.inputs.Skip() {
 		return false, nil
 	}
 	a.history.report.Skipped = true

@@ -93,7 +93,7 @@ func TestAChangeToAnyInputOrResultRunsTheInit(t *testing.T) {
 		},
 		"another cache": func(r *repeater) { require.NoError(r.t, os.RemoveAll(r.dir)) },
 	}
-	for _, entry := range []string{"TF_WORKSPACE=b", "TF_CLI_ARGS_init=-no-color", "TF_ENCRYPTION=#", "AWS_PROFILE=b", "UNHEARD_OF=1"} {
+	for _, entry := range []string{"TF_WORKSPACE=b", "TF_VAR_a=1", "TF_CLI_ARGS_init=-no-color", "TF_ENCRYPTION=#", "AWS_PROFILE=b", "UNHEARD_OF=1"} {
 		changes[entry] = func(r *repeater) { r.setenv(entry) }
 	}
 	for _, name := range []string{
@@ -117,11 +117,10 @@ func TestWhatAnInitCannotReadDoesNotRunIt(t *testing.T) {
 	for _, name := range []string{"main.tf", "child/main.tf", "backend.conf", ".terraform.lock.hcl"} {
 		require.NoError(t, disk.Replace(r.path(name), []byte(read(t, r.path(name))), 0o644))
 	}
-	for _, name := range []string{"README.md", "default.tfplan", "terraform.tfstate"} {
+	for _, name := range []string{"README.md", "default.tfplan"} {
 		r.write(name, "new")
 	}
 	r.setenv("CI_JOB_ID=2")
-	r.setenv("TF_VAR_build=2")
 	r.initRoot("a") // which links to the same files
 	require.True(t, r.skips())
 
@@ -134,14 +133,49 @@ func TestWhatAnInitCannotReadDoesNotRunIt(t *testing.T) {
 	require.NotRegexp(t, "hunter2|HEAD_COMMIT", read(t, r.path(".terraform/.procsafe-last-init")))
 }
 
-func TestAComputedSourceMakesVariablesCount(t *testing.T) {
-	r := newRepeater(t)
-	r.write("child/main.tf", `module "far" { source = local.source }`)
-	require.Equal(t, []bool{false, true}, []bool{r.skips(), r.skips()})
-	r.setenv("TF_VAR_ref=v2")
-	require.Equal(t, []bool{false, true}, []bool{r.skips(), r.skips()})
-	r.write("child/locals.tf", `locals { source = file("source.txt") }`)
-	require.Equal(t, []bool{false, false}, []bool{r.skips(), r.skips()})
+func TestWhatIsComputedFromAFileIsNeverSkipped(t *testing.T) {
+	for name, config := range map[string]string{
+		"child/main.tf": `module "far" { source = local.it }`,
+		"providers.tf":  `provider "a" { for_each = local.it }`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRepeater(t)
+			r.write(name, config)
+			require.Equal(t, []bool{false, true}, []bool{r.skips(), r.skips()})
+			r.write(filepath.Join(filepath.Dir(name), "locals.tf"), `locals { it = file("it.txt") }`)
+			require.Equal(t, []bool{false, false}, []bool{r.skips(), r.skips()})
+		})
+	}
+}
+
+func TestALocalStateRunsTheInitIfItIsBrokenOrNeedsAProvider(t *testing.T) {
+	const custom = `{"backend":{"type":"local","config":{"path":"own.json","workspace_dir":"all"}}}`
+	naming := func(name string) string {
+		return `{"version":4,"resources":[{"provider":"module.m.provider[\"example.com/test/` + name + `\"].alias"}]}`
+	}
+	for path, c := range map[string]struct{ backend, selected string }{
+		"terraform.tfstate":                       {"{}", "default"},
+		"terraform.tfstate.d/b/terraform.tfstate": {"{}", "b"},
+		"own.json":                {custom, "default"},
+		"all/b/terraform.tfstate": {custom, "b"},
+	} {
+		t.Run(path, func(t *testing.T) {
+			r := newRepeater(t)
+			r.write(".terraform/terraform.tfstate", c.backend)
+			r.write(".terraform/environment", c.selected)
+			r.write(path, "")
+			require.Equal(t, []bool{false, true}, []bool{r.skips(), r.skips()})
+			for _, bad := range []string{"{bad", naming("b"), `{"encrypted_data":""}`} {
+				r.write(path, naming("a"))
+				require.True(t, r.skips())
+				r.write(path, bad)
+				require.False(t, r.skips(), bad)
+			}
+			require.NoError(t, errors.Join(os.Remove(r.path(path)), os.RemoveAll(r.path("all")),
+				os.RemoveAll(r.path("terraform.tfstate.d"))))
+			require.Equal(t, c.selected == "default", r.skips())
+		})
+	}
 }
 
 func TestSomeInitsAreNeverSkipped(t *testing.T) {
@@ -174,6 +208,7 @@ func TestAChangeWhileTheToolRunsIsNotTakenForDone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRepeater(t)
 			r.setenv("TF_LOG=off")
+			r.write("terraform.tfstate.d/# edited/terraform.tfstate", "") // so that it can be selected
 			r.during = func() error { return os.WriteFile(r.path(name), []byte("# edited"), 0o644) }
 			require.Equal(t, []bool{false, false, true}, []bool{r.skips(), r.skips(), r.skips()})
 		})

@@ -18,6 +18,9 @@ import (
 // changes only by the rename of a package that is whole. The tool still chooses every version
 // and checks every hash. A kill at any point leaves a stage, which the next init deletes, and
 // a marker in the workspace, by which it mends the modules.
+//
+// Terraform gets stored providers placed in the workspace before it starts. OpenTofu hashes them less often
+// if it takes them from the stage, so for it they are placed after it has ended: see ahead.go.
 func (a *attempt) steps(ctx context.Context) error {
 	// Wait for what a killed init has left running, and mend what it was writing. Its git
 	// still writes a module's directory, and removes that if the clone fails.
@@ -102,6 +105,8 @@ func (a *attempt) steps(ctx context.Context) error {
 		return errElsewhere
 	}
 
+	// Note whether this tool is quicker with providers placed before or after it. Only its own links
+	// show that, and the next step replaces them.
 	a.learnOfTool(ctx)
 
 	// Keep. Move into the store each download whose hash the lock file has and whose bytes the workspace
@@ -116,6 +121,9 @@ func (a *attempt) steps(ctx context.Context) error {
 	if err := ws.Flush(ctx); err != nil {
 		return err
 	}
+
+	// Remember which providers the configuration turned out to need, as through its remote modules, so that
+	// its next init claims the right downloads. Then record the inputs by which that one can be skipped.
 	a.correctForecast(ctx)
 	a.claims.Done()
 	a.recordInputs(ctx)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/moduledir"
 	"github.com/procsafe/procsafe/statelock"
 )
@@ -21,12 +22,15 @@ func (c *call) skipInit(ctx context.Context) (skipped bool, err error) {
 	return skipped, err
 }
 
-// doubtLastInit makes the next init run if the tool has failed. The state can come to name a provider
-// that no file does, and the tools have many ways to say what they miss. To overlook one would
-// fail every command from now on, whereas a needless init costs a moment.
+// doubtLastInit makes the next init run if a command that loads providers or modules has failed. A remote
+// state can come to name a provider that no file does, and the tools have many ways to say what they miss.
+// To overlook one would fail every command from now on, whereas a needless init costs a moment.
 func (c *call) doubtLastInit(ctx context.Context, err error) error {
 	const advice = "if the tool misses a provider, a module or its backend, run init: it will not be skipped"
 	if err == nil || c.report.Result.ExitCode != 1 || c.inv.DataDir == "" || errors.As(err, new(*statelock.Error)) {
+		return err
+	}
+	if !readsModules(c.inv) && c.inv.Subcommand != "show" { // which loads providers for a saved plan too
 		return err
 	}
 	switch forgot, forgetErr := moduledir.ForgetLastInit(c.inv); {
@@ -34,6 +38,8 @@ func (c *call) doubtLastInit(ctx context.Context, err error) error {
 		return err
 	case forgetErr != nil:
 		c.opts.warn(ctx, "the next init may be skipped; if the tool asks for one, run it without skipping", forgetErr)
+		return err
+	case !disk.Exists(moduledir.LastInitPath(c.inv) + ".skipped"): // the cache's note; the last init did run
 		return err
 	}
 	if c.opts.Logger != nil {

@@ -47,12 +47,21 @@ func TestAnUnchangedInitIsSkippedUntilACommandMissesSomething(t *testing.T) {
 		require.NoError(t, os.RemoveAll(filepath.Join(dir, ".terraform/modules/vpc.subnet")))
 		require.False(t, succeed("init").Init.Skipped)
 
+		advises := func(args ...string) bool {
+			_, err := run(args...)
+			require.ErrorAs(t, err, new(*exec.ExitError))
+			return strings.Contains(err.Error(), "run init")
+		}
+		require.False(t, advises("plan", "-var=unknown=1"), "the last init did run")
+		require.False(t, succeed("init").Init.Skipped)
+		require.True(t, succeed("init").Init.Skipped)
+		require.False(t, advises("workspace", "select", "nope"))
+		require.True(t, succeed("init").Init.Skipped)
+		require.True(t, advises("plan", "-var=unknown=1"))
+		require.False(t, succeed("init").Init.Skipped)
+
 		write(t, filepath.Join(dir, "terraform.tfstate"), `{"version":4,"serial":1,"lineage":"l","resources":[{"mode":"managed",
 			"type":"beta_object","name":"gone","provider":"provider[\"`+beta.Source()+`\"]","instances":[{"attributes":{}}]}]}`)
-		require.True(t, succeed("init").Init.Skipped)
-		_, err = run("plan")
-		require.ErrorAs(t, err, new(*exec.ExitError))
-		require.ErrorContains(t, err, "run init")
 		require.Equal(t, []string{beta.String()}, succeed("init").Init.Downloaded)
 	})
 }

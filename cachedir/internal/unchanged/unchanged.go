@@ -1,5 +1,5 @@
 // Package unchanged tells that an init would do nothing: the last one in the workspace had the
-// same inputs, and what it left is still there.
+// same inputs, and what it left is still there. A local state has to need nothing more (state.go).
 //
 // An init that succeeds leaves a record with one digest of both (snapshot.go), provided that no
 // input changed while it ran, and that its result is final (result.go). Every init or get removes
@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -33,9 +34,6 @@ const formatVersion = 1
 type record struct {
 	Version int    `json:"version"`
 	Digest  string `json:"digest"`
-
-	// Evaluates says that the configuration can use its variables during an init.
-	Evaluates bool `json:"evaluates,omitempty"`
 
 	// Others are the variables of which nothing is known, and Idle those that have changed to no effect.
 	Others map[string]string `json:"others,omitempty"`
@@ -103,9 +101,26 @@ func checkArguments(inv tf.Invocation) error {
 	return nil
 }
 
-// IsRepeat reports whether the init can be skipped.
-func (in *Init) IsRepeat() bool {
-	now := in.describe(in.before, in.last.Evaluates)
+// Skip reports whether the init can be skipped, and if so notes in the workspace that it was.
+func (in *Init) Skip() bool {
+	if !in.isRepeat() {
+		return false
+	}
+	path := skippedPath(in.inv)
+	noted, readErr := disk.ReadLimited(path, maxFileSize)
+	checked, err := in.checkLocalState(string(noted))
+	if err == nil && (readErr != nil || checked != string(noted)) {
+		_ = disk.ReplaceUnflushed(path, []byte(checked), 0o644) // or else the state is read again
+	}
+	return err == nil
+}
+
+// skippedPath is that of a note that the recorded init has been skipped, by which package tfrun words its
+// errors. It is no part of the record: a skip holds no lock, and must not bring back one that was just removed.
+func skippedPath(inv tf.Invocation) string { return moduledir.LastInitPath(inv) + ".skipped" }
+
+func (in *Init) isRepeat() bool {
+	now := in.describe(in.before)
 	for path, file := range now.Providers {
 		if file.wasWrittenSince(in.last.Providers[path]) {
 			return false
@@ -135,11 +150,10 @@ func (in *Init) Record(ctx context.Context, packages store.Packages) error {
 	if err := checkProviders(ctx, in.inv, after, packages); err != nil {
 		return err
 	}
-	evaluates, err := evaluatesAtInit(in.inv, after.moduleDirs)
-	if err != nil {
+	if err := checkNoFileIsRead(in.inv, after.moduleDirs); err != nil {
 		return err
 	}
-	next := in.describe(after, evaluates)
+	next := in.describe(after)
 	if next.Digest == in.last.Digest {
 		next.Idle = slices.Concat(in.last.Idle, differing(next.Others, in.last.Others))
 		next.Idle = slices.Compact(slices.Sorted(slices.Values(next.Idle)))
@@ -148,19 +162,20 @@ func (in *Init) Record(ctx context.Context, packages store.Packages) error {
 	if err != nil {
 		return err
 	}
+	_ = os.Remove(skippedPath(in.inv))             // a stale one costs a needless piece of advice
 	time.Sleep(after.newest.Unsettled(time.Now())) // or else the caller's next edit could leave a file's times as they are
 	return disk.ReplaceUnflushed(moduledir.LastInitPath(in.inv), text, 0o644)
 }
 
-func (in *Init) describe(s *snapshot, evaluates bool) record {
-	described := record{Version: formatVersion, Evaluates: evaluates, Others: map[string]string{}, Providers: s.providers}
-	facts := []string{strconv.FormatBool(evaluates)}
+func (in *Init) describe(s *snapshot) record {
+	described := record{Version: formatVersion, Others: map[string]string{}, Providers: s.providers}
+	var facts []string
 	for _, name := range slices.Sorted(maps.Keys(s.parts)) {
 		facts = append(facts, name, s.parts[name].content.String())
 	}
 	variables := variablesOf(in.inv)
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		switch bearingOf(name, evaluates) {
+		switch bearingOf(name) {
 		case bears:
 			facts = append(facts, name, variables[name])
 		case mayBear:

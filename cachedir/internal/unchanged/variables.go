@@ -25,7 +25,7 @@ const (
 // The beginnings of names, in upper case.
 var (
 	// What the tools, their backends and git read. A change of these is never taken for idle: the
-	// next value may be refused, or lead elsewhere.
+	// next value may be refused, or lead elsewhere. That includes TF_VAR_*, which an init may evaluate.
 	readByInit = []string{
 		"TF_", "TFE_", "TFC_", "TERRAFORM_", "TOFU_", "OPENTOFU_", "HCP_", "HOME", "APPDATA", "XDG_", "NETRC",
 		"HTTP_", "HTTPS_", "NO_PROXY", "ALL_PROXY", "SSL_", "GIT_CONFIG", "GIT_SSH", "GIT_SSL", "GIT_ASKPASS",
@@ -40,11 +40,10 @@ var (
 	}
 )
 
-// bearingOf is told whether the configuration can use its own variables during an init.
-func bearingOf(name string, evaluates bool) bearing {
+func bearingOf(name string) bearing {
 	begins := func(prefix string) bool { return strings.HasPrefix(strings.ToUpper(name), prefix) }
 	switch {
-	case name == "_", begins("TF_VAR_") && !evaluates, slices.ContainsFunc(aboutTheJob, begins):
+	case name == "_", slices.ContainsFunc(aboutTheJob, begins):
 		return bearsNot
 	case slices.ContainsFunc(readByInit, begins):
 		return bears
@@ -66,15 +65,14 @@ var (
 	fileCall  = regexp.MustCompile(`\b(file\w*|templatefile)\s*\(`)
 )
 
-// evaluatesAtInit reports whether a module's source, the backend or the encryption settings are
-// computed. It fails if they could be computed from a file, since that may be any.
-func evaluatesAtInit(inv tf.Invocation, moduleDirs []string) (bool, error) {
+// checkNoFileIsRead fails if what an init evaluates could be computed from a file, since that may be any.
+func checkNoFileIsRead(inv tf.Invocation, moduleDirs []string) error {
 	evaluated := []string{inv.Getenv("TF_ENCRYPTION")}
 	var referable []string
 	for _, path := range backendFiles(inv) {
 		text, err := disk.ReadLimited(path, maxFileSize)
 		if err != nil && !disk.IsAbsent(err) && !errors.Is(err, disk.ErrNotRegular) {
-			return false, err
+			return err
 		}
 		evaluated = append(evaluated, string(text))
 	}
@@ -83,11 +81,15 @@ func evaluatesAtInit(inv tf.Invocation, moduleDirs []string) (bool, error) {
 			text, readErr := disk.ReadLimited(filepath.Join(dir, name), maxFileSize)
 			file, err := tf.ParseConfig(name, string(text))
 			if readErr != nil || err != nil {
-				return false, errors.New("a configuration file is not understood")
+				return errors.New("a configuration file is not understood")
 			}
-			for kind, block := range file.BlocksOf(map[string]int{"terraform": 0, "module": 1, "locals": 0}) {
-				referable = append(referable, block.Text)
+			for kind, block := range file.BlocksOf(map[string]int{"terraform": 0, "module": 1, "provider": 1, "locals": 0}) {
+				if kind != "provider" {
+					referable = append(referable, block.Text)
+				}
 				switch kind {
+				case "provider":
+					evaluated = append(evaluated, block.Get("for_each").Text)
 				case "terraform":
 					evaluated = append(evaluated, block.Text)
 				case "module":
@@ -96,12 +98,11 @@ func evaluatesAtInit(inv tf.Invocation, moduleDirs []string) (bool, error) {
 			}
 		}
 	}
-	evaluates := slices.ContainsFunc(evaluated, reference.MatchString)
-	if evaluates {
+	if slices.ContainsFunc(evaluated, reference.MatchString) {
 		evaluated = append(evaluated, referable...)
 	}
 	if slices.ContainsFunc(evaluated, fileCall.MatchString) {
-		return false, errors.New("a source or the backend may be computed from a file")
+		return errors.New("a source, the backend or a provider's for_each may be computed from a file")
 	}
-	return evaluates, nil
+	return nil
 }
