@@ -43,7 +43,9 @@ func (g *Guard) Audit(ctx context.Context) ([]AuditEntry, error) {
 		others, storeErr := g.newSharing().Entries(ctx)
 		stored, err = append(stored, others...), errors.Join(err, storeError(storeErr))
 		slices.SortStableFunc(stored, func(a, b journal.Entry) int { return a.Time.Compare(b.Time) })
-		stored = slices.CompactFunc(stored, func(a, b journal.Entry) bool { return a.Time.Equal(b.Time) && a.By == b.By && a.PID == b.PID })
+		stored = slices.CompactFunc(stored, func(a, b journal.Entry) bool { // our own are in both
+			return a.Time.Equal(b.Time) && a.By == b.By && a.PID == b.PID
+		})
 	}
 	var entries []AuditEntry
 	for _, e := range stored {
@@ -66,11 +68,15 @@ func (c *call) audit(ctx context.Context, event Event, entry journal.Entry) erro
 		ForceUnlock: policy.ForceUnlock.String(), LockIdentifier: policy.LockIdentifier,
 		SoleUser: policy.SoleUser, AfterApply: policy.AfterApply, AllowRacy: policy.AllowRacy, AtomicUnlock: c.opts.AtomicUnlock,
 	}
-	err := c.journal.Audit(ctx, &entry)
-	if err == nil && c.store != nil && !c.store.hangs.Load() {
-		c.store.tolerate(ctx, c.store.Audit(ctx, entry))
+	if err := c.journal.Audit(ctx, &entry); err != nil || c.store == nil || c.store.hangs.Load() {
+		return err
 	}
-	return err
+	err := c.store.Audit(ctx, entry)
+	c.store.tolerate(ctx, err)
+	if event == EventDecision && entry.Unlock { // this machine's log may be thrown away, so it is no record of a release
+		return storeError(err)
+	}
+	return nil
 }
 
 // auditLeftover is for what happens to an unsaved state or a killed apply, whether or not it can be recorded.

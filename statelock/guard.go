@@ -129,8 +129,8 @@ func Open(journalDir string, opts Options) (*Guard, error) {
 		return nil, errors.New("statelock: AtomicUnlock describes Options.Unlock, which is nil; " +
 			"to accept the tool's own force-unlock, set Policy.AllowRacy")
 	}
-	if opts.Silence = cmp.Or(opts.Silence, defaultSilence); opts.Silence < 0 {
-		return nil, errors.New("statelock: Options.Silence is negative: use zero for a minute")
+	if opts.Silence = cmp.Or(opts.Silence, defaultSilence); opts.Silence < minSilence {
+		return nil, fmt.Errorf("statelock: Options.Silence is %v, in which no store answers: use zero for a minute", opts.Silence)
 	}
 	if opts.Exec = tfstop.WithDefaults(opts.Exec); opts.Exec.Logger == nil {
 		opts.Exec.Logger = opts.Logger

@@ -57,7 +57,7 @@ type facts struct {
 	running      []time.Time // the start of each run or process that was running then
 	otherRelease bool        // another call has tried a release since then
 	seenBefore   bool        // the previous start of this call met the same ID
-	watched      bool        // the call has waited for the Store since
+	storeIsNewer bool        // the Store has spoken of the holder only since, which may have unlocked before it ended
 	secondHand   bool        // no start of this call has seen the lock
 
 	// What this call can still do.
@@ -84,7 +84,7 @@ func judge(policy Policy, f facts) judgement {
 	j.unlock, j.why = policy.decide(f.lock, j.evidence)
 	allowed := j.unlock
 	keep := func(why reasons) { j.unlock, j.why = false, why }
-	outdated := f.otherRelease || (allowed && (f.mayHaveChangedHands(policy) || f.mayMixHolders() || f.watched && !f.secondHand))
+	outdated := f.otherRelease || allowed && f.needsSecondLook(policy)
 	switch {
 	case f.hasReleased && allowed:
 		keep(because("this call has already released a lock; run again to release another"))
@@ -107,6 +107,12 @@ func judge(policy Policy, f facts) judgement {
 		keep(f.releaseObstacle)
 	}
 	return j
+}
+
+// needsSecondLook reports that what the tool saw is not enough for a release.
+func (f facts) needsSecondLook(policy Policy) bool {
+	// A lock that is known at second hand cannot be looked at, and its release checks the ID.
+	return f.mayHaveChangedHands(policy) || f.mayMixHolders() || f.storeIsNewer && !f.secondHand
 }
 
 // mayMixHolders allows for gcs, whose ID is a number. The tool reads the details and

@@ -83,6 +83,9 @@ func (r recovery) settle(ctx context.Context) (again bool, err error) {
 		return j.lookAgain, nil
 	}
 	auditErr := r.audit(ctx, EventDecision, j)
+	if auditErr != nil && j.unlock {
+		c.store.unclaim(ctx)
+	}
 	if auditErr != nil {
 		j.unlock, j.lookAgain = false, false
 		unaudited := fmt.Sprintf("nothing is released until the audit log can be written (%v)", auditErr)
@@ -186,6 +189,8 @@ func (r recovery) release(ctx context.Context, j judgement) error {
 	output, err := "", errors.Join(r.ledger.Save(), ctx.Err())
 	if err == nil {
 		output, err = r.unlock(ctx)
+	} else {
+		c.store.unclaim(ctx)
 	}
 	if errors.Is(err, ErrNotHeld) {
 		return r.wasNotHeld(ctx, j, err)

@@ -21,6 +21,7 @@ type sharing struct {
 	*shared.Session
 	opts         Options
 	settledUnder string // the ID of a lock: see [recovery.hasSettledState]
+	quietUnder   string // the ID of a lock whose holder has been found ended or quiet
 	warned       sync.Once
 	hangs        atomic.Bool // the last look has failed, so requests that can be done without are not made
 }
@@ -54,11 +55,18 @@ func (s *sharing) bring(ctx context.Context, scope shared.Scope) error {
 	if s == nil {
 		return nil
 	}
-	err := s.Look(ctx)
-	if s.hangs.Store(err != nil); err != nil {
+	if err := s.look(ctx); err != nil {
 		return err
 	}
 	return s.Exchange(ctx, scope)
+}
+
+func (s *sharing) look(ctx context.Context) error {
+	err := s.Look(ctx)
+	if ctx.Err() == nil {
+		s.hangs.Store(err != nil)
+	}
+	return err
 }
 
 // send is worth a wait even if the caller has given up, since this machine may be about to go. It reports
@@ -107,16 +115,15 @@ func (a *attempt) hearFromOthers(ctx context.Context) {
 	if store == nil || a.purpose == lockProbe {
 		return
 	}
-	err := store.bring(ctx, a.scope())
-	if err == nil && a.changesResources() {
-		// An apply with a record may be running, and then holds the lock, or may have been killed.
-		var runs []shared.Sighting
-		runs, err = store.Watch(ctx, a.scope(), a.call.noticeWait(ctx, func(run shared.Sighting) bool {
-			return a.mayBeKilledApply(run) && !run.Renewed && !run.SeemsGone()
-		}))
-		err = cmp.Or(err, a.declareKilled(ctx, runs, shared.Sighting.SeemsGone))
+	store.tolerate(ctx, store.bring(ctx, a.scope()))
+	if store.hangs.Load() || !a.changesResources() {
+		return
 	}
-	store.tolerate(ctx, err)
+	// An apply with a record may be running, and then holds the lock, or may have been killed.
+	runs, err := store.Watch(ctx, a.scope(), a.call.noticeWait(ctx, func(run shared.Sighting) bool {
+		return a.mayBeKilledApply(run) && !run.Renewed && !run.SeemsGone()
+	}))
+	store.tolerate(ctx, cmp.Or(err, a.declareKilled(ctx, runs, shared.Sighting.SeemsGone)))
 }
 
 // mayBeKilledApply is false for an apply of this journal, which knows better.
@@ -138,9 +145,14 @@ func (a *attempt) declareKilled(ctx context.Context, runs []shared.Sighting, isO
 	return a.call.store.Exchange(ctx, a.scope())
 }
 
+// isOnOurState reports another run that surely asks for the same lock.
+func (a *attempt) isOnOurState(run shared.Sighting) bool {
+	return run.ID != a.record.ID && a.call.retiredBy(a.target, a.record.Place)(run.Run)
+}
+
 // heldTheLock reports another run that got past this state's lock.
 func (a *attempt) heldTheLock(run shared.Sighting) bool {
-	return run.ID != a.record.ID && !run.Facts.Held.IsZero() && a.call.retiredBy(a.target, a.record.Place)(run.Run)
+	return a.isOnOurState(run) && !run.Facts.Held.IsZero()
 }
 
 // retireOthers is for when the state's lock is known to be ours, or free. No run of the last listing has it then.
@@ -149,8 +161,7 @@ func (a *attempt) retireOthers(ctx context.Context) {
 	runs, err := store.Runs(ctx, a.scope())
 	for _, run := range runs {
 		mayRunUnlocked := run.NoLock && run.Live() && time.Since(run.Seen).Abs() < 2*run.Silence
-		wasThere := run.ID != a.record.ID && a.call.retiredBy(a.target, a.record.Place)(run.Run)
-		if wasThere && !mayRunUnlocked && err == nil {
+		if a.isOnOurState(run) && !mayRunUnlocked && err == nil {
 			err = store.Retire(ctx, run)
 		}
 	}
@@ -181,12 +192,12 @@ func (a *attempt) takeLeave(ctx context.Context) {
 		return
 	}
 	a.presence, ctx = nil, context.WithoutCancel(ctx)
-	if presence.Stop(); !store.send(ctx) {
-		return
-	}
-	if a.remains == nil {
+	presence.Stop()
+	switch isSent := store.send(ctx); {
+	case !isSent && a.changesResources():
+	case a.remains == nil:
 		store.tolerate(ctx, presence.Withdraw(ctx))
-	} else {
+	default:
 		store.tolerate(ctx, presence.Leave(ctx, *a.remains))
 	}
 }
@@ -208,9 +219,10 @@ func (s *sharing) sharedStates(ctx context.Context, local *journal.Journal, stat
 		}
 		state, info := &states[at], describeRun(run.Run)
 		isOurs := func(known RunInfo) bool { return known.Started.Equal(run.Started) }
+		mayRun := run.Live() && !run.SeemsGone() && !isOld(run) && !s.IsDeclared(run)
 		switch {
 		case slices.ContainsFunc(state.Running, isOurs) || state.LastRun != nil && isOurs(*state.LastRun):
-		case run.Live() && !run.SeemsGone() && !isOld(run):
+		case run.ShowsLife() || mayRun:
 			state.Running = append(state.Running, info)
 		default:
 			if info.Ended = run.Seen; state.LastRun == nil || info.Ended.After(state.LastRun.Ended) {

@@ -25,7 +25,10 @@ import (
 // A frozen plan breaks that promise, and wakes without its lock. That is harmless only if it cannot write the
 // state, and if its own unlock cannot free the next holder's. Nothing else is ever released for its silence.
 
-const defaultSilence = time.Minute
+const (
+	defaultSilence = time.Minute
+	minSilence     = 10 * time.Millisecond // less is a number without its unit
+)
 
 // mayBeBound reports a plan that can be killed at once, and does not write the state by its own settings.
 func (a *attempt) mayBeBound() bool {
@@ -82,8 +85,8 @@ func (c *call) noticeWait(ctx context.Context, isUndecided func(shared.Sighting)
 			return false
 		}
 		said.Do(func() {
-			c.opts.Logger.InfoContext(ctx, "waiting to see whether another runner's "+cmp.Or(run.Command, "command")+" still runs",
-				"holder", cmp.Or(run.Who...))
+			message := "waiting to see whether another runner's " + cmp.Or(run.Command, "command") + " still runs"
+			c.opts.Logger.InfoContext(ctx, message, "holder", cmp.Or(run.Who...))
 		})
 		return true
 	}
@@ -97,39 +100,48 @@ func (r recovery) gatherShared(ctx context.Context, f *facts) {
 		isKnownHere := slices.ContainsFunc(f.runs, func(own journal.Run) bool { return own.ID == run.ID })
 		return !isKnownHere && run.ID != r.attempt.record.ID && mayHaveTaken(run.Run, f.lock, f.target)
 	}
-	silenceCounts := policy.ForceUnlock == Auto && f.lock.Operation == planOperation && f.signOfLife() == "" &&
-		(policy.AllowRacy || slices.Contains(atomicBackends, f.backend.Type))
-	mayReleaseAnyway := policy.ForceUnlock == Yes || policy.ForceUnlock == Auto && (policy.SoleUser || c.opts.Liveness != nil)
+	isAuto := policy.ForceUnlock == Auto
+	wakingIsAccepted := policy.AllowRacy || slices.Contains(atomicBackends, f.backend.Type)
+	silenceCounts := isAuto && wakingIsAccepted && f.lock.Operation == planOperation && f.signOfLife() == ""
+	needsNoProof := policy.ForceUnlock == Yes || isAuto && (policy.SoleUser || c.opts.Liveness != nil)
+	isUndecided := func(run shared.Sighting) bool {
+		switch {
+		case !mayHold(run) || !run.Live() || run.ShowsLife():
+			return false
+		case run.Bound && silenceCounts && c.waiter == nil: // a run that waits for the lock keeps its own watch
+			return !run.IsSilent()
+		}
+		return needsNoProof && !run.SeemsGone()
+	}
 
-	err := c.store.Look(ctx)
 	var runs []shared.Sighting
+	err := c.store.look(ctx)
 	if err == nil {
-		runs, err = c.store.Watch(ctx, r.attempt.scope(), c.noticeWait(ctx, func(run shared.Sighting) bool {
-			if !mayHold(run) || !run.Live() || run.ShowsLife() || c.waiter != nil && run.Bound {
-				return false // a run that waits for the lock keeps its own watch
-			}
-			isUndecided := silenceCounts && run.Bound && !run.IsSilent() || mayReleaseAnyway && !run.SeemsGone()
-			f.watched = f.watched || isUndecided
-			return isUndecided
-		}))
+		runs, err = c.store.Watch(ctx, r.attempt.scope(), c.noticeWait(ctx, isUndecided))
 	}
 	if err != nil {
 		c.store.tolerate(ctx, err)
 		f.unreadable = errors.Join(f.unreadable, storeError(err))
 	}
+	wasQuietBefore := c.store.quietUnder == r.lock.ID
 	for _, run := range runs {
-		if mayHold(run) {
-			f.runs = append(f.runs, r.weighSilence(ctx, run, silenceCounts))
+		if !mayHold(run) {
+			continue
+		}
+		f.runs = append(f.runs, r.weighSilence(ctx, run, silenceCounts))
+		if !run.Live() || run.SeemsGone() {
+			f.storeIsNewer, c.store.quietUnder = !wasQuietBefore, r.lock.ID
 		}
 	}
 }
 
 // mayHaveTaken compares a lock only with the record of its own holder, whose clock is the same.
 func mayHaveTaken(run journal.Run, lock Info, target backend.Target) bool {
-	if !backend.MaySame(run.Facts.Target, target) && run.Command != "" || run.NoLock {
+	isWrapper := run.Command == "" // whose directory says nothing about its state
+	switch {
+	case run.NoLock, !isWrapper && !backend.MaySame(run.Facts.Target, target):
 		return false
-	}
-	if lock.Who == "" || lock.Created.IsZero() {
+	case lock.Who == "" || lock.Created.IsZero():
 		return !run.Facts.Held.IsZero()
 	}
 	return slices.Contains(run.Who, lock.Who) && mayPrecede(run.Started, lock) && mayLockFor(run, lock.Operation)
@@ -171,7 +183,8 @@ func (r recovery) weighSilence(ctx context.Context, seen shared.Sighting, silenc
 func (r recovery) hasSettledState(ctx context.Context) bool {
 	store := r.call.store
 	if store.settledUnder != r.lock.ID { // asked once, so that the release follows the last look at the lock closely
-		if state := r.call.own.readState(ctx, r.attempt.site); state != nil && state.Lineage != "" && state.Serial > 0 {
+		state := r.call.own.readState(ctx, r.attempt.site)
+		if state != nil && state.Lineage != "" && state.Serial > 0 {
 			store.settledUnder = r.lock.ID
 		}
 	}
@@ -187,10 +200,18 @@ func (r recovery) claim(ctx context.Context, j judgement, canRestart bool) judge
 	switch alone, err := c.store.Claim(ctx, r.lock.ID, self()); {
 	case err != nil:
 		c.store.tolerate(ctx, err)
-		j.unlock, j.why = false, because(fmt.Sprintf("the release could not be claimed: %v; run again once it can", storeError(err)))
+		j.unlock = false
+		j.why = because(fmt.Sprintf("the release could not be claimed in the store: %v; run again once it can", err))
 	case !alone:
 		j.unlock, j.lookAgain = false, canRestart
 		j.why = because("another runner has begun to release it, and a lock gets one automatic release")
 	}
 	return j
+}
+
+// unclaim leaves to another runner a release that this one has not begun.
+func (s *sharing) unclaim(ctx context.Context) {
+	if s != nil {
+		s.tolerate(ctx, s.Unclaim(context.WithoutCancel(ctx)))
+	}
 }

@@ -40,8 +40,9 @@ func (w *waiter) attend(ctx context.Context) {
 		case <-w.ended:
 			return
 		case <-w.signs.got:
-			if stopWatching(); w.call.store != nil { // whoever had the lock before is over now
-				w.hearAgain(ctx, w.heldTheLock)
+			stopWatching()
+			if store := w.call.store; store != nil && !store.hangs.Load() {
+				w.hearAgain(ctx, w.heldTheLock) // whoever had the lock before is over now
 			}
 			held = true
 		case <-silent:
@@ -171,7 +172,8 @@ func (w *waiter) watchStore(ctx context.Context, silent chan<- struct{}) {
 		}
 		runs := w.hearAgain(ctx, shared.Sighting.IsSilent)
 		for _, run := range runs {
-			if isOver := run.Bound && run.IsSilent() || !run.Live(); isOver && w.heldTheLock(run) && !reported[run.ID] {
+			isOver := !run.Live() || run.Bound && run.IsSilent()
+			if isOver && w.heldTheLock(run) && !reported[run.ID] {
 				select {
 				case silent <- struct{}{}:
 					reported[run.ID] = true
@@ -183,12 +185,13 @@ func (w *waiter) watchStore(ctx context.Context, silent chan<- struct{}) {
 }
 
 // hearAgain brings what has been left since the attempt began.
-func (w *waiter) hearAgain(ctx context.Context, isOver func(shared.Sighting) bool) (runs []shared.Sighting) {
+func (w *waiter) hearAgain(ctx context.Context, isOver func(shared.Sighting) bool) []shared.Sighting {
 	store := w.call.store
-	err := store.Look(ctx)
-	if err == nil {
-		runs, err = store.Runs(ctx, w.scope())
+	if err := store.look(ctx); err != nil {
+		store.tolerate(ctx, err)
+		return nil
 	}
+	runs, err := store.Runs(ctx, w.scope())
 	store.tolerate(ctx, cmp.Or(err, w.declareKilled(ctx, runs, isOver)))
 	return runs
 }

@@ -35,8 +35,10 @@ func (s *site) startUnguarded(args ...string) *actor {
 	return s.start(s.rig.Command(s.dir, args...))
 }
 
-func (s *site) startRunner(args ...string) *actor {
-	cmd := testkit.Helper("runner", append([]string{s.journal, s.rig.Tool}, args...)...)
+func (s *site) startRunner(args ...string) *actor { return s.startHelper("runner", args...) }
+
+func (s *site) startHelper(name string, args ...string) *actor {
+	cmd := testkit.Helper(name, append([]string{s.journal, s.rig.Tool}, args...)...)
 	cmd.Dir, cmd.Env = s.dir, append(slices.Clone(s.rig.Env), "GORACE=atexit_sleep_ms=0")
 	return s.start(cmd)
 }

@@ -23,11 +23,15 @@ import (
 
 const stateKey = "state"
 
-func TestMain(m *testing.M) { testkit.Main(m, testkit.Helpers{"runner": runner}) }
+func TestMain(m *testing.M) {
+	testkit.Main(m, testkit.Helpers{"runner": runner, "bound-runner": boundRunner})
+}
 
 // runner is a process that guards one command: JOURNAL TOOL ARG...
-func runner(args []string) int {
-	guard, err := statelock.Open(args[0], statelock.Options{})
+func runner(args []string) int { return runUnder(statelock.Options{}, args) }
+
+func runUnder(opts statelock.Options, args []string) int {
+	guard, err := statelock.Open(args[0], opts)
 	if err == nil {
 		_, err = guard.Run(context.Background(), stateKey, func() *exec.Cmd {
 			cmd := exec.Command(args[1], args[2:]...)

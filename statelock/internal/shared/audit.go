@@ -68,6 +68,9 @@ func (s *Session) Claim(ctx context.Context, lockID, by string) (alone bool, err
 			all, err = s.list(ctx, shortPatience, prefix)
 		}
 		if err == nil && slices.Equal(all, []string{own}) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.claimed = own
 			return true, nil
 		}
 		if err = cmp.Or(err, s.delete(context.WithoutCancel(ctx), own)); err != nil {
@@ -76,4 +79,16 @@ func (s *Session) Claim(ctx context.Context, lockID, by string) (alone bool, err
 		pause(ctx, mathrand.N(4*time.Since(began)+50*time.Millisecond), nil)
 	}
 	return false, ctx.Err()
+}
+
+// Unclaim takes back the last claim that was won, if there is one. Its release must not have begun.
+func (s *Session) Unclaim(ctx context.Context) error {
+	s.mu.Lock()
+	own := s.claimed
+	s.claimed = ""
+	s.mu.Unlock()
+	if own == "" {
+		return nil
+	}
+	return s.delete(ctx, own)
 }

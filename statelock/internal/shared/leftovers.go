@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
@@ -36,21 +37,34 @@ func resolvedName(n name) string {
 func (s *Session) locals() (all []local, err error) {
 	pending, unsavedErr := s.journal.TraceableUnsaved()
 	for _, u := range pending {
-		all = append(all, local{nameOf(unsavedKind, u.ID, u.State.Name(), u.Origin.Places(), nil), u.Pack, func(ctx context.Context) error {
+		forget := func(ctx context.Context) error {
 			return u.State.WithLedger(ctx, func(ledger *journal.Ledger) error { return ledger.Resolve(u) })
-		}})
+		}
+		all = append(all, local{nameOf(unsavedKind, u.ID, u.State.Name(), u.Origin.Places(), nil), u.Pack, forget})
 	}
 	killed, killedErr := s.journal.KilledApplies()
 	for _, apply := range killed {
 		events, readErr := s.journal.ApplyRecord(apply.ID)
-		all = append(all, local{nameOf(killedKind, apply.ID, apply.State.Name(), apply.Origin.Places(), events), apply.Pack, apply.Forget})
+		n := nameOf(killedKind, apply.ID, apply.State.Name(), apply.Origin.Places(), events)
+		all = append(all, local{n, apply.Pack, apply.Forget})
 		err = errors.Join(err, readErr)
 	}
 	return all, errors.Join(err, unsavedErr, killedErr)
 }
 
-// Send tells the store what has been left or resolved here. With nothing to tell, it makes no request.
-func (s *Session) Send(ctx context.Context) error { return s.ship(ctx, nil) }
+// Send tells the store what has been left or resolved here. With nothing to tell, it makes no request. It tries
+// again after a failure that came at once, since this journal may be about to be thrown away.
+func (s *Session) Send(ctx context.Context) error {
+	err := s.ship(ctx, nil)
+	for _, delay := range []time.Duration{50 * time.Millisecond, 500 * time.Millisecond} {
+		if err == nil || errors.Is(err, errNoAnswer) || errors.Is(err, context.DeadlineExceeded) {
+			break
+		}
+		pause(ctx, delay, nil)
+		err = s.ship(ctx, nil)
+	}
+	return err
+}
 
 // Exchange is [Session.Send], and also brings the journal up to date with the last listing.
 func (s *Session) Exchange(ctx context.Context, scope Scope) error { return s.ship(ctx, &scope) }
@@ -86,10 +100,12 @@ func (s *Session) plan(incoming *Scope) (steps []step, err error) {
 	for _, l := range locals {
 		shipment, wasShipped := shipments[l.name.id]
 		theirs, isListed := newest[l.name.id]
+		isUnsent := shipment.Name != l.name.String() || shipment.Resolved
+		hasVanished := incoming != nil && !isListed
 		switch {
 		case isListed && theirs.revision > l.name.revision:
 			steps = append(steps, func(ctx context.Context) error { return s.download(ctx, theirs) })
-		case shipment.Name != l.name.String() || shipment.Resolved || incoming != nil && !isListed:
+		case isUnsent || hasVanished:
 			// An unsaved state is named for its content, so the same ID can have been resolved before.
 			mayBeResolved := wasShipped && !shipment.Resolved || l.name.kind == killedKind
 			steps = append(steps, func(ctx context.Context) error { return s.upload(ctx, l, shipment.Name, mayBeResolved) })
@@ -100,7 +116,9 @@ func (s *Session) plan(incoming *Scope) (steps []step, err error) {
 	for id, shipment := range shipments {
 		if n, ok := parseName(shipment.Name); ok && shipment.Resolved {
 			steps = append(steps, func(ctx context.Context) error { return s.withdraw(ctx, n) })
-			delete(newest, id)
+			if newest[id].revision <= n.revision { // a later one has more than was resolved
+				delete(newest, id)
+			}
 		}
 	}
 	for _, n := range newest {
@@ -167,7 +185,9 @@ func (s *Session) withdraw(ctx context.Context, n name) error {
 	if err := s.put(ctx, shortPatience, resolvedName(n), []byte("resolved\n")); err != nil {
 		return err
 	}
-	earlier := s.named(func(other name) bool { return other.kind == n.kind && other.id == n.id && other.revision < n.revision })
+	earlier := s.named(func(other name) bool {
+		return other.kind == n.kind && other.id == n.id && other.revision < n.revision
+	})
 	for _, each := range append(earlier, n) {
 		if err := s.delete(ctx, each.String()); err != nil {
 			return err

@@ -23,7 +23,7 @@ type kind string
 const (
 	runKind     kind = "runs"
 	killedKind  kind = "killed"
-	unsavedKind kind = "unsaved" // the only one with secrets
+	unsavedKind kind = "unsaved" // the only one of these with secrets
 )
 
 // A name is open/KIND/ID.REVISION.TAG.TAG...

@@ -64,7 +64,8 @@ type Presence struct {
 	wake    chan struct{}
 	stop    context.CancelFunc
 	stopped sync.WaitGroup
-	lastErr error // may be read once it has stopped
+	events  []byte // the most that the apply has recorded; only for renew
+	lastErr error  // may be read once it has stopped
 }
 
 // Announce does not wait for the store. End the Presence once the run has.
@@ -160,7 +161,8 @@ func (p *Presence) renew(ctx context.Context, now time.Time, mayBind bool) (size
 		p.mu.Unlock()
 		return 0, errors.New("this process was suspended, or the store did not answer in time")
 	}
-	if mayBind && p.Kill != nil && !p.record.Bound && !p.record.Facts.Held.IsZero() {
+	canPromise := mayBind && p.Kill != nil && !p.record.Facts.Held.IsZero()
+	if canPromise && !p.record.Bound {
 		p.record.Bound, p.deadline = true, deadline // the promise may reach the store though the Put fails
 	}
 	p.record.Renewal++
@@ -170,13 +172,14 @@ func (p *Presence) renew(ctx context.Context, now time.Time, mayBind bool) (size
 	p.mu.Unlock()
 	defer close(sent)
 
+	// The file goes when the tool ends, and a state that it could not save reaches the store only later.
 	events, _ := p.session.journal.ApplyRecord(p.name.id) // the recorder reports a failing disk
-	if !hasBegun(record) {
-		events = nil
+	if hasBegun(record) && len(events) > len(p.events) {
+		p.events = events
 	}
-	data := encode(record, events)
+	data := encode(record, p.events)
 	patience := longPatience
-	if len(events) == 0 {
+	if len(p.events) == 0 {
 		patience = min(shortPatience, p.Silence/4) // which leaves time for another try
 	}
 	if err := p.session.put(ctx, patience, p.name.String(), data); err != nil {

@@ -40,9 +40,10 @@ type Session struct {
 	store   Store
 	journal *journal.Journal
 
-	mu     sync.Mutex
-	listed []name                 // by the last look
-	first  map[string]firstSeeing // by the run's ID
+	mu      sync.Mutex
+	listed  []name                 // by the last look
+	first   map[string]firstSeeing // by the run's ID
+	claimed string                 // the name of the last claim that was won
 }
 
 // Open makes no request.
@@ -51,7 +52,9 @@ func Open(store Store, local *journal.Journal) *Session {
 }
 
 // within returns in time even if the store does not heed its context.
-func within[T []byte | []string | struct{}](ctx context.Context, patience time.Duration, request func(context.Context) (T, error)) (T, error) {
+func within[T []byte | []string | struct{}](
+	ctx context.Context, patience time.Duration, request func(context.Context) (T, error),
+) (T, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("%w in %v", errNoAnswer, patience))
 	defer cancel()
 	type answer struct {
@@ -65,14 +68,18 @@ func within[T []byte | []string | struct{}](ctx context.Context, patience time.D
 	}()
 	select {
 	case a := <-answered:
-		return a.value, a.err
+		if a.err == nil || ctx.Err() == nil {
+			return a.value, a.err
+		}
 	case <-ctx.Done():
-		return *new(T), context.Cause(ctx)
 	}
+	return *new(T), context.Cause(ctx)
 }
 
 func (s *Session) put(ctx context.Context, patience time.Duration, name string, data []byte) error {
-	_, err := within(ctx, patience, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.store.Put(ctx, name, data) })
+	_, err := within(ctx, patience, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.store.Put(ctx, name, data)
+	})
 	return err
 }
 
@@ -86,7 +93,9 @@ func (s *Session) get(ctx context.Context, patience time.Duration, name string) 
 }
 
 func (s *Session) delete(ctx context.Context, name string) error {
-	_, err := within(ctx, shortPatience, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.store.Delete(ctx, name) })
+	_, err := within(ctx, shortPatience, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.store.Delete(ctx, name)
+	})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

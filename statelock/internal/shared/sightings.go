@@ -63,7 +63,11 @@ func (s *Session) Runs(ctx context.Context, scope Scope) ([]Sighting, error) {
 		}
 		return err
 	})
-	return slices.DeleteFunc(runs, func(run Sighting) bool { return run.ID == "" }), err
+	runs = slices.DeleteFunc(runs, func(run Sighting) bool { return run.ID == "" })
+	if err == nil && len(runs) < len(names) { // one has ended since the listing, which lacks what it has left
+		err = s.Look(ctx)
+	}
+	return runs, err
 }
 
 // sight counts a silence from the end of the first read to the start of the last, so that a slow store
