@@ -13,6 +13,7 @@ SOAK_FLAGS ?= -duration 10m -baseline
 .PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-kills campaign-cancel campaign-twins
 .PHONY: campaign-states campaign-syncs
 .PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec test-blobstore
+.PHONY: dist test-dist
 .NOTPARALLEL:
 
 # A test for several tools or versions runs on one of them, which SEED chooses. The race detector is
@@ -60,6 +61,24 @@ test-arm64:
 
 test-windows:
 	scripts/test-windows.sh
+
+# Builds the archives and their checksums under dist/, and publishes nothing. From a cold build cache, the clouds' SDKs
+# take minutes for each platform. One build at a time keeps the order of an archive's files.
+#
+# To release a clean checkout, tag it first: the programs take their versions from the tags, and Go finds blobstore
+# only by a tag of its own.
+#   git tag vX.Y.Z && git tag blobstore/vX.Y.Z && make test-dist
+#   git push origin vX.Y.Z blobstore/vX.Y.Z
+#   gh release create vX.Y.Z --verify-tag --notes-file CHANGELOG.md dist/*.tar.gz dist/checksums.txt
+dist:
+	scripts/install-tools.sh dist
+	COMMIT_TIME=$$(git log -1 --no-show-signature --format=%cI) PATH="$(CURDIR)/.tools/goreleaser/bin:$$PATH" \
+		goreleaser release --snapshot --clean --parallelism 1 --timeout 2h
+
+# The archives, go install, the action and docs/install.md; and that a clone elsewhere builds the same archives.
+test-dist: dist
+	scripts/install-tools.sh demo test
+	cd e2e && go test ./disttest -v -count=1 -timeout 1h -dist "$(CURDIR)/dist"
 
 demo:
 	@scripts/install-tools.sh demo

@@ -13,7 +13,7 @@ if [ "${1:-}" = --optional ]; then
 	shift
 fi
 if [ $# -eq 0 ]; then
-	echo "usage: $0 [--optional] GROUP... (groups: demo test suite lint)" >&2
+	echo "usage: $0 [--optional] GROUP... (groups: demo test suite lint dist)" >&2
 	exit 2
 fi
 

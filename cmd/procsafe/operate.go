@@ -32,7 +32,7 @@ type action func(ctx context.Context, operands []string, stderr screen) (report,
 
 func commands() []command {
 	return []command{statusCommand, auditCommand, unlockCommand, resolveCommand, pruneCommand,
-		gitScanCommand, gitCleanCommand, doctorCommand, versionCommand}
+		gitScanCommand, gitCleanCommand, doctorCommand, versionCommand, completionCommand()}
 }
 
 // operate runs an operator's command, and returns the exit code.
@@ -61,11 +61,15 @@ func operate(args []string, stdout, stderr io.Writer) int {
 	return screen{stderr}.refuse(usageError{fmt.Errorf("there is no command %.40q", args[0]), ""})
 }
 
-func (c command) run(args []string, stdout, stderr io.Writer) int {
-	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
+// flags returns the command's own and -json, with what to do once they are read.
+func (c command) flags() (flags *flag.FlagSet, asJSON *bool, act action) {
+	flags = flag.NewFlagSet(c.name, flag.ContinueOnError)
 	flags.SetOutput(io.Discard) // its errors quote arguments as they are
-	asJSON := flags.Bool("json", false, "write JSON, for programs")
-	act := c.define(flags)
+	return flags, flags.Bool("json", false, "write JSON, for programs"), c.define(flags)
+}
+
+func (c command) run(args []string, stdout, stderr io.Writer) int {
+	flags, asJSON, act := c.flags()
 	operands, err := parseAnywhere(flags, args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):

@@ -1,5 +1,5 @@
 // Command procsafe-store gives the command procsafe the bucket in PROCSAFE_STORE. procsafe starts it, and
-// finds it beside itself or on PATH.
+// finds it beside itself or on PATH. "procsafe-store version" names the build.
 //
 // Each line of stdin is a request in JSON. Each gets a line on stdout with the same id, as soon as it is
 // done, and so in any order. Data is in base64.
@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -23,8 +24,12 @@ import (
 )
 
 func main() {
+	if len(os.Args) == 2 && strings.TrimLeft(os.Args[1], "-") == "version" {
+		fmt.Println(version())
+		return
+	}
 	if len(os.Args) > 1 {
-		fmt.Fprintln(os.Stderr, `procsafe-store takes no arguments: procsafe starts it. To try it, run "procsafe doctor".`)
+		fmt.Fprintln(os.Stderr, `procsafe-store takes no arguments but "version": procsafe starts it. To try it, run "procsafe doctor".`)
 		os.Exit(2)
 	}
 	// Some runners cancel a job by signalling all its processes. An unsaved state is uploaded after that.

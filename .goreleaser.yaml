@@ -1,0 +1,37 @@
+# For "make dist". A commit and a version of Go give the same bytes on any machine, so nothing here may depend on
+# the clock, the checkout's path, the user or the umask.
+version: 2
+project_name: procsafe
+
+builds:
+  - &program
+    id: procsafe
+    binary: procsafe
+    main: ./cmd/procsafe
+    goos: [linux, darwin]
+    goarch: [amd64, arm64]
+    env: [CGO_ENABLED=0, GOWORK=off, GOFLAGS=-mod=readonly]
+    # Go itself records the commit and its tag, as it does in any other build.
+    flags: [-trimpath, -buildvcs=true]
+    ldflags: [-s -w]
+  - <<: *program
+    id: procsafe-store
+    binary: procsafe-store
+    dir: blobstore
+    main: ./cmd/procsafe-store
+
+archives:
+  # The release's address has the version. Without it here, releases/latest/download/NAME works.
+  - name_template: "procsafe_{{ .Os }}_{{ .Arch }}"
+    formats: [tar.gz]
+    # GoReleaser's own CommitDate is empty in a checkout that has no remote.
+    builds_info: &file {owner: root, group: root, mode: 0755, mtime: "{{ .Env.COMMIT_TIME }}"}
+    files:
+      - src: LICENSE
+        info: {<<: *file, mode: 0644}
+
+checksum:
+  name_template: checksums.txt
+
+release:
+  disable: true
