@@ -11,7 +11,7 @@ SOAK_FLAGS ?= -duration 10m -baseline
 .PHONY: test test-all demo tools check lint vet tidy cross api bench $(BENCHMARKS)
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
 .PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-kills campaign-cancel campaign-twins
-.PHONY: campaign-states campaign-syncs
+.PHONY: campaign-states campaign-syncs campaign-store campaign-fleet-store
 .PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec test-blobstore
 .PHONY: dist test-dist
 .NOTPARALLEL:
@@ -156,6 +156,10 @@ campaign-fleet:
 	scripts/install-tools.sh demo test
 	cd e2e && go test ./commandtest -run TestFleet -v -count=1 -timeout 30m -roots 60 -seed $(SEED)
 
+campaign-fleet-store:
+	scripts/install-tools.sh demo test
+	cd e2e && go test ./commandtest -run TestFleet -v -count=1 -timeout 30m -store -roots 60 -seed $(SEED)
+
 campaign-kills: FROM ?= 0
 campaign-kills: KILLS ?= 200
 campaign-kills:
@@ -185,6 +189,14 @@ campaign-states:
 	cd .build/release && go build -buildvcs=false ./cmd/procsafe
 	cd e2e/statemodel && go test -v -run TestStories -timeout 6h -found=false \
 		-release "$(CURDIR)/.build/release/procsafe" -seed $(SEED) -from $(FROM) -stories $(STORIES) $(STATES_FLAGS)
+
+# Most of a story's time is a wait for a silence, so many are played at once.
+campaign-store: FROM ?= 0
+campaign-store: STORIES ?= 1000
+campaign-store:
+	scripts/install-tools.sh demo test
+	cd e2e/statemodel && go test -v -run TestStories -timeout 6h -found=false -store -parallel 8 \
+		-seed $(SEED) -from $(FROM) -stories $(STORIES) $(STATES_FLAGS)
 
 # Each story has ten Syncs.
 campaign-syncs: FROM ?= 0

@@ -4,6 +4,11 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,12 +20,14 @@ import (
 
 	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/e2e/internal/s3test"
+	"github.com/procsafe/procsafe/e2e/internal/storykit"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 var (
 	fleetRoots = flag.Int("roots", 4, "root modules in TestFleet")
+	fleetStore = flag.Bool("store", false, "in TestFleet, give every job a new empty PROCSAFE_DIR, and all one store")
 	seed       = flag.Uint64("seed", 1, "for the moments of kills")
 )
 
@@ -37,66 +44,156 @@ func install(t *testing.T) []string {
 	return []string{fromGit + "/procsafe", fromZip + "/procsafe"}
 }
 
-// TestFleet takes roots on MinIO through init, plan and apply, and kills runs.
+// A fleet is roots on MinIO, whose runs are killed.
+type fleet struct {
+	*site
+	minio *s3test.Server
+	store string // its directory, or ""
+	tally *storykit.Tally
+	kills atomic.Int32
+}
+
+// TestFleet takes each root through init, plan and apply.
 func TestFleet(t *testing.T) {
 	testkit.SkipInSample(t)
 	t.Parallel()
-	programs, minio := install(t), s3test.ForTest(t)
-	s := siteWith(t, testkit.Terraform, programs[0])
-	s.rig.Env = append(append(s.rig.Env, s3test.Env()...), "PROCSAFE_FORCE_UNLOCK=auto", "PROCSAFE_ALLOW_RACY=1")
-	var kills, released, persons atomic.Int32
+	programs := fleetPrograms(t)
+	f := &fleet{site: siteWith(t, testkit.Terraform, programs[0]), minio: s3test.ForTest(t), tally: storykit.NewTally(t)}
+	f.rig.Env = append(append(f.rig.Env, s3test.Env()...), "PROCSAFE_FORCE_UNLOCK=auto", "PROCSAFE_ALLOW_RACY=1")
+	commands := []string{"init -input=false", "plan -input=false", "apply -auto-approve"}
+	if *fleetStore {
+		f.store = t.TempDir()
+		f.rig.Env = append(f.rig.Env, "PROCSAFE_STORE=file://"+f.store, "PROCSAFE_SILENCE=4s")
+		commands = append(commands, "plan -input=false", "plan -input=false") // these cannot write the state
+	}
 	var running sync.WaitGroup
 	slots := make(chan struct{}, 8)
 	for n := range *fleetRoots {
-		dir, key, random := t.TempDir(), fmt.Sprint("root", n), rand.New(rand.NewPCG(*seed, uint64(n)))
-		require.NoError(t, tfrig.WriteRoot(dir, s3test.HCL(minio.URL, key), tfrig.Uses(provider)))
-		stand := programs[n%2] + " terraform "
-		step := func(line string) (string, error) {
-			out, err := s.sh(dir, line).CombinedOutput()
-			released.Add(int32(strings.Count(string(out), "released state lock")))
-			return string(out), err
+		r := &fleetRoot{
+			fleet: f, dir: t.TempDir(), key: fmt.Sprint("root", n), standIn: programs[n%len(programs)] + " terraform ",
+			random: rand.New(rand.NewPCG(*seed, uint64(n))),
 		}
-		// Half of the kills wait for the state lock, and the others come at any time.
-		kill := func(line string) {
-			cmd, ended := s.sh(dir, "exec "+line), make(chan struct{})
-			marker := fmt.Sprint("FLEET_RUN=", dir)
-			cmd.Env = append(cmd.Env, marker)
-			assert.NoError(t, cmd.Start())
-			go func() { _ = cmd.Wait(); close(ended) }()
-			deadline, whenLocked := time.Now().Add(time.Duration(random.Int64N(int64(1500*time.Millisecond)))), random.IntN(2) == 0
-			for {
-				select {
-				case <-ended:
-					return
-				case <-time.After(10 * time.Millisecond):
-				}
-				if holder, _ := minio.Holder(key); whenLocked && holder != "" || !whenLocked && time.Now().After(deadline) {
-					testkit.KillMarked(marker)
-					kills.Add(1)
-					<-ended
-					return
-				}
-			}
-		}
+		require.NoError(t, tfrig.WriteRoot(r.dir, s3test.HCL(f.minio.URL, r.key), tfrig.Uses(provider)))
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()
-			for _, args := range []string{"init -input=false", "plan -input=false", "apply -auto-approve"} {
-				kill(stand + args)
-				out, err := step(stand + args)
-				if err != nil && assert.Regexp(t, "an apply that did not finish|was not seen to get the lock", out) {
-					persons.Add(1)
-					out, err = step(lastLine(out) + " && " + stand + args)
-				}
-				assert.NoError(t, err, out)
+			for _, args := range commands {
+				r.killAndHeal(args)
 			}
-			out, err := step(stand + "plan -detailed-exitcode")
-			assert.NoError(t, err, out)
+			out, err := r.job(r.standIn + "plan -detailed-exitcode").CombinedOutput()
+			assert.NoError(t, err, string(out))
 		})
 	}
 	running.Wait()
-	require.Positive(t, kills.Load())
-	require.Contains(t, s.run("/", "procsafe status", 0), "No lock is in the way")
-	t.Logf("%d roots, %d kills; %d locks released unasked, %d by the printed command; %d provider downloads",
-		*fleetRoots, kills.Load(), released.Load(), persons.Load(), s.reg.Downloads())
+	require.Positive(t, f.kills.Load())
+	require.Contains(t, f.run("/", "procsafe status", 0), "No lock is in the way")
+	t.Logf("%d roots, %d kills, %d provider downloads", *fleetRoots, f.kills.Load(), f.reg.Downloads())
+}
+
+// fleetPrograms spares the campaign with a store the two installs, which the other covers.
+func fleetPrograms(t *testing.T) []string {
+	if !*fleetStore {
+		return install(t)
+	}
+	program, err := buildCommand()
+	require.NoError(t, err)
+	return []string{program}
+}
+
+type fleetRoot struct {
+	*fleet
+	dir, key, standIn string
+	random            *rand.Rand
+	isApplied         bool
+}
+
+func (r *fleetRoot) job(line string) *exec.Cmd {
+	cmd := r.sh(r.dir, line)
+	if r.store != "" {
+		cmd.Env = append(cmd.Env, "PROCSAFE_DIR="+r.TempDir())
+	}
+	return cmd
+}
+
+func (r *fleetRoot) isLocked() bool {
+	holder, _ := r.minio.Holder(r.key) // the next command would fail too
+	return holder != ""
+}
+
+// storeShows reports whether one of the root's runs has that text in its record.
+func (r *fleetRoot) storeShows(text string) bool {
+	files, _ := filepath.Glob(r.store + "/open/runs/[0-9a-f]*") // the pattern is valid
+	return r.store != "" && slices.ContainsFunc(files, func(file string) bool {
+		record, _ := os.ReadFile(file) // it may have just gone
+		return strings.Contains(string(record), "/"+r.key+" ") && strings.Contains(string(record), text)
+	})
+}
+
+const boundRecord, createdRecord = `"bound":true`, `"stage":"finished"`
+
+// moment returns when to kill: at any time, once the state is locked, or once the store knows of the run's work.
+func (r *fleetRoot) moment() (hasCome func() bool) {
+	deadline := time.Now().Add(time.Duration(r.random.Int64N(int64(1500 * time.Millisecond))))
+	moments := []func() bool{r.isLocked, func() bool { return time.Now().After(deadline) }}
+	if r.store != "" {
+		moments = append(moments, func() bool { return r.storeShows(boundRecord) || r.storeShows(createdRecord) })
+	}
+	return moments[r.random.IntN(len(moments))]
+}
+
+// kill reports whether the run lasted until its moment.
+func (r *fleetRoot) kill(args string) bool {
+	cmd, ended, marker := r.job("exec "+r.standIn+args), make(chan struct{}), "FLEET_RUN="+r.dir
+	cmd.Env = append(cmd.Env, marker)
+	assert.NoError(r, cmd.Start())
+	go func() { _ = cmd.Wait(); close(ended) }()
+	for hasCome := r.moment(); !hasCome(); {
+		select {
+		case <-ended:
+			return false
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+	testkit.KillMarked(marker)
+	r.kills.Add(1)
+	<-ended
+	return true
+}
+
+// needsAPerson are the only reasons for which a command may be refused. The first that fits counts.
+var needsAPerson = regexp.MustCompile("created resources that the state lacks|an apply that did not finish|" +
+	"was not seen to get the lock|made no promise|the state is new|no run in the journal fits")
+
+// killAndHeal runs the command again after a kill, and then what it prints, until it succeeds.
+func (r *fleetRoot) killAndHeal(args string) {
+	wasKilled, command := r.kill(args), strings.Fields(args)[0]
+	mustHeal := r.isApplied && r.storeShows(boundRecord)
+	outcome := "needed nothing"
+	for round := 0; ; round++ {
+		output, err := r.job(r.standIn + args).CombinedOutput()
+		if err == nil {
+			if strings.Contains(string(output), "released state lock") {
+				outcome = "lock released unasked"
+			}
+			break
+		}
+		const mostRounds = 2 // one for the lock, and one for the resources
+		why := needsAPerson.FindString(string(output))
+		if !assert.True(r, why != "" && !mustHeal && round < mostRounds, string(output)) {
+			return
+		}
+		outcome = "healed by the printed commands: " + why
+		line := lastLine(string(output))
+		if strings.Contains(string(output), " -imports") {
+			line = r.way(string(output), " -imports")
+		}
+		output, err = r.job(line).CombinedOutput()
+		assert.NoError(r, err, string(output))
+	}
+	if command == "plan" && !r.isApplied {
+		command = "plan of a new state"
+	}
+	if r.isApplied = r.isApplied || command == "apply"; wasKilled {
+		r.tally.Add("killed "+command+", "+outcome, 1)
+	}
 }

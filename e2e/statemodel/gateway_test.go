@@ -2,12 +2,17 @@ package statemodel
 
 import (
 	"bytes"
+	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A gateway stands between one story's tools and the backend. A story moves one run at a time, so a fault that is set
@@ -17,6 +22,7 @@ type gateway struct {
 	refusesSaves atomic.Bool
 	nextLock     atomic.Pointer[stall] // for the next request about a lock
 	nextPause    atomic.Pointer[stall] // for the next request for pausePath
+	skews        sync.Map              // how far the clock of a lock's holder is off, by the lock's ID
 }
 
 // pausePath serves an empty state, so that a terraform_remote_state can keep a plan waiting while it has its lock.
@@ -42,6 +48,12 @@ func newGateway(b backend) (*gateway, error) {
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 	}
 	g := &gateway{}
+	proxy.ModifyResponse = func(reply *http.Response) error {
+		if !b.isAboutLock(reply.Request) {
+			return nil
+		}
+		return g.skewLock(reply)
+	}
 	g.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var s *stall
 		if r.URL.Path == pausePath {
@@ -78,4 +90,18 @@ func (s *stall) wait(r *http.Request) (stillWanted bool) {
 	case <-r.Context().Done():
 		return false
 	}
+}
+
+func (g *gateway) skewLock(reply *http.Response) error {
+	body, err := io.ReadAll(reply.Body)
+	err = errors.Join(err, reply.Body.Close())
+	for key, value := range g.skews.Range {
+		id, _ := key.(string)
+		if skew, _ := value.(time.Duration); skew != 0 && bytes.Contains(body, []byte(id)) {
+			body = shifted(body, skew)
+			maps.DeleteFunc(reply.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "X-Amz-Checksum") })
+		}
+	}
+	reply.Body = io.NopCloser(bytes.NewReader(body))
+	return err
 }

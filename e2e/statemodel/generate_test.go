@@ -15,11 +15,16 @@ type author struct {
 	paused []string // runners, once for each run
 }
 
-// generate returns the same story for the same seed and number.
-func generate(seed, number uint64) story {
+func newAuthor(seed, number uint64) *author {
 	a := &author{Dice: storykit.NewDice(seed, number)}
 	a.tool = a.Pick("terraform", "tofu")
 	a.backend = a.Pick("http", "http", "http", "http", "http", "http", "http", "s3", "s3", "kubernetes")
+	return a
+}
+
+// generate returns the same story for the same seed and number.
+func generate(seed, number uint64) story {
+	a := newAuthor(seed, number)
 	a.Options = strings.Fields(a.Maybe(40, apart))
 	a.home = []string{a.Maybe(30, dataDir), a.Maybe(20, secondState), a.Maybe(60, a.workspace())}
 	if a.Chance(40) {

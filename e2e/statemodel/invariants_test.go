@@ -18,6 +18,7 @@ const (
 	misplaced        invariant = "a state was written to another's place"
 	lost             invariant = "a resource that the backend held is lost"
 	forgotten        invariant = "a runner went on without the state that it could not save"
+	createdTwice     invariant = "an apply went on without what a killed one had created"
 	deadEnd          invariant = "the printed commands lead to no plan that runs"
 )
 
@@ -32,14 +33,16 @@ func (v violation) String() string { return string(v.broken) + ": " + v.detail }
 type sighting struct {
 	lock      string
 	resources map[string]string // names by ID. No story destroys one, and each name begins with its place.
+	serial    uint64
 }
 
 func sight(state []byte, lock string) (sighting, error) {
-	seen := sighting{lock, map[string]string{}}
+	seen := sighting{lock: lock, resources: map[string]string{}}
 	if len(state) == 0 {
 		return seen, nil
 	}
 	var parsed struct {
+		Serial    uint64
 		Resources []struct {
 			Name      string
 			Instances []struct {
@@ -49,6 +52,7 @@ func sight(state []byte, lock string) (sighting, error) {
 		}
 	}
 	err := json.Unmarshal(state, &parsed)
+	seen.serial = parsed.Serial
 	for _, resource := range parsed.Resources {
 		for _, instance := range resource.Instances {
 			if resource.Name == "kept" {
@@ -79,12 +83,12 @@ func judge(p place, before, now sighting, liveLock string) *violation {
 
 func TestJudge(t *testing.T) {
 	p := place{"net", "prod"}
-	before := sighting{"L1", map[string]string{"id1": "net/prod/1"}}
-	assert.Nil(t, judge(p, before, sighting{"", map[string]string{"id1": "net/prod/1", "id2": "net/prod/2"}}, ""))
+	before := sighting{"L1", map[string]string{"id1": "net/prod/1"}, 1}
+	assert.Nil(t, judge(p, before, sighting{"", map[string]string{"id1": "net/prod/1", "id2": "net/prod/2"}, 1}, ""))
 	for want, now := range map[invariant]sighting{
-		liveLockReleased: {"L2", before.resources},
-		misplaced:        {"L1", map[string]string{"id2": "net/default/1"}},
-		lost:             {"L1", map[string]string{"id2": "net/prod/1"}},
+		liveLockReleased: {"L2", before.resources, 1},
+		misplaced:        {"L1", map[string]string{"id2": "net/default/1"}, 1},
+		lost:             {"L1", map[string]string{"id2": "net/prod/1"}, 1},
 	} {
 		if got := judge(p, before, now, "L1"); assert.NotNil(t, got, want) {
 			assert.Equal(t, want, got.broken)

@@ -22,15 +22,16 @@ import (
 )
 
 var (
-	campaign = storykit.NewFlags(12)
-	kinds    = flag.String("backends", "http,s3,kubernetes", "play only the stories on these")
-	procsafe = flag.String("procsafe", "", "the absolute path of another procsafe binary to test")
-	release  = flag.String("release", "", "the absolute path of an earlier release, for the steps with -old")
+	campaign  = storykit.NewFlags(12)
+	kinds     = flag.String("backends", "http,s3,kubernetes", "play only the stories on these")
+	withStore = flag.Bool("store", false, "generate stories of runners that share only a store")
+	procsafe  = flag.String("procsafe", "", "the absolute path of another procsafe binary to test")
+	release   = flag.String("release", "", "the absolute path of an earlier release, for the steps with -old")
 )
 
 var tools = map[string]testkit.Tool{"terraform": testkit.Terraform, "tofu": testkit.Tofu}
 
-func TestMain(m *testing.M) { testkit.Main(m, nil) }
+func TestMain(m *testing.M) { testkit.Main(m, testkit.Helpers{"store": relayToStore}) }
 
 // A stage is what all stories share.
 type stage struct {
@@ -41,11 +42,13 @@ type stage struct {
 
 func newStage(t *testing.T, all map[string]story) *stage {
 	st := &stage{procsafe: *procsafe, release: *release, backends: map[string]backend{}}
+	var err error
 	if st.procsafe == "" {
-		var err error
 		st.procsafe, err = gobuild.Program(t.Context(), "cmd/procsafe")
 		require.NoError(t, err)
 	}
+	st.procsafe, err = withRelay(st.procsafe, t.TempDir())
+	require.NoError(t, err)
 	if st.canHide = exec.Command(hide[0], append(hide[1:], "true")...).Run() == nil; !st.canHide {
 		t.Log("every holder can be seen: hiding one needs the privilege to make a PID namespace")
 	}
@@ -72,15 +75,28 @@ var model = storykit.Model[story]{
 	Package: "statemodel", Flags: campaign, Generate: generate, Parse: parseStory, Found: foundStories,
 }
 
+// Each run plays these, for the store.
+var thrownStories = map[string]string{
+	"frozen plan":   "terraform http thrown apart; apply plain; hold a -auto -ahead; freeze a; plan b -auto; hold b; finish a",
+	"cut-off apply": "tofu http thrown apart; hold a -auto -apply -behind; cut a; plan b -auto; kill a; apply b -auto; recover b",
+	"lost upload":   "tofu http thrown apart; apply a -unsaved -fail4; plan b; recover b",
+}
+
 func TestStories(t *testing.T) {
+	model := model
+	model.Found = maps.Clone(foundStories)
+	maps.Copy(model.Found, thrownStories)
+	if *withStore {
+		model.Generate = generateThrown
+	}
 	stories, wanted := model.Stories(t), strings.Split(*kinds, ",")
 	maps.DeleteFunc(stories, func(_ string, s story) bool { return !slices.Contains(wanted, s.backend) })
 	model.Tell(t, stories, storykit.NewTally(t), newStage(t, stories).play)
 }
 
 func TestEveryStoryCanBeReplayedAndEveryWordOccurs(t *testing.T) {
-	seen := map[string]bool{}
-	for _, s := range model.Replayable(t) {
+	seen, thrownModel := map[string]bool{}, storykit.Model[story]{Generate: generateThrown, Parse: parseStory}
+	for _, s := range append(model.Replayable(t), thrownModel.Replayable(t)...) {
 		for _, word := range slices.Concat(s.Steps...) {
 			seen[word] = true
 		}

@@ -16,6 +16,8 @@ var (
 	// These lines are the person's own word for what procsafe cannot know.
 	confirmsLoss = regexp.MustCompile(` -(serial|force)\b`)
 	namesTarget  = regexp.MustCompile(` -to\b`)
+
+	endsALeftover = regexp.MustCompile(` -(push|set-aside|dismiss)\b`)
 )
 
 // Each round settles one unsaved state or one lock, and no story leaves more.
@@ -67,7 +69,7 @@ func (w *world) follow(j job, output string, tried map[string]bool) (done bool) 
 			w.note("pasted and refused: " + remedy)
 		}
 		// Only a run that is still going is a reason to refuse and offer nothing.
-		if pasted.code != 0 && len(w.paused) == 0 && !remedyLine.MatchString(pasted.output) {
+		if pasted.code != 0 && len(w.paused) == 0 && !j.hasFault() && !remedyLine.MatchString(pasted.output) {
 			w.violate(&violation{deadEnd, "this fails and offers nothing: " + line})
 		}
 		if w.follow(j, pasted.output, tried) {
@@ -126,6 +128,12 @@ func (w *world) paste(j job, line string, lossAccepted bool) *run {
 	w.check(lossAccepted)
 	if remedy := remedyOf(line); r.code == 0 && remedy != "" && remedy != "unlock" {
 		clear(w.unsettled) // which one it was is the business of procsafe
+	}
+	if r.code == 0 && endsALeftover.MatchString(line) {
+		clear(w.unrecorded)
+		for _, other := range w.paused {
+			other.mayBeDismissed = true
+		}
 	}
 	if slices.Contains(strings.Fields(line), "init") {
 		clear(w.initialised)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/procsafe/procsafe/e2e/internal/memstore"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
@@ -29,11 +30,16 @@ type run struct {
 	marker string // in the environment of its processes
 	log    string // a file, which outlasts a killed leader as a pipe's reader might not
 	exited chan struct{}
+	client *memstore.Client // nil without a store
 
 	// While it is paused:
 	resume func()
 	lock   string // the ID that it holds
 	queued *stall // or its first request for the lock
+
+	isFrozen, isCutOff bool
+	hasLostLock        bool // by its own promise
+	mayBeDismissed     bool // a person has given something up meanwhile
 
 	// Once it is complete:
 	code   int
@@ -47,7 +53,7 @@ func (w *world) start(j job, short bool, line []string) *run {
 func (w *world) startIn(dir string, variables []string, j job, short bool, line []string) *run {
 	w.runs++
 	r := &run{job: j, place: w.place(j), exited: make(chan struct{})}
-	r.marker, r.log = fmt.Sprint("STATEMODEL_RUN=", w.name, w.runs), w.path(fmt.Sprint("log", w.runs))
+	r.marker, r.log = fmt.Sprint(runVariable, "=", w.name, w.runs), w.path(fmt.Sprint("log", w.runs))
 	fmt.Fprintf(&w.transcript, "%s$ %s\n", dir, strings.Join(slices.Concat(variables, line), " "))
 	if short && w.story.Has(apart) && w.canHide {
 		line = slices.Concat(hide, line)
@@ -57,6 +63,9 @@ func (w *world) startIn(dir string, variables []string, j job, short bool, line 
 	defer log.Close()
 	r.cmd = exec.Command(line[0], line[1:]...)
 	r.cmd.Dir, r.cmd.Env = dir, slices.Concat(w.shell(), variables, []string{r.marker})
+	if w.store != nil && j.runner != plain {
+		r.client, r.cmd.Env = w.store.admit(r), append(r.cmd.Env, w.storeVariables()...)
+	}
 	r.cmd.Stdout, r.cmd.Stderr = log, log
 	r.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal of whoever runs the test
 	w.must(r.cmd.Start())
@@ -125,15 +134,21 @@ func (w *world) tryPlan(j job) *run {
 // runThrough runs a plan or an apply to its end.
 func (w *world) runThrough(j job, args ...string) *run {
 	r := w.complete(w.start(j, true, w.toolLine(j, args...)))
-	if r.code == 0 && w.mustBeBlocked(r) {
+	if r.code != 0 || r.wasWarned() {
+		return r
+	}
+	if w.mustBeBlocked(r) {
 		w.violate(&violation{forgotten, r.place.String()})
+	}
+	if r.client != nil && r.isApply() {
+		w.checkCreations(r)
 	}
 	return r
 }
 
 // mustBeBlocked reports whether the runner can know that it has an unsaved state for the run's place.
 func (w *world) mustBeBlocked(r *run) bool {
-	failed := w.unsettled[debt{r.runner, r.place}]
+	failed := w.unsettled[r.debtOf()]
 	if failed == nil || w.isOld(r.job) {
 		return false
 	}
@@ -228,6 +243,8 @@ func (w *world) pause(r *run, arrived <-chan struct{}, resume func()) *run {
 	if w.check(false); r.queued == nil {
 		r.lock = w.seen[r.place].lock
 		require.NotEmpty(w.t, r.lock, "a paused run has no lock: %s\n%s", w.story, &w.transcript)
+		w.gateway.skews.Store(r.lock, r.skew())
+		w.awaitRecord(r)
 	}
 	w.paused = append(w.paused, r)
 	return r
@@ -267,6 +284,7 @@ func (w *world) kill(j job) {
 		return
 	}
 	w.note("kills")
+	r.isFrozen = r.isFrozen && j.has(leader) // SIGKILL needs no thaw
 	w.end(r, j, func() {
 		if w.meetLock(r); j.has(leader) {
 			_ = r.cmd.Process.Kill() // it may have just ended
@@ -299,12 +317,18 @@ func (w *world) end(r *run, j job, how func()) {
 	w.gateway.refusesSaves.Store(j.has(unsaved))
 	defer w.gateway.refusesSaves.Store(false)
 	w.paused = slices.DeleteFunc(w.paused, func(other *run) bool { return other == r })
+	w.thaw(r)
 	how()
-	if w.complete(r); strings.Contains(r.output, "errored.tfstate") {
+	w.noteCreations(w.complete(r))
+	if r.client != nil { // its machine goes
+		w.must(os.RemoveAll(filepath.Join(r.cmd.Dir, "errored.tfstate")))
+	}
+	if strings.Contains(r.output, "errored.tfstate") {
 		w.note("failed saves")
 		// With its leader killed, nobody keeps the file from a new checkout or from the next failed save.
-		if r.runner != plain && !j.has(leader) {
-			w.unsettled[debt{r.runner, r.place}] = r
+		reachesStore := !r.has(down) && !r.isCutOff
+		if r.runner != plain && !j.has(leader) && reachesStore {
+			w.unsettled[r.debtOf()] = r
 		}
 	}
 }

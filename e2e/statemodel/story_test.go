@@ -22,6 +22,9 @@ type story struct {
 // who has its user@host all the same.
 const apart = "apart"
 
+// thrown is the option that gives each command a new, empty PROCSAFE_DIR, and all of them one store.
+const thrown = "thrown"
+
 // Runners a and b have a PROCSAFE_DIR each. The third uses the bare tool.
 const plain = "plain"
 
@@ -52,10 +55,18 @@ const (
 	raced     = "-raced"     // a colleague applies just as a pasted push asks for the lock
 )
 
-var flags = []string{
+// The flags for stories with a store. store_test.go has the faults of single requests.
+const (
+	down   = "-down"   // the store refuses every request
+	ahead  = "-ahead"  // hold: the runner's clock is an hour ahead
+	behind = "-behind" // or behind
+)
+
+var flags = append([]string{
 	secondState, prodByEnv, prodByFile, dataDir, localhost, sharedDir,
 	auto, old, applying, brief, unsaved, leader, moved, newShell, setAside, overwrite, raced,
-}
+	down, ahead, behind,
+}, faultFlags()...)
 
 var verbs = map[string]func(*world, job){
 	"plan":     (*world).plan,
@@ -65,6 +76,8 @@ var verbs = map[string]func(*world, job){
 	"finish":   (*world).finish,   // lets the runner's oldest paused run go on
 	"cancel":   (*world).cancel,   // sends it SIGINT
 	"kill":     (*world).kill,     // sends all its processes SIGKILL
+	"freeze":   (*world).freeze,   // sends them SIGSTOP, until the run is to end
+	"cut":      (*world).cut,      // has the store refuse it from now on
 	"checkout": (*world).checkout, // deletes the directory and makes a new one
 	"status":   (*world).status,   // a person follows what "procsafe status" prints
 	"again":    (*world).again,    // a person pastes the last remedy once more, from the shell's history
@@ -96,9 +109,9 @@ func parseStory(text string) (story, error) {
 	if err != nil {
 		return story{}, err
 	}
-	if tools[setting[0]].String() == "" || backends[setting[1]] == nil || !allIn(plot.Options, apart) {
+	if tools[setting[0]].String() == "" || backends[setting[1]] == nil || !allIn(plot.Options, apart, thrown) {
 		return story{}, fmt.Errorf("a story begins with a tool, one of %v and perhaps %q, not %q",
-			slices.Sorted(maps.Keys(backends)), apart, slices.Concat(setting, plot.Options))
+			slices.Sorted(maps.Keys(backends)), []string{apart, thrown}, slices.Concat(setting, plot.Options))
 	}
 	for _, words := range plot.Steps {
 		if len(words) < 2 || verbs[words[0]] == nil || !allIn(words[1:2], runners...) || !allIn(words[2:], flags...) {

@@ -26,6 +26,7 @@ type world struct {
 	story   story
 	backend backend
 	gateway *gateway
+	store   *store // nil without the option thrown
 	rig     *tfrig.Rig
 	name    string // sets its states and processes apart from those of other worlds
 
@@ -35,7 +36,8 @@ type world struct {
 	seen        map[place]sighting
 	runs        int
 	paused      []*run
-	unsettled   map[debt]*run // the run that failed to save
+	unsettled   map[debt]*run    // the run that failed to save
+	unrecorded  map[string]place // the IDs that a state lacks, until a person has given them up
 	visited     map[place]bool
 	lastRemedy  string
 
@@ -50,11 +52,20 @@ type debt struct {
 	place  place
 }
 
-func (st *stage) play(t *testing.T, s story) (*storykit.Failure, []string) {
+// debtOf names no runner if there is a store, since all of them can then know.
+func (r *run) debtOf() debt {
+	if r.client != nil {
+		return debt{place: r.place}
+	}
+	return debt{r.runner, r.place}
+}
+
+func (st *stage) play(t *testing.T, s story) (_ *storykit.Failure, events []string) {
 	w := &world{
 		stage: st, t: t, story: s, backend: st.backends[s.backend], name: strings.ToLower(rand.Text()[:8]),
 		moves: map[string]int{}, initialised: map[string]string{}, wanted: map[place][]string{},
 		seen: map[place]sighting{}, unsettled: map[debt]*run{}, visited: map[place]bool{},
+		unrecorded: map[string]place{},
 	}
 	var err error
 	w.rig, err = tfrig.New(tools[s.tool].Path(t), nil)
@@ -63,6 +74,11 @@ func (st *stage) play(t *testing.T, s story) (*storykit.Failure, []string) {
 	w.gateway, err = newGateway(w.backend)
 	w.must(err)
 	defer w.gateway.Close()
+	if s.Has(thrown) {
+		w.store, err = newStore(w.path("store"))
+		w.must(err)
+		defer func() { events = append(events, w.store.close()...) }()
+	}
 	defer w.endAll()
 	w.must(os.Mkdir(w.path("bin"), 0o755))
 	w.must(os.Symlink(st.procsafe, w.path("bin", "procsafe")))
@@ -106,7 +122,10 @@ func (w *world) check(lossAccepted bool) {
 			now, err := sight(state, lock)
 			w.must(err)
 			for _, r := range w.paused {
-				if r.place == p {
+				if r.place != p || r.lock == "" || r.hasLostLock {
+					continue
+				}
+				if r.hasLostLock = now.lock != r.lock && r.mayLose(w.seen[p]); !r.hasLostLock {
 					liveLock = cmp.Or(liveLock, r.lock)
 				}
 			}
@@ -163,7 +182,7 @@ func (w *world) shell() []string {
 
 // variables is what a job adds to the shell.
 func (w *world) variables(j job) (env []string) {
-	if j.runner != plain {
+	if j.runner != plain && w.store == nil {
 		env = append(env, "PROCSAFE_DIR="+w.path("runner-"+j.runner))
 	}
 	if j.has(auto) {

@@ -1,5 +1,5 @@
-// Statelock measures what Guard.Run adds to a plan of one resource and to a large apply, and how
-// Parse scales.
+// Statelock measures what Guard.Run adds to a plan of one resource, with and without a store, and to a large
+// apply, and how Parse scales.
 package main
 
 import (
@@ -12,9 +12,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/e2e/internal/benchkit"
 	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
+	"github.com/procsafe/procsafe/e2e/internal/memstore"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -26,18 +28,26 @@ const (
 	maxApplyOverhead = 1.02
 	// Ten times the output would take a quadratic parser a hundred times as long.
 	maxGrowth = 15
+
+	storeRoundTrip = 30 * time.Millisecond
+	maxStoreCost   = 100 * time.Millisecond
 )
 
 func main() {
 	rounds := flag.Int("rounds", 201, "plans per contender")
-	only := flag.String("row", "", "run only this row: terraform, tofu, apply or parse")
+	only := flag.String("row", "", "run only this row: terraform, tofu, store, apply or parse")
 	applies := flag.Int("applies", 5, "applies of 5,000 resources per contender")
 	flag.Parse()
 	table := benchkit.Table{{"Row", "Figure", "Peer", "Ratio", "Target", ""}}
 	for _, tool := range []testkit.Tool{testkit.Terraform, testkit.Tofu} {
+		plan := row{tool.String() + " plan", `resource "terraform_data" "a" {}`, []string{"plan", "-input=false"}, maxOverhead}
 		if *only == "" || *only == tool.String() {
-			plan := row{tool.String() + " plan", `resource "terraform_data" "a" {}`, []string{"plan", "-input=false"}, maxOverhead}
 			if err := plan.measure(&table, tool, *rounds); err != nil {
+				log.Fatal(err)
+			}
+		}
+		if *only == "" || *only == "store" {
+			if err := plan.measureStore(&table, tool, *rounds); err != nil {
 				log.Fatal(err)
 			}
 		}
@@ -72,31 +82,32 @@ type row struct {
 	target       float64
 }
 
-func (r row) measure(table *benchkit.Table, tool testkit.Tool, rounds int) error {
+// time returns the medians of Guard.Run and of os/exec.
+func (r row) time(tool testkit.Tool, opts statelock.Options, rounds int) ([]time.Duration, error) {
 	path, err := tool.Find()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	rig, err := tfrig.New(path, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer rig.Close()
 	backend, err := httpbackend.Start()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer backend.Close()
 	dir := filepath.Join(rig.Dir, "root")
 	if err := tfrig.WriteRoot(dir, backend.HCL("state"), r.config); err != nil {
-		return err
+		return nil, err
 	}
 	if _, err := rig.Run(dir, "init"); err != nil {
-		return err
+		return nil, err
 	}
-	guard, err := statelock.Open(filepath.Join(rig.Dir, "journal"), statelock.Options{})
+	guard, err := statelock.Open(filepath.Join(rig.Dir, "journal"), opts)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	command := func() *exec.Cmd {
 		backend.Forget("state")
@@ -104,15 +115,32 @@ func (r row) measure(table *benchkit.Table, tool testkit.Tool, rounds int) error
 		cmd.Stdout, cmd.Stderr = execx.NewCapture(0), execx.NewCapture(0)
 		return cmd
 	}
-	times, err := benchkit.Interleave(rounds,
+	return benchkit.Interleave(rounds,
 		func() error { _, err := guard.Run(context.Background(), "state", command); return err },
 		func() error { return command().Run() })
+}
+
+func (r row) measure(table *benchkit.Table, tool testkit.Tool, rounds int) error {
+	times, err := r.time(tool, statelock.Options{}, rounds)
 	if err != nil {
 		return err
 	}
 	ratio := benchkit.Ratio(times[0], times[1])
 	table.Add("`Guard.Run`, "+r.name, benchkit.Round(times[0]).String(), "os/exec: "+benchkit.Round(times[1]).String(),
 		fmt.Sprintf("%.3f", ratio), fmt.Sprint("≤ ", r.target), benchkit.Verdict(ratio <= r.target))
+	return nil
+}
+
+// measureStore is under Auto, where a plan has most to tell the store.
+func (r row) measureStore(table *benchkit.Table, tool testkit.Tool, rounds int) error {
+	store := new(memstore.Bucket).Client(memstore.Delay(storeRoundTrip))
+	times, err := r.time(tool, statelock.Options{Store: store, Policy: statelock.Policy{ForceUnlock: statelock.Auto}}, rounds)
+	if err != nil {
+		return err
+	}
+	cost := times[0] - times[1]
+	table.Add("`Guard.Run` with a store, "+r.name, benchkit.Round(times[0]).String(), "os/exec: "+benchkit.Round(times[1]).String(),
+		"+"+benchkit.Round(cost).String(), fmt.Sprint("≤ +", maxStoreCost), benchkit.Verdict(cost <= maxStoreCost))
 	return nil
 }
 
