@@ -158,7 +158,9 @@ func (r recovery) weighSilence(ctx context.Context, seen shared.Sighting, silenc
 	}
 	run.PresumeEnd()
 	switch {
-	case !seen.Bound && run.Command == "plan":
+	case run.Command == "plan" && run.Facts.Held.IsZero():
+		run.Doubt = "it was not seen to get the lock"
+	case run.Command == "plan" && !seen.Bound:
 		run.Doubt = "it made no promise to end if it was cut off"
 	case !seen.Bound:
 		run.Doubt = "it can write the state, so its silence proves nothing"
