@@ -3,6 +3,9 @@ package cachedir
 import (
 	"context"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -45,7 +48,7 @@ func (a *attempt) planAndClaim(ctx context.Context) (err error) {
 
 func (a *attempt) newPlan(ctx context.Context) plan {
 	c, ws := a.cache, workspace.Open(a.inv)
-	a.dropUnrunnable(ctx, ws)
+	a.mendUnrunnable(ctx, ws)
 	p := plan{inv: a.inv, settings: workspace.ReadSettings(a.inv)}
 	p.forecast = forecast.Make(c.store, forecast.Scan(ctx, a.inv.Dir), ws.Lock, p.upgrades())
 	p.Init = replay.Init{
@@ -64,19 +67,23 @@ func (a *attempt) newPlan(ctx context.Context) plan {
 	return p
 }
 
-// dropUnrunnable takes out of the workspace each provider that has lost its permission to run. The tool
-// replaces one with any other damage, but its hashes leave out modes, so it would keep this one and succeed.
-// It comes before the seeds are chosen, which sets aside a package with that damage, and the record of its modes.
-func (a *attempt) dropUnrunnable(ctx context.Context, ws *workspace.Workspace) {
+// mendUnrunnable gives a provider in the workspace back its permission to run. The tool replaces one with any other
+// damage, but its hashes leave out modes, so it would keep this one and succeed.
+func (a *attempt) mendUnrunnable(ctx context.Context, ws *workspace.Workspace) {
 	for address, entry := range ws.Lock.Entries {
 		release := store.Release{Address: address, Version: entry.Version, Platform: store.Platform}
-		dir := release.In(ws.Providers)
-		isUnrunnable := func(pkg store.Package) bool {
-			return slices.Contains(entry.Hashes, pkg.Digest.H1()) && a.packages.LostExecutables(pkg, dir)
+		dir := disk.RealPath(release.In(ws.Providers))
+		isOurs := disk.Within(disk.RealPath(a.inv.DataDir), dir) && len(a.packages.Of(release)) > 0 // and not the user's own mirror
+		if !isOurs || runtime.GOOS == "windows" {
+			continue
 		}
-		if ws.HasCopy(release) && slices.ContainsFunc(a.packages.Of(release), isUnrunnable) {
-			if err := disk.RemoveTree(dir); err != nil {
-				a.log.WarnContext(ctx, "could not remove a damaged provider", "provider", release.String(), "error", err)
+		files, _ := os.ReadDir(dir) // the tool installs what is missing
+		for _, file := range files {
+			info, err := file.Info()
+			isProgram := err == nil && info.Mode().IsRegular() && strings.HasPrefix(file.Name(), "terraform-provider-")
+			if isProgram && info.Mode()&0o111 == 0 {
+				err = os.Chmod(filepath.Join(dir, file.Name()), info.Mode()|info.Mode()&0o444>>2)
+				a.log.InfoContext(ctx, "made a provider executable again", "provider", release.String(), "error", err)
 			}
 		}
 	}

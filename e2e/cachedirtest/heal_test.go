@@ -55,7 +55,7 @@ func TestDamageIsHealed(t *testing.T) {
 		w.init(first)
 		requireHealed(first)
 
-		// The tool's hashes leave out modes. The second init finds the package replaced already.
+		// The tool's hashes leave out modes.
 		require.NoError(t, os.Chmod(path, 0o644))
 		for _, sharer := range []string{first, dir} {
 			w.init(sharer)

@@ -154,13 +154,6 @@ func (s Packages) DigestOf(ctx context.Context, release Release, dir string) (Di
 	return HashDir(ctx, dir)
 }
 
-// LostExecutables reports whether dir has fewer executable files than the package was stored with.
-func (s Packages) LostExecutables(pkg Package, dir string) bool {
-	recorded, _ := readHint[Stamp](filepath.Join(s.dirOf(pkg), stampFile))
-	current, err := sharedStampOf(dir)
-	return err == nil && current.Executables < recorded.Executables
-}
-
 // Damaged reads the package whatever its stamp says, and sets it aside if it
 // is damaged. It also reports one that is gone.
 func (s Packages) Damaged(ctx context.Context, pkg Package) bool {

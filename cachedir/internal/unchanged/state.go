@@ -20,7 +20,7 @@ const (
 	maxStateSize = 1 << 30
 )
 
-// checkLocalState fails if the selected state is a local one that would fail an init, or make it install a
+// checkLocalState fails if the selected state is a local one that does not parse, or make it install a
 // provider. Nothing else in a state matters, so an apply does not end the skipping.
 //
 // It returns a digest of the state's stamp, or "". Given that as known, it does not read the same state again.
