@@ -41,3 +41,17 @@ func TestADroppedSubmoduleLeavesAnotherRepositoryAlone(t *testing.T) {
 	r.sync(Source{URL: r.source().URL, Rev: first, Force: true})
 	require.FileExists(t, r.root+"/mine/.git/index")
 }
+
+func TestForceSparesALeaseAndAGitDirectoryWhereverTheyAre(t *testing.T) {
+	r := oneGit(t)
+	first := r.commit(r.origin, "b/z", "1")
+	r.run(r.origin, "update-index", "--add", "--cacheinfo", "160000,"+first+",sub")
+	r.run(r.origin, "commit", "-qm", "gitlink")
+	r.sync(forced(r.source()))
+	require.NoError(t, os.Rename(r.dir+"/.git", r.dir+"/b/.git"))
+	r.write(r.dir+"/.git", "gitdir: b/.git\n")
+
+	r.syncWith(Options{LeasePath: r.dir + "/sub/lease"}, forced(r.source()))
+	require.FileExists(t, r.dir+"/b/.git/HEAD")
+	require.FileExists(t, r.dir+"/sub/lease")
+}

@@ -186,7 +186,8 @@ func (w *world) keep(d desk, a action) {
 func (w *world) flag(a action) {
 	w.attend(a, func(d desk) {
 		flag := "--skip-worktree"
-		if a.has("-assume") {
+		// In a sparse checkout that bit is git's own, and any checkout clears it and brings the file back.
+		if _, err := os.Stat(filepath.Join(w.dir, ".git/info/sparse-checkout")); a.has("-assume") || err == nil {
 			flag = "--assume-unchanged"
 		}
 		if d.index.has(d.path) && d.index[d.path].mode != gitlink && w.try(d, "update-index", flag, d.pathInRepo()) {

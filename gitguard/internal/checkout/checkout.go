@@ -132,20 +132,15 @@ func removeFiles(ctx context.Context, t Tree, p plan) error {
 
 // whileDropping keeps the files that submodules lose from passing for a person's deletions if they come back: by
 // a record while remove runs, and then by taking their indexes away.
-func whileDropping(submodules []Synced, remove func() error) error {
-	for _, sub := range submodules {
-		if _, isStopped := sub.Progress.Checkouts[sub.Name]; !isStopped && sub.Commit != "" {
-			if err := sub.Progress.begin(sub.Tree, Unfinished{To: sub.Commit, AnyFile: true}); err != nil {
-				return err
-			}
-		}
-	}
-	err := remove()
+func whileDropping(submodules []Synced, remove func() error) (err error) {
 	for i := 0; i < len(submodules) && err == nil; i++ {
-		sub := submodules[i]
-		if err = disk.Remove(filepath.Join(sub.Git, "index")); err == nil {
-			err = sub.Progress.finish(sub.Tree)
-		}
+		err = submodules[i].Progress.beginDrop(submodules[i])
+	}
+	if err == nil {
+		err = remove()
+	}
+	for i := 0; i < len(submodules) && err == nil; i++ {
+		err = submodules[i].Progress.finishDrop(submodules[i].Name)
 	}
 	return err
 }

@@ -113,7 +113,7 @@ func (p *Progress) ForgetStops(top Tree) (err error) {
 	clear(p.commands)
 	for name := range p.Checkouts {
 		if !disk.Exists(filepath.Join(top.Dir, name, ".git")) {
-			err = errors.Join(err, p.finish(Tree{Name: name}))
+			err = errors.Join(err, p.finishDrop(name))
 		}
 	}
 	return err

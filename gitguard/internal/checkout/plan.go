@@ -59,7 +59,7 @@ func (s situation) mustChange(name string) bool {
 		return exists && s.target[name].isFile() && (s.Mode == Force || !staged.Skipped && !file.Mode.IsDir() && s.sparse.changes)
 	}
 	// Another git can have staged a file that only cleans to the commit's, as with other line endings.
-	wasRestaged := !s.lastSync.IsZero() && !s.ownsIndex() && staged.Changed().After(s.lastSync)
+	wasRestaged := s.Mode == Force && !s.lastSync.IsZero() && !s.ownsIndex() && staged.Changed().After(s.lastSync)
 	return !exists || s.restyled || wasRestaged || !s.isAsIndexed(name, file) || s.mayBeHalfWritten(name, file)
 }
 
@@ -122,7 +122,8 @@ func (p *planner) planChange(name string) {
 	p.due[name] = true
 	staged, inHead := p.index[name], p.head[name]
 	isStaged := p.index.at(name) != inHead || staged.Unmerged
-	isFlagged := staged.AssumeUnchanged || staged.Skipped && p.wanted(name) != entry{} && !p.sparse.isPersons
+	skippedByPatterns := p.sparse.isPersons || p.sparse.wasOn && p.wanted(name) == entry{}
+	isFlagged := staged.AssumeUnchanged || staged.Skipped && !skippedByPatterns
 	switch {
 	case isStaged && p.Mode == Keep && p.index.at(name) != p.target[name] && !p.isStagedByStop(name):
 		p.blocked = append(p.blocked, name)

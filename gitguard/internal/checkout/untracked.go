@@ -29,10 +29,16 @@ func (t Tree) spared() (names []string) {
 	return names
 }
 
+// holdsOwnFiles reports a path that is, or leads to, the repository or a file of its lease.
+func (t Tree) holdsOwnFiles(path string) bool {
+	return disk.Within(path, t.Git) || disk.Within(path, t.Common) || disk.Within(path, t.Lease) || strings.HasPrefix(path, t.Lease)
+}
+
 func removeUntracked(ctx context.Context, t Tree, untracked []string, staged index) error {
 	for _, name := range untracked {
 		// Git passes over a repository in a tracked directory, and over all in a submodule that has none.
-		if path.Base(name) == ".git" || staged[path.Dir(name)].Mode == gitlinkMode {
+		isPassedOver := path.Base(name) == ".git" || staged[path.Dir(name)].Mode == gitlinkMode
+		if isPassedOver && !t.holdsOwnFiles(filepath.Join(t.Dir, name)) {
 			if err := disk.RemoveTree(filepath.Join(t.Dir, name)); err != nil {
 				return err
 			}
