@@ -12,7 +12,7 @@ SOAK_FLAGS ?= -duration 10m -baseline
 .PHONY: soak soak-lockfile soak-gitguard soak-cachedir soak-statelock soak-system
 .PHONY: campaign-faults campaign-power campaign-damage campaign-network campaign-fleet campaign-kills campaign-cancel campaign-twins
 .PHONY: campaign-states campaign-syncs campaign-store campaign-fleet-store
-.PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec test-blobstore
+.PHONY: test-nfs soak-nfs nfs-guest test-arm64 test-windows test-terraform-exec test-atlantis test-blobstore
 .PHONY: dist test-dist
 .NOTPARALLEL:
 
@@ -37,6 +37,16 @@ test-blobstore:
 	cd blobstore && go test . -count=1 -minio "$(CURDIR)/.tools/minio/bin/minio" -fake-gcs-server "$(CURDIR)/.build/bin/fake-gcs-server"
 	cd blobstore && go build -o ../.build/bin/ ./cmd/procsafe-store
 	cd e2e && go test ./commandtest -run TestBucket -count=1 -procsafe-store "$(CURDIR)/.build/bin/procsafe-store"
+
+# ATLANTIS is the path of an atlantis executable. It listens on every interface, so the test gets
+# a network namespace that has only loopback. That needs root.
+test-atlantis:
+	@test -x "$(ATLANTIS)" || { echo 'Name an Atlantis: make test-atlantis ATLANTIS=/path/to/atlantis' >&2; exit 2; }
+	scripts/install-tools.sh demo test
+	scripts/install-debian.sh ip:iproute2
+	cd e2e && go mod download
+	cd e2e && unshare --net sh -c 'ip link set lo up && exec "$$@"' sh \
+		go test ./recipetest -run TestRealAtlantis -count=1 -atlantis "$(abspath $(ATLANTIS))"
 
 test-terraform-exec:
 	scripts/install-tools.sh demo suite

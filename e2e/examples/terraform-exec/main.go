@@ -1,92 +1,53 @@
-// Command terraform-exec inits and plans a directory through
-// hashicorp/terraform-exec, on a shared cache and with recovery from the state
-// lock of a run that was killed.
+// Command terraform-exec inits, plans and applies a root module through
+// hashicorp/terraform-exec, with all of procsafe's protection. The program needs
+// no procsafe package: it names the stand-in, a link to procsafe, as its tool.
+// The PROCSAFE_ variables of its environment are the settings.
 //
-//	terraform-exec TOOL DATA_DIR ROOT
+//	terraform-exec /usr/local/lib/procsafe/bin/terraform ROOT
 package main
 
 import (
 	"context"
-	"fmt"
 	"log"
-	"maps"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"strings"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
-
-	"github.com/procsafe/procsafe/cachedir"
-	"github.com/procsafe/procsafe/statelock"
 )
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 4 {
-		log.Fatal("usage: terraform-exec TOOL DATA_DIR ROOT")
+	if len(os.Args) != 3 {
+		log.Fatal("usage: terraform-exec STAND_IN ROOT")
 	}
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	if err := run(ctx, os.Args[1], os.Args[2], os.Args[3]); err != nil {
+	if err := run(ctx, os.Args[1], os.Args[2]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, tool, data, root string) error {
-	cache, err := cachedir.Open(filepath.Join(data, "cache"), cachedir.Options{})
+func run(ctx context.Context, standIn, root string) error {
+	tf, err := tfexec.NewTerraform(root, standIn)
 	if err != nil {
 		return err
 	}
-	guard, err := statelock.Open(filepath.Join(data, "journal"), statelock.Options{
-		Policy: statelock.Policy{ForceUnlock: statelock.Auto, AllowRacy: true}, // AllowRacy: for http and s3
-		Tool:   tool,
-	})
-	if err != nil {
+	tf.SetStdout(os.Stdout)
+	tf.SetStderr(os.Stderr) // procsafe says there what it has released or kept
+
+	// The stand-in gives an interrupted apply five minutes to save its state.
+	// terraform-exec would kill it after one.
+	if err := tf.SetWaitDelay(6 * time.Minute); err != nil {
 		return err
 	}
 
-	initReport, err := cache.InitFunc(ctx, cachedir.Workspace{Dir: root}, func(ctx context.Context, extraEnv map[string]string) error {
-		// SetEnv lasts, and extraEnv must not: init gets a Terraform of its own.
-		tf, err := tfexec.NewTerraform(root, tool)
-		if err != nil {
-			return err
-		}
-		if err := tf.SetEnv(environWith(extraEnv)); err != nil {
-			return err
-		}
-		_, err = guard.RunFunc(ctx, root, statelock.Workspace{Dir: root, Args: []string{"init"}}, func(ctx context.Context) error {
-			return tf.Init(ctx)
-		})
-		return err
-	})
-	if err != nil {
+	if err := tf.Init(ctx); err != nil {
 		return err
 	}
-
-	tf, err := tfexec.NewTerraform(root, tool)
-	if err != nil {
+	changes, err := tf.Plan(ctx, tfexec.Out("tfplan"))
+	if err != nil || !changes {
 		return err
 	}
-	var changes bool
-	planReport, err := guard.RunFunc(ctx, root, statelock.Workspace{Dir: root, Args: []string{"plan"}}, func(ctx context.Context) (err error) {
-		changes, err = tf.Plan(ctx)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	fmt.Printf("downloaded=%d unlocked=%t changes=%t\n", len(initReport.Downloaded), planReport.Unlocked, changes)
-	return nil
-}
-
-// environWith leaves out what SetEnv refuses, such as TF_VAR_ and TF_LOG.
-func environWith(extra map[string]string) map[string]string {
-	env := map[string]string{}
-	for _, entry := range os.Environ() {
-		name, value, _ := strings.Cut(entry, "=")
-		env[name] = value
-	}
-	maps.Copy(env, extra)
-	return tfexec.CleanEnv(env)
+	return tf.Apply(ctx, tfexec.DirOrPlan("tfplan"))
 }
