@@ -49,6 +49,9 @@ type Options struct {
 	// is above so many bytes. Pages that its processes share count once. It is
 	// measured twice a second, and needs no privilege. Zero means no limit.
 	// Without Linux's /proc, Start fails with [errors.ErrUnsupported].
+	//
+	// It is a trigger and not a cap: a tool can grow during its grace, so leave room below the
+	// container's limit.
 	MaxMemory int64
 
 	// Cgroup is a cgroup v2 directory that this process may write. The run gets a
@@ -67,6 +70,10 @@ type Options struct {
 	// initializers of its packages then run again, as far as Go runs them before
 	// those of execx; main does not. If any of them has an effect outside its
 	// process, or the program is a plugin or a C library, set WatchdogProgram.
+	//
+	// It dies with its container. It holds a read end of a StdoutPipe, so closing yours early blocks
+	// the tool. A pipe that this process inherited is held open but not read: if its reader is gone
+	// too, the tool blocks after 64 KiB. Those two need /proc.
 	Watchdog bool
 
 	// WatchdogProgram is a procsafe binary to run as the watchdog, by its path or
@@ -115,12 +122,16 @@ const (
 	// it and may finish; any other is ended before its next step. A filter such as
 	// tee is left to finish. With no such tool in the tree, the signal goes to what
 	// the script is running, or to the command if that is no script. Outside Linux
-	// it acts as Leader. docs/execx.md says how a tool is recognised.
+	// it acts as Leader. The package's comment says how a tool is recognised.
 	Tool
 )
 
 // Leftovers says what happens to the descendants of a command that has exited
 // by itself. They are stopped as a run is: signal, grace, SIGKILL.
+//
+// They first get 50 ms to finish or detach, or 500 ms while one is busy. One that ignores SIGINT
+// gets SIGTERM. A spared daemon that holds an output pipe delays the return by at most 500 ms, and
+// what it writes later is dropped. A runner that is PID 1 does not reap it: run that under an init.
 type Leftovers int
 
 const (

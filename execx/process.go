@@ -43,6 +43,11 @@ func Run(ctx context.Context, cmd *exec.Cmd, opts Options) (Result, error) {
 //
 // On Linux, Pdeathsig is sent when this process dies, whichever thread called.
 // A program that is still open for writing (ETXTBSY) is tried for 3 seconds.
+//
+// One writer as both Stdout and Stderr gets the output in order, if == can compare it: use a
+// pointer. In a session of its own, a prompt on /dev/tty fails; set Setpgid to stay in this one.
+// Processes that start during the grace are taken for clean-up, and get no first signal unless they
+// are terraform or tofu.
 func Start(ctx context.Context, cmd *exec.Cmd, opts Options) (*Process, error) {
 	p, err := start(ctx, cmd, opts)
 	if err != nil {

@@ -22,4 +22,30 @@
 //
 // The package needs git 2.36 or later. Only on Linux does it see other
 // processes; elsewhere more locks stay Unknown.
+//
+// # Limits
+//
+//   - An unseen git's lock is removed if it appears during an interrupted command of this package,
+//     if it outlasts StaleAfter, or under Exclusive. So is that of JGit or libgit2, while the file
+//     is not open. Run every git through this package, or make StaleAfter negative.
+//   - Where gits cannot be seen, as for other users under hidepid, a lock is stale only after a
+//     stop or kill that the runner survived, or under Exclusive. On Windows git does not inherit
+//     the lease.
+//   - A daemon that a hook starts holds the lease until it ends. A credential cache is stopped with
+//     its command: start it yourself to keep it.
+//   - There is no lease before the repository exists, nor in a read-only one that lacks the file.
+//     Use Sync instead of clone, or set [Options.LeasePath], on a file system with the repository's
+//     clock.
+//   - A submodule with its own .git directory is another repository, whose locks are not cleaned.
+//
+// What Sync cannot tell from a person's work after a crash:
+//
+//   - It writes again each missing file that a stopped command may have removed, also one that a
+//     person deleted, and a file that holds what a stopped Sync was going to write.
+//   - What a stopped run wrote passes for an edit in a copy that drops the files' times. So does a
+//     file that Git("merge") had finished when its runner died; [Source.Merge] has no such gap.
+//   - A file that a failed command could not remove, or that only an intermediate commit of a
+//     stopped rebase or bisect has, can stay behind, untracked.
+//
+// docs/formats/gitguard.md has the steps of a recovery, and what a checkout keeps.
 package gitguard

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,23 +14,62 @@ import (
 	"github.com/procsafe/procsafe/gitguard"
 )
 
+// Sync makes a checkout, and with Discard brings it back to the revision later.
 func ExampleRepo_Sync() {
-	repo, err := gitguard.Open("/data/repos/infra", gitguard.Options{
-		Exec:   execx.Options{Timeout: 5 * time.Minute},
-		Logger: slog.Default(),
-	})
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "example")
 	if err != nil {
 		log.Fatal(err)
 	}
-	commit, err := repo.Sync(context.Background(), gitguard.Source{
-		URL: "https://git.example.com/infra.git", Rev: "refs/pull/1/head", Depth: 1, Force: true,
-	})
-	var failed *gitguard.Error
-	if errors.As(err, &failed) {
-		// The error is safe to post anywhere. Git's output is for the operator.
-		log.Fatalf("%v\n%s", err, failed.Stderr)
+	defer os.RemoveAll(dir)
+	opts := gitguard.Options{
+		Exec: execx.Options{Timeout: 5 * time.Minute},
+		Env:  []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull},
 	}
-	fmt.Println(commit)
+	source := gitguard.Source{URL: exampleRemote(filepath.Join(dir, "remote"), opts), Rev: "main", Discard: true}
+
+	checkout := filepath.Join(dir, "checkout")
+	repo, err := gitguard.Open(checkout, opts)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	for range 2 {
+		if _, err := repo.Sync(ctx, source); err != nil {
+			fmt.Println(err)
+		}
+		text, _ := os.ReadFile(filepath.Join(checkout, "main.tf"))
+		fmt.Println(string(text))
+		_ = os.WriteFile(filepath.Join(checkout, "main.tf"), []byte("# edited"), 0o666)
+	}
+
+	// An error is safe to post anywhere. Git's own words are in the Stderr of a *gitguard.Error.
+	source.Rev = "misspelt"
+	_, err = repo.Sync(ctx, source)
+	fmt.Println(errors.Is(err, gitguard.ErrNoRevision))
+	// Output:
+	// # committed
+	// # committed
+	// true
+}
+
+// exampleRemote makes a repository with one commit, and returns its URL.
+func exampleRemote(dir string, opts gitguard.Options) string {
+	remote, err := gitguard.Open(dir, opts)
+	err = errors.Join(err, os.Mkdir(dir, 0o777), os.WriteFile(filepath.Join(dir, "main.tf"), []byte("# committed"), 0o666))
+	for _, args := range [][]string{
+		{"init", "--initial-branch=main"},
+		{"add", "."},
+		{"-c", "user.name=Example", "-c", "user.email=example@example.com", "commit", "-m", "Begin"},
+	} {
+		if err == nil {
+			_, err = remote.Git(context.Background(), args...)
+		}
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	return dir
 }
 
 func ExampleRepo_Run() {

@@ -11,7 +11,7 @@ import (
 	"github.com/procsafe/procsafe/internal/testkit/gitserver"
 )
 
-// The functions that docs/migrating.md shows.
+// The functions that the manual shows.
 
 func checkOutPullRequest(ctx context.Context, repo *Repo, baseURL, baseBranch, headURL, headBranch string) (string, error) {
 	return repo.Sync(ctx, Source{

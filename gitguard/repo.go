@@ -39,6 +39,7 @@ type Options struct {
 	// Sparse names the directories that Sync checks out, relative to the top and
 	// with slashes. As in git's cone mode, the files at the top and beside the
 	// way to each directory stay. Nil means the whole tree.
+	// Where the server allows filters, no other blob is fetched.
 	Sparse []string
 
 	// Mirrors is a directory of bare mirrors that many checkouts share, so that
@@ -49,6 +50,7 @@ type Options struct {
 
 	// Exec says how each git process is run and stopped. Its Timeout is for
 	// one attempt of one command; the context bounds the whole call.
+	// Without a Timeout, git waits for a stalled server without end.
 	Exec execx.Options
 
 	// Retry says how often Git and Sync try. A nil If means [Error.Transient].

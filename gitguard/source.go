@@ -25,6 +25,9 @@ type Source struct {
 	// Rev is a branch, a tag, a ref such as refs/pull/1/head, or a commit,
 	// whole or abbreviated. "" means the remote's HEAD. A name that is both a
 	// tag and a branch means the tag, as in git fetch.
+	//
+	// It updates origin/BRANCH for a branch. A whole commit id that is present needs no network; an
+	// abbreviated one needs all branches and tags, at full depth.
 	Rev string
 
 	// Depth limits the history to that many commits. 0 means all of it, and
@@ -32,6 +35,10 @@ type Source struct {
 	Depth int
 
 	// Submodules checks out the submodules too, recursively.
+	//
+	// A submodule.NAME.url that you have set is tried before the one in .gitmodules. A submodule's
+	// files go when it leaves the commit or this is turned off, unless its update is "none" or Sync did
+	// not check them out.
 	Submodules bool
 
 	// Force declares that the directory is the runner's. Local edits, an

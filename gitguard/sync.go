@@ -45,6 +45,11 @@ import (
 // credentials or the disk sets off no repair.
 //
 // A failure is an [*Error].
+//
+// Without Force, commits that only HEAD or the moved Branch held are saved under
+// refs/procsafe/saved. A bare repository, or a core.worktree that leads elsewhere, is always
+// refused. A checkout of over 2,000 files flushes its whole file system, and so can wait for a
+// neighbour's writes.
 func (r *Repo) Sync(ctx context.Context, src Source) (commit string, err error) {
 	return r.traced(ctx, "sync", src, syncOrRebuild)
 }

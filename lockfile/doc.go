@@ -25,4 +25,16 @@
 // the same file: a writer may have come between them. Where there can be no
 // side file (a read-only directory, gVisor, a system other than Linux),
 // processes are served in the kernel's order and holders are unknown.
+//
+// It does not exclude fcntl locks, such as Terraform's on a local state. Give no lock a name that
+// ends in ".procsafe". A process that cannot write the side file still locks, but later waiters do
+// not see it. On NFS an exclusive lock needs write access, a hand-off can take seconds, and hosts
+// keep their order only if their clocks are within half a second. On Windows an exclusive lock
+// makes the file's first byte unreadable.
+//
+// # Costs
+//
+// A held lock keeps two descriptors open. A blocked flock cannot be interrupted, so cancelled waits
+// leave up to two threads and three descriptors for one lock, until it is free. A stopped waiter
+// delays those behind it once, by 0.6 seconds.
 package lockfile

@@ -77,6 +77,10 @@ var held sync.Map
 // It waits until the lock is free or ctx ends. In that case the error matches
 // ctx.Err() and names the holder. Once Acquire has returned, ctx has no effect
 // on the lock.
+//
+// Any readable regular file will do. Otherwise the error matches the cause: [io/fs.ErrPermission],
+// EROFS, EISDIR, ENOSPC, or [errors.ErrUnsupported] where there is no flock. The goroutines of a
+// process queue behind its first, so having many gains it nothing.
 func Acquire(ctx context.Context, path string, opts Options) (*Lock, error) {
 	req := newRequest(ctx, path, opts)
 	return req.run(req.lockFile)

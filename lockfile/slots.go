@@ -17,6 +17,8 @@ import (
 // first. Callers that disagree on n are limited by the largest.
 //
 // The options and errors are those of [Acquire], except that Shared is refused.
+//
+// The first waiter polls the slots every few milliseconds, and in a long wait every 25.
 func AcquireSlot(ctx context.Context, dir string, n int, opts Options) (*Lock, error) {
 	if n < 1 {
 		return nil, annotate(dir, fmt.Errorf("the number of slots is %d; it must be at least 1", n))

@@ -1,56 +1,21 @@
 package commandtest
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/procsafe/procsafe/e2e/internal/console"
 	"github.com/procsafe/procsafe/e2e/internal/kubetest"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
-
-// grantDocumentedRoles applies the manual's block, and binds each Role in it to the runner.
-func grantDocumentedRoles(t *testing.T, pods, leases *kubetest.Namespace) {
-	page, err := os.ReadFile(filepath.Join(testkit.RepoRoot(), "docs", "kubernetes.md"))
-	require.NoError(t, err)
-	_, block, _ := strings.Cut(string(page), "```yaml\n")
-	block, _, _ = strings.Cut(block, "```")
-	for text := range strings.SplitSeq(strings.NewReplacer("runners", pods.Name, "infra", leases.Name).Replace(block), "---\n") {
-		var role map[string]any
-		var named struct {
-			Metadata struct{ Name, Namespace string }
-		}
-		require.NoError(t, errors.Join(yaml.Unmarshal([]byte(text), &role), yaml.Unmarshal([]byte(text), &named)))
-		body, err := json.Marshal(role)
-		require.NoError(t, err)
-		rbac := "/apis/rbac.authorization.k8s.io/v1/namespaces/" + named.Metadata.Namespace
-		pods.Must(http.MethodPost, rbac+"/roles?fieldValidation=Strict", string(body))
-		pods.Must(http.MethodPost, rbac+"/rolebindings", fmt.Sprintf(
-			`{"metadata":{"name":%[1]q},"subjects":[{"kind":"User","name":%q}],"roleRef":{"kind":"Role","name":%[1]q}}`,
-			named.Metadata.Name, kubetest.Runner))
-	}
-	// The authorizer learns of them through a watch.
-	for _, path := range []string{"/api/v1/namespaces/" + pods.Name, strings.Replace(kubetest.Leases, "NS", "namespaces/"+leases.Name, 1)} {
-		require.Eventually(t, func() bool {
-			reply, err := pods.Client(kubetest.Runner).Get(pods.URL + path)
-			return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
-		}, testkit.Patience, 10*time.Millisecond)
-	}
-}
 
 // runInPod runs line with a service account's files and a host name, in namespaces of its own.
 func (s *site) runInPod(n *kubetest.Namespace, host, dir, line string, code int) string {
@@ -77,7 +42,7 @@ func TestPodsAreEvidence(t *testing.T) {
 	s := newSite(t, testkit.Tofu)
 	server := kubetest.Shared(t)
 	pods, leases, dir := server.NewNamespace(t), server.NewNamespace(t), t.TempDir()
-	grantDocumentedRoles(t, pods, leases)
+	pods.GrantDocumentedRoles(leases)
 	require.NoError(t, tfrig.WriteRoot(dir, leases.HCL()))
 	s.run(dir, "TF init", 0)
 	pods.CreatePod("next-tf-runner")

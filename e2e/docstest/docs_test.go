@@ -1,5 +1,5 @@
-// Package docstest keeps the manual true: its code compiles and its links lead
-// somewhere.
+// Package docstest keeps the manual true: its code compiles, its links lead
+// somewhere, and it has every message of the command.
 package docstest
 
 import (

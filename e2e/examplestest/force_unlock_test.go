@@ -19,7 +19,7 @@ func TestForceUnlock(t *testing.T) {
 	t.Parallel()
 	rig, program := tfrig.ForTest(t, testkit.Terraform, nil), buildExample(t, "force-unlock")
 	namespace := kubetest.Shared(t).NewNamespace(t)
-	namespace.GrantDocumentedRules()
+	namespace.GrantDocumentedRoles(namespace)
 	dir, account := t.TempDir(), t.TempDir()
 	require.NoError(t, tfrig.WriteRoot(dir, namespace.HCL(), `resource "terraform_data" "a" {}`))
 	require.NoError(t, os.Symlink(namespace.CAFile(), filepath.Join(account, "ca.crt")))

@@ -66,7 +66,7 @@ func TestUnlockChangesOnlyTheLeaseThatItJudged(t *testing.T) {
 	server := kubetest.Shared(t)
 	t.Parallel()
 	n := server.NewNamespace(t)
-	n.GrantDocumentedRules()
+	n.GrantDocumentedRoles(n)
 	lease := kubetest.Leases + "/" + kubetest.Lease
 	unlock := func(beforePatch func()) error {
 		cluster, err := kube.New(&http.Client{Transport: kubetest.RoundTripper(func(req *http.Request) (*http.Response, error) {
@@ -166,7 +166,7 @@ func TestForbiddenOrMisspeltIsNotGone(t *testing.T) {
 	require.ErrorContains(t, err, "404")
 	require.Equal(t, statelock.Unknown, verdict)
 
-	n.GrantDocumentedRules()
+	n.GrantDocumentedRoles(n)
 	verdict, err = judge(kubetest.Runner, n.Name)
 	require.NoError(t, err)
 	require.Equal(t, statelock.Gone, verdict)

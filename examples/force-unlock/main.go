@@ -9,7 +9,7 @@
 //
 //	force-unlock -namespace infra -force-unlock auto -pods 'tf-runner-*' -pending JSON DIR
 //
-// docs/statelock.md has the RBAC rules.
+// docs/kubernetes.md has the RBAC rules.
 package main
 
 import (

@@ -35,6 +35,11 @@ const maxHostname = 63
 //
 // A failure gives Unknown and an error. A 404 for the pod is a failure, unless it is
 // the API server's own word that this pod does not exist, in a namespace that does.
+//
+// Without a Lease, as on another backend, a replacement is recognised only once its node reports
+// it, or while it has no node. One on a node with a slower clock can then pass for the holder, and
+// no node's clock may be set back under a run. A host name with a dot, or of 62 characters or more,
+// is Unknown.
 func (c *Cluster) Liveness(ctx context.Context, lock statelock.Info) (statelock.Verdict, error) {
 	name, ok := c.podName(lock)
 	if !ok {

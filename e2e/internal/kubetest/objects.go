@@ -3,11 +3,13 @@ package kubetest
 import (
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -140,25 +142,32 @@ func (n *Namespace) DeletePod(name string) {
 	n.Must(http.MethodDelete, "/api/v1/NS/pods/"+name+"?gracePeriodSeconds=0", "")
 }
 
-// GrantDocumentedRules gives [Runner] the Role that docs/statelock.md prints, so
-// that the tests prove it to be enough.
-func (n *Namespace) GrantDocumentedRules() {
-	page, err := os.ReadFile(filepath.Join(testkit.RepoRoot(), "docs", "statelock.md"))
+// GrantDocumentedRoles gives [Runner] the Roles that docs/kubernetes.md prints, so that the tests prove
+// them to be enough. The pods are in n, and the backend's Leases in leases.
+func (n *Namespace) GrantDocumentedRoles(leases *Namespace) {
+	page, err := os.ReadFile(filepath.Join(testkit.RepoRoot(), "docs", "kubernetes.md"))
 	require.NoError(n.t, err)
-	_, block, _ := strings.Cut(string(page), "```yaml\n")
-	block, _, _ = strings.Cut(block, "```")
-	var role map[string]any
-	require.NoError(n.t, yaml.Unmarshal([]byte(strings.ReplaceAll(block, "infra", n.Name)), &role))
-	body, err := json.Marshal(role)
-	require.NoError(n.t, err)
-
-	const rbac = "/apis/rbac.authorization.k8s.io/v1/NS/"
-	n.Must(http.MethodPost, rbac+"roles", string(body))
-	n.Must(http.MethodPost, rbac+"rolebindings", fmt.Sprintf(
-		`{"metadata":{"name":"runner"},"subjects":[{"kind":"User","name":%q}],"roleRef":{"kind":"Role","name":"statelock"}}`, Runner))
-	// The authorizer learns of it through a watch.
-	require.Eventually(n.t, func() bool {
-		reply, err := n.Client(Runner).Get(n.URL + "/api/v1/namespaces/" + n.Name)
-		return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
-	}, testkit.Patience, 10*time.Millisecond)
+	block := regexp.MustCompile("```yaml\n(apiVersion: rbac[^`]*)").FindStringSubmatch(string(page))
+	require.NotNil(n.t, block)
+	for text := range strings.SplitSeq(strings.NewReplacer("runners", n.Name, "infra", leases.Name).Replace(block[1]), "---\n") {
+		var role map[string]any
+		var named struct {
+			Metadata struct{ Name, Namespace string }
+		}
+		require.NoError(n.t, errors.Join(yaml.Unmarshal([]byte(text), &role), yaml.Unmarshal([]byte(text), &named)))
+		body, err := json.Marshal(role)
+		require.NoError(n.t, err)
+		rbac := "/apis/rbac.authorization.k8s.io/v1/namespaces/" + named.Metadata.Namespace
+		n.Must(http.MethodPost, rbac+"/roles?fieldValidation=Strict", string(body))
+		n.Must(http.MethodPost, rbac+"/rolebindings", fmt.Sprintf(
+			`{"metadata":{"name":%[1]q},"subjects":[{"kind":"User","name":%q}],"roleRef":{"kind":"Role","name":%[1]q}}`,
+			named.Metadata.Name, Runner))
+	}
+	// The authorizer learns of them through a watch.
+	for _, path := range []string{"/api/v1/namespaces/" + n.Name, strings.Replace(Leases, "NS", "namespaces/"+leases.Name, 1)} {
+		require.Eventually(n.t, func() bool {
+			reply, err := n.Client(Runner).Get(n.URL + path)
+			return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
+		}, testkit.Patience, 10*time.Millisecond)
+	}
 }
