@@ -51,6 +51,9 @@ type Options struct {
 	// network once for all workspaces. The source is still asked at every init,
 	// and each workspace gets a whole clone, whose packs are on the disk once. It
 	// puts a stand-in for git on the tool's PATH, and does nothing on Windows.
+	//
+	// That covers every git source, also of registry modules and nested ones, but not archives or a
+	// module's own submodules. On any trouble the clone runs without the cache.
 	Modules bool
 
 	// NoOffline turns off what [Report.Offline] describes.
@@ -63,6 +66,7 @@ type Options struct {
 	//
 	// A skipped init asks neither the registry nor the backend, so it misses a provider that only
 	// the state has come to name. Package tfrun makes the init after a failed command run.
+	// Without tfrun, delete .terraform/.procsafe-last-init for that.
 	SkipUnchanged bool
 
 	// Tool is the executable that the run of [Cache.InitFunc] starts, as for
@@ -164,6 +168,9 @@ type PruneReport struct {
 // init or a workspace links to: removing that would free nothing.
 // Delete a workspace, or its .terraform, to let its packages go. It works
 // on a volume that is full.
+//
+// Use means an Init or an Ensure: plans are not seen. Call it regularly even without limits, since
+// it also removes old lock files and records.
 func (c *Cache) Prune(ctx context.Context, opts PruneOptions) (PruneReport, error) {
 	if opts.MaxBytes < 0 || opts.UnusedFor < 0 || opts.OtherHostsFor < 0 {
 		return PruneReport{}, errors.New("cachedir: PruneOptions has a negative limit: use zero for none")

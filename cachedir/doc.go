@@ -37,8 +37,22 @@
 //
 // # What it does not promise
 //
-// One cache is one trust domain: whoever can write to its directory, as a
-// provider or provisioner running under the same user can, chooses the code
-// that the others run. Its file system needs working flock and symbolic links,
-// and plans must see it at the path that the init did.
+// One cache is one trust domain: whoever can write to its directory chooses the code that the
+// others run. A provider or provisioner under the same user can, and so can the tool, through links
+// in a .terraform that came with the checkout.
+//
+//   - The cache needs flock and symbolic links, and the tool's user must be able to write there.
+//     Packages are offered only for the platform that this program was built for.
+//   - Hard links share content, mode and owner. A chmod of a provider or of a module's pack shows
+//     in every workspace. A plain init with no lock file unpacks over them.
+//   - An entry of the lock file that has this platform's h1: hash gains missing zh: hashes only if
+//     the cache has seen them, or if it has none and the registry can be asked.
+//   - If a runner is killed, its tool loses its stage and fails, and the workspace's next init
+//     waits for it and all that it started. There is no such wait on Windows, nor under InitFunc
+//     unless the tool can be seen. Set Exec.Watchdog to stop the tool instead.
+//   - The build of a tool behind a shim is not known, so hashes that an earlier version recorded
+//     can be replayed for the rest of their day.
+//   - Without package tfrun, nothing stops a plan between a stopped init and the next.
+//
+// docs/formats/cachedir.md says what is stored, replayed and mended, and who waits for whom.
 package cachedir

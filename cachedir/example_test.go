@@ -97,3 +97,25 @@ func ExampleCache_Section() {
 	}
 	// Output: no other process is in this section
 }
+
+// An entry is safe from Prune for as long as it is held.
+func ExampleCache_Prune() {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "example")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	cache, _ := cachedir.Open(dir, cachedir.Options{})
+	entry, _ := cache.Ensure(ctx, "chart 1.0", func(_ context.Context, dir string) error {
+		return os.WriteFile(filepath.Join(dir, "Chart.yaml"), []byte("name: chart"), 0o644)
+	})
+	for range 2 {
+		report, err := cache.Prune(ctx, cachedir.PruneOptions{MaxBytes: 1})
+		fmt.Println(report.Removed, err)
+		_ = entry.Release()
+	}
+	// Output:
+	// [] <nil>
+	// [chart 1.0] <nil>
+}

@@ -50,6 +50,11 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Transient reports whether the built-in rules would retry this failure. A
 // Retry.If that adds rules of its own can fall back on it.
+//
+// They retry a failed download, clone or registry query, a backend's 429, 5xx or lost connection, a
+// busy file, and once a damaged cache. They never retry wrong checksums or signatures, refused
+// credentials, certificates or host keys, a missing release or module, a changed backend, a full
+// disk or a locked state. A permanent cause wins over a transient one.
 func (e *Error) Transient() bool { return e.cause.verdict != permanent && !e.final }
 
 func newFailure(ctx context.Context, err error, output, text string) *Error {

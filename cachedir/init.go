@@ -78,6 +78,11 @@ type Report struct {
 // meanwhile, is repeated without asking Retry. An init that has read a pipe
 // or the answer to a prompt is never repeated. If the tool failed or was
 // stopped, the error is an [*Error].
+//
+// It heeds -chdir, -upgrade, -lockfile, -plugin-dir, TF_DATA_DIR and TF_CLI_ARGS. A plugin cache of
+// the caller's own is filled and used, and nothing in it is overwritten. A retry of -from-module
+// goes on with the copy that is there. The early kill of a stalled download needs ctx itself: the
+// context of exec.CommandContext gets the whole grace.
 func (c *Cache) Init(ctx context.Context, newCmd func() *exec.Cmd) (Report, error) {
 	report, _, err := c.InitWithResult(ctx, newCmd)
 	return report, err
@@ -106,6 +111,13 @@ func (c *Cache) InitWithResult(ctx context.Context, newCmd func() *exec.Cmd) (re
 //
 // If this process is killed, the workspace's next init waits for the tool if Linux's
 // /proc shows it, or if package execx started it with run's context.
+//
+// Run no plan with extraEnv: its directories are gone afterwards, and terraform-exec's SetEnv
+// persists. ws must describe the init that really runs, so give Terragrunt, which runs it
+// elsewhere, the procsafe command instead. The tool's false warning of "Incomplete lock file
+// information" stays in the output, until the lock file is committed. -from-module is not retried
+// once its copy is made. An offline init passes -plugin-dir in TF_CLI_ARGS_init, which
+// terraform-exec does not allow.
 func (c *Cache) InitFunc(ctx context.Context, ws Workspace, run func(ctx context.Context, extraEnv map[string]string) error) (Report, error) {
 	return c.init(ctx, func(h *history) tool {
 		return function{ws: ws, program: c.opts.Tool, call: run, timeout: c.opts.Exec.Timeout, history: h}

@@ -33,6 +33,8 @@ type Options struct {
 
 	// Parallel is the most commands that run at once, among all processes that
 	// share the Runner's directory. Others wait, in order. Zero means no cap.
+	// The tool inherits its slot, so a killed runner's orphan still counts. A daemon that outlives the
+	// call does not.
 	Parallel int
 
 	// Logger serves every layer that has none of its own. Nil logs nothing.

@@ -15,6 +15,11 @@ import (
 // ErrUnfinished means that the command was not started, since an init or get was stopped in
 // its workspace. The tool would take a half-written module for whole, and plan to destroy
 // its resources. The next init or get that is not stopped ends that.
+//
+// It refuses what reads modules, such as plan, apply, validate, test, providers, show of the state,
+// and state show, mv and rm, also in a [Bare] Runner. It never refuses output, workspace,
+// force-unlock, show of a plan, or state list, pull and push. An init of the plain tool does not
+// end it.
 var ErrUnfinished = moduledir.ErrUnfinished
 
 // readsModules reports a command whose result depends on what the modules hold. A saved plan
