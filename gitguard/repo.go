@@ -73,6 +73,7 @@ type Options struct {
 	StaleAfter time.Duration
 
 	// Logger is told of removals, repairs, waits and retries. Nil logs nothing.
+	// "removed a stale lock" and "repaired the repository" have a path and a reason.
 	Logger *slog.Logger
 }
 

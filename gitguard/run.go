@@ -38,6 +38,8 @@ var notStarted = execx.Result{ExitCode: -1}
 // Run changes cmd.Env, so that git asks no questions, detaches no maintenance,
 // speaks English and does not look above the directory. GIT_DIR, GIT_INDEX_FILE and
 // the other variables that redirect git are dropped; config and credentials are kept.
+// It sets GIT_CEILING_DIRECTORIES, and turns off the file-system monitor and optional locks.
+// Credential helpers and GIT_ASKPASS keep working, but ssh cannot ask at the terminal.
 func (r *Repo) Run(ctx context.Context, cmd *exec.Cmd) (execx.Result, error) {
 	return r.run(ctx, cmd, checkout.Call{})
 }

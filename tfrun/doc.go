@@ -18,7 +18,8 @@
 // The safety arguments are those of the layers, and so are the limits: by
 // default no state lock is ever released. See [statelock.Policy].
 //
-// A command is read with its -chdir, TF_CLI_ARGS, TF_DATA_DIR and TF_WORKSPACE. One that is not
-// known is taken to lock the state. A force-unlock is audited, with a warning if the holder is seen
-// to run.
+// A command is read with its -chdir, TF_CLI_ARGS, TF_DATA_DIR and TF_WORKSPACE. The guard also
+// covers refresh, import, taint, untaint, console, query, state and workspace where they write, and
+// any command that is not known. A force-unlock is audited, with a warning if the holder is seen to
+// run.
 package tfrun
