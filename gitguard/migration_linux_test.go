@@ -11,7 +11,7 @@ import (
 	"github.com/procsafe/procsafe/internal/testkit/gitserver"
 )
 
-// The functions that the manual shows.
+// The calls that stand for Atlantis's and Argo CD's. docs/embedding.md shows the last two.
 
 func checkOutPullRequest(ctx context.Context, repo *Repo, baseURL, baseBranch, headURL, headBranch string) (string, error) {
 	return repo.Sync(ctx, Source{
