@@ -26,11 +26,11 @@ func TestDocumentedSetupAndPrune(t *testing.T) {
 
 func TestDocumentedUnlock(t *testing.T) {
 	s := newSite(t, testkit.Terraform)
-	dir, gate := s.blockingRoot()
-	id := s.killPlan(dir, gate.Await)
-	gate.Open()
+	dir := s.root()
+	id := s.killPlan(dir, func() {})
 	s.refusal(dir, "TF plan")
-	s.run(dir, strings.Replace(documented(t, "procsafe unlock ID", s), "procsafe unlock ID", "PROCSAFE_ALLOW_RACY=1 procsafe unlock "+id, 1), 0)
+	block := strings.Replace(documented(t, "procsafe unlock ID", s), "unlock ID", "unlock "+id, 1)
+	s.run(dir, "export PROCSAFE_ALLOW_RACY=1\n"+block, 0)
 	require.Empty(t, s.holder())
 }
 
