@@ -8,6 +8,9 @@
 //   - [github.com/procsafe/procsafe/gitguard] heals repositories after a crash.
 //   - [github.com/procsafe/procsafe/cachedir] shares providers between parallel inits.
 //   - [github.com/procsafe/procsafe/statelock] releases the state lock of a dead run.
+//   - [github.com/procsafe/procsafe/trace] reports each step to your spans and metrics.
+//
+// The module github.com/procsafe/procsafe/blobstore shares statelock's journal through a bucket.
 //
 // A lock is removed only on evidence that its holder is gone. When unsure, the
 // library refuses and says why.

@@ -39,4 +39,13 @@
 //     journal took a moment before.
 //   - The tools' English messages are the only source of a lock's details. A
 //     message that is not recognised releases nothing.
+//   - A run is evidence only once it was seen to get past the lock. One that was killed while it
+//     still read the state, or that lost the reply to its request, leaves a lock for a person. So
+//     does a host that lost its power, if the journal is on NFS.
+//   - Without Exec.Watchdog, a tool whose runner has died ends at its next write, and a provider
+//     that outlives it keeps the lock alive. If a runner dies during its force-unlock, guarded runs
+//     on that state wait until that command has ended.
+//   - On http, terraform up to 1.14 shows only the holder's ID. Auto then needs SoleUser, and
+//     AfterApply unless the journal shows that no apply was interrupted.
+//   - Windows cannot pass a lock to a child, so there Run proves only what RunFunc does.
 package statelock

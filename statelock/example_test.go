@@ -66,3 +66,18 @@ func ExamplePolicy_Decide() {
 	// {false the holder is alive; wait for it to end, or stop it}
 	// {false the "s3" backend does not check the ID and release in one step; set AllowRacy to accept that}
 }
+
+// A controller releases the lock that a runner has reported, once a person has named it.
+func ExampleGuard_Unlock() {
+	const id = "90173609-99d8-6271-ca9d-152dbb1eb50f"
+	guard, err := statelock.Open("/var/lib/runner/journal", statelock.Options{
+		Tool: "terraform", Policy: statelock.Policy{ForceUnlock: statelock.Yes, LockIdentifier: id},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, err = guard.Unlock(context.Background(), "network/prod", statelock.Info{ID: id}, statelock.Workspace{Dir: "network"})
+	if err != nil && !errors.Is(err, statelock.ErrNotHeld) {
+		log.Fatal(err)
+	}
+}

@@ -45,6 +45,8 @@ type Options struct {
 
 	// AtomicUnlock declares that Unlock checks the ID and releases in one step,
 	// so that no backend needs [Policy.AllowRacy]. It needs Unlock.
+	//
+	// An http server that frees a lock only for its ID needs Unlock too, since terraform sends it none.
 	AtomicUnlock bool
 
 	// SetAsideDir is where [Guard.Push] and [Guard.SetAside] keep every state that they replace

@@ -39,6 +39,10 @@ import (
 // the command is returned as execx gives it, such as the *exec.ExitError of
 // -detailed-exitcode, or of a backend that refuses the credentials.
 // If the journal cannot be written, nothing is started.
+//
+// The tool's output passes through a pipe, or on Linux a pseudo-terminal. A command that waits for
+// the lock is interrupted if the holder is killed or fails to save meanwhile; if it gets the lock
+// in that very instant, it can have begun. A push from a pipe other than stdin is not checked.
 func (g *Guard) Run(ctx context.Context, state string, newCmd func() *exec.Cmd) (Report, error) {
 	if newCmd == nil {
 		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil")
@@ -77,6 +81,8 @@ func (g *Guard) RunWith(ctx context.Context, state string, newCmd func() *exec.C
 //
 // The tool inherits no lock, so the journal proves less: a run whose runner
 // died is Unknown, not Gone, and so is an interrupted one except on Linux.
+//
+// With terraform-exec, set Options.Tool to its ExecPath.
 func (g *Guard) RunFunc(ctx context.Context, state string, ws Workspace, run func(context.Context) error) (Report, error) {
 	switch {
 	case run == nil:

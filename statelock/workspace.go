@@ -41,6 +41,11 @@ func (ws Workspace) CanLock() bool {
 //
 // The error matches [ErrNoStateKey] where that cannot be told, as for an encrypted
 // plan or a backend that this package does not know.
+//
+// It knows local, s3, gcs, azurerm, http, kubernetes, consul, pg, oss, cos, oci, remote and cloud,
+// but not a kubeconfig whose cluster is unclear, or an init whose backend uses OpenTofu's
+// variables. One state under two addresses has two keys. A run under one then cannot prove the
+// other's dead, but keeps its lock, and an unsaved state blocks both.
 func (ws Workspace) StateKey() (string, error) {
 	inv, err := tf.Parse(ws.Dir, ws.Args, ws.Env)
 	if err != nil {
