@@ -140,7 +140,7 @@ func (r row) measureStore(table *benchkit.Table, tool testkit.Tool, rounds int) 
 	}
 	cost := times[0] - times[1]
 	table.Add("`Guard.Run` with a store, "+r.name, benchkit.Round(times[0]).String(), "os/exec: "+benchkit.Round(times[1]).String(),
-		"+"+benchkit.Round(cost).String(), fmt.Sprint("≤ +", maxStoreCost), benchkit.Verdict(cost <= maxStoreCost))
+		fmt.Sprintf("%+dms", cost.Milliseconds()), fmt.Sprint("≤ +", maxStoreCost), benchkit.Verdict(cost <= maxStoreCost))
 	return nil
 }
 
