@@ -14,6 +14,8 @@ builds:
     # Go itself records the commit and its tag, as it does in any other build.
     flags: [-trimpath, -buildvcs=true]
     ldflags: [-s -w]
+    # GoReleaser's own times of the commit are empty in a checkout that has no remote.
+    mod_timestamp: "{{ .Env.COMMIT_SECONDS }}"
   - <<: *program
     id: procsafe-store
     binary: procsafe-store
@@ -24,11 +26,10 @@ archives:
   # The release's address has the version. Without it here, releases/latest/download/NAME works.
   - name_template: "procsafe_{{ .Os }}_{{ .Arch }}"
     formats: [tar.gz]
-    # GoReleaser's own CommitDate is empty in a checkout that has no remote.
-    builds_info: &file {owner: root, group: root, mode: 0755, mtime: "{{ .Env.COMMIT_TIME }}"}
+    builds_info: {owner: root, group: root, mode: 0755}
     files:
       - src: LICENSE
-        info: {<<: *file, mode: 0644}
+        info: {owner: root, group: root, mode: 0644, mtime: "{{ .Env.COMMIT_TIME }}"}
 
 checksum:
   name_template: checksums.txt

@@ -82,8 +82,8 @@ test-windows:
 #   gh release create vX.Y.Z --verify-tag --notes-file CHANGELOG.md dist/*.tar.gz dist/checksums.txt
 dist:
 	scripts/install-tools.sh dist
-	COMMIT_TIME=$$(git log -1 --no-show-signature --format=%cI) PATH="$(CURDIR)/.tools/goreleaser/bin:$$PATH" \
-		goreleaser release --snapshot --clean --parallelism 1 --timeout 2h
+	COMMIT_TIME=$$(git log -1 --no-show-signature --format=%cI) COMMIT_SECONDS=$$(git log -1 --no-show-signature --format=%ct) \
+		PATH="$(CURDIR)/.tools/goreleaser/bin:$$PATH" goreleaser release --snapshot --clean --parallelism 1 --timeout 2h
 
 # The archives, go install, the action and docs/install.md; and that a clone elsewhere builds the same archives.
 test-dist: dist
