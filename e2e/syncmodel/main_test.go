@@ -69,6 +69,11 @@ var foundStories = map[string]string{
 		"sync pr -after:1 -alone; write vpc; sync main",
 	"staged, and removed by a killed Force": "2.37; push main -exec:modules/main.tf; sync main; write modules/main.tf -stage; " +
 		"tag main; sync v1 -force -after:7; sync v1",
+	"staged by a stopped run, then edited": "2.56 init.defaultRefFormat=reftable transfer.fsckObjects=true core.splitIndex=true; " +
+		"push main -exec:envs/prod -rm:envs/prod -file:envs/prod -eol:lf -eol:crlf; " +
+		"push main -link:envs/prod/inner/main.tf -ignore -big:modules/vpc/tfplan; " +
+		"sync main -discard -id -after:9 -cancel -depth:1; write envs/prod/inner/main.tf; push main -file:envs -big:envs/main.tf; " +
+		"write envs/prod; sync main",
 	"flagged, and replaced by a directory": "2.39; push main -file:app; sync main; push main -file:app/tfplan; flag app; " +
 		"write app/main.tf -replace; sync main -discard",
 	"submodule after Force": "2.56; push main -file:modules/tfplan; push pr -other-sub:modules; sync pr -submodules; sync main -force; " +

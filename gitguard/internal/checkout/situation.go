@@ -1,7 +1,5 @@
 package checkout
 
-// This file is the whole answer to "what would this checkout lose?". It changes nothing.
-
 import (
 	"cmp"
 	"context"
@@ -142,7 +140,7 @@ func (s situation) wasUntracked(name string) bool {
 func (s situation) mayHaveBeenRestaged(name string) bool {
 	file, exists := s.files.stat(name)
 	return slices.ContainsFunc(s.stops, func(run stop) bool {
-		wroteIndexLast := run.hasExactEnd() && !s.indexStamp.Modified.After(run.until)
+		wroteIndexLast := !run.seenEnded.IsZero() && !s.indexStamp.Modified.After(run.seenEnded)
 		wroteFile := !exists || file.Mode.IsDir() || s.index.at(name) != entry{} && run.mayHaveWritten(file, time.Time{})
 		mayHaveStaged := !s.indexStamp.Modified.Equal(run.indexed) && (wroteIndexLast || wroteFile)
 		return run.reaches(name, s.head[name]) && (s.index == nil || mayHaveStaged)

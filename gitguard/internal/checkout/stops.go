@@ -18,6 +18,7 @@ import (
 // A stop is a run that may have left files half-written.
 type stop struct {
 	since, until time.Time // a zero until: nothing shows when it ended
+	seenEnded    time.Time // when its runner found no git of it left, or zero
 	indexed      time.Time // when the index was last written before it
 	anyFile      bool      // it may have removed any file, and not only those in which its commits differ
 	kind         stopKind
@@ -57,7 +58,7 @@ func (s stop) hasExactEnd() bool { return s.kind == seenToFail || s.kind == warn
 // loadStops reads the commits of the unfinished runs in a tree.
 func loadStops(ctx context.Context, t Tree, runs []Unfinished) (stops []stop, err error) {
 	for _, run := range runs {
-		s := stop{since: run.Since, until: endOf(t, run), indexed: run.Index, kind: kindOf(run), inSubmodule: t.isSubmodule()}
+		s := stop{since: run.Since, until: endOf(t, run), seenEnded: run.Until, indexed: run.Index, kind: kindOf(run), inSubmodule: t.isSubmodule()}
 		s.anyFile = run.AnyFile || run.From == "" && len(run.Revs) == 0
 		for _, rev := range append([]string{run.From, run.To}, run.Revs...) {
 			if rev == "" || strings.HasPrefix(rev, "-") { // it is from a file, and becomes an argument
