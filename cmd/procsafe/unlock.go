@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -140,12 +141,15 @@ func unlockAdvice(r statelock.Refusal) string {
 }
 
 func unlockLine(r statelock.Refusal) string {
-	line := commandLine{args: []string{"unlock", r.Lock.ID}}
+	line, options := commandLine{args: []string{"unlock", r.Lock.ID}}, toolOption(r.Tool)
 	switch {
 	case isPortable(): // another machine has no record of the refusal
 		line.variables = []string{"TF_WORKSPACE=" + r.Workspace}
 		if key := setting(stateVariable); key != "" {
 			line.variables = append(line.variables, stateVariable+"="+key)
+		}
+		if name := filepath.Base(r.Tool); options == nil && strings.HasPrefix(name, "tofu") { // with both installed, terraform comes first
+			options = []string{"-tool", "tofu"}
 		}
 	case !r.Recorded:
 		line.dir, line.variables = r.Dir, []string{"TF_DATA_DIR=" + r.DataDir, "TF_WORKSPACE=" + r.Workspace}
@@ -153,7 +157,6 @@ func unlockLine(r statelock.Refusal) string {
 	if r.Racy {
 		line.variables = append(line.variables, allowRacyVariable+"=1")
 	}
-	options := toolOption(r.Tool)
 	if line.args = append(line.args, options...); strings.HasPrefix(r.Lock.ID, "-") {
 		line.args = slices.Concat([]string{"unlock"}, options, []string{"--", r.Lock.ID})
 	}

@@ -214,7 +214,6 @@ func (w *world) storeVariables() []string {
 	return []string{
 		"PROCSAFE_DIR=" + w.path(fmt.Sprint("runner-of-job-", w.runs)), "PROCSAFE_SILENCE=" + silence.String(),
 		"PROCSAFE_STORE=s3://model?endpoint=http://127.0.0.1:1", socketVariable + "=" + w.path("store"),
-		"PROCSAFE_TOOL=" + w.rig.Tool, // both are on the PATH, and a new journal cannot say which one a root uses
 	}
 }
 
