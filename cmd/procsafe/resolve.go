@@ -99,7 +99,7 @@ func (r *resolution) run(ctx context.Context, operands []string, stderr screen) 
 		return nil, err
 	}
 	states, err := runner.Guard().States(ctx)
-	found, anyUnsaved := chooseUnsaved(states, operands)
+	found, anyUnsaved := r.chooseUnsaved(states, operands)
 	killed, anyKilled := r.chooseKilled(states, operands)
 	aboutKilled, aboutUnsaved, hasID := r.imports || r.dismiss, r.push || r.setAside, len(operands) > 0
 	// What could not be read may be what is missing.
@@ -152,8 +152,8 @@ func (r *resolution) choices(files []unsavedFile) (lines []string) {
 }
 
 // chooseUnsaved finds those with the ID, or else those of this directory's state, or else the one that a
-// run here has left.
-func chooseUnsaved(states []statelock.State, operands []string) (found *resolveReport, anyAtAll bool) {
+// run here has left. That may be another state's, which a push finds out, and -set-aside would not.
+func (r *resolution) chooseUnsaved(states []statelock.State, operands []string) (found *resolveReport, anyAtAll bool) {
 	var all []unsavedFile
 	for _, state := range states {
 		for _, unsaved := range state.Unsaved {
@@ -169,7 +169,7 @@ func chooseUnsaved(states []statelock.State, operands []string) (found *resolveR
 	found.Unsaved = those(func(file unsavedFile) bool { return file.key == found.State })
 	if leftHere := those(func(file unsavedFile) bool { return sameFile(file.unsaved.Dir, ".") }); len(operands) > 0 {
 		found.Unsaved = those(func(file unsavedFile) bool { return file.ID == operands[0] })
-	} else if len(found.Unsaved) == 0 && len(leftHere) == 1 {
+	} else if len(found.Unsaved) == 0 && len(leftHere) == 1 && !r.setAside {
 		found.Unsaved = leftHere
 	}
 	for i := range found.Unsaved {
