@@ -100,13 +100,15 @@ func (s *sharing) bringByID(ctx context.Context, id string) error {
 }
 
 // scope covers the backend that an init leaves, whose leftovers follow a migration.
-func (a *attempt) scope() shared.Scope {
+func (a *attempt) scope() shared.Scope { return shared.ScopeOf(a.call.state.Name(), a.places()...) }
+
+func (a *attempt) places() []backend.Target {
 	targets := []backend.Target{a.target}
 	if a.inv.Subcommand == "init" {
 		from, _ := backend.Recorded(a.inv) // one that cannot be read is the same as none
 		targets = append(targets, from.Target())
 	}
-	return shared.ScopeOf(a.call.state.Name(), targets...)
+	return targets
 }
 
 // hearFromOthers comes before the checks for what would block the attempt.
@@ -116,7 +118,8 @@ func (a *attempt) hearFromOthers(ctx context.Context) {
 		return
 	}
 	store.tolerate(ctx, store.bring(ctx, a.scope()))
-	if store.hangs.Load() || !a.changesResources() {
+	migrates := a.inv.Subcommand == "init" && backend.Migrates(a.inv) // a block follows the state only as a leftover
+	if store.hangs.Load() || !a.changesResources() && !migrates {
 		return
 	}
 	// An apply with a record may be running, and then holds the lock, or may have been killed.
@@ -129,7 +132,9 @@ func (a *attempt) hearFromOthers(ctx context.Context) {
 // mayBeKilledApply is false for an apply of this journal, which knows better.
 func (a *attempt) mayBeKilledApply(run shared.Sighting) bool {
 	id := run.ApplyID()
-	mayBeOurs := run.Key == a.call.key || backend.MaySame(run.Facts.Target, a.target)
+	mayBeOurs := run.Key == a.call.key || slices.ContainsFunc(a.places(), func(place backend.Target) bool {
+		return backend.MaySame(run.Facts.Target, place)
+	})
 	return id != "" && mayBeOurs && !a.call.journal.HasApply(id) && !a.call.store.IsDeclared(run)
 }
 
@@ -160,7 +165,7 @@ func (a *attempt) retireOthers(ctx context.Context) {
 	store := a.call.store
 	runs, err := store.Runs(ctx, a.scope())
 	for _, run := range runs {
-		mayRunUnlocked := run.NoLock && run.Live() && time.Since(run.Seen).Abs() < 2*run.Silence
+		mayRunUnlocked := (run.NoLock || a.backend.HasNoLock()) && run.Live() && time.Since(run.Seen).Abs() < 2*run.Silence
 		if a.isOnOurState(run) && !mayRunUnlocked && err == nil {
 			err = store.Retire(ctx, run)
 		}
@@ -191,14 +196,14 @@ func (a *attempt) takeLeave(ctx context.Context) {
 	if presence == nil {
 		return
 	}
-	a.presence, ctx = nil, context.WithoutCancel(ctx)
+	a.presence = nil
 	presence.Stop()
 	switch isSent := store.send(ctx); {
 	case !isSent && a.changesResources():
 	case a.remains == nil:
 		store.tolerate(ctx, presence.Withdraw(ctx))
 	default:
-		store.tolerate(ctx, presence.Leave(ctx, *a.remains))
+		store.tolerate(ctx, presence.Leave(context.WithoutCancel(ctx), *a.remains))
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/memstore"
+	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
 	"github.com/procsafe/procsafe/statelock"
 )
@@ -88,6 +89,20 @@ func TestStoreGetsAgainWhatItHasLostOrRefused(t *testing.T) {
 	})
 }
 
+func TestStoreOfAnotherTeamGetsNoUnsavedState(t *testing.T) {
+	inAPool(t, func(t *testing.T, p *pool) {
+		p.machine(cautious).failToSave()
+		shared := p.machine(cautious)
+		require.Len(t, shared.state().Unsaved, 1)
+
+		for _, name := range p.bucket.Names("") { // as if it were another bucket
+			p.bucket.Set(name, nil)
+		}
+		require.Len(t, shared.state().Unsaved, 1)
+		require.Empty(t, shared.foldersWithSecret())
+	})
+}
+
 func TestStoreShowsAnApplyWhoseStateItCouldNotTake(t *testing.T) {
 	inAPool(t, func(t *testing.T, p *pool) {
 		first := p.machine(cautious)
@@ -133,6 +148,46 @@ func TestStoreCarriesAKilledApplyToItsImports(t *testing.T) {
 		first.store.SetFault(nil)
 		first.succeeds(secretApply...)
 		p.requireOnlyAudit()
+	})
+}
+
+func TestStoreShowsAKilledApplyBesideADamagedRecord(t *testing.T) {
+	inAPool(t, func(t *testing.T, p *pool) {
+		p.killApply()
+		p.http.Free(stateKey)
+		_, tags, _ := strings.Cut(p.bucket.Names("open/runs/")[0], ".")
+		p.bucket.Set("open/runs/000000000000."+tags, []byte("{"))
+		require.ErrorIs(t, p.machine(cautious).run(secretApply...).err, statelock.ErrUnsavedResources)
+	})
+}
+
+func TestStoreCarriesAKilledApplyThroughAMigration(t *testing.T) {
+	inAPool(t, func(t *testing.T, p *pool) {
+		require.NoError(t, tfrig.WriteRoot(p.dir, p.hcl, `resource "terraform_data" "earlier" {}`))
+		_, err := p.rig.Run(p.dir, "apply", "-auto-approve")
+		require.NoError(t, err)
+		p.killApply()
+		p.http.Free(stateKey)
+		p.hcl = p.http.HCL("moved")
+		p.machine(cautious).succeeds("init", "-force-copy")
+		next := p.machine(cautious)
+		_, err = p.rig.Run(next.dir, "init", "-reconfigure")
+		require.NoError(t, err)
+		require.ErrorIs(t, next.run(secretApply...).err, statelock.ErrUnsavedResources)
+	})
+}
+
+func TestStoreLeavesALiveRunAloneWhereNothingLocks(t *testing.T) {
+	inAPool(t, func(t *testing.T, p *pool) {
+		p.hcl = "terraform {\n  backend \"http\" {\n    address = " + tfrig.Quote(p.http.URL(stateKey)) + "\n  }\n}"
+		require.NoError(t, tfrig.WriteRoot(p.dir, p.hcl, config))
+		_, err := p.rig.Run(p.dir, "init", "-reconfigure")
+		require.NoError(t, err)
+		live := p.machine(cautious)
+		live.opts.Silence = time.Hour // so that no renewal brings its record back
+		live.hold(`"held"`, askingPlan...)
+		p.machine(cautious).succeeds(plan...)
+		require.Len(t, p.bucket.Names("open/runs/"), 1)
 	})
 }
 

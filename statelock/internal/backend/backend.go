@@ -131,6 +131,17 @@ func (b Backend) HasTwoLocks() bool {
 	return b.Type == "s3" && b.setting("use_lockfile") == "true" && b.setting("dynamodb_table") != ""
 }
 
+// HasNoLock reports a backend that locks only on request, and has not been asked to.
+func (b Backend) HasNoLock() bool {
+	switch b.Type {
+	case "s3":
+		return b.setting("use_lockfile") != "true" && b.setting("dynamodb_table") == ""
+	case "http":
+		return b.setting("lock_address", "TF_HTTP_LOCK_ADDRESS") == ""
+	}
+	return false
+}
+
 func (b Backend) allSettings() string {
 	all, _ := json.Marshal(b.config) // it came from JSON
 	return string(all)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +16,8 @@ import (
 
 // This file keeps the journal's leftovers and the store's the same. A leftover leaves either only on the word of
 // whoever has resolved it: a [journal.Shipment] here, and a note under audit/resolved there. One that is merely
-// missing on one side, as from a bucket that was emptied, is copied again.
+// missing on one side, as from a bucket that was emptied, is copied again, but only by a command on its own state:
+// another may have another team's store.
 
 // A local is a leftover of this journal.
 type local struct {
@@ -105,6 +107,11 @@ func (s *Session) plan(incoming *Scope) (steps []step, err error) {
 		switch {
 		case isListed && theirs.revision > l.name.revision:
 			steps = append(steps, func(ctx context.Context) error { return s.download(ctx, theirs) })
+		case !isUnsent && hasVanished && !slices.Contains(*incoming, l.name.tags[0]):
+			steps = append(steps, func(ctx context.Context) error {
+				_, err := s.dropIfResolved(ctx, l)
+				return err
+			})
 		case isUnsent || hasVanished:
 			// An unsaved state is named for its content, so the same ID can have been resolved before.
 			mayBeResolved := wasShipped && !shipment.Resolved || l.name.kind == killedKind
@@ -134,13 +141,18 @@ func (s *Session) isResolved(ctx context.Context, n name) (bool, error) {
 	return found, err
 }
 
+func (s *Session) dropIfResolved(ctx context.Context, l local) (resolved bool, err error) {
+	if resolved, err = s.isResolved(ctx, l.name); !resolved {
+		return false, err
+	}
+	return true, cmp.Or(l.forget(ctx), s.journal.ForgetShipment(l.name.id))
+}
+
 // upload drops the leftover instead, if another runner has resolved it.
 func (s *Session) upload(ctx context.Context, l local, previous string, mayBeResolved bool) error {
 	if mayBeResolved {
-		if resolved, err := s.isResolved(ctx, l.name); err != nil {
+		if resolved, err := s.dropIfResolved(ctx, l); resolved || err != nil {
 			return err
-		} else if resolved {
-			return cmp.Or(l.forget(ctx), s.journal.ForgetShipment(l.name.id))
 		}
 	}
 	parcel, err := l.pack()

@@ -222,8 +222,19 @@ func (p *Presence) Stop() {
 	p.stopped.Wait()
 }
 
-// Withdraw deletes the record of a run that holds no lock, after [Presence.Stop].
+// Withdraw deletes the record of a run that holds no lock, after [Presence.Stop]. A bound one would pass for a dead
+// holder, whose lock the next may fit. So that is tried for as long as a renewal would be, or until ctx ends.
 func (p *Presence) Withdraw(ctx context.Context) error {
+	for {
+		err := p.deleteRecord(context.WithoutCancel(ctx))
+		if err == nil || !p.record.Bound || p.isOverdue(time.Now()) || ctx.Err() != nil {
+			return err
+		}
+		pause(ctx, PollInterval(p.Silence), nil)
+	}
+}
+
+func (p *Presence) deleteRecord(ctx context.Context) error {
 	if errors.Is(p.lastErr, errNoAnswer) { // the command has waited for it once
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, lastPatience)

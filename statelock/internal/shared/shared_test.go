@@ -251,3 +251,25 @@ func TestObjectsThatCannotBeTrustedAreErrors(t *testing.T) {
 		assert.ErrorContains(t, session.Exchange(t.Context(), Scope{"tag"}), complaint)
 	}
 }
+
+func TestABoundPlanOutlastsAShortOutageToWithdraw(t *testing.T) {
+	inABubble(t, func(t *testing.T) {
+		local, state := newJournal(t)
+		var isDown atomic.Bool
+		store := link{new(sync.Map), func() error {
+			if isDown.Load() {
+				return errDown
+			}
+			return nil
+		}}
+		presence := Open(store, local).Announce(t.Context(), planOn(state, func() { t.Error("killed") }))
+		time.Sleep(time.Minute)
+		presence.Stop()
+		isDown.Store(true)
+		time.AfterFunc(20*time.Second, func() { isDown.Store(false) })
+		require.NoError(t, presence.Withdraw(t.Context()))
+		names, err := store.List(t.Context(), "")
+		require.NoError(t, err)
+		require.Empty(t, names)
+	})
+}

@@ -93,7 +93,7 @@ func (s *Session) Watch(ctx context.Context, scope Scope, isUndecided func(Sight
 	for {
 		runs, err := s.Runs(ctx, scope)
 		at := slices.IndexFunc(runs, isUndecided)
-		if at < 0 || err != nil {
+		if at < 0 { // one damaged record hides no other
 			return runs, err
 		}
 		pause(ctx, PollInterval(runs[at].Silence), nil)
