@@ -39,7 +39,7 @@ func (c *call) doubtLastInit(ctx context.Context, err error) error {
 	case forgetErr != nil:
 		c.opts.warn(ctx, "the next init may be skipped; if the tool asks for one, run it without skipping", forgetErr)
 		return err
-	case !disk.Exists(moduledir.LastInitPath(c.inv) + ".skipped"): // the cache's note; the last init did run
+	case !disk.Exists(moduledir.SkippedInitPath(c.inv)): // the last init did run
 		return err
 	}
 	if c.opts.Logger != nil {

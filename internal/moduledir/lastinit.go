@@ -14,6 +14,10 @@ import (
 // [Install.Begin] removes it, since the run may undo what it says.
 func LastInitPath(inv tf.Invocation) string { return filepath.Join(inv.DataDir, ".procsafe-last-init") }
 
+// SkippedInitPath is that of a note that the recorded init has been skipped, by which package tfrun words its
+// errors. It is no part of the record: a skip holds no lock, and must not bring back one that was just removed.
+func SkippedInitPath(inv tf.Invocation) string { return LastInitPath(inv) + ".skipped" }
+
 // ForgetLastInit makes the next init run, and reports whether it might have been skipped.
 func ForgetLastInit(inv tf.Invocation) (forgot bool, err error) {
 	path := LastInitPath(inv)

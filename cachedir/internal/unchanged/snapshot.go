@@ -139,7 +139,7 @@ func (s *snapshot) addDataDir(inv tf.Invocation) {
 	s.fail(err)
 	for _, name := range names {
 		switch path := filepath.Join(inv.DataDir, name); {
-		case path == moduledir.LastInitPath(inv), path == skippedPath(inv), disk.IsTemp(name), name == "modules":
+		case path == moduledir.LastInitPath(inv), path == moduledir.SkippedInitPath(inv), disk.IsTemp(name), name == "modules":
 		case path == providersDir(inv):
 			p.walk(path, true, func(file string, stamp disk.Stamp) { s.addProviderFile(p, file, file[len(path):], stamp) })
 		case name == "terraform.tfstate", name == "environment", name == "plugin_path": // rewritten with the same text

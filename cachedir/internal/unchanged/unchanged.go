@@ -106,7 +106,7 @@ func (in *Init) Skip() bool {
 	if !in.isRepeat() {
 		return false
 	}
-	path := skippedPath(in.inv)
+	path := moduledir.SkippedInitPath(in.inv)
 	noted, readErr := disk.ReadLimited(path, maxFileSize)
 	checked, err := in.checkLocalState(string(noted))
 	if err == nil && (readErr != nil || checked != string(noted)) {
@@ -114,10 +114,6 @@ func (in *Init) Skip() bool {
 	}
 	return err == nil
 }
-
-// skippedPath is that of a note that the recorded init has been skipped, by which package tfrun words its
-// errors. It is no part of the record: a skip holds no lock, and must not bring back one that was just removed.
-func skippedPath(inv tf.Invocation) string { return moduledir.LastInitPath(inv) + ".skipped" }
 
 func (in *Init) isRepeat() bool {
 	now := in.describe(in.before)
@@ -162,8 +158,8 @@ func (in *Init) Record(ctx context.Context, packages store.Packages) error {
 	if err != nil {
 		return err
 	}
-	_ = os.Remove(skippedPath(in.inv))             // a stale one costs a needless piece of advice
-	time.Sleep(after.newest.Unsettled(time.Now())) // or else the caller's next edit could leave a file's times as they are
+	_ = os.Remove(moduledir.SkippedInitPath(in.inv)) // a stale one costs a needless piece of advice
+	time.Sleep(after.newest.Unsettled(time.Now()))   // or else the caller's next edit could leave a file's times as they are
 	return disk.ReplaceUnflushed(moduledir.LastInitPath(in.inv), text, 0o644)
 }
 
