@@ -124,6 +124,7 @@ func (k KilledApply) Imports() string {
 	for _, r := range k.Resources {
 		if blocks.Len() == 0 && k.ID != "" {
 			fmt.Fprintf(&blocks, "%s%s of %q. Use it with no other state.\n", backend.ImportsHeading, k.ID, k.Name)
+			blocks.WriteString("# Read the plan first. If it would replace an import, put the attribute that forces that in ignore_changes.\n")
 		}
 		blocks.WriteByte('\n')
 		for _, line := range r.advice() {

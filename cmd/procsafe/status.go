@@ -185,7 +185,7 @@ func (r *statusReport) print(s screen) {
 	s.line()
 	s.line(fmt.Sprintf("Cache: %s; providers: %d, modules: %d.", r.Cache.Bytes, r.Cache.Providers, r.Cache.Modules))
 	s.line()
-	s.section("Refused locks:", "No lock is in the way.", []string{"STATE", "ID", "WHO", "HOLDER", "REFUSED"},
+	s.section("Refused locks:", "No lock is known to be in the way.", []string{"STATE", "ID", "WHO", "HOLDER", "REFUSED"},
 		rows(r.Refused, func(kept refusedJSON) []string {
 			return []string{kept.Name, kept.Lock.ID, kept.Lock.Who, kept.Holder, timestamp(kept.Time)}
 		}))

@@ -86,7 +86,7 @@ func TestFleet(t *testing.T) {
 	}
 	running.Wait()
 	require.Positive(t, f.kills.Load())
-	require.Contains(t, f.run("/", "procsafe status", 0), "No lock is in the way")
+	require.Contains(t, f.run("/", "procsafe status", 0), "No lock is known to be in the way")
 	t.Logf("%d roots, %d kills, %d provider downloads", *fleetRoots, f.kills.Load(), f.reg.Downloads())
 }
 

@@ -43,7 +43,7 @@ func TestARefusalEndsWithTheCommandThatEndsIt(t *testing.T) {
 		require.Empty(s, s.holder())
 		require.Contains(s, s.run("/", next, 1), "it is not locked")
 		require.Regexp(s, "(?s)refused.*"+id+".*released.*"+id, s.run("/", "procsafe audit", 0))
-		require.Contains(s, s.run("/", "procsafe status", 0), "No lock is in the way")
+		require.Contains(s, s.run("/", "procsafe status", 0), "No lock is known to be in the way")
 
 		for _, mode := range []string{"auto", "yes:"} {
 			id = s.killPlan(dir, func() {})

@@ -60,7 +60,8 @@ resource "terraform_data" "db" {
 
 	_, plainErr := show("terraform plan", "Plan: .*", w.rig.Tool, "plan", "-no-color")
 	_, refusal := show("procsafe terraform apply", "procsafe: (a killed|still).*", program, "terraform", "apply")
-	_, importsErr := show("procsafe resolve -imports >imports.tf", `(?s)\Aimport.*?}`, "sh", "-c", `"$0" resolve -imports >imports.tf && head -4 imports.tf | tr -d '\n'`, program)
+	const resolve = "resolve -imports >procsafe-imports.tf"
+	_, importsErr := show("procsafe "+resolve, `import \{.*?}`, "sh", "-c", `"$0" `+resolve+` && tr -d '\n' <procsafe-imports.tf`, program)
 	out, err := show("procsafe terraform apply", "Apply complete.*", program, "terraform", "apply")
 	if refusal == nil || !strings.Contains(out, "8 imported") {
 		err = errors.Join(err, errors.New("the killed apply's resources were not imported"))

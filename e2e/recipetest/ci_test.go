@@ -130,10 +130,10 @@ func TestGitLabPipelineCreatesNothingTwiceAfterAKilledApply(t *testing.T) {
 	require.Contains(t, m.startGitLabPipeline().Exits(1), "procsafe unlock "+lock.ID)
 
 	laptop, env := m.throwAwayRunner()
-	m.run(laptop, m.block(ciPage, "-imports"), append(env, "LOCK_ID="+lock.ID)...)
-	m.run(".", "cp "+laptop+"/imports.tf home/repo")
-	m.commit("home/repo")
-	require.Contains(t, m.startGitLabPipeline().Exits(0), "1 imported")
+	m.run(laptop, m.block(ciPage, ">procsafe-imports.tf"), append(env, "LOCK_ID="+lock.ID)...)
+	applied := m.run(laptop, m.block(ciPage, "rm procsafe-imports.tf"), append(env, "TF_CLI_ARGS_apply=-auto-approve")...)
+	require.Contains(t, applied, "1 imported")
+	require.Contains(t, m.startGitLabPipeline().Exits(0), "0 added")
 	require.Contains(t, string(backend.State("prod")), created)
 }
 

@@ -80,7 +80,7 @@ func TestTofuControllerRunner(t *testing.T) {
 	t.Parallel()
 	m, n := newMachine(t, registry.ForTest(t, provider), testkit.Tofu), kubetest.Shared(t).NewNamespace(t)
 	grantBackend(n)
-	n.GrantDocumentedRules()
+	n.GrantDocumentedRoles(n)
 	m.installExample("e2e/examples/terraform-exec")
 	m.buildImage(controllerPage)
 	object := parse[terraformObject](m, m.block(controllerPage, "kind: Terraform"))
@@ -127,7 +127,7 @@ terraform {
 	replacePod(time.Now())
 	require.Contains(t, reconcile().Exits(1), "procsafe unlock "+n.Holder())
 
-	recovery := strings.ReplaceAll(m.block(ciPage, "-imports"), "terraform init", "tofu init")
-	require.Contains(t, m.startInPod(n, pod, "LOCK_ID="+n.Holder()+"\n"+recovery+"cat imports.tf").Exits(0), created)
+	recovery := strings.ReplaceAll(m.block(ciPage, ">procsafe-imports.tf"), "terraform init", "tofu init")
+	require.Contains(t, m.startInPod(n, pod, "LOCK_ID="+n.Holder()+"\n"+recovery+"cat procsafe-imports.tf").Exits(0), created)
 	require.Empty(t, n.Holder())
 }
