@@ -96,8 +96,9 @@ func (d *directory) compare(files *view, name string, listsOthers bool) (differi
 	var dir *os.File
 	err := fs.ErrNotExist // also for a link, which is not followed
 	if files.hasDirectory(name) {
-		dir, err = os.Open(files.full(name))
-		defer dir.Close()
+		if dir, err = os.Open(files.full(name)); err == nil {
+			defer dir.Close()
+		}
 	}
 	tracked := make(map[string]bool, len(d.files))
 	for _, staged := range d.files {
