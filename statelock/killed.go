@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/shared"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
 	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
@@ -54,7 +55,7 @@ func (g *Guard) Dismiss(ctx context.Context, id string) error {
 	if err := c.audit(ctx, EventDismissed, entry); err != nil {
 		return journalError(err)
 	}
-	defer c.store.send(ctx)
+	defer c.store.send(ctx, shared.ScopeOf(c.state.Name()))
 	return journalError(apply.Forget(ctx))
 }
 

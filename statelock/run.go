@@ -161,7 +161,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 		err = a.begin(ctx)
 	}
 	if err != nil {
-		c.store.send(ctx) // the checks may have found something, or ended it
+		c.store.send(ctx, a.scope()) // the checks may have found something, or ended it
 		return a, c.withoutFallback(err)
 	}
 	a.announce(ctx)

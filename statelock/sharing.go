@@ -71,14 +71,14 @@ func (s *sharing) look(ctx context.Context) error {
 
 // send is worth a wait even if the caller has given up, since this machine may be about to go. It reports
 // whether the store is up to date.
-func (s *sharing) send(ctx context.Context) bool {
+func (s *sharing) send(ctx context.Context, own shared.Scope) bool {
 	if s == nil {
 		return true
 	}
-	err := s.Send(context.WithoutCancel(ctx))
+	err := s.Send(context.WithoutCancel(ctx), own)
 	if err != nil {
 		s.opts.Logger.WarnContext(ctx, "the store lacks what was left unsaved or resolved here: "+
-			"keep the journal until a later command has sent that", "error", err)
+			"keep the journal until a later command on this state has sent that", "error", err)
 	}
 	return err == nil
 }
@@ -100,16 +100,29 @@ func (s *sharing) bringByID(ctx context.Context, id string) error {
 }
 
 // scope covers the backend that an init leaves, whose leftovers follow a migration.
-func (a *attempt) scope() shared.Scope { return shared.ScopeOf(a.call.state.Name(), a.places()...) }
-
-func (a *attempt) places() []backend.Target {
-	targets := []backend.Target{a.target}
-	if a.inv.Subcommand == "init" {
-		from, _ := backend.Recorded(a.inv) // one that cannot be read is the same as none
-		targets = append(targets, from.Target())
+func (a *attempt) scope() shared.Scope {
+	places := a.placesIn(a.target.Workspace)
+	if a.migrates() {
+		for _, left := range a.call.state.Leftovers() {
+			places = append(places, a.placesIn(left.Origin.Target.Workspace)...)
+		}
 	}
-	return targets
+	return shared.ScopeOf(a.call.state.Name(), places...)
 }
+
+// placesIn returns the states that the attempt may touch. A migration copies every workspace, so it goes by the given one.
+func (a *attempt) placesIn(workspace string) []backend.Target {
+	if a.inv.Subcommand != "init" {
+		return []backend.Target{a.target}
+	}
+	from, _ := backend.Recorded(a.inv) // one that cannot be read is the same as none
+	if a.migrates() {
+		from.Workspace = workspace
+	}
+	return []backend.Target{a.target, from.Target()}
+}
+
+func (a *attempt) migrates() bool { return a.inv.Subcommand == "init" && backend.Migrates(a.inv) }
 
 // hearFromOthers comes before the checks for what would block the attempt.
 func (a *attempt) hearFromOthers(ctx context.Context) {
@@ -117,13 +130,16 @@ func (a *attempt) hearFromOthers(ctx context.Context) {
 	if store == nil || a.purpose == lockProbe {
 		return
 	}
-	store.tolerate(ctx, store.bring(ctx, a.scope()))
-	migrates := a.inv.Subcommand == "init" && backend.Migrates(a.inv) // a block follows the state only as a leftover
-	if store.hangs.Load() || !a.changesResources() && !migrates {
+	scope := a.scope()
+	if a.migrates() {
+		scope = nil // no name in the store tells which workspaces the backend has
+	}
+	store.tolerate(ctx, store.bring(ctx, scope))
+	if store.hangs.Load() || !a.changesResources() && !a.migrates() {
 		return
 	}
 	// An apply with a record may be running, and then holds the lock, or may have been killed.
-	runs, err := store.Watch(ctx, a.scope(), a.call.noticeWait(ctx, func(run shared.Sighting) bool {
+	runs, err := store.Watch(ctx, scope, a.call.noticeWait(ctx, func(run shared.Sighting) bool {
 		return a.mayBeKilledApply(run) && !run.Renewed && !run.SeemsGone()
 	}))
 	store.tolerate(ctx, cmp.Or(err, a.declareKilled(ctx, runs, shared.Sighting.SeemsGone)))
@@ -132,7 +148,7 @@ func (a *attempt) hearFromOthers(ctx context.Context) {
 // mayBeKilledApply is false for an apply of this journal, which knows better.
 func (a *attempt) mayBeKilledApply(run shared.Sighting) bool {
 	id := run.ApplyID()
-	mayBeOurs := run.Key == a.call.key || slices.ContainsFunc(a.places(), func(place backend.Target) bool {
+	mayBeOurs := run.Key == a.call.key || slices.ContainsFunc(a.placesIn(run.Facts.Target.Workspace), func(place backend.Target) bool {
 		return backend.MaySame(run.Facts.Target, place)
 	})
 	return id != "" && mayBeOurs && !a.call.journal.HasApply(id) && !a.call.store.IsDeclared(run)
@@ -140,14 +156,16 @@ func (a *attempt) mayBeKilledApply(run shared.Sighting) bool {
 
 // declareKilled makes leftovers of other runners' applies that are over, and brings them here.
 func (a *attempt) declareKilled(ctx context.Context, runs []shared.Sighting, isOver func(shared.Sighting) bool) error {
+	scope := a.scope()
 	for _, run := range runs {
 		if a.mayBeKilledApply(run) && isOver(run) {
 			if err := a.call.store.DeclareKilled(ctx, run); err != nil {
 				return err
 			}
+			scope = append(scope, a.call.store.ScopeOfID(run.ApplyID())...)
 		}
 	}
-	return a.call.store.Exchange(ctx, a.scope())
+	return a.call.store.Exchange(ctx, scope)
 }
 
 // isOnOurState reports another run that surely asks for the same lock.
@@ -198,10 +216,10 @@ func (a *attempt) takeLeave(ctx context.Context) {
 	}
 	a.presence = nil
 	presence.Stop()
-	switch isSent := store.send(ctx); {
+	switch isSent := store.send(ctx, a.scope()); {
 	case !isSent && a.changesResources():
 	case a.remains == nil:
-		store.tolerate(ctx, presence.Withdraw(ctx))
+		store.tolerate(context.WithoutCancel(ctx), presence.Withdraw(ctx))
 	default:
 		store.tolerate(ctx, presence.Leave(context.WithoutCancel(ctx), *a.remains))
 	}

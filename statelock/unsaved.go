@@ -42,7 +42,7 @@ func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx cont
 	if err := c.store.bring(ctx, shared.ScopeOf(c.state.Name())); err != nil {
 		c.store.tolerate(ctx, err)
 	}
-	defer c.store.send(ctx)
+	defer c.store.send(ctx, shared.ScopeOf(c.state.Name()))
 	return c.state.Resolving(ctx, func(ctx context.Context) error {
 		if err := c.state.Rescue(ctx); err != nil {
 			return journalError(err)
@@ -94,7 +94,7 @@ func (g *Guard) resolving(ctx context.Context, id string, fn func(context.Contex
 	if err != nil {
 		return cmp.Or(storeErr, err)
 	}
-	defer store.send(ctx)
+	defer store.send(ctx, shared.ScopeOf(unsaved.State.Name()))
 	return unsaved.State.Resolving(ctx, func(ctx context.Context) error {
 		if unsaved, err = find(); err != nil { // another may have been first
 			return err

@@ -27,7 +27,7 @@ type waiter struct {
 // mayWait reports whether the tool may wait for the state lock.
 func (a *attempt) mayWait() bool {
 	patience, _ := time.ParseDuration(a.inv.Value("lock-timeout")) // the tool reports a bad one
-	return patience > 0 && a.purpose != lockProbe && a.inv.Bool("lock", true)
+	return patience > 0 && a.purpose != lockProbe && a.inv.Bool("lock", true) && !a.backend.HasNoLock()
 }
 
 func (w *waiter) attend(ctx context.Context) {

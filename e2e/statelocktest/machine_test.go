@@ -167,17 +167,23 @@ const secret = "hunter-two"
 
 var secretApply = []string{"apply", "-input=false", "-auto-approve", "-var=answer=" + secret}
 
-// killApply leaves a lock, and a terraform_data.a that the state lacks.
-func (p *pool) killApply() *machine {
+// stallApplies holds the applies of new machines after terraform_data.a, until open is called.
+func (p *pool) stallApplies() (open func()) {
 	gate := testkit.TempGate(p.t)
 	p.blocks = []string{`resource "terraform_data" "slow" {
   depends_on = [terraform_data.a]
   provisioner "local-exec" { command = ` + tfrig.Quote(gate.Script()) + ` }
 }`}
+	return gate.Open
+}
+
+// killApply leaves a lock, and a terraform_data.a that the state lacks.
+func (p *pool) killApply() *machine {
+	open := p.stallApplies()
 	defer p.http.Inject(stateKey, httpbackend.Fault{Op: httpbackend.Save, Status: 500})() // on a slow day it would save
 	victim, _ := p.machine(auto).hold(`terraform_data.slow","action":"create","stage":"started"`, secretApply...)
 	victim.vanish()
-	gate.Open()
+	open()
 	return victim.machine
 }
 

@@ -100,6 +100,15 @@ func TestStoreOfAnotherTeamGetsNoUnsavedState(t *testing.T) {
 		}
 		require.Len(t, shared.state().Unsaved, 1)
 		require.Empty(t, shared.foldersWithSecret())
+
+		cutOff := p.machine(cautious)
+		cutOff.store.SetFault(memstore.Refuse)
+		cutOff.failToSave()
+		cutOff.store.SetFault(nil)
+		cutOff.dir = t.TempDir() // whose state is a local one
+		require.NoError(t, tfrig.WriteRoot(cutOff.dir, config))
+		cutOff.succeeds(plan...)
+		require.Empty(t, p.bucket.Names("open/"))
 	})
 }
 
@@ -183,11 +192,13 @@ func TestStoreLeavesALiveRunAloneWhereNothingLocks(t *testing.T) {
 		require.NoError(t, tfrig.WriteRoot(p.dir, p.hcl, config))
 		_, err := p.rig.Run(p.dir, "init", "-reconfigure")
 		require.NoError(t, err)
+		p.stallApplies()
 		live := p.machine(cautious)
 		live.opts.Silence = time.Hour // so that no renewal brings its record back
-		live.hold(`"held"`, askingPlan...)
-		p.machine(cautious).succeeds(plan...)
+		live.hold(`terraform_data.slow","action":"create","stage":"started"`, secretApply...)
+		p.machine(cautious).succeeds(append(plan, "-lock-timeout=1h")...)
 		require.Len(t, p.bucket.Names("open/runs/"), 1)
+		require.Empty(t, p.bucket.Names("open/killed/"))
 	})
 }
 

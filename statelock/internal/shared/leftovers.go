@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,8 +15,8 @@ import (
 
 // This file keeps the journal's leftovers and the store's the same. A leftover leaves either only on the word of
 // whoever has resolved it: a [journal.Shipment] here, and a note under audit/resolved there. One that is merely
-// missing on one side, as from a bucket that was emptied, is copied again, but only by a command on its own state:
-// another may have another team's store.
+// missing on one side, as from a bucket that was emptied, is copied again. Only a command on a leftover's own state
+// sends anything of it: one on another state may have another team's store.
 
 // A local is a leftover of this journal.
 type local struct {
@@ -54,30 +53,30 @@ func (s *Session) locals() (all []local, err error) {
 	return all, errors.Join(err, unsavedErr, killedErr)
 }
 
-// Send tells the store what has been left or resolved here. With nothing to tell, it makes no request. It tries
+// Send tells the store what has been left or resolved here in a scope. With nothing to tell, it makes no request. It tries
 // again after a failure that came at once, since this journal may be about to be thrown away.
-func (s *Session) Send(ctx context.Context) error {
-	err := s.ship(ctx, nil)
+func (s *Session) Send(ctx context.Context, own Scope) error {
+	err := s.ship(ctx, own, nil)
 	for _, delay := range []time.Duration{50 * time.Millisecond, 500 * time.Millisecond} {
 		if err == nil || errors.Is(err, errNoAnswer) || errors.Is(err, context.DeadlineExceeded) {
 			break
 		}
 		pause(ctx, delay, nil)
-		err = s.ship(ctx, nil)
+		err = s.ship(ctx, own, nil)
 	}
 	return err
 }
 
-// Exchange is [Session.Send], and also brings the journal up to date with the last listing.
-func (s *Session) Exchange(ctx context.Context, scope Scope) error { return s.ship(ctx, &scope) }
+// Exchange is [Session.Send], and also brings the journal up to date with the last listing. The nil scope sends nothing.
+func (s *Session) Exchange(ctx context.Context, scope Scope) error { return s.ship(ctx, scope, &scope) }
 
 // ship makes its plan again once it has the lock, which most calls need not take.
-func (s *Session) ship(ctx context.Context, incoming *Scope) error {
-	if steps, err := s.plan(incoming); len(steps) == 0 {
+func (s *Session) ship(ctx context.Context, own Scope, incoming *Scope) error {
+	if steps, err := s.plan(own, incoming); len(steps) == 0 {
 		return err
 	}
 	return s.journal.Shipping(ctx, longPatience, func() error {
-		steps, err := s.plan(incoming)
+		steps, err := s.plan(own, incoming)
 		for i := 0; i < len(steps) && !errors.Is(err, errNoAnswer); i++ { // one damaged object hides no other
 			err = cmp.Or(steps[i](ctx), err)
 		}
@@ -89,7 +88,7 @@ func (s *Session) ship(ctx context.Context, incoming *Scope) error {
 type step func(context.Context) error
 
 // plan looks at the listing only if it is told what may come in.
-func (s *Session) plan(incoming *Scope) (steps []step, err error) {
+func (s *Session) plan(own Scope, incoming *Scope) (steps []step, err error) {
 	locals, localsErr := s.locals()
 	shipments, err := s.journal.Shipments()
 	if err = cmp.Or(err, localsErr); err != nil {
@@ -107,22 +106,24 @@ func (s *Session) plan(incoming *Scope) (steps []step, err error) {
 		switch {
 		case isListed && theirs.revision > l.name.revision:
 			steps = append(steps, func(ctx context.Context) error { return s.download(ctx, theirs) })
-		case !isUnsent && hasVanished && !slices.Contains(*incoming, l.name.tags[0]):
+		case (isUnsent || hasVanished) && own.names(l.name):
+			// An unsaved state is named for its content, so the same ID can have been resolved before.
+			mayBeResolved := wasShipped && !shipment.Resolved || l.name.kind == killedKind
+			steps = append(steps, func(ctx context.Context) error { return s.upload(ctx, l, shipment.Name, mayBeResolved) })
+		case hasVanished && (!isUnsent || l.name.kind == killedKind):
 			steps = append(steps, func(ctx context.Context) error {
 				_, err := s.dropIfResolved(ctx, l)
 				return err
 			})
-		case isUnsent || hasVanished:
-			// An unsaved state is named for its content, so the same ID can have been resolved before.
-			mayBeResolved := wasShipped && !shipment.Resolved || l.name.kind == killedKind
-			steps = append(steps, func(ctx context.Context) error { return s.upload(ctx, l, shipment.Name, mayBeResolved) })
 		}
 		delete(shipments, l.name.id)
 		delete(newest, l.name.id)
 	}
 	for id, shipment := range shipments {
 		if n, ok := parseName(shipment.Name); ok && shipment.Resolved {
-			steps = append(steps, func(ctx context.Context) error { return s.withdraw(ctx, n) })
+			if _, isListed := newest[id]; isListed || own.names(n) {
+				steps = append(steps, func(ctx context.Context) error { return s.withdraw(ctx, n) })
+			}
 			if newest[id].revision <= n.revision { // a later one has more than was resolved
 				delete(newest, id)
 			}

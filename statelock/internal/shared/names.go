@@ -64,8 +64,10 @@ func ScopeOf(stateName string, targets ...backend.Target) Scope {
 	return scope
 }
 
-func (s Scope) covers(n name) bool {
-	return s == nil || slices.ContainsFunc(n.tags, func(tag string) bool { return slices.Contains(s, tag) })
+func (s Scope) covers(n name) bool { return s == nil || s.names(n) }
+
+func (s Scope) names(n name) bool {
+	return slices.ContainsFunc(n.tags, func(tag string) bool { return slices.Contains(s, tag) })
 }
 
 func digest(parts ...string) string {

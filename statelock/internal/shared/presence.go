@@ -230,6 +230,7 @@ func (p *Presence) Withdraw(ctx context.Context) error {
 		if err == nil || !p.record.Bound || p.isOverdue(time.Now()) || ctx.Err() != nil {
 			return err
 		}
+		p.Failed(err)
 		pause(ctx, PollInterval(p.Silence), nil)
 	}
 }
