@@ -145,7 +145,7 @@ func unlockLine(r statelock.Refusal) string {
 	switch {
 	case isPortable(): // another machine has no record of the refusal
 		line.variables = []string{"TF_WORKSPACE=" + r.Workspace}
-		here, _ := os.Getwd() // then no directory is named
+		here, _ := os.Getwd()                                                                               // then no directory is named
 		if below, err := filepath.Rel(here, r.Dir); err == nil && filepath.IsLocal(below) && below != "." { // as with -chdir
 			line.dir = below
 		}
