@@ -4,4 +4,4 @@ package disk
 
 import "time"
 
-func birth(string) time.Time { return time.Time{} }
+func birth(string) (time.Time, error) { return time.Time{}, nil }

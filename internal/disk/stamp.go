@@ -26,7 +26,7 @@ func StampOf(path string) (Stamp, error) {
 	}
 	stamp, err := Lstat(path)
 	if err == nil {
-		stamp.Born = birth(path)
+		stamp.Born, err = birth(path)
 	}
 	return stamp, err
 }
