@@ -145,8 +145,8 @@ func unlockLine(r statelock.Refusal) string {
 	switch {
 	case isPortable(): // another machine has no record of the refusal
 		line.variables = []string{"TF_WORKSPACE=" + r.Workspace}
-		here, _ := os.Getwd()                                                                               // then no directory is named
-		if below, err := filepath.Rel(here, r.Dir); err == nil && filepath.IsLocal(below) && below != "." { // as with -chdir
+		here, _ := os.Getwd() // then no directory is named
+		if below, err := filepath.Rel(here, r.Dir); err == nil && filepath.IsLocal(below) && below != "." {
 			line.dir = below
 		}
 		if key := setting(stateVariable); key != "" {

@@ -65,5 +65,5 @@ func TestDocumentedImports(t *testing.T) {
 	dir, gate := s.killableRoot()
 	s.killApply(dir, gate, "exec TF apply -auto-approve")
 	gate.Open()
-	require.Contains(t, s.run(dir, "export TF_CLI_ARGS_apply=-auto-approve\n"+documented(t, "rm procsafe-imports.tf", s), 0), "3 imported")
+	require.Contains(t, s.run(dir, "export TF_CLI_ARGS_apply=-auto-approve\n"+documented(t, "# it should import", s), 0), "3 imported")
 }

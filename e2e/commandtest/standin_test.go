@@ -163,7 +163,7 @@ func TestUnderTerragrunt(t *testing.T) {
 	}
 	s.run(stack, "PATH=$PATH:"+filepath.Dir(testkit.Terragrunt.Path(t))+"\n"+documented(t, "terragrunt run --all", s), 0)
 	require.Equal(t, 1, s.reg.Downloads())
-	require.Equal(t, 3, strings.Count(s.run(stack, "procsafe status", 0), " plan "))
+	require.Equal(t, 3, strings.Count(s.run(stack, "procsafe status", 0), " apply "))
 }
 
 func TestOnlyAPersonCanInsist(t *testing.T) {

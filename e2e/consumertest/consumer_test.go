@@ -14,6 +14,7 @@ import (
 func TestMain(m *testing.M) { testkit.Main(m, nil) }
 
 func TestGoGetThenVendor(t *testing.T) {
+	testkit.SkipInSample(t) // it compiles the library twice more
 	url, commit, env := gobuild.Publish(t)
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata")))
