@@ -113,6 +113,7 @@ func TestOrdinarySettingsWedgeNothing(t *testing.T) {
 }
 
 func TestSubmodulesMoveAndChangeTheirNames(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.commit(r.root+"/lib", "main.tf", "1")
 		r.commit(r.origin, "top", "1")
