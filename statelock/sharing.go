@@ -130,9 +130,9 @@ func (a *attempt) hearFromOthers(ctx context.Context) {
 	if store == nil || a.purpose == lockProbe {
 		return
 	}
-	scope := a.scope()
-	if a.migrates() {
-		scope = nil // no name in the store tells which workspaces the backend has
+	var scope shared.Scope // a migration reads all, since no name in the store tells which workspaces the backend has
+	if !a.migrates() {
+		scope = a.scope()
 	}
 	store.tolerate(ctx, store.bring(ctx, scope))
 	if store.hangs.Load() || !a.changesResources() && !a.migrates() {
@@ -148,10 +148,12 @@ func (a *attempt) hearFromOthers(ctx context.Context) {
 // mayBeKilledApply is false for an apply of this journal, which knows better.
 func (a *attempt) mayBeKilledApply(run shared.Sighting) bool {
 	id := run.ApplyID()
-	mayBeOurs := run.Key == a.call.key || slices.ContainsFunc(a.placesIn(run.Facts.Target.Workspace), func(place backend.Target) bool {
+	if id == "" || a.call.journal.HasApply(id) || a.call.store.IsDeclared(run) {
+		return false
+	}
+	return run.Key == a.call.key || slices.ContainsFunc(a.placesIn(run.Facts.Target.Workspace), func(place backend.Target) bool {
 		return backend.MaySame(run.Facts.Target, place)
 	})
-	return id != "" && mayBeOurs && !a.call.journal.HasApply(id) && !a.call.store.IsDeclared(run)
 }
 
 // declareKilled makes leftovers of other runners' applies that are over, and brings them here.
