@@ -29,6 +29,29 @@ func TestForceLeavesAFreshClonesFiles(t *testing.T) {
 	require.NoDirExists(t, r.dir+"/b/.git")
 }
 
+func TestForceDoesNotBelieveWhatAGentlerSyncHasKept(t *testing.T) {
+	r := oneGit(t)
+	const attributes = "top text=auto\ndos eol=crlf\n"
+	first := r.commit(r.origin, ".gitattributes", attributes, "top", "1\n", "dos", "1\n", "a/x", "1\n")
+	r.run(r.origin, "update-index", "--add", "--cacheinfo", "160000,"+first+",sub")
+	r.run(r.origin, "commit", "-qm", "gitlink")
+	r.sync(r.source())
+
+	r.write(r.dir+"/a/.gitattributes", "* text eol=crlf\n")
+	r.write(r.dir+"/top", "1\r\n")
+	r.write(r.dir+"/dos", "1\n")
+	r.run(r.dir, "add", "top", "dos")
+	r.write(r.dir+"/sub/junk.tf", "")
+	require.NoError(t, os.Mkdir(r.dir+"/sub/.git", 0o777))
+	r.write(r.origin+"/a/x", "2\n")
+	r.run(r.origin, "commit", "-qm", "change", "a/x")
+	r.sync(r.source())
+	require.Equal(t, "2\r\n", r.read(r.dir+"/a/x"))
+	r.sync(forced(r.source()))
+
+	require.Equal(t, map[string]string{".gitattributes": attributes, "top": "1\n", "dos": "1\r\n", "a/x": "2\n"}, r.files(r.dir))
+}
+
 func TestADroppedSubmoduleLeavesAnotherRepositoryAlone(t *testing.T) {
 	r := oneGit(t)
 	first := r.commit(r.origin, "a", "1")

@@ -43,6 +43,9 @@ func CheckOut(ctx context.Context, t Tree, head, commit, branch string, cone Con
 	if flushing.Wait(); err != nil || flushErr != nil {
 		return cmp.Or(err, flushErr)
 	}
+	if len(p.attributes) > 0 {
+		s.doubt()
+	}
 	run := Unfinished{From: head, To: commit, AnyFile: t.Mode >= Discard || s.sparse.changes || s.restyled || len(s.stops) > 0}
 	if err = write(ctx, s, p, run, branch); err == nil {
 		err = finish(ctx, s, p, run)

@@ -1,7 +1,5 @@
 package checkout
 
-// This file is the whole answer to "what would this checkout lose?". It changes nothing.
-
 import (
 	"context"
 	"fmt"

@@ -26,6 +26,7 @@ type plan struct {
 	restore  []string        // files that a stopped run may have removed, and of which a person has staged a version
 	setAside []string        // files that may be someone's
 
+	attributes []string // files that the commit lacks, and that shape those which git writes
 	gitRemoves []string // files that git will replace by itself, after a check of its own
 	forgotten  []string // the unfinished operations of the submodules that go
 	dropped    []Synced // those submodules, at their HEADs
@@ -58,9 +59,8 @@ func (s situation) mustChange(name string) bool {
 	case wanted == entry{}: // outside the cone
 		return exists && s.target[name].isFile() && (s.Mode == Force || !staged.Skipped && !file.Mode.IsDir() && s.sparse.changes)
 	}
-	// Another git can have staged a file that only cleans to the commit's, as with other line endings.
-	wasRestaged := s.Mode == Force && !s.lastSync.IsZero() && !s.ownsIndex() && staged.Changed().After(s.lastSync)
-	return !exists || s.restyled || wasRestaged || !s.isAsIndexed(name, file) || s.mayBeHalfWritten(name, file)
+	isDoubted := s.hasDoubts() && staged.Changed().After(s.record.Doubted)
+	return !exists || s.restyled || isDoubted || !s.isAsIndexed(name, file) || s.mayBeHalfWritten(name, file)
 }
 
 // A planner fills a plan.
@@ -90,8 +90,8 @@ func makePlan(ctx context.Context, s situation) (plan, error) {
 		}
 	}
 	p.planStagedClashes()
-	if p.Mode == Force {
-		p.planUntrackedAttributes()
+	if p.attributes = p.untrackedAttributes(); p.Mode == Force {
+		p.remove = append(p.remove, p.attributes...)
 	}
 	for name, file := range p.head {
 		if file.mode == gitlinkMode && p.dropsSubmodule(name) {
@@ -206,18 +206,18 @@ func (p *planner) planStagedClashes() {
 	}
 }
 
-// planUntrackedAttributes removes ahead of the checkout what would change the files that it writes.
-func (p *planner) planUntrackedAttributes() {
+func (p *planner) untrackedAttributes() (found []string) {
 	seen := map[string]bool{}
 	for name := range p.due {
 		for dir := path.Dir(name); !seen[dir]; dir = path.Dir(dir) {
 			seen[dir] = true
 			attributes := path.Join(dir, ".gitattributes")
 			if file, exists := p.files.stat(attributes); exists && !file.Mode.IsDir() && p.target[attributes] == (entry{}) {
-				p.remove = append(p.remove, attributes)
+				found = append(found, attributes)
 			}
 		}
 	}
+	return found
 }
 
 // dropsSubmodule reports one that the commit lacks, or that has left the cone, or that an earlier Sync was asked for and this one is not.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/disk"
@@ -23,6 +24,10 @@ type record struct {
 	Version int    `json:"version"`
 	Setup   string `json:"setup,omitempty"` // see [Tree.setupDigest]
 	Style   string `json:"style,omitempty"` // in which the files were written
+
+	// Doubted begins the time in which another git has staged files, or untracked attributes have shaped them. Such a
+	// file can pass for the commit's with other line endings, so the next Sync with Force writes it again.
+	Doubted time.Time `json:"doubted,omitzero"`
 
 	Visits  []visit     `json:"visits,omitempty"` // the newest last
 	Placed  []placement `json:"placed,omitempty"` // likewise
@@ -100,6 +105,8 @@ func (t Tree) isUntouched() bool {
 	return t.record.Settled != nil && t.record.Settled.Index == stampsOf(filepath.Join(t.Git, "index"))
 }
 
+func (t Tree) hasDoubts() bool { return t.Mode == Force && !t.record.Doubted.IsZero() }
+
 // IsSetUp reports whether origin is known to be the URL, with that login.
 func IsSetUp(t Tree, url string, login Login) bool {
 	return t.record.Setup == t.setupDigest(url) && login == StoredLogin(t.Common)
@@ -157,7 +164,7 @@ func isPristine(t Tree, cone Cone) bool {
 	path := filepath.Join(t.Git, "index")
 	entries, err := gitdir.ReadIndex(path, len(t.record.Settled.Commit))
 	sparse, sparseErr := planSparseness(t, cone)
-	if err != nil || sparseErr != nil || !t.record.Settled.Exact || sparse.changes {
+	if err != nil || sparseErr != nil || !t.record.Settled.Exact || sparse.changes || t.hasDoubts() {
 		return false
 	}
 	s := situation{Tree: t, files: viewOf(t), sparse: sparse}

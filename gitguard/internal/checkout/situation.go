@@ -56,10 +56,12 @@ func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s sit
 		return s, err
 	}
 	state, _ := loadUpkeep(t) // the flush reports it
-	s.lastSync = state.Flushed
+	if s.lastSync = state.Flushed; !s.ownsIndex() {
+		s.doubt()
+	}
 	last := t.record.Settled
 	indexIsHead := last != nil && last.Commit == head && last.Exact && s.ownsIndex()
-	if indexIsHead && len(runs) == 0 && commit != "" && !s.sparse.changes && t.record.Style != "" {
+	if indexIsHead && len(runs) == 0 && commit != "" && !s.sparse.changes && t.record.Style != "" && !t.hasDoubts() {
 		if s.scope, err = scopeOf(ctx, s, entries, head, commit); err != nil {
 			return s, err
 		}
@@ -120,6 +122,9 @@ func (s situation) isAsIndexed(name string, file disk.Stamp) bool {
 	staged, has := s.index[name]
 	return has && staged.Describes(file) && (file.Modified.Before(s.indexStamp.Modified) || s.ownsIndex())
 }
+
+// doubt marks the files that are staged after the last Sync; see [record].
+func (s situation) doubt() { s.record.Doubted = cmp.Or(s.record.Doubted, s.lastSync) }
 
 func (s situation) ownsIndex() bool {
 	return s.record.Settled != nil && s.record.Settled.Index == digestOf(stampText(s.indexStamp)) && s.indexStamp.Changed.Nanosecond() != 0

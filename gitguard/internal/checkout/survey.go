@@ -2,6 +2,7 @@ package checkout
 
 import (
 	"cmp"
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -36,7 +37,7 @@ func takeSurvey(t Tree, entries []gitdir.IndexEntry) survey {
 	}
 	dirs := directoriesOf(entries)
 	for _, staged := range entries {
-		if staged.Mode == gitlinkMode && !disk.Exists(filepath.Join(t.Dir, staged.Name, ".git")) {
+		if staged.Mode == gitlinkMode && !hasRepository(filepath.Join(t.Dir, staged.Name)) {
 			dirs[staged.Name] = cmp.Or(dirs[staged.Name], &directory{}) // a fresh clone has it empty
 		}
 	}
@@ -68,6 +69,12 @@ func takeSurvey(t Tree, entries []gitdir.IndexEntry) survey {
 	}
 	workers.Wait()
 	return found
+}
+
+// hasRepository also believes a .git that is a file, or cannot be read: the submodule's own Sync deals with those.
+func hasRepository(dir string) bool {
+	layout, err := gitdir.Resolve(dir)
+	return !errors.Is(err, gitdir.ErrNone) && (err != nil || layout.Complete() && !layout.Bare)
 }
 
 func directoriesOf(entries []gitdir.IndexEntry) map[string]*directory {

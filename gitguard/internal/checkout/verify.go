@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/disk"
@@ -68,6 +69,9 @@ func finish(ctx context.Context, before situation, p plan, run Unfinished) error
 	}
 	t.record.Style, t.record.staged = t.style.of(before.target), staged.listing()
 	t.record.Settled = &settled{Commit: run.To, Index: digestOf(stampText(stamp)), Exact: maps.Equal(t.record.staged, before.target)}
+	if t.Mode == Force {
+		t.record.Doubted = time.Time{}
+	}
 	// As with git, the commit's .gitmodules stands in for one that was taken out of the index.
 	t.record.staged[".gitmodules"] = cmp.Or(t.record.staged[".gitmodules"], before.target[".gitmodules"])
 	return err
