@@ -110,20 +110,14 @@ func mergeEnv(base, added []string) []string {
 
 // withEnvAsked returns a Repo that keeps one answer of Options.EnvFunc, so that the many
 // commands of one Sync do not each make a token.
-func (r *Repo) withEnvAsked(ctx context.Context) (*Repo, error) {
-	added, err := r.addedEnv(ctx)
-	asked := *r
-	asked.opts.EnvFunc = func(context.Context) ([]string, error) { return added, nil }
-	return &asked, err
-}
-
-func (r *Repo) addedEnv(ctx context.Context) ([]string, error) {
+func (r *Repo) withEnvAsked(ctx context.Context) (_ *Repo, err error) {
 	if r.opts.EnvFunc == nil {
-		return nil, nil
+		return r, nil
 	}
-	added, err := r.opts.EnvFunc(ctx)
-	if err != nil {
+	asked := *r
+	if asked.addedEnv, err = r.opts.EnvFunc(ctx); err != nil {
 		return nil, &Error{op: "gitguard: Options.EnvFunc", Err: err}
 	}
-	return added, nil
+	asked.opts.EnvFunc = nil
+	return &asked, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/internal/gitmirror"
@@ -13,9 +14,9 @@ import (
 // A goal is what one tree is to become. A submodule's names only a commit. Its URLs have no login.
 type goal struct {
 	Source
-	login  checkout.Login
-	remote checkout.Remote
-	cone   checkout.Cone
+	login, forkLogin checkout.Login
+	remote           checkout.Remote
+	cone             checkout.Cone
 
 	offer *checkout.Offer // what the remote has said, once it has been asked
 }
@@ -38,26 +39,30 @@ func (g *goal) String() string {
 		g.URL, g.MergeURL, g.Branch, g.Depth, g.Submodules, g.Tags, g.mode() > checkout.Keep, g.cone, *g.offer)
 }
 
-func (r *Repo) goalOf(src Source) (want *goal, logins []checkout.Login, err error) {
+func (r *Repo) goalOf(src Source) (want *goal, err error) {
 	want = &goal{}
 	if want.Source, err = src.normalized(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	var forkLogin checkout.Login
 	var urlErr, forkErr error
 	want.URL, want.login, urlErr = checkout.SplitLogin(want.URL)
-	want.MergeURL, forkLogin, forkErr = checkout.SplitLogin(want.MergeURL)
+	want.MergeURL, want.forkLogin, forkErr = checkout.SplitLogin(want.MergeURL)
 	want.cone, err = coneOf(r.opts.Sparse)
 	want.remote = checkout.Remote{URL: want.URL, Depth: want.Depth, NoBlobs: want.cone != nil}
 	if r.opts.Mirrors != "" {
 		want.remote.Mirrors = &gitmirror.Store{Dir: r.opts.Mirrors, Log: r.log}
 	}
-	return want, []checkout.Login{want.login, forkLogin}, errors.Join(urlErr, forkErr, err)
+	return want, errors.Join(urlErr, forkErr, err)
 }
 
-func (r *Repo) topTree(at location, turn *lockfile.Lock, want *goal, logins []checkout.Login) checkout.Tree {
+func (r *Repo) topTree(at location, turn *lockfile.Lock, want *goal) checkout.Tree {
+	env := r.opts.Env
+	if env == nil {
+		env = os.Environ()
+	}
 	return checkout.Tree{
 		Layout: at.Layout, Dir: at.dir, Name: ".", Mode: want.mode(), WithSubmodules: want.Submodules,
-		Guard: guard{r, at, turn}, Log: r.log, Lease: at.lease, Logins: logins,
+		Guard: guard{r, at, turn}, Log: r.log, Lease: at.lease,
+		Env: mergeEnv(env, r.addedEnv), Logins: []checkout.Login{want.login, want.forkLogin},
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
@@ -61,14 +60,6 @@ func (g guard) HasRuns() bool {
 	return slices.ContainsFunc(runs, func(run runlog.Run) bool { return !run.Over() }) || err != nil
 }
 
-func (g guard) Env(ctx context.Context) ([]string, error) {
-	added, err := g.repo.addedEnv(ctx)
-	if g.repo.opts.Env == nil {
-		return mergeEnv(os.Environ(), added), err
-	}
-	return mergeEnv(g.repo.opts.Env, added), err
-}
-
 func (g guard) Alone(ctx context.Context, paths []string, repair func() error) error {
 	lease, err := g.repo.cleanerOf(g.at).monopolize(ctx, waitForOthers)
 	if err != nil {
@@ -98,23 +89,15 @@ func (g guard) Alone(ctx context.Context, paths []string, repair func() error) e
 // a git that writes the work tree holds a lock file, and a guarded one its record.
 func (g guard) AwaitCheckouts(ctx context.Context, gitDir string) error {
 	locks := []string{filepath.Join(gitDir, "index.lock"), filepath.Join(gitDir, "HEAD.lock")}
-	for deadline := time.Now().Add(g.repo.patience); ; {
+	busy, err := poll(ctx, g.repo.patience, func() (bool, error) {
 		runs, err := g.at.runs()
-		if err != nil {
-			return err
-		}
-		if !slices.ContainsFunc(runs, func(run runlog.Run) bool { return run.Held && command{name: run.Command}.writesFiles() }) {
-			break
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("%w: a git that writes the work tree, or a process that it started, is still running", errBusy)
-		}
-		if err := sleep(ctx, lingerTime/4); err != nil {
-			return err
-		}
+		return slices.ContainsFunc(runs, func(run runlog.Run) bool { return run.Held && command{name: run.Command}.writesFiles() }), err
+	})
+	if busy {
+		return fmt.Errorf("%w: a git that writes the work tree, or a process that it started, is still running", errBusy)
 	}
-	if !slices.ContainsFunc(locks, disk.Exists) {
-		return nil
+	if err != nil || !slices.ContainsFunc(locks, disk.Exists) {
+		return err
 	}
 	report, err := g.repo.cleanerOf(g.at).clean(ctx, waitForOthers)
 	if err != nil {

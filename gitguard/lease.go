@@ -58,7 +58,7 @@ func (c cleaner) monopolize(ctx context.Context, effort effort) (*lockfile.Lock,
 		return lease, err
 	}
 	c.stopCredentialCaches(ctx)
-	if held, err = whileLingering(ctx, try); !held || effort == outlastLinger {
+	if held, err = poll(ctx, lingerTime, try); !held || effort == outlastLinger {
 		return lease, err
 	}
 
@@ -106,16 +106,17 @@ func leaseIsHeld(ctx context.Context, at location) (bool, error) {
 	return true, err
 }
 
-func whileLingering(ctx context.Context, try func() (held bool, err error)) (bool, error) {
-	for range lingerTime / lingerPoll {
-		if held, err := try(); !held || err != nil {
-			return false, err
+// poll calls isBusy until it says no or fails, or the patience is used up, and returns its last answer.
+func poll(ctx context.Context, patience time.Duration, isBusy func() (bool, error)) (bool, error) {
+	for deadline := time.Now().Add(patience); ; {
+		isLast := time.Now().After(deadline)
+		if busy, err := isBusy(); !busy || err != nil || isLast {
+			return busy && err == nil, err
 		}
 		if err := sleep(ctx, lingerPoll); err != nil {
 			return false, err
 		}
 	}
-	return true, nil
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -86,6 +86,8 @@ type Repo struct {
 	log   *slog.Logger
 	tally *tally // nil outside a Sync
 
+	addedEnv []string // see [Repo.withEnvAsked]
+
 	// Tests replace these.
 	patience      time.Duration
 	findGits      func(gitdir.Layout) gitproc.Snapshot

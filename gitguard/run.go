@@ -58,6 +58,13 @@ func (r *Repo) run(ctx context.Context, cmd *exec.Cmd, call checkout.Call) (exec
 	if cmd == nil {
 		return notStarted, wrap("", errors.New("the Cmd is nil"))
 	}
+	err := ctx.Err()
+	if err == nil {
+		r, err = r.withEnvAsked(ctx)
+	}
+	if err != nil {
+		return resultBeforeStart(ctx), wrap("", err)
+	}
 	in := invocation{Repo: r, cmd: cmd, call: call}
 	if len(cmd.Args) > 0 && r.isGit(cmd.Args[0]) {
 		in.command = parseCommand(cmd.Args[1:])
@@ -94,9 +101,6 @@ func resultBeforeStart(ctx context.Context) execx.Result {
 
 // prepare gives the command its directory and environment, and removes the stale locks in its way.
 func (in invocation) prepare(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	cmd, at, workDir := in.cmd, in.at, in.at.dir
 	if cmd.Dir == "" {
 		cmd.Dir = in.dir
@@ -106,15 +110,11 @@ func (in invocation) prepare(ctx context.Context) error {
 	if cmd.Env == nil {
 		cmd.Env = append(os.Environ(), "PWD="+workDir)
 	}
-	added, err := in.addedEnv(ctx)
-	if err != nil {
-		return err
-	}
 	call := in.call
 	if at.hasRepository() && !call.OfSync && (!in.command.queries() || in.command.downloads()) {
 		call = checkout.WithLogins(call, checkout.StoredLogin(at.Outermost()))
 	}
-	cmd.Env = guardedEnv(mergeEnv(cmd.Env, added), at, workDir, in.command)
+	cmd.Env = guardedEnv(mergeEnv(cmd.Env, in.addedEnv), at, workDir, in.command)
 	cmd.Env = withConfig(append(cmd.Env, call.Env...), call.Config...)
 	switch {
 	case at.hasRepository():

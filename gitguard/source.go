@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/disk"
 )
 
@@ -99,9 +100,9 @@ func (src Source) normalized() (Source, error) {
 		return src, errors.New("Source.MergeURL is set without Source.Merge: name the revision to fetch from it")
 	case src.Depth < 0:
 		return src, errors.New("Source.Depth is negative: 0 means all history")
-	case !isRevision(src.Rev):
+	case !gitdir.IsRefName(src.Rev):
 		return src, errors.New("Source.Rev" + revisions)
-	case !isRevision(src.Merge):
+	case !gitdir.IsRefName(src.Merge):
 		return src, errors.New("Source.Merge" + revisions)
 	case src.Branch != "" && !isBranchName(src.Branch):
 		return src, errors.New("Source.Branch is not a valid name for a branch: see git check-ref-format")
@@ -120,14 +121,8 @@ func (src Source) normalized() (Source, error) {
 	return src, nil
 }
 
-// isRevision refuses what would give a refspec another meaning.
-func isRevision(name string) bool {
-	return !strings.ContainsAny(name, ` :*?[\^~`) && !strings.ContainsFunc(name, unicode.IsControl) &&
-		!strings.Contains(name, "..") && !strings.Contains(name, "@{")
-}
-
 func isBranchName(name string) bool {
-	return isRevision(name) && name != "HEAD" && name != "@" && !strings.HasPrefix(name, "-") && !strings.HasSuffix(name, ".") &&
+	return gitdir.IsRefName(name) && name != "HEAD" && name != "@" && !strings.HasPrefix(name, "-") && !strings.HasSuffix(name, ".") &&
 		!slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool {
 			return part == "" || strings.HasPrefix(part, ".") || strings.HasSuffix(part, ".lock")
 		})

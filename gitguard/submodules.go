@@ -48,7 +48,7 @@ func syncSubmodule(ctx context.Context, sub checkout.Submodule, url string, pare
 	if err := errors.Join(checkout.Connect(ctx, sub.Tree), want.look(ctx, sub.Tree)); err != nil {
 		return nil, err
 	}
-	if opened, err := checkout.Open(sub.Tree); err == nil && checkout.FindSettled(ctx, opened, want.String(), nil) != "" {
+	if opened, err := checkout.Open(sub.Tree); err == nil && checkout.FindSettled(opened, want.String(), nil) != "" {
 		return nil, nil
 	}
 	return syncTree(ctx, sub.Tree, want)

@@ -74,7 +74,7 @@ func explain(step string, src Source, err error) error {
 type journey func(context.Context, checkout.Tree, *goal) ([]checkout.Synced, error)
 
 func (r *Repo) bring(ctx context.Context, src Source, travel journey) (commit string, err error) {
-	want, logins, err := r.goalOf(src)
+	want, err := r.goalOf(src)
 	if err != nil {
 		return "", err
 	}
@@ -94,7 +94,7 @@ func (r *Repo) bring(ctx context.Context, src Source, travel journey) (commit st
 		r.tally.attempts++
 		want.offer = nil // the revision may have moved since the last attempt
 		if turn == nil {
-			if commit, err = r.findSettled(ctx, want, logins); commit != "" || err != nil {
+			if commit, err = r.findSettled(ctx, want); commit != "" || err != nil {
 				return wrap("sync", err)
 			}
 			if turn, err = r.takeTurn(ctx, want); err != nil {
@@ -102,7 +102,7 @@ func (r *Repo) bring(ctx context.Context, src Source, travel journey) (commit st
 			}
 		}
 		r.tally.changed = true
-		commit, err = r.travelInTurn(ctx, turn, want, logins, travel)
+		commit, err = r.travelInTurn(ctx, turn, want, travel)
 		return wrap("sync", err)
 	})
 	return commit, err
@@ -110,12 +110,12 @@ func (r *Repo) bring(ctx context.Context, src Source, travel journey) (commit st
 
 // findSettled returns the commit if the last Sync has left nothing to do, and else "". It takes no lock: another
 // Sync that is under way has either not written yet, and comes after this one, or shows in what is checked.
-func (r *Repo) findSettled(ctx context.Context, want *goal, logins []checkout.Login) (string, error) {
+func (r *Repo) findSettled(ctx context.Context, want *goal) (string, error) {
 	at, err := r.locate()
 	if err != nil || at.Bare || at.refresh(ctx) != nil {
 		return "", nil //nolint:nilerr // the full Sync deals with it
 	}
-	top, err := checkout.Open(r.topTree(at, nil, want, logins))
+	top, err := checkout.Open(r.topTree(at, nil, want))
 	if err != nil || !checkout.IsSetUp(top, want.URL, want.login) {
 		return "", nil //nolint:nilerr // likewise
 	}
@@ -133,7 +133,7 @@ func (r *Repo) findSettled(ctx context.Context, want *goal, logins []checkout.Lo
 	case err != nil:
 		return "", nil //nolint:nilerr // the repository may be at fault
 	}
-	return checkout.FindSettled(ctx, top, want.String(), want.cone), nil
+	return checkout.FindSettled(top, want.String(), want.cone), nil
 }
 
 func (r *Repo) takeTurn(ctx context.Context, want *goal) (*lockfile.Lock, error) {
@@ -151,12 +151,12 @@ func (r *Repo) takeTurn(ctx context.Context, want *goal) (*lockfile.Lock, error)
 	}})
 }
 
-func (r *Repo) travelInTurn(ctx context.Context, turn *lockfile.Lock, want *goal, logins []checkout.Login, travel journey) (string, error) {
+func (r *Repo) travelInTurn(ctx context.Context, turn *lockfile.Lock, want *goal, travel journey) (string, error) {
 	at, err := r.locate()
 	if err == nil {
 		err = at.refresh(ctx)
 	}
-	top := r.topTree(at, turn, want, logins)
+	top := r.topTree(at, turn, want)
 	if err == nil {
 		err = checkout.PinCommands(ctx, top)
 	}
@@ -208,7 +208,7 @@ func syncTree(ctx context.Context, t checkout.Tree, want *goal) ([]checkout.Sync
 		return nil, err
 	}
 	maintain(ctx, t, want)
-	checkout.Settle(ctx, t, want.URL, want.String(), submodules)
+	checkout.Settle(t, want.URL, want.String(), submodules)
 	return append([]checkout.Synced{{Tree: t, Commit: commit}}, below...), nil
 }
 

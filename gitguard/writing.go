@@ -3,11 +3,9 @@ package gitguard
 // A command of the caller's can be stopped while it writes the work tree. This file tells the next Sync.
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/internal/alive"
@@ -28,7 +26,7 @@ func (in invocation) noteWriting(ctx context.Context) func(ending) {
 	if !in.command.writesFiles() {
 		return func(ending) {}
 	}
-	end, err := checkout.BeginCommand(ctx, in.topTree(in.at, nil, &goal{}, nil), in.command.revisions(), in.command.writesAnyFile())
+	end, err := checkout.BeginCommand(ctx, in.topTree(in.at, nil, &goal{}), in.command.revisions(), in.command.writesAnyFile())
 	in.logRecordError(ctx, err)
 	return func(e ending) {
 		if !e.Survivors && err == nil {
@@ -43,7 +41,7 @@ func (in invocation) noteWriting(ctx context.Context) func(ending) {
 func (r *Repo) pinCommands(ctx context.Context, at location) {
 	ctx, cancel := context.WithTimeout(ctx, pinPatience)
 	defer cancel()
-	r.logRecordError(ctx, checkout.PinCommands(ctx, r.topTree(at, nil, &goal{}, nil)))
+	r.logRecordError(ctx, checkout.PinCommands(ctx, r.topTree(at, nil, &goal{})))
 }
 
 // holdDirectory has a clone inherit a lock on the directory itself, since there is no place for a lease yet. A clone
@@ -76,10 +74,9 @@ func (r *Repo) outlastClone(ctx context.Context) error {
 	}
 	hold := alive.OfFile(dir)
 	defer func() { r.logReleaseError(ctx, hold.Revoke()) }()
-	for deadline := time.Now().Add(r.patience); alive.TryLockFile(dir) == alive.Left; {
-		if err := sleep(ctx, lingerPoll); err != nil || time.Now().After(deadline) {
-			return cmp.Or(err, fmt.Errorf("%w: a git clone into the directory is still running", errBusy))
-		}
+	busy, err := poll(ctx, r.patience, func() (bool, error) { return alive.TryLockFile(dir) == alive.Left, nil })
+	if busy {
+		return fmt.Errorf("%w: a git clone into the directory is still running", errBusy)
 	}
-	return nil
+	return err
 }

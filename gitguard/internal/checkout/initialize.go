@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/shelf"
 )
 
 const (
@@ -77,7 +78,7 @@ func Initialize(ctx context.Context, t Tree, url string, login Login) (_ Tree, e
 }
 
 func (t Tree) setupDigest(url string) string {
-	return digestOf(t.Dir, url, stampsOf(t.configFile(), filepath.Join(t.Git, "config.worktree")), fmt.Sprint(t.Complete()))
+	return shelf.Digest(t.Dir, url, stampsOf(t.configFile(), filepath.Join(t.Git, "config.worktree")), fmt.Sprint(t.Complete()))
 }
 
 func initialize(ctx context.Context, t Tree, url string, login Login) error {

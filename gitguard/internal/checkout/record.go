@@ -2,7 +2,6 @@ package checkout
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/shelf"
 )
 
 const recordName = "procsafe.synced"
@@ -79,11 +79,10 @@ func saveHint[T record | upkeep](path string, hint *T) {
 }
 
 // Settle records a tree that has been verified, with its submodules, for [FindSettled].
-func Settle(ctx context.Context, t Tree, url, goal string, submodules []Submodule) {
-	env, err := t.Guard.Env(ctx)
-	if s := t.record.Settled; err == nil && s != nil {
-		s.Goal, s.Refs, s.Objects = digestOf(goal), t.refsStamp(), t.objectsStamp()
-		s.Inputs, s.Files, s.Submodules = styleInputs(env, t.style.files), t.style.files, nil
+func Settle(t Tree, url, goal string, submodules []Submodule) {
+	if s := t.record.Settled; s != nil {
+		s.Goal, s.Refs, s.Objects = shelf.Digest(goal), t.refsStamp(), t.objectsStamp()
+		s.Inputs, s.Files, s.Submodules = styleInputs(t.Env, t.style.files), t.style.files, nil
 		for _, sub := range submodules {
 			s.Submodules = append(s.Submodules, settledPart{sub.place, sub.Commit})
 		}
@@ -115,7 +114,7 @@ func IsSetUp(t Tree, url string, login Login) bool {
 // FindFetched returns the commit of the last Sync, if that had the same goal and its refs and objects are
 // untouched. Else it returns "".
 func FindFetched(t Tree, goal string) string {
-	if s := t.record.Settled; s != nil && s.Goal == digestOf(goal) && s.Refs == t.refsStamp() && s.Objects == t.objectsStamp() {
+	if s := t.record.Settled; s != nil && s.Goal == shelf.Digest(goal) && s.Refs == t.refsStamp() && s.Objects == t.objectsStamp() {
 		return s.Commit
 	}
 	return ""
@@ -123,18 +122,17 @@ func FindFetched(t Tree, goal string) string {
 
 // FindSettled is [FindFetched] if another Sync would find nothing to do here or in a submodule. It starts
 // no git, and writes nothing.
-func FindSettled(ctx context.Context, t Tree, goal string, cone Cone) string {
-	env, err := t.Guard.Env(ctx)
+func FindSettled(t Tree, goal string, cone Cone) string {
 	isStopped := t.Progress != nil && (len(t.Progress.stoppedIn(t)) > 0 || len(t.Progress.Checkouts)+len(t.Progress.Incomplete) > 0)
-	if s := t.record.Settled; s != nil && s.Goal == digestOf(goal) && err == nil && !isStopped && isSettled(t, env, cone) {
+	if s := t.record.Settled; s != nil && s.Goal == shelf.Digest(goal) && !isStopped && isSettled(t, cone) {
 		return s.Commit
 	}
 	return ""
 }
 
-func isSettled(t Tree, env []string, cone Cone) bool {
+func isSettled(t Tree, cone Cone) bool {
 	s := t.record.Settled
-	if !t.isUntouched() || s.Refs != t.refsStamp() || s.Objects != t.objectsStamp() || s.Inputs != styleInputs(env, s.Files) {
+	if !t.isUntouched() || s.Refs != t.refsStamp() || s.Objects != t.objectsStamp() || s.Inputs != styleInputs(t.Env, s.Files) {
 		return false
 	}
 	for _, name := range []string{ProgressName, rebuiltDirectory} {
@@ -155,7 +153,7 @@ func isSettled(t Tree, env []string, cone Cone) bool {
 	return !slices.ContainsFunc(s.Submodules, func(part settledPart) bool {
 		layout, err := gitdir.Resolve(filepath.Join(t.Dir, part.Path))
 		sub, openErr := Open(t.below(part.Path, layout))
-		return err != nil || openErr != nil || !isSettled(sub, env, nil) || sub.record.Settled.Commit != part.Commit
+		return err != nil || openErr != nil || !isSettled(sub, nil) || sub.record.Settled.Commit != part.Commit
 	})
 }
 
@@ -219,13 +217,9 @@ func stampsOf(paths ...string) string {
 		}
 		parts = append(parts, stampText(stamp))
 	}
-	return digestOf(parts...)
+	return shelf.Digest(parts...)
 }
 
 func stampText(stamp disk.Stamp) string {
 	return fmt.Sprint(stamp.Inode, stamp.Size, stamp.Modified.UnixNano(), stamp.Changed.UnixNano())
-}
-
-func digestOf(parts ...string) string {
-	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))
 }

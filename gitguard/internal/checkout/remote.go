@@ -105,18 +105,13 @@ func listRemote(ctx context.Context, t Tree, source string, options ...string) (
 	refs := map[string]string{}
 	for line := range strings.SplitSeq(out, "\n") {
 		value, name, _ := strings.Cut(line, "\t")
-		if target, isSymbolic := strings.CutPrefix(value, "ref: "); isSymbolic && isRefName(target) {
+		if target, isSymbolic := strings.CutPrefix(value, "ref: "); isSymbolic && gitdir.IsRefName(target) {
 			refs["ref: "+name] = target
-		} else if gitdir.IsObjectID(value) && isRefName(strings.TrimSuffix(name, "^{}")) {
+		} else if gitdir.IsObjectID(value) && gitdir.IsRefName(strings.TrimSuffix(name, "^{}")) {
 			refs[name] = value
 		}
 	}
 	return refs, err
-}
-
-// isRefName refuses what would give a refspec another meaning. The remote chooses the names.
-func isRefName(name string) bool {
-	return !strings.ContainsAny(name, " :*?[\\^~") && !strings.Contains(name, "..")
 }
 
 func tagsIn(refs map[string]string) map[string]string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/shelf"
 )
 
 // A situation is a work tree before a checkout.
@@ -127,7 +128,7 @@ func (s situation) isAsIndexed(name string, file disk.Stamp) bool {
 func (s situation) doubt() { s.record.Doubted = cmp.Or(s.record.Doubted, s.lastSync) }
 
 func (s situation) ownsIndex() bool {
-	return s.record.Settled != nil && s.record.Settled.Index == digestOf(stampText(s.indexStamp)) && s.indexStamp.Changed.Nanosecond() != 0
+	return s.record.Settled != nil && s.record.Settled.Index == shelf.Digest(stampText(s.indexStamp)) && s.indexStamp.Changed.Nanosecond() != 0
 }
 
 // wasReached reports whether a stopped run had a reason to change the path.

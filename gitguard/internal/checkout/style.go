@@ -10,6 +10,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/shelf"
 )
 
 var (
@@ -30,10 +31,7 @@ type style struct {
 }
 
 func readStyle(ctx context.Context, t Tree) (config settings, s style, err error) {
-	env, err := t.Guard.Env(ctx)
-	if err != nil {
-		return nil, s, err
-	}
+	env := t.Env
 	out, err := t.git(ctx, "config", "-z", "--list", "--show-origin")
 	home := cmdutil.Getenv(env, "HOME")
 	own := filepath.Join(cmp.Or(cmdutil.Getenv(env, "XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git")
@@ -61,7 +59,7 @@ func readStyle(ctx context.Context, t Tree) (config settings, s style, err error
 		content, _ := disk.ReadFile(file) // git passes over it too
 		parts = append(parts, string(content))
 	}
-	s.files, s.digest = append(s.files, attributes...), digestOf(parts...)
+	s.files, s.digest = append(s.files, attributes...), shelf.Digest(parts...)
 	smudge := config.last("filter.lfs.smudge") + config.last("filter.lfs.process")
 	s.getsLFS = smudge != "" && !strings.Contains(smudge, "--skip") && slices.Contains([]string{"", "0", "false"}, parts[0])
 	s.ignoresModes = config.last("core.filemode") == "false" || config.last("core.symlinks") == "false"
@@ -87,7 +85,7 @@ func (s style) of(files listing) string {
 		}
 	}
 	slices.Sort(parts)
-	return digestOf(parts...)
+	return shelf.Digest(parts...)
 }
 
 // styleInputs changes whenever the style may have, and needs no git. Tokens that expire are left out.
@@ -103,7 +101,7 @@ func styleInputs(env, files []string) string {
 			parts = append(parts, entry)
 		}
 	}
-	return digestOf(parts...)
+	return shelf.Digest(parts...)
 }
 
 var styleVariables = []string{

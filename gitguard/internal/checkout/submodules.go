@@ -15,6 +15,7 @@ import (
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/shelf"
 )
 
 // A Submodule is a tree within another, and what its parent's commit asks of it.
@@ -108,7 +109,7 @@ func submoduleTree(parent Tree, name, place string) (Tree, error) {
 		git = found.Git
 	case !gitdir.IsOwnGitDir(parent.Git, git) || worksIn(git) != "" && worksIn(git) != dir:
 		// Another submodule has or had that name, or one above or below it.
-		git = filepath.Join(modules, "procsafe-"+digestOf(name, place))
+		git = filepath.Join(modules, "procsafe-"+shelf.Digest(name, place))
 	}
 	return parent.below(place, gitdir.Layout{Git: git, Common: git}), nil
 }

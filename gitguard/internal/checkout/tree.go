@@ -71,9 +71,6 @@ type Guard interface {
 	NoteRepair(ctx context.Context, kind Repair)
 	// HasRuns reports whether other commands may be running.
 	HasRuns() bool
-
-	// Env returns the environment of the caller, as git gets it.
-	Env(ctx context.Context) ([]string, error)
 }
 
 // A Tree is a work tree with its repository: the top one, or a submodule.
@@ -92,6 +89,8 @@ type Tree struct {
 	// Lease begins the names of the lease's files, which no step may remove.
 	Lease string
 
+	// Env is the caller's environment, as git gets it.
+	Env []string
 	// Logins are for the hosts of the Sync's URLs. The first for a host counts.
 	Logins []Login
 
@@ -129,16 +128,10 @@ func (t Tree) below(place string, layout gitdir.Layout) Tree {
 
 // run runs git in the tree.
 func (t Tree) run(ctx context.Context, call Call) (string, error) {
-	call.Args = t.locate(call.Args...)
-	return t.runAnywhere(ctx, call)
-}
-
-// locate returns the arguments that run a subcommand in the tree.
-func (t Tree) locate(args ...string) []string {
 	if t.explicit {
-		return append([]string{"-C", t.Dir, "--git-dir", t.Git, "--work-tree", t.Dir}, args...)
+		call.Args = append([]string{"-C", t.Dir, "--git-dir", t.Git, "--work-tree", t.Dir}, call.Args...)
 	}
-	return args
+	return t.runAnywhere(ctx, call)
 }
 
 func (t Tree) runAnywhere(ctx context.Context, call Call) (string, error) {

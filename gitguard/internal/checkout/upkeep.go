@@ -58,8 +58,8 @@ func Maintain(ctx context.Context, t Tree, shallow, allTags bool) error {
 		return err
 	}
 	objects := filepath.Join(t.Common, "objects")
-	size := sizeOf(objects)
-	logs := sizeOf(filepath.Join(t.Git, "logs", "HEAD")) + sizeOf(filepath.Join(t.Git, "reftable"))/8
+	size := disk.Size(objects)
+	logs := disk.Size(filepath.Join(t.Git, "logs", "HEAD")) + disk.Size(filepath.Join(t.Git, "reftable"))/8
 	switch rested := time.Since(state.Maintained); {
 	case t.isInOperation():
 		return nil
@@ -69,7 +69,7 @@ func Maintain(ctx context.Context, t Tree, shallow, allTags bool) error {
 	case size > 2*state.CollectedSize+slack || logs > maxReflog && rested.Abs() > time.Hour:
 		err := dropOldHistory(ctx, t, shallow, allTags)
 		if !CauseOf(err).Transient() { // else other commands were at work
-			state.CollectedSize, state.Maintained = sizeOf(objects), time.Now().UTC()
+			state.CollectedSize, state.Maintained = disk.Size(objects), time.Now().UTC()
 			state.save(t)
 		}
 		return err
@@ -97,14 +97,4 @@ func (t Tree) isMaintenanceDue() bool {
 	auto := t.config["maintenance.auto"]
 	isOff := len(auto) > 1 && slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(auto[len(auto)-2]))
 	return !isOff && (exceeds("pack/*.pack", "gc.autopacklimit", 50, 1) || exceeds("17/*", "gc.auto", 6700, 256))
-}
-
-func sizeOf(dir string) (size int64) {
-	_ = filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error { // files come and go
-		if err == nil && !info.IsDir() && !strings.HasPrefix(filepath.Base(path), "tmp_") {
-			size += info.Size()
-		}
-		return nil
-	})
-	return size
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
+	"github.com/procsafe/procsafe/internal/shelf"
 )
 
 // ErrIncomplete means that git ended well and the files are not the commit's.
@@ -68,7 +69,7 @@ func finish(ctx context.Context, before situation, p plan, run Unfinished) error
 		err = t.Progress.finish(t)
 	}
 	t.record.Style, t.record.staged = t.style.of(before.target), staged.listing()
-	t.record.Settled = &settled{Commit: run.To, Index: digestOf(stampText(stamp)), Exact: maps.Equal(t.record.staged, before.target)}
+	t.record.Settled = &settled{Commit: run.To, Index: shelf.Digest(stampText(stamp)), Exact: maps.Equal(t.record.staged, before.target)}
 	if t.Mode == Force {
 		t.record.Doubted = time.Time{}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"strconv"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 )
 
 const (
@@ -63,7 +65,7 @@ func (t Tree) forgetVisits(ctx context.Context, newest int, atOnce bool) error {
 		if atOnce {
 			deletions = append(deletions, "delete "+recentRefs+strconv.Itoa(v.Number))
 		}
-		if v.Upstream != "" && isRefName(v.Upstream) && !slices.ContainsFunc(kept, func(k visit) bool { return k.Upstream == v.Upstream }) {
+		if v.Upstream != "" && gitdir.IsRefName(v.Upstream) && !slices.ContainsFunc(kept, func(k visit) bool { return k.Upstream == v.Upstream }) {
 			deletions = append(deletions, "delete refs/remotes/origin/"+v.Upstream)
 		}
 	}

@@ -3,6 +3,8 @@
 package gitdir
 
 import (
+	"unicode"
+
 	"github.com/procsafe/procsafe/internal/disk"
 
 	"errors"
@@ -126,4 +128,20 @@ func ReadLine(path string) string {
 	content, _ := disk.ReadLimited(path, pointerLimit)
 	line, _, _ := strings.Cut(string(content), "\n")
 	return strings.TrimRight(line, "\r")
+}
+
+// IsHex reports whether text is made of lower-case hexadecimal digits.
+func IsHex(text string) bool {
+	return text != "" && strings.Trim(text, "0123456789abcdef") == ""
+}
+
+// IsObjectID reports whether text is a whole SHA-1 or SHA-256 object name.
+func IsObjectID(text string) bool {
+	return (len(text) == 40 || len(text) == 64) && IsHex(text)
+}
+
+// IsRefName refuses what would give a refspec another meaning. A remote chooses names too.
+func IsRefName(name string) bool {
+	return !strings.ContainsAny(name, ` :*?[\^~`) && !strings.ContainsFunc(name, unicode.IsControl) &&
+		!strings.Contains(name, "..") && !strings.Contains(name, "@{")
 }

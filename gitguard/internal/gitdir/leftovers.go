@@ -185,16 +185,6 @@ func pairPIDFiles(found []Leftover) []Leftover {
 	return paired
 }
 
-// IsHex reports whether text is made of lower-case hexadecimal digits.
-func IsHex(text string) bool {
-	return text != "" && strings.Trim(text, "0123456789abcdef") == ""
-}
-
-// IsObjectID reports whether text is a whole SHA-1 or SHA-256 object name.
-func IsObjectID(text string) bool {
-	return (len(text) == 40 || len(text) == 64) && IsHex(text)
-}
-
 // MayBePartial reports whether the repository is a partial clone, or its packs
 // cannot be listed.
 func (l Layout) MayBePartial() bool {

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -176,7 +175,8 @@ func StopCredentialDaemons(lease string) []int {
 func OnlyDaemonsHave(record string) bool {
 	daemons, others := 0, 0
 	look := func(p proctable.Process) {
-		has, err := hasOpenByName(p.PID, record)
+		link, err := findOpen(p.PID, func(name string) bool { return filepath.Base(strings.TrimSuffix(name, deleted)) == record })
+		has := link != ""
 		if !has && (!errors.Is(err, fs.ErrPermission) || p.Dead() || !isGit(p, "git")) {
 			return
 		}
@@ -202,29 +202,22 @@ func OpenedBy(path string) (pid int) {
 	return pid
 }
 
-// hasOpenByName is for a file whose name is random, and which may have been deleted.
-func hasOpenByName(pid int, name string) (bool, error) {
+// findOpen returns a process's descriptor, as a link, whose file has a name that is accepted, or "".
+func findOpen(pid int, accept func(name string) bool) (string, error) {
 	descriptors, err := os.ReadDir(proctable.Path(pid, "fd"))
-	return slices.ContainsFunc(descriptors, func(descriptor fs.DirEntry) bool {
-		target, _ := os.Readlink(proctable.Path(pid, "fd/"+descriptor.Name())) // it was just closed
-		return filepath.Base(strings.TrimSuffix(target, deleted)) == name
-	}), err
+	for _, descriptor := range descriptors {
+		link := proctable.Path(pid, "fd/"+descriptor.Name())
+		if target, err := os.Readlink(link); err == nil && accept(target) {
+			return link, nil
+		}
+	}
+	return "", err
 }
 
-// hasOpen compares the files too: in another container, the same path can
-// name another's lease.
+// hasOpen compares the files too: in another container, the same path can name another's lease.
 func hasOpen(pid int, path string) bool {
+	link, _ := findOpen(pid, func(name string) bool { return name == path }) // unreadable: not ours to stop
+	open, openErr := os.Stat(link)
 	file, err := os.Stat(path)
-	if err != nil {
-		return false
-	}
-	descriptors, _ := os.ReadDir(proctable.Path(pid, "fd")) // unreadable: not ours to stop
-	return slices.ContainsFunc(descriptors, func(descriptor fs.DirEntry) bool {
-		link := proctable.Path(pid, "fd/"+descriptor.Name())
-		if target, err := os.Readlink(link); err != nil || target != path {
-			return false
-		}
-		open, err := os.Stat(link)
-		return err == nil && os.SameFile(open, file)
-	})
+	return openErr == nil && err == nil && os.SameFile(open, file)
 }
