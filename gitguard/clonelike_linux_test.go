@@ -30,6 +30,7 @@ func TestSyncOutlastsTheOrphanOfAClone(t *testing.T) {
 }
 
 func TestSyncUndoesACancelledCommandOfTheCallers(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		old := r.commit(r.origin, "a", "1", "dropped", "1", "gated", "1", "z", "1")
 		r.run(r.origin, "branch", "old")
@@ -229,6 +230,7 @@ func TestAFileCommittedAgainstItsAttributesIsNoEdit(t *testing.T) {
 }
 
 func TestASubmoduleThatIsNoLongerWantedLosesItsFiles(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.commit(r.root+"/lib", "main.tf", "1")
 		r.commit(r.origin, "a/f", "1")
@@ -248,6 +250,7 @@ func TestASubmoduleThatIsNoLongerWantedLosesItsFiles(t *testing.T) {
 }
 
 func TestASubmodulesURLFollowsTheCommitUnlessAPersonHasSetIt(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.commit(r.root+"/lib", "main.tf", "1")
 		r.commit(r.origin, "top", "1")
@@ -340,6 +343,7 @@ func TestAnIdleSyncNoticesAnIncludedFileThatAppears(t *testing.T) {
 }
 
 func TestDiscardEndsTheRebaseOfADroppedSubmodule(t *testing.T) {
+	testkit.Slow(t)
 	r := oneGit(t)
 	src, commit := r.withSubmodules()
 	r.sync(src)
@@ -387,6 +391,7 @@ func TestAStoppedSyncIsUndoneAfterTheVolumeHasChangedItsGroup(t *testing.T) {
 }
 
 func TestSyncUndoesARunThatCouldNotMoveHEAD(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.commit(r.origin, "a", "1", "dropped", "1")
 		r.run(r.origin, "checkout", "-qb", "pr")

@@ -81,6 +81,7 @@ func TestRefusedSyncsLeaveABoundedNumberOfRefs(t *testing.T) {
 }
 
 func TestGoingBetweenTwoBranchesFetchesNoHistoryTwice(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.commit(r.origin, "a", "1")
 		r.run(r.origin, "branch", "other")
@@ -125,6 +126,7 @@ func TestACommitThatIsCheckedOutNeedsNoGit(t *testing.T) {
 
 // A Sync that follows another looks only at the paths that the commit changes, and at what differs from the index.
 func TestWhatAHookDoesToOtherPathsIsSeen(t *testing.T) {
+	testkit.Slow(t)
 	for name, hook := range map[string]string{"edit": "echo x >dir/b", "stage": "echo x >dir/b; git add dir/b", "remove": "git rm -q dir/b"} {
 		t.Run(name, func(t *testing.T) {
 			r := oneGit(t)

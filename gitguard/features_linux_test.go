@@ -84,6 +84,7 @@ func TestAMergeIsTheSameAtAnyDepthAndFromAFork(t *testing.T) {
 }
 
 func TestAConflictLeavesNothingBehind(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src, _, _ := r.pullRequest()
 		merged := r.sync(src)
@@ -103,6 +104,7 @@ func TestAConflictLeavesNothingBehind(t *testing.T) {
 }
 
 func TestBranchMovesAndKeepsLocalCommits(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src := r.source()
 		src.Depth = 1
@@ -141,6 +143,7 @@ func TestTagsFollowTheRemoteOnlyWhenAllowed(t *testing.T) {
 }
 
 func TestSparseWidensNarrowsAndEnds(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.configure("[uploadpack]\nallowFilter=true\n")
 		r.commit(r.origin, "top", "1", "a/f", "2", "a/x/f", "3", "a/y/f", "4", "b[1]/f", "5", ".gitignore", "*.tfstate\n")
@@ -187,6 +190,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 }
 
 func TestAPresentCommitNeedsNoNetwork(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src, first := r.withSubmodules()
 		out, err := r.open(Options{}).Git(t.Context(), "ls-remote", src.URL, "main")

@@ -48,6 +48,7 @@ func TestALoginReachesItsHostAndNothingElse(t *testing.T) {
 }
 
 func TestALoginIsNotOfferedToAnotherHost(t *testing.T) {
+	testkit.Slow(t)
 	r := oneGit(t)
 	r.commit(r.root+"/lib", "main.tf", "1")
 	r.commit(r.origin, "top", "1")
@@ -70,6 +71,7 @@ func TestATokenInTheUsersPlaceStaysOutOfTheConfig(t *testing.T) {
 }
 
 func TestASubmodulesOwnLoginStaysAndDoesNotHideANewerOne(t *testing.T) {
+	testkit.Slow(t)
 	r := oneGit(t)
 	r.commit(r.root+"/lib", "main.tf", "1")
 	r.commit(r.origin, "top", "1")

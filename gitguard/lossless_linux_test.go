@@ -165,6 +165,7 @@ func TestAnUnfinishedCherryPickIsKeptWithReftable(t *testing.T) {
 }
 
 func TestFetchKeepsTheAutostashOfARebase(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.configure("[core]\ncompression=0\n")
 		r.commit(r.origin, "a", "1", "b", "1")
@@ -196,6 +197,7 @@ func TestDiscardKeepsAFileThatWasTakenOutOfTheIndex(t *testing.T) {
 }
 
 func TestASubmoduleWithUnfinishedWorkIsNotTurnedOff(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src, _ := r.withSubmodules()
 		r.sync(src)
@@ -232,6 +234,7 @@ func TestAFailedSyncDoesNotTrackAStateAgain(t *testing.T) {
 }
 
 func TestAStagedGitlinkKeepsItsFiles(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src, _ := r.withSubmodules()
 		r.sync(src)
@@ -339,6 +342,7 @@ func TestEditsThatACommandHasRestoredStayThoughItWarned(t *testing.T) {
 }
 
 func TestWhatAJobWritesDuringAFailedCommandStays(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src, _ := r.withSubmodules()
 		r.commit(r.origin, "gated", "1", "terraform.tfstate", "1")

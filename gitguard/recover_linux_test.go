@@ -90,6 +90,7 @@ func TestSyncRecoversFromAKillBetweenTheIndexAndHEAD(t *testing.T) {
 }
 
 func TestSyncLeavesAnOrphanedCheckoutAlone(t *testing.T) {
+	testkit.Slow(t)
 	r := oneGit(t)
 	commit, src := r.commit(r.origin, "a", "1", "gated", "1"), r.source()
 	v, gate := r.hold(r.runner(job{Sync: &src}), r.gateSmudge)
@@ -261,6 +262,7 @@ func TestSyncRecoversSubmodules(t *testing.T) {
 }
 
 func TestSyncDoesNotFollowASubmoduleElsewhere(t *testing.T) {
+	testkit.Slow(t)
 	r := oneGit(t)
 	src, commit := r.withSubmodules()
 	src.Force, src.Depth = true, 1
@@ -328,6 +330,7 @@ func TestARepairWaitsOnlyForALockOnWhatItTouches(t *testing.T) {
 }
 
 func TestSyncRecoversAHalfFetchedSubmoduleAndKeepsItsCommits(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		src, _ := r.withSubmodules()
 		r.sync(src)

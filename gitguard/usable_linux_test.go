@@ -8,9 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/internal/proctable"
+	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 func TestASyncedRepositoryServesLikeAClone(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		first := r.commit(r.origin, "a", "1")
 		r.run(r.origin, "tag", "-am", "v1", "v1")
@@ -32,6 +34,7 @@ func TestASyncedRepositoryServesLikeAClone(t *testing.T) {
 }
 
 func TestSyncFollowsTagsThatChange(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		first := r.commit(r.origin, "a", "1")
 		r.run(r.origin, "tag", "t")
@@ -123,6 +126,7 @@ func TestSyncMendsTheHEADOfAnotherWorkTree(t *testing.T) {
 }
 
 func TestALostCommitDoesNotTurnItsFilesIntoEdits(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		for depth := range 2 {
 			r.origin, r.dir = t.TempDir(), r.dir+"-next"

@@ -16,6 +16,7 @@ import (
 )
 
 func TestACheckoutThatExitsZeroOverDamageIsAnError(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		whole := strings.Repeat("line\n", 1000)
 		for i, damage := range []string{"truncate -s 4096 new", "truncate -s 5 changed", "rm new changed; echo 1 >changed", "echo 1 >dropped"} {
@@ -272,6 +273,7 @@ func TestAHiddenQueryInAPartialCloneKeepsItsPack(t *testing.T) {
 }
 
 func TestABusyRepositoryHeals(t *testing.T) {
+	testkit.Slow(t)
 	eachGit(t, func(t *testing.T, r *rig) {
 		r.commit(r.origin, "a", "1", "gated", "1")
 		r.sync(r.source())
