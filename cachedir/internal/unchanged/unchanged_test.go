@@ -1,0 +1,85 @@
+package unchanged
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/internal/tf"
+)
+
+// A root needs no provider, so its init leaves nothing, and no tool has to run.
+type root struct {
+	t              *testing.T
+	dir, tool, key string
+	args, env      []string
+}
+
+func newRoot(t *testing.T) *root {
+	r := &root{
+		t: t, dir: t.TempDir(), tool: filepath.Join(t.TempDir(), "terraform"), key: "key",
+		args: []string{"init"}, env: []string{"HOME=" + t.TempDir()},
+	}
+	require.NoError(t, os.WriteFile(r.tool, nil, 0o700))
+	require.NoError(t, os.Truncate(r.tool, smallestTool))
+	require.NoError(t, os.Mkdir(filepath.Join(r.dir, ".terraform"), 0o700))
+	r.write("main.tf", "# first")
+	return r
+}
+
+func (r *root) write(name, text string) {
+	require.NoError(r.t, os.WriteFile(filepath.Join(r.dir, name), []byte(text), 0o600))
+}
+
+func (r *root) look() (*Init, error) {
+	inv, err := tf.Parse(r.dir, r.args, r.env)
+	require.NoError(r.t, err)
+	return Look(r.t.Context(), inv, r.tool, r.key)
+}
+
+// init calls meanwhile where the tool would run, and returns why there is no record.
+func (r *root) init(meanwhile func()) error {
+	in, err := r.look()
+	require.NoError(r.t, err)
+	in.Begin(r.t.Context())
+	meanwhile()
+	return in.Record(r.t.Context(), store.Packages{})
+}
+
+func (r *root) skips() bool {
+	in, err := r.look()
+	return err == nil && in.Skip()
+}
+
+func TestOnlyAnInitWithTheSameInputsIsSkipped(t *testing.T) {
+	for name, test := range map[string]struct {
+		change func(*root)
+		skips  bool
+	}{
+		"the same text again":  {func(r *root) { r.write("main.tf", "# first") }, true},
+		"a saved plan":         {func(r *root) { r.write("saved.tfplan", "") }, true},
+		"another job's number": {func(r *root) { r.env = append(r.env, "CI_JOB_ID=2") }, true},
+		"an edit":              {func(r *root) { r.write("main.tf", "# other") }, false},
+		"a variable":           {func(r *root) { r.env = append(r.env, "TF_VAR_a=1") }, false},
+		"an upgrade":           {func(r *root) { r.args = append(r.args, "-upgrade") }, false},
+		"another cache":        {func(r *root) { r.key = "other" }, false},
+		"a damaged state":      {func(r *root) { r.write("terraform.tfstate", "{") }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRoot(t)
+			require.False(t, r.skips())
+			require.NoError(t, r.init(func() {}))
+			test.change(r)
+			require.Equal(t, test.skips, r.skips())
+		})
+	}
+}
+
+func TestAnEditWhileTheToolRunsLeavesNoRecord(t *testing.T) {
+	r := newRoot(t)
+	require.Error(t, r.init(func() { r.write("main.tf", "# edited") }))
+	require.False(t, r.skips())
+}
