@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/cachedir"
+	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/execx"
@@ -55,7 +56,8 @@ func (w *world) forge() *forge {
 func resource(name string) string { return fmt.Sprintf("resource \"terraform_data\" %q {}\n", name) }
 
 func (f *forge) configure(token string) {
-	write(f.t, f.rig.Dir+"/.gitconfig", fmt.Sprintf("[user]\nname=a\nemail=a@example.test\n[credential]\nhelper=\"!f() { echo username=ci; echo password=%s; }; f\"\n", token))
+	helper := fmt.Sprintf("[credential]\nhelper=\"!f() { echo username=ci; echo password=%s; }; f\"\n", token)
+	write(f.t, f.rig.Dir+"/.gitconfig", gitrig.Identity+helper)
 }
 
 func (f *forge) call(name, suffix string) string {
@@ -63,10 +65,8 @@ func (f *forge) call(name, suffix string) string {
 }
 
 func (f *forge) git(name string, args ...string) {
-	cmd := exec.Command("git", args...)
-	cmd.Dir, cmd.Env = filepath.Join(f.root, name), f.rig.Env
-	out, err := cmd.CombinedOutput()
-	require.NoError(f.t, err, "%s", out)
+	_, err := gitrig.In(f.rig.Env).Run(filepath.Join(f.root, name), args...)
+	require.NoError(f.t, err)
 }
 
 func (f *forge) release(name, tag string, files map[string]string) {
@@ -231,9 +231,8 @@ func TestModulesCrossTheNetworkOnce(t *testing.T) {
 		require.NoError(t, err)
 		require.Subset(t, report.Removed, names)
 		require.Contains(t, f.planned(cold[2]), "3 to add")
-		fsck := exec.Command("git", "fsck")
-		fsck.Dir = last + "/.terraform/modules/vpc"
-		require.NoError(t, fsck.Run())
+		_, err = gitrig.Unconfigured().Run(last+"/.terraform/modules/vpc", "fsck")
+		require.NoError(t, err)
 	})
 }
 
@@ -294,8 +293,8 @@ func TestAModulesHistoryIsOnTheDiskOnce(t *testing.T) {
 		}
 
 		require.NoError(t, errors.Join(os.RemoveAll(w.dir), os.RemoveAll(roots[0])))
-		out, err = exec.Command("git", "-C", roots[1]+"/.terraform/modules/c", "fsck").CombinedOutput()
-		require.NoError(t, err, "%s", out)
+		_, err = gitrig.Unconfigured().Run(roots[1]+"/.terraform/modules/c", "fsck")
+		require.NoError(t, err)
 		require.Contains(t, f.planned(roots[1]), "4 to add")
 	})
 }

@@ -40,8 +40,7 @@ type reading struct {
 
 // startReader runs that package as a program, since this module cannot import it.
 func startReader(t testing.TB) (ask func(text, dir string) reading) {
-	program, err := gobuild.Program(t.Context(), "cachedir/internal/workspace/testdata/lockreader")
-	require.NoError(t, err)
+	program := gobuild.ForTest(t, "cachedir/internal/workspace/testdata/lockreader")
 	cmd := exec.Command(program)
 	questions, err := cmd.StdinPipe()
 	require.NoError(t, err)

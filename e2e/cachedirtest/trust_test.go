@@ -63,7 +63,7 @@ func TestBytesThatAWorkspaceChoseStayThere(t *testing.T) {
 		}
 		first := vendor("terraform.d/plugins")
 		again := vendor("vendor", "-plugin-dir", "vendor")
-		require.NoError(t, w.rig.Configure(`provider_installation {`+"\n"+`filesystem_mirror { path = "./mine" }`+"\n}\n"))
+		require.NoError(t, w.rig.Configure(tfrig.FilesystemMirror("./mine")))
 		vendor("mine")
 		require.NoError(t, w.rig.Configure(""))
 

@@ -54,28 +54,22 @@ const (
 
 // A lab has what all runs share.
 type lab struct {
-	rigs    map[testkit.Tool]*tfrig.Rig
-	roots   map[testkit.Tool]string // initialised, to be copied
-	standIn string                  // the directory in which procsafe has the tools' names
+	rigs     map[testkit.Tool]*tfrig.Rig
+	roots    map[testkit.Tool]string // initialised, to be copied
+	standIns map[testkit.Tool]string // the directory in which procsafe has the tool's name
 }
 
 func newLab(t *testing.T) *lab {
-	program, err := gobuild.Program(t.Context(), "cmd/procsafe")
-	require.NoError(t, err)
 	reg := registry.ForTest(t, provider)
-	l := &lab{rigs: map[testkit.Tool]*tfrig.Rig{}, roots: map[testkit.Tool]string{}, standIn: t.TempDir()}
+	l := &lab{rigs: map[testkit.Tool]*tfrig.Rig{}, roots: map[testkit.Tool]string{}, standIns: map[testkit.Tool]string{}}
 	for _, tool := range tools {
 		rig, root := tfrig.ForTest(t, tool, reg), t.TempDir()
-		rig.Env = slices.DeleteFunc(rig.Env, func(entry string) bool {
-			return strings.HasPrefix(entry, "GITHUB_ACTIONS=") // where CI runs this test
-		})
 		require.NoError(t, tfrig.WriteRoot(root, backendBlock, tfrig.Requires(provider)))
 		init := rig.Command(root, "init")
 		init.Env = append(init.Env, backendEnv(httpbackend.ForTest(t))...)
 		out, err := init.CombinedOutput()
 		require.NoError(t, err, "%s", out)
-		require.NoError(t, os.Symlink(program, filepath.Join(l.standIn, filepath.Base(rig.Tool))))
-		l.rigs[tool], l.roots[tool] = rig, root
+		l.rigs[tool], l.roots[tool], l.standIns[tool] = rig, root, rig.LinkStandIn(t, gobuild.Procsafe(t))
 	}
 	return l
 }
@@ -163,8 +157,8 @@ func (l *lab) prepare(t *testing.T, c cell, w world) *run {
 		"TF_STATE_PERSIST_INTERVAL=3600", // or a slow run would save on its way
 	})
 	if w == withProcsafe && !c.platform.library {
-		r.program = filepath.Join(l.standIn, r.apply[0])
-		r.env = append(r.env, "PATH="+l.standIn+":"+rig.EnvMap()["PATH"])
+		r.program = filepath.Join(l.standIns[c.tool], r.apply[0])
+		r.env = append(r.env, tfrig.FirstOnPath(l.standIns[c.tool], rig.Env))
 	}
 
 	require.NoError(t, os.CopyFS(r.dir, os.DirFS(l.roots[c.tool])))

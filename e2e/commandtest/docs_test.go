@@ -3,15 +3,13 @@ package commandtest
 import (
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/e2e/internal/kubetest"
+	"github.com/procsafe/procsafe/e2e/internal/manual"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
@@ -19,19 +17,8 @@ import (
 // documented returns the manual's first code block that contains text, with the site's
 // directories. The recipes for runners are in recipetest.
 func documented(t *testing.T, text string, s *site) string {
-	pages, err := filepath.Glob(filepath.Join(testkit.RepoRoot(), "docs", "*.md"))
-	require.NoError(t, err)
-	for _, path := range pages {
-		page, err := os.ReadFile(path)
-		require.NoError(t, err)
-		for _, block := range regexp.MustCompile("(?s)```\\w*\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-			if strings.Contains(block[1], text) {
-				return "set -e\n" + strings.NewReplacer("/data/procsafe", s.data, "/opt/procsafe", s.bin).Replace(block[1])
-			}
-		}
-	}
-	require.FailNow(t, "no block contains "+text)
-	return ""
+	paths := strings.NewReplacer("/data/procsafe", s.data, "/opt/procsafe", s.bin)
+	return "set -e\n" + paths.Replace(manual.Blocks(t, "docs/*.md", text)[0])
 }
 
 func TestDocumentedWayBack(t *testing.T) {

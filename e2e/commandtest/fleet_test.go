@@ -95,9 +95,7 @@ func fleetPrograms(t *testing.T) []string {
 	if !*fleetStore {
 		return install(t)
 	}
-	program, err := buildCommand()
-	require.NoError(t, err)
-	return []string{program}
+	return []string{gobuild.Procsafe(t)}
 }
 
 type fleetRoot struct {

@@ -4,15 +4,12 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -20,7 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/e2e/internal/console"
+	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/e2e/internal/kubetest"
+	"github.com/procsafe/procsafe/e2e/internal/storykit"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
@@ -68,10 +67,8 @@ func newKillSite(t *testing.T, tool testkit.Tool, server *kubetest.Server) *kill
 	if _, err := os.Stat(plugins); err != nil {
 		testkit.Unavailable(t, "the kubernetes provider is not installed: run `make tools`")
 	}
-	program, err := buildCommand()
-	require.NoError(t, err)
-	k := &killSite{site: siteWith(t, tool, program), cluster: server.NewNamespace(t), dir: t.TempDir()}
-	require.NoError(t, k.rig.Configure(fmt.Sprintf("provider_installation {\n filesystem_mirror { path = %q }\n}\n", plugins)))
+	k := &killSite{site: siteWith(t, tool, gobuild.Procsafe(t)), cluster: server.NewNamespace(t), dir: t.TempDir()}
+	require.NoError(t, k.rig.Configure(tfrig.FilesystemMirror(plugins)))
 	k.rig.Env = append(k.rig.Env, "KUBE_CONFIG_PATH="+k.cluster.Kubeconfig(), "TF_VAR_namespace="+k.cluster.Name, "TF_VAR_release=2",
 		"TF_CLI_ARGS_apply=-auto-approve -parallelism=2")
 	require.NoError(t, tfrig.WriteRoot(k.dir+"/m", kubernetesProvider,
@@ -169,13 +166,7 @@ func (k *killSite) recover() {
 func TestKillsDuringAnApply(t *testing.T) {
 	server := kubetest.Shared(t)
 	t.Parallel()
-	var mu sync.Mutex
-	counts := map[string]int{}
-	t.Cleanup(func() {
-		for _, what := range slices.Sorted(maps.Keys(counts)) {
-			t.Logf("%4d %s", counts[what], what)
-		}
-	})
+	tally := storykit.NewTally(t)
 	t.Run("plain", func(t *testing.T) {
 		testkit.SkipInSample(t) // it shows the harm, and tests none of our code
 		t.Parallel()
@@ -198,11 +189,7 @@ func TestKillsDuringAnApply(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(*seed, uint64(number)))
 			k := newKillSite(t, bothTools[number%2], server)
-			k.note = func(what string) {
-				mu.Lock()
-				defer mu.Unlock()
-				counts[what]++
-			}
+			k.note = func(what string) { tally.Add(what, 1) }
 			if random.IntN(3) == 0 {
 				k.note("applies that replaced everything")
 				k.run(k.dir, "TF_VAR_release=1 TF apply", 0)

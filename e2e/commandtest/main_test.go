@@ -2,14 +2,9 @@
 package commandtest
 
 import (
-	"context"
-	"errors"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -29,9 +24,6 @@ var (
 	provider  = registry.Package{Name: "slow", Version: "1.0.0"}
 )
 
-// buildCommand asks go only once: to find the program up to date costs as much as a short test.
-var buildCommand = sync.OnceValues(func() (string, error) { return gobuild.Program(context.Background(), "cmd/procsafe") })
-
 // A site has procsafe on its PATH, also under the tool's name.
 type site struct {
 	*testing.T
@@ -44,17 +36,14 @@ type site struct {
 
 func newSite(t *testing.T, tool testkit.Tool) *site {
 	t.Parallel()
-	program, err := buildCommand()
-	require.NoError(t, err)
-	return siteWith(t, tool, program)
+	return siteWith(t, tool, gobuild.Procsafe(t))
 }
 
 func siteWith(t *testing.T, tool testkit.Tool, program string) *site {
-	s := &site{T: t, reg: registry.ForTest(t, provider), backend: httpbackend.ForTest(t), bin: t.TempDir(), data: t.TempDir()}
+	s := &site{T: t, reg: registry.ForTest(t, provider), backend: httpbackend.ForTest(t), data: t.TempDir()}
 	s.rig = tfrig.ForTest(t, tool, s.reg)
-	s.tool = filepath.Base(s.rig.Tool)
-	require.NoError(t, errors.Join(os.Symlink(program, s.bin+"/procsafe"), os.Symlink(program, s.bin+"/"+s.tool)))
-	s.rig.Env = append(s.rig.Env, "PROCSAFE_DIR="+s.data, "PATH="+s.bin+":"+s.rig.EnvMap()["PATH"])
+	s.tool, s.bin = filepath.Base(s.rig.Tool), s.rig.LinkStandIn(t, program)
+	s.rig.Env = append(s.rig.Env, "PROCSAFE_DIR="+s.data, tfrig.FirstOnPath(s.bin, s.rig.Env))
 	return s
 }
 
@@ -67,9 +56,7 @@ func eachTool(t *testing.T, test func(*site)) {
 
 // sh returns a command line for the shell, in which TF is the stand-in.
 func (s *site) sh(dir, line string) *exec.Cmd {
-	cmd := exec.Command("sh", "-c", strings.ReplaceAll(line, "TF ", s.tool+" "))
-	cmd.Dir, cmd.Env = dir, slices.Clone(s.rig.Env)
-	return cmd
+	return s.rig.Program(dir, "sh", "-c", strings.ReplaceAll(line, "TF ", s.tool+" "))
 }
 
 func (s *site) run(dir, line string, code int) string {

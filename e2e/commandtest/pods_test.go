@@ -3,9 +3,6 @@ package commandtest
 import (
 	"fmt"
 	"net/http"
-	"net/url"
-	"os/exec"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,28 +14,16 @@ import (
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
-// runInPod runs line with a service account's files and a host name, in namespaces of its own.
+// runInPod runs line in a new pod's container, whose journal is empty.
 func (s *site) runInPod(n *kubetest.Namespace, host, dir, line string, code int) string {
 	s.Helper()
-	server, err := url.Parse(n.URL)
-	require.NoError(s, err)
-	const account = "/var/run/secrets/kubernetes.io/serviceaccount"
-	cmd := s.sh(dir, fmt.Sprintf(`set -e; echo %s >/proc/sys/kernel/hostname; mount -n -t tmpfs tmpfs /var/run; mkdir -p %[2]s
-cp %[3]s %[2]s/ca.crt; echo %[4]s >%[2]s/namespace; echo %[5]s >%[2]s/token; %[6]s`,
-		host, account, n.CAFile(), n.Name, kubetest.Runner, line))
-	cmd.Env = append(cmd.Env, "PROCSAFE_DIR="+s.TempDir(), "PROCSAFE_PODS=*-tf-runner", "PROCSAFE_FORCE_UNLOCK=auto",
-		"KUBERNETES_SERVICE_HOST="+server.Hostname(), "KUBERNETES_SERVICE_PORT="+server.Port())
-	unshare := s.sh(dir, `exec unshare --mount --uts "$@"`)
-	unshare.Args, unshare.Env = append(append(unshare.Args, "sh"), cmd.Args...), cmd.Env
-	return console.Start(s.T, unshare).Exits(code)
+	cmd := s.sh(dir, line)
+	cmd.Env = append(cmd.Env, "PROCSAFE_DIR="+s.TempDir(), "PROCSAFE_PODS=*-tf-runner", "PROCSAFE_FORCE_UNLOCK=auto")
+	return console.Start(s.T, n.InPod(host, cmd)).Exits(code)
 }
 
 func TestPodsAreEvidence(t *testing.T) {
-	probe := exec.Command("true")
-	probe.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS}
-	if err := probe.Run(); err != nil {
-		t.Skipf("needs the privilege to make namespaces: %v", err)
-	}
+	kubetest.NeedPods(t)
 	s := newSite(t, testkit.Tofu)
 	server := kubetest.Shared(t)
 	pods, leases, dir := server.NewNamespace(t), server.NewNamespace(t), t.TempDir()

@@ -222,15 +222,11 @@ func TestCtrlCAfterAPromptStopsTheScript(t *testing.T) {
 	require.NoFileExists(t, dir+"/next")
 }
 
-func provisioning(command string) string {
-	return "resource \"terraform_data\" \"blocking\" {\n provisioner \"local-exec\" {\n command = " + tfrig.Quote(command) + "\n }\n}"
-}
-
 func TestCtrlCAtAProvisionersPromptStopsTheScript(t *testing.T) {
 	s := newSite(t, testkit.Terraform)
 	// Even the plain tool can lose the resource if the provisioner dies in the instant of the interrupt.
 	const ask = `trap '' INT; exec 3<>/dev/tty; read -r name <&3; echo "asked $name" >&3; read -r secret <&3`
-	dir := s.root(provisioning(ask))
+	dir := s.root(tfrig.Provisioned("blocking", ask))
 	script, keyboard := console.OnTerminal(t, s.sh(dir, "TF apply -auto-approve; touch next"))
 	fmt.Fprintln(keyboard, "ada")
 	script.Await("asked ada")
@@ -246,7 +242,7 @@ func TestAStepThatReadsTheOutputIsCancelledToo(t *testing.T) {
 		t.Run(line, func(t *testing.T) {
 			s := newSite(t, testkit.Terraform)
 			gate := testkit.TempGate(t)
-			cmd := s.sh(s.root(provisioning(gate.Script())), line+"; touch next")
+			cmd := s.sh(s.root(tfrig.Provisioned("blocking", gate.Script())), line+"; touch next")
 			cmd.Path, cmd.Args[0] = "/bin/bash", "bash"
 			cmd.Env = append(cmd.Env, "GITHUB_ACTIONS=true")
 			step := console.Start(t, cmd)
@@ -264,7 +260,7 @@ func TestAToolWhoseProvisionerRunsAnotherIsInterruptedAtOnce(t *testing.T) {
 	inner, gate := s.blockingRoot()
 	outer := t.TempDir()
 	command := "cd " + testkit.ShellQuote(inner) + " && " + s.rig.Tool + " apply -auto-approve; true"
-	require.NoError(t, tfrig.WriteRoot(outer, provisioning(command), s.backend.HCL("outer")))
+	require.NoError(t, tfrig.WriteRoot(outer, tfrig.Provisioned("blocking", command), s.backend.HCL("outer")))
 	s.run(outer, "TF init", 0)
 	apply := console.Start(t, s.sh(outer, "exec TF apply -auto-approve"))
 	require.NoError(t, gate.Await(t.Context()))

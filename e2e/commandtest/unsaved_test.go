@@ -170,9 +170,7 @@ func (s *site) addressOf(url string) string {
 func TestAnUnsavedStateBelongsToItsWriter(t *testing.T) {
 	eachTool(t, func(s *site) {
 		gate := testkit.TempGate(s.T)
-		dir := s.partialRoot(`resource "terraform_data" "db" {
-  provisioner "local-exec" { command = `+tfrig.Quote(gate.Script())+` }
-}`, "prod", "staging")
+		dir := s.partialRoot(tfrig.Provisioned("db", gate.Script()), "prod", "staging")
 		mend := s.refuseSaves("prod")
 		prod := console.Start(s.T, s.sh(dir, "TF_DATA_DIR=prod exec TF apply -auto-approve"))
 		require.NoError(s, gate.Await(s.Context()))

@@ -19,19 +19,16 @@ import (
 // showKilledApply kills an apply that has created eight resources and saved none, and follows the advice.
 func (w *world) showKilledApply(ctx context.Context) error {
 	const state = "killed-apply"
-	dir := filepath.Join(w.rig.Dir, state)
+	dir := filepath.Join(w.Rig.Dir, state)
 	program, buildErr := gobuild.Program(ctx, "cmd/procsafe")
-	err := errors.Join(buildErr, tfrig.WriteRoot(dir, w.backend.HCL(state), `resource "terraform_data" "web" { count = 8 }
-resource "terraform_data" "db" {
-  depends_on = [terraform_data.web]
-  provisioner "local-exec" { command = "test -e killed || (touch killed && sleep 60)" }
-}`))
+	err := errors.Join(buildErr, tfrig.WriteRoot(dir, w.Backend.HCL(state), `resource "terraform_data" "web" { count = 8 }`,
+		tfrig.Provisioned("db", "test -e killed || (touch killed && sleep 60)", "depends_on = [terraform_data.web]")))
 	if err != nil {
 		return err
 	}
 	command := func(argv ...string) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-		cmd.Dir, cmd.Env = dir, append(slices.Clip(w.rig.Env), "PROCSAFE_DIR="+dir+"-data", "TF_CLI_ARGS_apply=-auto-approve -no-color")
+		cmd.Dir, cmd.Env = dir, append(slices.Clip(w.Rig.Env), "PROCSAFE_DIR="+dir+"-data", "TF_CLI_ARGS_apply=-auto-approve -no-color")
 		return cmd
 	}
 	// show runs a command, and prints the lines that match.
@@ -53,12 +50,12 @@ resource "terraform_data" "db" {
 		}
 	})
 	fmt.Println("$ procsafe terraform apply\n ", killed.Run())
-	w.backend.Free(state)
+	w.Backend.Free(state)
 	if err := command("touch", "killed").Run(); err != nil {
 		return err
 	}
 
-	_, plainErr := show("terraform plan", "Plan: .*", w.rig.Tool, "plan", "-no-color")
+	_, plainErr := show("terraform plan", "Plan: .*", w.Rig.Tool, "plan", "-no-color")
 	_, refusal := show("procsafe terraform apply", "procsafe: (a killed|still).*", program, "terraform", "apply")
 	const resolve = "resolve -imports >procsafe-imports.tf"
 	_, importsErr := show("procsafe "+resolve, `import \{.*?}`, "sh", "-c", `"$0" `+resolve+` && tr -d '\n' <procsafe-imports.tf`, program)

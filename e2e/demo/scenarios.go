@@ -44,7 +44,7 @@ func killDuringCheckout(ctx context.Context, t *trial) error {
 
 func breakRegistry(_ context.Context, t *trial) error {
 	firstRequest := sync.OnceValue(time.Now)
-	t.registry.SetFaults(func(registry.Request) registry.Fault {
+	t.Registry.SetFaults(func(registry.Request) registry.Fault {
 		if time.Since(firstRequest()) < outage {
 			return registry.Fault{Status: http.StatusServiceUnavailable}
 		}
@@ -54,7 +54,7 @@ func breakRegistry(_ context.Context, t *trial) error {
 }
 
 func killDuringPlan(ctx context.Context, t *trial) error {
-	stalled, _ := t.backend.StallHolder(t.state(t.roots[0]))
+	stalled, _ := t.Backend.StallHolder(t.state(t.roots[0]))
 	journal := filepath.Join(t.dir, "data", "journal")
 	return t.killWhen(ctx, func(ctx context.Context) error {
 		select {

@@ -21,13 +21,13 @@ import (
 func (w *world) showStandIn(ctx context.Context) error {
 	const state = "stand-in"
 	program, err := gobuild.Program(ctx, "cmd/procsafe")
-	dir, data := filepath.Join(w.rig.Dir, state), filepath.Join(w.rig.Dir, state+"-data")
-	if err = errors.Join(err, tfrig.WriteRoot(dir, w.backend.HCL(state))); err != nil {
+	dir, data := filepath.Join(w.Rig.Dir, state), filepath.Join(w.Rig.Dir, state+"-data")
+	if err = errors.Join(err, tfrig.WriteRoot(dir, w.Backend.HCL(state))); err != nil {
 		return err
 	}
 	command := func(argv ...string) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-		cmd.Dir, cmd.Env = dir, append(slices.Clip(w.rig.Env), "PROCSAFE_DIR="+data, "PROCSAFE_FORCE_UNLOCK=auto", "PROCSAFE_ALLOW_RACY=1")
+		cmd.Dir, cmd.Env = dir, append(slices.Clip(w.Rig.Env), "PROCSAFE_DIR="+data, "PROCSAFE_FORCE_UNLOCK=auto", "PROCSAFE_ALLOW_RACY=1")
 		return cmd
 	}
 	if err := command(program, "terraform", "init").Run(); err != nil {
@@ -35,7 +35,7 @@ func (w *world) showStandIn(ctx context.Context) error {
 	}
 
 	fmt.Println("\n== With no Go at all: PROCSAFE_FORCE_UNLOCK=auto PROCSAFE_ALLOW_RACY=1")
-	stalled, _ := w.backend.StallHolder(state)
+	stalled, _ := w.Backend.StallHolder(state)
 	killed := command(program, "terraform", "plan")
 	if err := killed.Start(); err != nil {
 		return err
@@ -49,7 +49,7 @@ func (w *world) showStandIn(ctx context.Context) error {
 	testkit.KillTree(killed.Process.Pid)
 	fmt.Println("$ procsafe terraform plan\n ", killed.Wait())
 
-	out, plainErr := command(w.rig.Tool, "plan", "-no-color").CombinedOutput()
+	out, plainErr := command(w.Rig.Tool, "plan", "-no-color").CombinedOutput()
 	fmt.Println("$ terraform plan\n ", regexp.MustCompile("Error: .*").FindString(string(out)))
 	out, err = command(program, "terraform", "plan", "-no-color").CombinedOutput()
 	fmt.Println("$ procsafe terraform plan\n ", strings.Join(regexp.MustCompile("No changes.*|procsafe: .*").FindAllString(string(out), -1), "\n  "))

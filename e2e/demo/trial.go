@@ -52,13 +52,13 @@ func (w *world) play(ctx context.Context, s scenario, r runner) (result, error) 
 	if err := t.makeOrigin(); err != nil {
 		return result{}, err
 	}
-	w.registry.SetFaults(nil)
+	w.Registry.SetFaults(nil)
 	if s.prepare != nil {
 		if err := s.prepare(ctx, t); err != nil {
 			return result{}, err
 		}
 	}
-	w.registry.ResetDownloads()
+	w.Registry.ResetDownloads()
 
 	start := time.Now()
 	job, err := t.start(ctx)
@@ -66,13 +66,13 @@ func (w *world) play(ctx context.Context, s scenario, r runner) (result, error) 
 		return result{}, err
 	}
 	planned, err := job.follow()
-	return result{err == nil, planned, len(s.roots), w.registry.Downloads(), time.Since(start)}, ctx.Err()
+	return result{err == nil, planned, len(s.roots), w.Registry.Downloads(), time.Since(start)}, ctx.Err()
 }
 
 func (t *trial) state(root string) string { return filepath.Base(t.dir) + "-" + root }
 
 func (t *trial) makeOrigin() (err error) {
-	if t.dir, err = os.MkdirTemp(t.rig.Dir, "trial"); err != nil {
+	if t.dir, err = os.MkdirTemp(t.Rig.Dir, "trial"); err != nil {
 		return err
 	}
 	if t.origin, err = gitrig.New(t.dir); err != nil {
@@ -80,7 +80,7 @@ func (t *trial) makeOrigin() (err error) {
 	}
 	files := map[string]string{}
 	for _, root := range allRoots {
-		files[root+"/main.tf"] = tfrig.Uses(providers...) + t.backend.HCL(t.state(root))
+		files[root+"/main.tf"] = tfrig.Uses(providers...) + t.Backend.HCL(t.state(root))
 	}
 	t.commit, err = t.origin.Commit(files)
 	return err
@@ -96,7 +96,7 @@ type job struct {
 func (t *trial) start(ctx context.Context) (job, error) {
 	args := slices.Concat(t.runner.argv[1:], []string{"-repo", t.origin.URL, "-rev", t.commit, "-data", filepath.Join(t.dir, "data")}, t.roots)
 	cmd := exec.CommandContext(ctx, t.runner.argv[0], args...)
-	cmd.Env = t.origin.Env(t.rig.Env)
+	cmd.Env = t.origin.Env(t.Rig.Env)
 	// Ctrl-C then ends the demo alone, which takes the whole tree with it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { testkit.KillTree(cmd.Process.Pid); return nil }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/e2e/internal/gobuild"
-	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -25,10 +24,8 @@ var providers = []registry.Package{
 
 // A world is what all scenarios share.
 type world struct {
-	registry *registry.Registry
-	backend  *httpbackend.Server
-	rig      *tfrig.Rig
-	runners  []runner
+	*tfrig.Lab
+	runners []runner
 }
 
 // A runner is one column of the table.
@@ -39,10 +36,9 @@ type runner struct {
 }
 
 func newWorld(ctx context.Context) (*world, error) {
-	tool, toolErr := testkit.Terraform.Find()
 	example, buildErr := gobuild.Program(ctx, "examples/runner")
 	self, selfErr := os.Executable()
-	if err := errors.Join(toolErr, buildErr, selfErr); err != nil {
+	if err := errors.Join(buildErr, selfErr); err != nil {
 		return nil, err
 	}
 	w := &world{runners: []runner{
@@ -51,27 +47,16 @@ func newWorld(ctx context.Context) (*world, error) {
 	}}
 
 	var err error
-	if w.registry, err = registry.Start(providers...); err != nil {
+	if w.Lab, err = tfrig.StartLab(testkit.Terraform, providers...); err != nil {
 		return nil, err
 	}
-	w.registry.SetBandwidth(linkBytesPerSecond)
-	if w.backend, err = httpbackend.Start(); err != nil {
-		w.registry.Close()
-		return nil, err
-	}
-	if w.rig, err = tfrig.New(tool, w.registry); err != nil {
-		w.registry.Close()
-		w.backend.Close()
-		return nil, err
-	}
+	w.Registry.SetBandwidth(linkBytesPerSecond)
 	return w, nil
 }
 
 func (w *world) close() error {
-	left := testkit.SettledProcesses("HOME="+w.rig.Dir, 10*time.Second)
-	w.registry.Close()
-	w.backend.Close()
-	w.rig.Close()
+	left := testkit.SettledProcesses("HOME="+w.Rig.Dir, 10*time.Second)
+	w.Close()
 	if len(left) > 0 {
 		return fmt.Errorf("still running: %s", strings.Join(left, ", "))
 	}

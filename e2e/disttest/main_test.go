@@ -4,16 +4,15 @@ package disttest
 
 import (
 	"flag"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,6 +20,7 @@ import (
 	"github.com/procsafe/procsafe/e2e/internal/console"
 	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
+	"github.com/procsafe/procsafe/e2e/internal/manual"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -34,7 +34,6 @@ const (
 	releases = "https://" + gobuild.Module + "/releases"
 	tag      = "v0.9.0"
 	archive  = "procsafe_" + runtime.GOOS + "_" + runtime.GOARCH + ".tar.gz"
-	nobody   = 65534
 )
 
 var provider = registry.Package{Name: "slow", Version: "1.0.0"}
@@ -51,8 +50,7 @@ func releaseFiles(t *testing.T) string {
 	if *dist != "" {
 		return *dist
 	}
-	program, err := gobuild.Program(t.Context(), "cmd/procsafe")
-	require.NoError(t, err)
+	program := gobuild.Procsafe(t)
 	const pack = `cp "$1" . && install /dev/null procsafe-store &&
 		tar -c procsafe procsafe-store | gzip -1 >"$2" && sha256sum "$2" >checksums.txt`
 	dir := t.TempDir()
@@ -76,15 +74,7 @@ func serve(t *testing.T, files string) string {
 
 // documented returns the code block of the page that contains text.
 func documented(t *testing.T, text string) string {
-	page, err := os.ReadFile(filepath.Join(testkit.RepoRoot(), "docs", "install.md"))
-	require.NoError(t, err)
-	for _, block := range regexp.MustCompile("(?s)```\\w*\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		if strings.Contains(block[1], text) {
-			return block[1]
-		}
-	}
-	require.FailNow(t, "no block contains "+text)
-	return ""
+	return manual.Blocks(t, "docs/install.md", text)[0]
 }
 
 // A machine has one tool, a root module, and a user who is not root. It has no procsafe.
@@ -103,15 +93,12 @@ func newMachine(t *testing.T, tool testkit.Tool) *machine {
 	m := &machine{T: t, backend: httpbackend.ForTest(t), tool: filepath.Base(rig.Tool),
 		home: rig.Dir, root: rig.Dir + "/root", tools: rig.Dir + "/tools"}
 	require.NoError(t, tfrig.WriteRoot(m.root, m.backend.HCL("prod"), tfrig.Uses(provider)))
-	m.env = slices.DeleteFunc(rig.Env, func(entry string) bool {
-		return strings.HasPrefix(entry, "GITHUB_") || strings.HasPrefix(entry, "PROCSAFE_DIR=")
-	})
-	m.env = append(m.env, "PATH="+m.tools+":/usr/bin:/bin", "SSL_CERT_FILE=", "USER=ci")
+	m.env = append(rig.Env, "PATH="+m.tools+":/usr/bin:/bin", "SSL_CERT_FILE=", "USER=ci")
 	// Copies, since the checkout may lie in root's home.
 	gobuild.Run(t, m.home, nil, "install", "-D", rig.Tool, m.tools+"/"+m.tool)
 	gobuild.Run(t, m.home, nil, "install", "-D", testkit.RepoRoot()+"/scripts/action.sh", "action/scripts/action.sh")
 	if os.Getuid() == 0 {
-		gobuild.Run(t, m.home, nil, "chown", "-R", "65534:65534", ".")
+		gobuild.Run(t, m.home, nil, "chown", "-R", fmt.Sprint(console.Nobody, ":", console.Nobody), ".")
 	}
 	return m
 }
@@ -121,9 +108,7 @@ func (m *machine) run(script string, code int, env ...string) string {
 	m.Helper()
 	cmd := exec.Command("bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script)
 	cmd.Dir, cmd.Env = m.root, slices.Concat(m.env, env)
-	if os.Getuid() == 0 {
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-	}
+	cmd.SysProcAttr = console.Unprivileged()
 	return console.Start(m.T, cmd).Exits(code)
 }
 

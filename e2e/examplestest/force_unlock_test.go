@@ -2,7 +2,6 @@ package examplestest
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"testing"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/e2e/internal/kubetest"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -17,7 +17,7 @@ import (
 
 func TestForceUnlock(t *testing.T) {
 	t.Parallel()
-	rig, program := tfrig.ForTest(t, testkit.Terraform, nil), buildExample(t, "force-unlock")
+	rig, program := tfrig.ForTest(t, testkit.Terraform, nil), gobuild.ForTest(t, "examples/force-unlock")
 	namespace := kubetest.Shared(t).NewNamespace(t)
 	namespace.GrantDocumentedRoles(namespace)
 	dir, account := t.TempDir(), t.TempDir()
@@ -27,9 +27,7 @@ func TestForceUnlock(t *testing.T) {
 	reconcile := func(want string, args ...string) string {
 		t.Helper()
 		args = append(args, "-server", namespace.URL, "-namespace", namespace.Name, "-account", account, "-journal", t.TempDir(), dir)
-		cmd := exec.Command(program, args...)
-		cmd.Env = rig.Env
-		output, err := cmd.CombinedOutput()
+		output, err := rig.Program("", program, args...).CombinedOutput()
 		require.Contains(t, string(output), want)
 		require.Equal(t, namespace.Holder() == "", err == nil, string(output))
 		return string(output)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/e2e/internal/console"
+	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -50,8 +50,7 @@ func TestParallelPlanSharesToolCacheAndSlots(t *testing.T) {
 			require.NoError(t, tfrig.WriteRoot(filepath.Join(dir, root), tfrig.Uses(tinyProvider), tfrig.Pause(tinyProvider, alone)))
 		}
 		args := []string{"-data", "data", "-url", server.URL, "-sha256", sum, "-slots", "1", "-max-bytes", "1"}
-		cmd := exec.Command(buildExample(t, "parallel-plan"), append(args, roots...)...)
-		cmd.Dir, cmd.Env = dir, rig.Env
+		cmd := rig.Program(dir, gobuild.ForTest(t, "examples/parallel-plan"), append(args, roots...)...)
 		return console.Start(t, cmd)
 	}
 

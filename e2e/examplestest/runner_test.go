@@ -16,6 +16,7 @@ import (
 
 	"github.com/procsafe/procsafe/e2e/internal/console"
 	"github.com/procsafe/procsafe/e2e/internal/gitrig"
+	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
@@ -37,7 +38,8 @@ type runnerRig struct {
 }
 
 func newRunnerRig(t *testing.T, tool testkit.Tool, files map[string]string, packages ...registry.Package) *runnerRig {
-	r := &runnerRig{t: t, registry: registry.ForTest(t, append(packages, tinyProvider)...), program: buildExample(t, "runner")}
+	r := &runnerRig{t: t, registry: registry.ForTest(t, append(packages, tinyProvider)...)}
+	r.program = gobuild.ForTest(t, "examples/runner")
 	r.rig, r.data = tfrig.ForTest(t, tool, r.registry), filepath.Join(t.TempDir(), "my data")
 	var err error
 	r.origin, err = gitrig.New(t.TempDir())
@@ -99,9 +101,7 @@ func TestRunnerKilledDuringCheckoutIsFollowedByOneThatSucceeds(t *testing.T) {
 	killed.KillTree()
 	gate.Open()
 
-	plain := exec.Command("git", "-C", filepath.Join(r.data, "checkout"), "reset", "--hard")
-	plain.Env = r.origin.Env(r.rig.Env)
-	out, err := plain.CombinedOutput()
+	out, err := r.origin.Git().Command(filepath.Join(r.data, "checkout"), "reset", "--hard").CombinedOutput()
 	require.Error(t, err)
 	require.Contains(t, string(out), "index.lock")
 

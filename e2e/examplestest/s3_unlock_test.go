@@ -6,7 +6,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os/exec"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/procsafe/procsafe/e2e/internal/console"
+	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/e2e/internal/s3test"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -23,7 +23,7 @@ import (
 func TestS3Unlock(t *testing.T) {
 	t.Parallel()
 	const key, object = "a b/state", "a%20b/state.tflock"
-	minio, program := s3test.ForTest(t), buildExample(t, "s3-unlock")
+	minio, program := s3test.ForTest(t), gobuild.ForTest(t, "examples/s3-unlock")
 	lock := func(id string) {
 		_, _, err := minio.Do(http.MethodPut, object, fmt.Appendf(nil, `{"ID":%q,"Path":"%s/%s","Operation":"OperationTypePlan"}`, id, s3test.Bucket, key))
 		assert.NoError(t, err)
@@ -60,8 +60,7 @@ func TestS3Unlock(t *testing.T) {
 	_, err := rig.Run(dir, "init")
 	require.NoError(t, err)
 	plan := func(code int) string {
-		cmd := exec.Command(program, "-data", t.TempDir(), "-force-unlock", "yes", "-lock-id", "dead", rig.Tool, "plan")
-		cmd.Dir, cmd.Env = dir, rig.Env
+		cmd := rig.Program(dir, program, "-data", t.TempDir(), "-force-unlock", "yes", "-lock-id", "dead", rig.Tool, "plan")
 		return console.Start(t, cmd).Exits(code)
 	}
 

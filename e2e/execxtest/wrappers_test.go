@@ -170,8 +170,9 @@ func TestTerragruntWithSeveralUnits(t *testing.T) {
 }`, "LOG_PATH_HERE", tfrig.Quote(r.log()))
 		require.NoError(t, os.WriteFile(unit+"/terragrunt.hcl", []byte(config), 0o644))
 	}
-	cmd := exec.Command(testkit.Terragrunt.Path(t), "run", "--all", "--non-interactive", "--parallelism", "3", "--tf-path", rig.Tool, "apply")
-	cmd.Dir, cmd.Env = stack, append(rig.Command(stack).Env, "TG_NO_AUTO_PROVIDER_CACHE_DIR=true")
+	cmd := rig.Program(stack, testkit.Terragrunt.Path(t),
+		"run", "--all", "--non-interactive", "--parallelism", "3", "--tf-path", rig.Tool, "apply")
+	cmd.Env = append(cmd.Env, "TG_NO_AUTO_PROVIDER_CACHE_DIR=true")
 	stop(t, cmd, roots...)
 }
 

@@ -3,16 +3,16 @@ package main
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/procsafe/procsafe/e2e/internal/console"
 	"github.com/procsafe/procsafe/e2e/internal/fileops"
+	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/e2e/internal/volume"
 )
 
@@ -71,10 +71,7 @@ func runLab(description string) error {
 	return json.NewEncoder(os.Stdout).Encode(l.tally)
 }
 
-const gitConfig = `[user]
-	name = test
-	email = test@procsafe.test
-[init]
+const gitConfig = gitrig.Identity + `[init]
 	defaultBranch = main
 [protocol "file"]
 	allow = always
@@ -91,11 +88,10 @@ func (l *lab) furnish() {
 	}
 	tree{"gitconfig": gitConfig}.write(l.safe())
 	for name, value := range map[string]string{
-		"TMPDIR":              l.safe("tmp"),
-		"GIT_CONFIG_GLOBAL":   l.safe("gitconfig"),
-		"GIT_CONFIG_NOSYSTEM": "1",
-		"GIT_TEMPLATE_DIR":    l.safe("template"), // sample hooks would be a third of all points
-		toolVariable:          l.job.Terraform,
+		"TMPDIR":            l.safe("tmp"),
+		"GIT_CONFIG_GLOBAL": l.safe("gitconfig"),
+		"GIT_TEMPLATE_DIR":  l.safe("template"), // sample hooks would be a third of all points
+		toolVariable:        l.job.Terraform,
 		// A collection would close the files that the library has leaked. Without
 		// it, terraform also starts a good deal sooner.
 		"GOGC": "off",
@@ -113,14 +109,9 @@ func (l *lab) prepare(disk volume.Volume) {
 
 // run runs a program that no fault strikes, and returns its output.
 func run(dir, program string, args ...string) (string, error) {
-	var stderr strings.Builder
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		err = fmt.Errorf("%s %s: %w: %s", filepath.Base(program), strings.Join(args, " "), err, stderr.String())
-	}
-	return strings.TrimSpace(string(out)), err
+	cmd.Dir = dir
+	return console.Output(cmd)
 }
 
 // mustDo and must are for the rig's own work, whose failure is no finding about

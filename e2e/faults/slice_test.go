@@ -15,8 +15,7 @@ func TestMain(m *testing.M) { testkit.Main(m, nil) }
 
 // The make targets try every point; this is one seeded point for each fault.
 func TestASliceOfTheFaultCampaign(t *testing.T) {
-	program, err := gobuild.Program(t.Context(), "e2e/faults")
-	require.NoError(t, err)
+	program := gobuild.ForTest(t, "e2e/faults")
 	const scenarios = "^(sync/(later|after-kill|merge)|clean/(stale|live-git)|init/modules|ensure/fill|prune/held|guard/(dead-holder|live-in-journal)|resolve)$"
 	out, err := exec.Command(program, "-sample", "1", "-scenarios", scenarios, "-terraform", testkit.Terraform.Path(t)).CombinedOutput()
 	require.NoError(t, err, "%s", out)

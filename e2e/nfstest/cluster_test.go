@@ -1,7 +1,6 @@
 package nfstest
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"flag"
@@ -20,6 +19,7 @@ import (
 	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
+	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/e2e/internal/vm"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
@@ -82,17 +82,18 @@ func (c *cluster) pack(t *testing.T, dir string) (initramfs string) {
 		require.NoError(t, os.WriteFile(overlay+path, content, 0o755))
 	}
 	port := func(address string) string { return must(url.Parse(address)).Port() + " " }
-	stub := must(gobuild.Program(context.Background(), "e2e/provider"))
+	stub := gobuild.ForTest(t, "e2e/provider")
 	for to, from := range map[string]string{
 		"/main":                    "testdata/main",
 		"/usr/local/bin/tests":     must(os.Executable()),
 		"/usr/local/bin/terraform": testkit.Terraform.Path(t),
-		"/usr/local/bin/procsafe":  must(gobuild.Program(context.Background(), "cmd/procsafe")),
+		"/usr/local/bin/procsafe":  gobuild.Procsafe(t),
 		stub:                       stub,
 	} {
 		write(to, must(os.ReadFile(from)))
 	}
-	write("/cli.tfrc", []byte("disable_checkpoint = true\n"+c.registry.CLIConfig()))
+	write("/cli.tfrc", []byte(tfrig.CLIConfig(c.registry)))
+	write("/offline.env", []byte(strings.Join(tfrig.Offline("/cli.tfrc"), " ")))
 	write("/ports", []byte(port(c.registry.URL())+port(c.backend.URL("any"))))
 	initramfs = filepath.Join(dir, "initramfs")
 	out, err := exec.Command(filepath.Join(testkit.RepoRoot(), "scripts/guest/pack.sh"), *guest, overlay, initramfs).CombinedOutput()

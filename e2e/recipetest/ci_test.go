@@ -121,7 +121,7 @@ func (m *machine) startGitLabPipeline(extra ...string) *console.Program {
 func TestGitLabPipelineCreatesNothingTwiceAfterAKilledApply(t *testing.T) {
 	t.Parallel()
 	m, backend := newMachine(t, registry.ForTest(t, provider), testkit.Terraform), httpbackend.ForTest(t)
-	m.env = append(m.env, m.ahead(m.installStandIn("terraform")))
+	m.env = append(m.env, tfrig.FirstOnPath(m.installStandIn("terraform"), m.env))
 	m.write("home/repo/main.tf", backend.HCL("prod"), tfrig.Requires(provider), m.stallingApply())
 	m.commit("home/repo")
 
@@ -140,7 +140,7 @@ func TestGitLabPipelineCreatesNothingTwiceAfterAKilledApply(t *testing.T) {
 func TestTerragruntKeepsAnUnsavedState(t *testing.T) {
 	t.Parallel()
 	m, backend := newMachine(t, nil, testkit.Tofu, testkit.Terragrunt), httpbackend.ForTest(t)
-	m.env = append(m.env, m.ahead(m.installStandIn("tofu")))
+	m.env = append(m.env, tfrig.FirstOnPath(m.installStandIn("tofu"), m.env))
 	m.env = append(m.env, environment(parse[gitlabPipeline](m, m.block(ciPage, "stages:")).Variables)...)
 	m.write("home/repo/module/main.tf", backend.HCL("prod"), `resource "terraform_data" "wanted" {}`)
 	m.write("home/repo/unit/terragrunt.hcl", `terraform { source = "../module" }`)

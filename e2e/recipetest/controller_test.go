@@ -3,11 +3,8 @@ package recipetest
 import (
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
-	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -49,34 +46,16 @@ func grantBackend(n *kubetest.Namespace) {
 		"subjects":[{"kind":"User","name":"`+kubetest.Runner+`"}],"roleRef":{"kind":"Role","name":"backend"}}`)
 }
 
-// startInPod runs script in a new checkout, with the pod's host name and service account, in namespaces of its own.
+// startInPod runs script in a new checkout. Only root can furnish a pod, so it becomes the user after that.
 func (m *machine) startInPod(n *kubetest.Namespace, pod, script string) *console.Program {
-	server, err := url.Parse(n.URL)
-	require.NoError(m, err)
 	checkout, env := m.throwAwayRunner()
-	env = append(env, "KUBERNETES_SERVICE_HOST="+server.Hostname(), "KUBERNETES_SERVICE_PORT="+server.Port())
-	cmd := m.command(checkout, env, "sh", "-ec", fmt.Sprintf(`umask 022
-echo %s >/proc/sys/kernel/hostname
-mount -n -t tmpfs tmpfs /var/run
-account=/var/run/secrets/kubernetes.io/serviceaccount
-mkdir -p $account; cat %s >$account/ca.crt; printf %s >$account/namespace; printf %s >$account/token
-exec setpriv --reuid %[5]d --regid %[5]d --clear-groups sh -ec %[6]s`,
-		pod, n.CAFile(), n.Name, kubetest.Runner, nobody, testkit.ShellQuote(script)))
-	cmd.SysProcAttr = ownNamespaces()
-	return console.Start(m.T, cmd)
-}
-
-// With Unshareflags, Go also makes every mount private.
-func ownNamespaces() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS}
+	user := fmt.Sprint(console.Nobody)
+	cmd := m.command(checkout, env, "setpriv", "--reuid", user, "--regid", user, "--clear-groups", "sh", "-ec", script)
+	return console.Start(m.T, n.InPod(pod, cmd))
 }
 
 func TestTofuControllerRunner(t *testing.T) {
-	probe := exec.Command("true")
-	probe.SysProcAttr = ownNamespaces()
-	if err := probe.Run(); err != nil {
-		t.Skipf("needs the privilege to make namespaces: %v", err)
-	}
+	kubetest.NeedPods(t)
 	t.Parallel()
 	m, n := newMachine(t, registry.ForTest(t, provider), testkit.Tofu), kubetest.Shared(t).NewNamespace(t)
 	grantBackend(n)

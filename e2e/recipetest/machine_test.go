@@ -3,7 +3,6 @@
 package recipetest
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,8 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -20,22 +17,20 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/procsafe/procsafe/e2e/internal/console"
+	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/e2e/internal/gobuild"
+	"github.com/procsafe/procsafe/e2e/internal/manual"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m, nil) }
 
-// nobody runs the recipes when root runs the tests.
-const nobody = 65534
-
 var (
-	provider     = registry.Package{Name: "slow", Version: "1.0.0"}
-	fenced       = regexp.MustCompile("(?s)```\\w*\n(.*?)```")
-	bucket       = regexp.MustCompile(`s3://[^\s"']+`)
-	buildCommand = sync.OnceValues(func() (string, error) { return gobuild.Program(context.Background(), "cmd/procsafe") })
+	provider = registry.Package{Name: "slow", Version: "1.0.0"}
+	bucket   = regexp.MustCompile(`s3://[^\s"']+`)
 )
 
 // A machine is a directory that stands for "/". The user can write to its home, tmp, store and atlantis-data.
@@ -50,8 +45,8 @@ type machine struct {
 func newMachine(t *testing.T, reg *registry.Registry, tools ...testkit.Tool) *machine {
 	rig := tfrig.ForTest(t, testkit.Terraform, reg)
 	m := &machine{T: t, root: rig.Dir}
-	m.env = append(rig.Env, "HOME="+m.root+"/home", "PATH="+m.root+"/usr/local/bin:/usr/bin:/bin", "SSL_CERT_FILE=", "USER=ci",
-		"GIT_CONFIG_GLOBAL="+m.root+"/home/.gitconfig", "GIT_CONFIG_NOSYSTEM=1")
+	m.env = append(gitrig.Isolate(rig.Env, m.root+"/home/.gitconfig"),
+		"HOME="+m.root+"/home", "PATH="+m.root+"/usr/local/bin:/usr/bin:/bin", "SSL_CERT_FILE=", "USER=ci")
 	m.administer("mkdir -p usr/local/bin context gate home store atlantis-data")
 	var err error
 	m.gate, err = testkit.NewGate(m.root + "/gate")
@@ -59,17 +54,15 @@ func newMachine(t *testing.T, reg *registry.Registry, tools ...testkit.Tool) *ma
 	t.Cleanup(m.gate.Close)
 	m.administer("chmod -R a+rX . && chmod a+w gate/*")
 	if os.Getuid() == 0 {
-		m.administer(fmt.Sprintf("chown %d home tmp store atlantis-data", nobody))
+		m.administer(fmt.Sprintf("chown %d home tmp store atlantis-data", console.Nobody))
 	}
 	for _, tool := range tools {
 		m.install(tool.Path(t), "usr/local/bin")
 	}
-	command, err := buildCommand()
-	require.NoError(t, err)
-	m.install(command, "context")
+	m.install(gobuild.Procsafe(t), "context")
 	// The store of these tests is a directory, which the command serves without its helper.
 	m.administer("touch context/procsafe-store")
-	m.write("home/.gitconfig", "[user]\nname = test\nemail = test@procsafe.test\n[init]\ndefaultBranch = main\n")
+	m.write("home/.gitconfig", gitrig.Identity+"[init]\ndefaultBranch = main\n")
 	return m
 }
 
@@ -86,19 +79,13 @@ func (m *machine) install(program, target string) {
 	m.administer("install -m 755 " + testkit.ShellQuote(program) + " " + target)
 }
 
-func (m *machine) installExample(dir string) {
-	program, err := gobuild.Program(m.Context(), dir)
-	require.NoError(m, err)
-	m.install(program, "usr/local/bin")
-}
+func (m *machine) installExample(dir string) { m.install(gobuild.ForTest(m, dir), "usr/local/bin") }
 
 // command is the user's. A relative dir starts at the machine's root.
 func (m *machine) command(dir string, env []string, argv ...string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env = filepath.Join(m.root, dir), slices.Concat(m.env, env)
-	if os.Getuid() == 0 {
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-	}
+	cmd.SysProcAttr = console.Unprivileged()
 	return cmd
 }
 
@@ -133,14 +120,10 @@ func (m *machine) throwAwayRunner() (checkout string, env []string) {
 // block returns the page's one code block that contains text, with the machine's paths and store.
 func (m *machine) block(page, text string) string {
 	m.Helper()
-	content, err := os.ReadFile(filepath.Join(testkit.RepoRoot(), page))
-	require.NoError(m, err)
-	blocks := slices.DeleteFunc(fenced.FindAllStringSubmatch(string(content), -1), func(block []string) bool {
-		return !strings.Contains(block[1], text)
-	})
+	blocks := manual.Blocks(m, page, text)
 	require.Len(m, blocks, 1, "blocks of %s that contain %q", page, text)
 	paths := strings.NewReplacer("/usr/local", m.root+"/usr/local", "/atlantis-data", m.root+"/atlantis-data")
-	return bucket.ReplaceAllLiteralString(paths.Replace(blocks[0][1]), "file://"+m.root+"/store")
+	return bucket.ReplaceAllLiteralString(paths.Replace(blocks[0]), "file://"+m.root+"/store")
 }
 
 // parse decodes a block. It refuses a key that into lacks, so nothing that is added to a recipe goes unrun.
@@ -161,7 +144,7 @@ func environment(variables map[string]string) (env []string) {
 
 // lookUp returns a variable of the machine with env added.
 func (m *machine) lookUp(name string, env ...string) string {
-	return (&tfrig.Rig{Env: slices.Concat(m.env, env)}).EnvMap()[name]
+	return cmdutil.Getenv(slices.Concat(m.env, env), name)
 }
 
 // buildImage carries out the page's Dockerfile, with the machine as its base.
@@ -193,11 +176,6 @@ func (m *machine) installStandIn(tool string) string {
 	return m.root + "/" + links
 }
 
-// ahead returns the entry that puts dir first on PATH.
-func (m *machine) ahead(dir string, env ...string) string {
-	return "PATH=" + dir + ":" + m.lookUp("PATH", env...)
-}
-
 // awaitStored returns once the store has the text. A run does not wait for its uploads, so no output tells.
 func (m *machine) awaitStored(text string) {
 	m.Helper()
@@ -208,13 +186,8 @@ func (m *machine) awaitStored(text string) {
 
 // stallingApply returns a configuration whose apply creates terraform_data.first, and then waits at the gate.
 func (m *machine) stallingApply() string {
-	return `
-resource "terraform_data" "first" {}
-resource "terraform_data" "slow" {
-  depends_on = [terraform_data.first]
-  provisioner "local-exec" { command = ` + tfrig.Quote(m.gate.Script()) + ` }
-}
-`
+	return `resource "terraform_data" "first" {}` + "\n" +
+		tfrig.Provisioned("slow", m.gate.Script(), "depends_on = [terraform_data.first]")
 }
 
 // killApply kills the job of a stallingApply, and returns the ID of what it had created.

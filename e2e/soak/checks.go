@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"golang.org/x/mod/sumdb/dirhash"
 
+	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -70,7 +70,7 @@ func (w *world) inspect(ctx context.Context) ([]finding, error) {
 
 	// Each runner, and the orphan or the remains of the one before it, may hold
 	// two providers, zipped and unzipped.
-	provider := w.registry.Archive(providers[0], registry.Native).Size
+	provider := w.Registry.Archive(providers[0], registry.Native).Size
 	atRest := int64(len(providers))*provider + smallFiles
 	atWork := atRest + 2*runnerCount*4*provider
 
@@ -103,9 +103,8 @@ func countLines(path string) int {
 func (w *world) soundClones() (sound int) {
 	for i := range cloneCount {
 		git := func(args ...string) bool {
-			cmd := exec.Command("git", append([]string{"--no-optional-locks", "--git-dir=.git", "-c", "diff.autoRefreshIndex=false"}, args...)...)
-			cmd.Dir, cmd.Env = w.clone(i), w.env
-			out, err := cmd.Output()
+			readOnly := []string{"--no-optional-locks", "--git-dir=.git", "-c", "diff.autoRefreshIndex=false"}
+			out, err := gitrig.In(w.env).Run(w.clone(i), append(readOnly, args...)...)
 			return err == nil && len(out) == 0
 		}
 		if git("diff", "--cached", "--name-only", w.orders.Revisions[0]) &&
@@ -126,7 +125,7 @@ func (w *world) checkPackages() (sound, stored int) {
 	dirs, _ := filepath.Glob(pattern) // none found fails the check
 	for _, dir := range dirs {
 		hash, _ := dirhash.HashDir(dir, "", dirhash.Hash1) // an unreadable package matches nothing
-		published := slices.ContainsFunc(providers, func(p registry.Package) bool { return w.registry.Archive(p, registry.Native).H1 == hash })
+		published := slices.ContainsFunc(providers, func(p registry.Package) bool { return w.Registry.Archive(p, registry.Native).H1 == hash })
 		name, _ := hex.DecodeString(filepath.Base(filepath.Dir(dir)))
 		if published && (w.orders.Design == withPlain || hash == "h1:"+base64.StdEncoding.EncodeToString(name)) {
 			sound++
@@ -138,7 +137,7 @@ func (w *world) checkPackages() (sound, stored int) {
 // diskUse counts a file once, however many workspaces link to it.
 func (w *world) diskUse() (total int64) {
 	counted := map[uint64]bool{}
-	for _, dir := range []string{w.data(), w.rig.TempDir()} {
+	for _, dir := range []string{w.data(), w.Rig.TempDir()} {
 		// Files come and go during the walk.
 		_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
 			if file, err := disk.Lstat(path); err == nil && !counted[file.Inode] {

@@ -6,9 +6,9 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"syscall"
 	"time"
 
+	"github.com/procsafe/procsafe/e2e/internal/console"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
@@ -29,12 +29,10 @@ func (w *world) startRunner(final bool) (*runner, error) {
 		return nil, err
 	}
 	cmd := exec.Command(w.worker(), workerCommand, string(encoded))
-	cmd.Dir, cmd.Env = w.rig.Dir, w.env
+	cmd.Dir, cmd.Env = w.Rig.Dir, w.env
 	cmd.Stdout, cmd.Stderr = execx.Lines(1<<20, func(line string, _ bool) { w.tally.record(line) }), os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if os.Geteuid() == 0 {
-		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
-	}
+	cmd.SysProcAttr = console.Unprivileged()
+	cmd.SysProcAttr.Setpgid = true
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err

@@ -55,7 +55,7 @@ func newSchedule(seed uint64, duration time.Duration) schedule {
 func (w *world) endure(ctx context.Context, s schedule) (err error) {
 	runners := make([]*runner, runnerCount)
 	defer func() {
-		w.registry.SetFaults(nil)
+		w.Registry.SetFaults(nil)
 		for _, r := range runners {
 			if r != nil {
 				err = errors.Join(err, r.stop())
@@ -100,7 +100,7 @@ func (w *world) strike(f fault, runners []*runner) (err error) {
 	case pruneCache:
 		err = runners[f.choice%len(runners)].tell(pruneNow)
 	case breakRegistry:
-		w.registry.SetFaults(outage(f.choice))
+		w.Registry.SetFaults(outage(f.choice))
 	}
 	if struck {
 		w.tally.count("fault: " + string(f.kind))

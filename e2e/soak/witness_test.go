@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -28,8 +27,7 @@ func TestGitWitnessSeesALiveLockRemoved(t *testing.T) {
 		report := filepath.Join(dir, "report")
 		require.NoError(t, origin.OnCheckout(gitLockWitness(gate.Script(), report)))
 
-		clone := exec.Command("git", "clone", origin.URL, "clone")
-		clone.Dir, clone.Env = dir, origin.Env(os.Environ())
+		clone := origin.Git().Command(dir, "clone", origin.URL, "clone")
 		require.NoError(t, clone.Start())
 		require.NoError(t, gate.Await(t.Context()))
 		if steal {
@@ -48,8 +46,7 @@ func TestStateWitnessSeesALiveLockReleased(t *testing.T) {
 	require.NoError(t, err)
 	defer witness.Close()
 	rig, dir, gate := tfrig.ForTest(t, testkit.Terraform, nil), t.TempDir(), testkit.TempGate(t)
-	require.NoError(t, tfrig.WriteRoot(dir, witness.hcl("state"),
-		"resource \"terraform_data\" \"x\" {\n provisioner \"local-exec\" {\n command = "+tfrig.Quote(gate.Script())+"\n}\n}"))
+	require.NoError(t, tfrig.WriteRoot(dir, witness.hcl("state"), tfrig.Provisioned("x", gate.Script())))
 	_, err = rig.Run(dir, "init")
 	require.NoError(t, err)
 

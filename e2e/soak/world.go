@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/procsafe/procsafe/e2e/internal/console"
 	"github.com/procsafe/procsafe/e2e/internal/gitrig"
-	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -20,7 +20,6 @@ const (
 	cloneCount    = 2 // a root has one state, whichever clone plans it
 	rootCount     = 4
 	revisionCount = 4
-	nobody        = 65534
 )
 
 // providers[i] is root i's own, and the last is used by all roots.
@@ -48,10 +47,8 @@ func rootName(i int) string { return fmt.Sprint("root", i) }
 // A world is the servers and the directory of one soak.
 type world struct {
 	layout
-	registry *registry.Registry
-	backend  *httpbackend.Server
+	*tfrig.Lab
 	witness  *stateWitness
-	rig      *tfrig.Rig
 	env      []string
 	orders   orders // for every runner, less its seed
 	tally    *tally
@@ -59,30 +56,21 @@ type world struct {
 }
 
 func newWorld(d design, seed uint64) (_ *world, err error) {
-	tool, err := testkit.Terraform.Find()
+	lab, err := tfrig.StartLab(testkit.Terraform, providers...)
 	if err != nil {
 		return nil, err
 	}
-	w := &world{orders: orders{Design: d, Seed: seed}}
+	w := &world{Lab: lab, orders: orders{Design: d, Seed: seed}}
 	defer func() {
 		if err != nil {
 			w.close(false)
 		}
 	}()
-	if w.registry, err = registry.Start(providers...); err != nil {
+	w.Registry.SetBandwidth(50e6)
+	if w.witness, err = watchStateLocks(w.Backend); err != nil {
 		return nil, err
 	}
-	w.registry.SetBandwidth(50e6)
-	if w.backend, err = httpbackend.Start(); err != nil {
-		return nil, err
-	}
-	if w.witness, err = watchStateLocks(w.backend); err != nil {
-		return nil, err
-	}
-	if w.rig, err = tfrig.New(tool, w.registry); err != nil {
-		return nil, err
-	}
-	w.layout = layout(w.rig.Dir)
+	w.layout = layout(w.Rig.Dir)
 	w.orders.Dir = w.layout
 	if w.tally, err = newTally(w.path("runners.log")); err != nil {
 		return nil, err
@@ -90,7 +78,7 @@ func newWorld(d design, seed uint64) (_ *world, err error) {
 
 	// Copies, because the checkout may be out of the runners' user's reach.
 	self, err := os.Executable()
-	if err := errors.Join(err, install(self, w.worker()), install(tool, w.tool()), w.makeOrigin()); err != nil {
+	if err := errors.Join(err, install(self, w.worker()), install(w.Rig.Tool, w.tool()), w.makeOrigin()); err != nil {
 		return nil, err
 	}
 	return w, w.handOver()
@@ -104,11 +92,11 @@ func install(from, to string) error {
 // makeOrigin makes revisions that differ in many files, but in no Terraform
 // file: one runner plans in a clone while another syncs it.
 func (w *world) makeOrigin() error {
-	origin, err := gitrig.New(w.rig.Dir)
+	origin, err := gitrig.New(w.Rig.Dir)
 	if err != nil {
 		return err
 	}
-	w.env, w.orders.URL = origin.Env(w.rig.Env), origin.URL
+	w.env, w.orders.URL = origin.Env(w.Rig.Env), origin.URL
 	files := map[string]string{}
 	for i := range rootCount {
 		files[rootName(i)+"/main.tf"] = tfrig.Uses(providers[i], providers[rootCount]) +
@@ -132,13 +120,13 @@ func (w *world) handOver() error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
-	return filepath.WalkDir(w.rig.Dir, func(path string, _ fs.DirEntry, err error) error {
-		return errors.Join(err, os.Lchown(path, nobody, nobody))
+	return filepath.WalkDir(w.Rig.Dir, func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, os.Lchown(path, console.Nobody, console.Nobody))
 	})
 }
 
 // marker is in the environment of everything that a runner starts.
-func (w *world) marker() string { return "HOME=" + w.rig.Dir }
+func (w *world) marker() string { return "HOME=" + w.Rig.Dir }
 
 func (w *world) close(keep bool) {
 	if w.tally != nil {
@@ -147,15 +135,10 @@ func (w *world) close(keep bool) {
 	if w.witness != nil {
 		w.witness.Close()
 	}
-	if w.backend != nil {
-		w.backend.Close()
-	}
-	if w.registry != nil {
-		w.registry.Close()
-	}
 	if keep {
-		fmt.Println("kept", w.rig.Dir)
-	} else if w.rig != nil {
-		w.rig.Close()
+		w.StopServers()
+		fmt.Println("kept", w.Rig.Dir)
+	} else {
+		w.Close()
 	}
 }

@@ -170,10 +170,7 @@ var secretApply = []string{"apply", "-input=false", "-auto-approve", "-var=answe
 // stallApplies holds the applies of new machines after terraform_data.a, until open is called.
 func (p *pool) stallApplies() (open func()) {
 	gate := testkit.TempGate(p.t)
-	p.blocks = []string{`resource "terraform_data" "slow" {
-  depends_on = [terraform_data.a]
-  provisioner "local-exec" { command = ` + tfrig.Quote(gate.Script()) + ` }
-}`}
+	p.blocks = []string{tfrig.Provisioned("slow", gate.Script(), "depends_on = [terraform_data.a]")}
 	return gate.Open
 }
 

@@ -32,9 +32,7 @@ func TestRunnerKilledDuringPlan(t *testing.T) {
 func TestRunnerKilledDuringApply(t *testing.T) {
 	everywhere(t, func(t *testing.T, s *site) {
 		gate := testkit.TempGate(t)
-		s.write(`resource "terraform_data" "slow" {
-  provisioner "local-exec" { command = ` + tfrig.Quote(gate.Script()) + ` }
-}`).init()
+		s.write(tfrig.Provisioned("slow", gate.Script())).init()
 		victim := s.startRunner(apply...)
 		require.NoError(t, gate.Await(t.Context()))
 		victim.killAll()
@@ -177,9 +175,7 @@ func TestUnsavedStateIsKeptAndPushedOnlyByTheCaller(t *testing.T) {
 func TestProvisionerThatEchoesALockError(t *testing.T) {
 	onHTTP(t, func(t *testing.T, s *site) {
 		echoed := filepath.Join(testkit.RepoRoot(), "statelock/testdata/outputs/terraform-1.15.5-kubernetes-color.txt")
-		s.write(`resource "terraform_data" "echo" {
-  provisioner "local-exec" { command = ` + tfrig.Quote("cat "+testkit.ShellQuote(echoed)+"; exit 1") + ` }
-}`).init()
+		s.write(tfrig.Provisioned("echo", "cat "+testkit.ShellQuote(echoed)+"; exit 1")).init()
 		r := s.run(reckless, apply...)
 		require.EqualError(t, r.err, "exit status 1")
 		require.Contains(t, r.output, "Lock Info:")

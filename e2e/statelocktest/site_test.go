@@ -84,10 +84,7 @@ func newSite(t *testing.T, tool testkit.Tool, cluster *kubetest.Server) *site {
 		s.kube = cluster.NewNamespace(t)
 		s.hcl = s.kube.HCL()
 	} else {
-		var err error
-		s.http, err = httpbackend.Start()
-		require.NoError(t, err)
-		t.Cleanup(s.http.Close)
+		s.http = httpbackend.ForTest(t)
 		s.hcl = s.http.HCL(stateKey)
 	}
 	return s.elsewhere(tool)

@@ -42,11 +42,10 @@ type stage struct {
 
 func newStage(t *testing.T, all map[string]story) *stage {
 	st := &stage{procsafe: *procsafe, release: *release, backends: map[string]backend{}}
-	var err error
 	if st.procsafe == "" {
-		st.procsafe, err = gobuild.Program(t.Context(), "cmd/procsafe")
-		require.NoError(t, err)
+		st.procsafe = gobuild.Procsafe(t)
 	}
+	var err error
 	st.procsafe, err = withRelay(st.procsafe, t.TempDir())
 	require.NoError(t, err)
 	if st.canHide = exec.Command(hide[0], append(hide[1:], "true")...).Run() == nil; !st.canHide {

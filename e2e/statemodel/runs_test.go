@@ -206,11 +206,8 @@ func (w *world) holdApply(j job) *run {
 			close(arrived)
 		}
 	}()
-	w.configure(j, fmt.Sprintf(`resource "terraform_data" "pause" {
-  triggers_replace = %d
-  depends_on       = [terraform_data.kept]
-  provisioner "local-exec" { command = %s }
-}`, w.runs, tfrig.Quote(gate.Script())))
+	w.configure(j, tfrig.Provisioned("pause", gate.Script(),
+		fmt.Sprint("triggers_replace = ", w.runs), "depends_on = [terraform_data.kept]"))
 	return w.pause(w.start(j, false, w.toolLine(j, "apply", "-auto-approve")), arrived, gate.Close)
 }
 

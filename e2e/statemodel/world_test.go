@@ -173,11 +173,8 @@ func (w *world) dataDir(j job) string {
 
 // shell is what every shell has: the programs and the credentials.
 func (w *world) shell() []string {
-	env := slices.DeleteFunc(slices.Clone(w.rig.Env), func(entry string) bool {
-		return strings.HasPrefix(entry, "PROCSAFE_") && !strings.HasPrefix(entry, "PROCSAFE_TEST_")
-	})
 	// GOGC spares the tools a third of their start.
-	return slices.Concat(env, s3test.Env(), []string{"GOGC=800", "PATH=" + w.path("bin") + ":" + w.rig.EnvMap()["PATH"]})
+	return slices.Concat(w.rig.Env, s3test.Env(), []string{"GOGC=800", tfrig.FirstOnPath(w.path("bin"), w.rig.Env)})
 }
 
 // variables is what a job adds to the shell.

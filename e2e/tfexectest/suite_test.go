@@ -5,11 +5,9 @@ package tfexectest
 
 import (
 	"flag"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -42,20 +40,16 @@ func TestWhatPassesWithTheToolPassesWithTheStandIn(t *testing.T) {
 		t.Skip("run make test-terraform-exec")
 	}
 	suite, fixtures := buildSuite(t)
-	program, err := gobuild.Program(t.Context(), "cmd/procsafe")
-	require.NoError(t, err)
-	standIn := filepath.Join(t.TempDir(), "terraform")
-	require.NoError(t, os.Symlink(program, standIn))
 
 	// Some fixtures name modules and providers of the public registry.
 	outside := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
 	defer outside.Close()
 	rig := tfrig.ForTest(t, testkit.Terraform, nil)
-	require.NoError(t, rig.Configure(fmt.Sprintf("provider_installation {\n filesystem_mirror { path = %q }\n}\n", mirror(t))))
+	require.NoError(t, rig.Configure(tfrig.FilesystemMirror(mirror(t))))
+	standIn := filepath.Join(rig.LinkStandIn(t, gobuild.Procsafe(t)), "terraform")
 	run := func(binary string) (passed []string, output string) {
-		cmd := exec.Command(suite, "-test.v", "-test.timeout=30m")
-		cmd.Dir = fixtures
-		cmd.Env = append(rig.Env, "TFEXEC_E2ETEST_TERRAFORM_PATH="+binary, "HTTPS_PROXY="+outside.URL, "HTTP_PROXY="+outside.URL)
+		cmd := rig.Program(fixtures, suite, "-test.v", "-test.timeout=30m")
+		cmd.Env = append(cmd.Env, "TFEXEC_E2ETEST_TERRAFORM_PATH="+binary, "HTTPS_PROXY="+outside.URL, "HTTP_PROXY="+outside.URL)
 		out, _ := cmd.CombinedOutput() // some fail either way
 		for _, match := range passedLine.FindAllSubmatch(out, -1) {
 			passed = append(passed, string(match[1]))
@@ -78,11 +72,7 @@ func TestWhatPassesWithTheToolPassesWithTheStandIn(t *testing.T) {
 // buildSuite uses a module of its own, since the suite's dependencies are many.
 func buildSuite(t *testing.T) (program, fixtures string) {
 	goIn := func(dir string, args ...string) string {
-		cmd := exec.Command("go", args...)
-		cmd.Dir, cmd.Stderr = dir, t.Output()
-		out, err := cmd.Output()
-		require.NoError(t, err)
-		return strings.TrimSpace(string(out))
+		return gobuild.Run(t, dir, nil, append([]string{"go"}, args...)...)
 	}
 	dir := t.TempDir()
 	goIn(dir, "mod", "init", "suite")

@@ -32,9 +32,7 @@ func newStage(t *testing.T) stage {
 		st.tools[name] = tool.Path(t)
 	}
 	if st.procsafe == "" {
-		var err error
-		st.procsafe, err = gobuild.Program(t.Context(), "cmd/procsafe")
-		require.NoError(t, err)
+		st.procsafe = gobuild.Procsafe(t)
 	}
 	return st
 }

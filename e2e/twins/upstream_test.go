@@ -5,7 +5,6 @@ import (
 	"io"
 	"log"
 	"net/http"
-	"net/http/cgi"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -13,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 )
@@ -29,7 +29,10 @@ const (
 	payloadFile  = "payload.txt"
 )
 
-var gitEnv = []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_TERMINAL_PROMPT=0"}
+// git makes and serves the repositories. CGI needs its absolute path.
+var git = sync.OnceValue(func() gitrig.Git {
+	return gitrig.Git{Path: must(exec.LookPath("git")), Env: gitrig.Isolate(nil, os.DevNull)}
+})
 
 // An upstream is what both worlds of a story install from.
 type upstream struct {
@@ -118,10 +121,7 @@ func (u *upstream) serveGit(w http.ResponseWriter, req *http.Request) {
 	case fault.Status != 0:
 		w.WriteHeader(fault.Status)
 	default:
-		(&cgi.Handler{
-			Path: must(exec.LookPath("git")), Args: []string{"http-backend"}, Stderr: io.Discard,
-			Env: append([]string{"GIT_PROJECT_ROOT=" + u.dir, "GIT_HTTP_EXPORT_ALL=1"}, gitEnv...),
-		}).ServeHTTP(w, req)
+		git().Handler(u.dir).ServeHTTP(w, req)
 	}
 }
 
@@ -158,8 +158,8 @@ func (u *upstream) history(name string) []string {
 		}
 		stream.WriteString("\nget-mark :1\n")
 	}
-	cmd := exec.Command("git", "--git-dir="+dir, "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet")
-	cmd.Env, cmd.Stdin = gitEnv, strings.NewReader(stream.String())
+	cmd := git().Command(dir, "--git-dir=.", "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet")
+	cmd.Stdin = strings.NewReader(stream.String())
 	u.commits[name] = strings.Fields(string(must(cmd.Output())))
 	u.move(name, "main", 0)
 	u.move(name, "v1", 0)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/cachedir"
+	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -28,7 +29,8 @@ type world struct {
 func newWorld(s story, u *upstream, tool string, front ...string) *world {
 	w := &world{Rig: must(tfrig.New(tool, u.registry)), story: s, upstream: u, front: front}
 	// Every httptest server has the same certificate. GOGC spares the tools a third of their start.
-	w.Env = append(append(w.Env, gitEnv...), "GIT_SSL_CAINFO="+u.registry.CertFile(), "GOGC=800", "TF_INPUT=0",
+	w.Env = append(gitrig.Isolate(w.Env, os.DevNull),
+		"GIT_TERMINAL_PROMPT=0", "GIT_SSL_CAINFO="+u.registry.CertFile(), "GOGC=800", "TF_INPUT=0",
 		"PROCSAFE_DIR="+w.procsafeDir(), "PROCSAFE_TOOL="+tool, "TF_DATA_DIR="+map[bool]string{true: "data"}[s.Has(withDataDir)])
 	if s.Has(withPluginCache) {
 		check(os.MkdirAll(w.path("plugins"), 0o755))

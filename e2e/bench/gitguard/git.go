@@ -1,19 +1,18 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"strings"
 
+	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
 // A git is one version, isolated from the machine's config.
 type git struct {
-	path, version string
-	env           []string
+	gitrig.Git
+	version string
 }
 
 func findGit(tool testkit.Tool, home string) (git, error) {
@@ -21,37 +20,23 @@ func findGit(tool testkit.Tool, home string) (git, error) {
 	if err != nil {
 		return git{}, err
 	}
-	g := git{path: path, env: []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull,
-	}}
-	version, err := g.run(home, nil, "version")
+	env := gitrig.Isolate([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + home}, os.DevNull)
+	g := git{Git: gitrig.Git{Path: path, Env: env}}
+	version, err := g.Run(home, "version")
 	g.version = strings.TrimPrefix(version, "git version ")
 	return g, err
 }
 
-func (g git) command(dir string, args ...string) *exec.Cmd {
-	cmd := exec.Command(g.path, args...)
-	cmd.Dir, cmd.Env = dir, g.env
-	return cmd
-}
-
-func (g git) run(dir string, stdin io.Reader, args ...string) (string, error) {
-	cmd := g.command(dir, args...)
-	cmd.Stdin = stdin
-	out, err := cmd.CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("git %s: %w: %s", args[0], err, out)
-	}
-	return strings.TrimSpace(string(out)), nil
-}
-
 // create makes a repository from a git fast-import stream for the branch main.
 func (g git) create(dir string, history io.Reader) error {
-	_, err := g.run("", nil, "init", "--quiet", "--initial-branch=main", dir)
+	_, err := g.Run("", "init", "--quiet", "--initial-branch=main", dir)
 	if err == nil {
-		_, err = g.run(dir, history, "fast-import", "--quiet")
+		err = g.Import(dir, history)
 	}
 	return err
 }
 
-const commitHeader = "commit refs/heads/main\ncommitter Bench <bench@example.invalid> 0 +0000\ndata 0\n"
+// commitOn is [gitrig.CommitHeader] for another branch, with a parent.
+func commitOn(branch, parent string) string {
+	return strings.Replace(gitrig.CommitHeader, "main", branch, 1) + "from refs/heads/" + parent + "\n"
+}

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/procsafe/procsafe/e2e/internal/benchkit"
+	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/gitguard"
 )
 
@@ -29,12 +30,12 @@ func measureOverhead(table *benchkit.Table, gits []git, root string) error {
 		syscall.Sync() // writing back the set-up would disturb the samples
 		for _, g := range gits {
 			medians, err := benchkit.Interleave(*rounds, func() error {
-				cmd := g.command(dir, "rev-parse", "HEAD")
+				cmd := g.Command(dir, "rev-parse", "HEAD")
 				cmd.Stdout = new(bytes.Buffer)
 				_, err := repo.Run(context.Background(), cmd)
 				return err
 			}, func() error {
-				_, err := g.command(dir, "rev-parse", "HEAD").Output()
+				_, err := g.Command(dir, "rev-parse", "HEAD").Output()
 				return err
 			})
 			if err != nil {
@@ -51,10 +52,10 @@ func measureOverhead(table *benchkit.Table, gits []git, root string) error {
 
 // createWithRefs writes loose refs, which are the costly kind to walk.
 func createWithRefs(g git, dir string, refs int) error {
-	if err := g.create(dir, strings.NewReader(commitHeader)); err != nil {
+	if err := g.create(dir, strings.NewReader(gitrig.CommitHeader)); err != nil {
 		return err
 	}
-	commit, err := g.run(dir, nil, "rev-parse", "HEAD")
+	commit, err := g.Run(dir, "rev-parse", "HEAD")
 	for i := 1; i < refs && err == nil; i++ {
 		err = os.WriteFile(filepath.Join(dir, ".git/refs/heads", "b"+strconv.Itoa(i)), []byte(commit+"\n"), 0o666)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/e2e/internal/benchkit"
+	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/gitguard"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
@@ -36,7 +37,7 @@ func measureRecovery(table *benchkit.Table, gits []git, root string) error {
 	if err := gits[0].create(origin, history); err != nil {
 		return err
 	}
-	if _, err := gits[0].run(origin, nil, "branch", "earlier", "main~4"); err != nil {
+	if _, err := gits[0].Run(origin, "branch", "earlier", "main~4"); err != nil {
 		return err
 	}
 	for _, g := range gits {
@@ -67,7 +68,7 @@ func writeHistory(to io.Writer) error {
 	w, random, content := bufio.NewWriter(to), rand.NewChaCha8([32]byte{}), make([]byte, fileSize)
 	for i := range max(*megabytes*1_000_000/fileSize, 2*files) {
 		if i%filesPerCommit == 0 {
-			fmt.Fprint(w, commitHeader)
+			fmt.Fprint(w, gitrig.CommitHeader)
 		}
 		_, _ = random.Read(content) // never fails
 		fmt.Fprintf(w, "M 100644 inline f%03d\ndata %d\n%s\n", i%files, fileSize, content)
@@ -86,7 +87,7 @@ func (b recovery) cloneAgain() (time.Duration, error) {
 		return 0, err
 	}
 	began := time.Now()
-	_, err := b.run(b.root, nil, "clone", "--quiet", b.url, b.dir)
+	_, err := b.Run(b.root, "clone", "--quiet", b.url, b.dir)
 	return time.Since(began), err
 }
 
@@ -99,11 +100,11 @@ func (b recovery) crashAndSync() (time.Duration, error) {
 		return 0, fmt.Errorf("the kill left no lock: %w", err)
 	}
 	began := time.Now()
-	if err := syncOnce(b.path, b.env, b.url, b.dir); err != nil {
+	if err := syncOnce(b.Path, b.Env, b.url, b.dir); err != nil {
 		return 0, err
 	}
 	took := time.Since(began)
-	difference, err := b.run(b.dir, nil, "diff", "--stat", "origin/earlier")
+	difference, err := b.Run(b.dir, "diff", "--stat", "origin/earlier")
 	if difference != "" {
 		return 0, errors.New("the recovered work tree differs:\n" + difference)
 	}
@@ -129,8 +130,8 @@ func (b recovery) killDuringCheckout() error {
 	if err != nil {
 		return err
 	}
-	runner := exec.Command(self, b.path, b.url, b.dir)
-	runner.Stderr, runner.Env = os.Stderr, append(slices.Clone(b.env), runnerVariable+"=1", "GIT_CONFIG_COUNT=2",
+	runner := exec.Command(self, b.Path, b.url, b.dir)
+	runner.Stderr, runner.Env = os.Stderr, append(slices.Clone(b.Env), runnerVariable+"=1", "GIT_CONFIG_COUNT=2",
 		"GIT_CONFIG_KEY_0=core.attributesFile", "GIT_CONFIG_VALUE_0="+attributes,
 		"GIT_CONFIG_KEY_1=filter.gate.smudge", "GIT_CONFIG_VALUE_1="+gate.Script()+"; cat")
 	if err := runner.Start(); err != nil {

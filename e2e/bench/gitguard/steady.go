@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -97,8 +96,7 @@ func (f follower) race(table *benchkit.Table, h habit, most float64) error {
 
 func (f follower) commit(label string, round int) error {
 	text := fmt.Sprintln("#", label, round)
-	stream := bytes.NewBufferString(strings.Replace(commitHeader, "main", "followed", 1) + "from refs/heads/followed^0\n")
+	stream := bytes.NewBufferString(commitOn("followed", "followed^0"))
 	fmt.Fprintf(stream, "M 644 inline root%d/module0/%d.tf\ndata %d\n%s\n", round, round, len(text), text)
-	_, err := f.run(f.origin, stream, "fast-import", "--quiet")
-	return err
+	return f.Import(f.origin, stream)
 }

@@ -27,13 +27,13 @@ func monorepo(g git, dir string, files, branches int) error {
 		text := strings.Repeat(fmt.Sprintf("resource \"a\" \"b%d\" { version = %q }\n", file, version), 20)
 		fmt.Fprintf(&stream, "M 644 inline root%d/module%d/%d.tf\ndata %d\n%s\n", file%100, file/100%20, file, len(text), text)
 	}
-	stream.WriteString(commitHeader)
+	stream.WriteString(gitrig.CommitHeader)
 	for file := range files {
 		write(file, "first")
 	}
 	for n := range branches {
 		for offset, kind := range []string{"base", "pull"} {
-			stream.WriteString(strings.Replace(commitHeader, "main", fmt.Sprint(kind, "-", n), 1) + "from refs/heads/main\n")
+			stream.WriteString(commitOn(fmt.Sprint(kind, "-", n), "main"))
 			for i := range 100 {
 				write(i*199+offset, fmt.Sprint(n))
 			}
@@ -42,12 +42,12 @@ func monorepo(g git, dir string, files, branches int) error {
 	if err := g.create(dir, &stream); err != nil {
 		return err
 	}
-	_, err := g.run(dir, nil, "config", "uploadpack.allowFilter", "true")
+	_, err := g.Run(dir, "config", "uploadpack.allowFilter", "true")
 	return err
 }
 
 func (g git) sync(dir string, opts gitguard.Options, src gitguard.Source) error {
-	opts.Git, opts.Env = g.path, g.env
+	opts.Git, opts.Env = g.Path, g.Env
 	repo, err := gitguard.Open(dir, opts)
 	if err == nil {
 		_, err = repo.Sync(context.Background(), src)
@@ -58,7 +58,7 @@ func (g git) sync(dir string, opts gitguard.Options, src gitguard.Source) error 
 // script runs git commands, each of which is split at its spaces.
 func (g git) script(dir string, commands ...string) error {
 	for _, command := range commands {
-		if _, err := g.run(dir, nil, strings.Fields(command)...); err != nil {
+		if _, err := g.Run(dir, strings.Fields(command)...); err != nil {
 			return err
 		}
 	}
@@ -157,7 +157,7 @@ func measureMirrors(table *benchkit.Table, gits []git, root string) error {
 		return err
 	}
 	for _, g := range gits {
-		server := gitrig.Serve(g.path, root+"/served", g.env, 50e6)
+		server := gitrig.Serve(g.Path, root+"/served", g.Env, 50e6)
 		defer server.Close()
 		dir := filepath.Join(root, "mirrored-"+g.version)
 		errs := make([]error, 9)

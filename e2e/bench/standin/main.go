@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"time"
 
 	"github.com/procsafe/procsafe/e2e/internal/benchkit"
@@ -54,9 +53,7 @@ func run() error {
 	for _, command := range []string{"version", "validate", "plan"} {
 		timed := func(argv ...string) func() error {
 			return func() error {
-				cmd := exec.Command(argv[0], argv[1:]...)
-				cmd.Dir, cmd.Env = rig.TempDir(), rig.Env
-				_, err := cmd.Output()
+				_, err := rig.Program(rig.TempDir(), argv[0], argv[1:]...).Output()
 				return err
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -36,9 +35,8 @@ func printScale(program string, rig *tfrig.Rig) error {
 		samples := map[string][]time.Duration{}
 		for range scaleRounds {
 			for _, dir := range []string{usual, large} {
-				cmd := exec.Command(program, strings.Fields(command)...)
-				cmd.Dir = rig.TempDir()
-				cmd.Env = append(slices.Clip(rig.Env), "PROCSAFE_DIR="+dir, "PROCSAFE_TOOL="+idle)
+				cmd := rig.Program(rig.TempDir(), program, strings.Fields(command)...)
+				cmd.Env = append(cmd.Env, "PROCSAFE_DIR="+dir, "PROCSAFE_TOOL="+idle)
 				if out, err := cmd.CombinedOutput(); err != nil {
 					return fmt.Errorf("%s: %w\n%s", command, err, out)
 				}
@@ -56,11 +54,11 @@ func printScale(program string, rig *tfrig.Rig) error {
 // fill has a real init and plan make one state and one mirror in dir, and copies those. Packages
 // and audit entries are written as docs/formats describes them.
 func fill(program string, rig *tfrig.Rig, dir string, states int) error {
-	cmd := exec.Command("sh", "-ec", `mkdir -p "$1/module" "$1/root"; cd "$1/module"; echo >main.tf
+	cmd := rig.Program("", "sh", "-ec", `mkdir -p "$1/module" "$1/root"; cd "$1/module"; echo >main.tf
 		git init -q; git add .; git -c user.name=a -c user.email=a@example.test commit -qm first
 		cd ../root; echo "module \"m\" { source = \"git::file://$1/module\" }" >main.tf
 		"$0" terraform init; "$0" terraform plan`, program, dir+".work")
-	cmd.Env = append(slices.Clip(rig.Env), "PROCSAFE_DIR="+dir)
+	cmd.Env = append(cmd.Env, "PROCSAFE_DIR="+dir)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("the first init and plan: %w\n%s", err, out)
 	}

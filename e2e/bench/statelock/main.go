@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/e2e/internal/benchkit"
-	"github.com/procsafe/procsafe/e2e/internal/httpbackend"
 	"github.com/procsafe/procsafe/e2e/internal/memstore"
 	"github.com/procsafe/procsafe/e2e/internal/tfrig"
 	"github.com/procsafe/procsafe/execx"
@@ -84,20 +83,12 @@ type row struct {
 
 // time returns the medians of Guard.Run and of os/exec.
 func (r row) time(tool testkit.Tool, opts statelock.Options, rounds int) ([]time.Duration, error) {
-	path, err := tool.Find()
+	lab, err := tfrig.StartLab(tool)
 	if err != nil {
 		return nil, err
 	}
-	rig, err := tfrig.New(path, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer rig.Close()
-	backend, err := httpbackend.Start()
-	if err != nil {
-		return nil, err
-	}
-	defer backend.Close()
+	defer lab.Close()
+	rig, backend := lab.Rig, lab.Backend
 	dir := filepath.Join(rig.Dir, "root")
 	if err := tfrig.WriteRoot(dir, backend.HCL("state"), r.config); err != nil {
 		return nil, err

@@ -71,7 +71,7 @@ func TestAnInitAndARelease(t *testing.T) {
 	ctx, spans := record(t)
 	backend, provider := httpbackend.ForTest(t), registry.Package{Name: "tiny", Version: "1.0.0"}
 	rig, dir := tfrig.ForTest(t, testkit.Terraform, registry.ForTest(t, provider)), t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.tf"), []byte(tfrig.Uses(provider)+backend.HCL("a")), 0o600))
+	require.NoError(t, tfrig.WriteRoot(dir, tfrig.Uses(provider), backend.HCL("a")))
 	policy := statelock.Policy{ForceUnlock: statelock.Yes, LockIdentifier: "dead", AllowRacy: true}
 	runner, err := tfrun.Open(t.TempDir(), tfrun.Options{State: statelock.Options{Policy: policy}})
 	require.NoError(t, err)

@@ -1,4 +1,4 @@
-// Package console follows the output of a program under test, through a pipe or
+// Package console runs programs for tests, and follows their output through a pipe or
 // on a terminal.
 package console
 

@@ -1,98 +1,77 @@
-// Package gitrig makes the upstream repository that a runner syncs, and a git
-// configuration that can hold a checkout still.
+// Package gitrig runs real git away from this machine's configuration, and makes and serves the
+// repositories that a runner syncs.
 package gitrig
 
 import (
-	"errors"
-	"fmt"
+	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/e2e/internal/console"
 )
 
-// FilteredFile is the file whose checkout runs the script of [Origin.OnCheckout].
-// Every commit changes it.
-const FilteredFile = "revision.txt"
+const userName, userEmail = "test", "test@procsafe.test"
 
-// An Origin is a repository with the branch main.
-type Origin struct {
-	URL string
+// Identity is the part of a configuration without which git refuses to commit.
+const Identity = "[user]\n\tname = " + userName + "\n\temail = " + userEmail + "\n"
 
-	dir     string
-	commits int
-}
-
-// New makes an empty origin in dir.
-func New(dir string) (*Origin, error) {
-	o := &Origin{URL: "file://" + filepath.Join(dir, "origin"), dir: dir}
-	if err := errors.Join(os.MkdirAll(o.workTree(), 0o755), os.WriteFile(o.configFile(), []byte(baseConfig), 0o644)); err != nil {
-		return nil, err
+// Isolate returns a copy of env without git's variables, in which git reads one configuration
+// besides a repository's own: the file config or, if that is "", the one in env's HOME.
+func Isolate(env []string, config string) []string {
+	env = slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(entry, "GIT_") })
+	if config != "" {
+		env = append(env, "GIT_CONFIG_GLOBAL="+config)
 	}
-	_, err := o.git("init", "--initial-branch=main")
-	return o, err
+	return append(env, "GIT_CONFIG_NOSYSTEM=1")
 }
 
-// Clones may belong to another user than the origin.
-const baseConfig = `[user]
-	name = test
-	email = test@procsafe.test
-[safe]
-	directory = *
-`
-
-func (o *Origin) workTree() string   { return filepath.Join(o.dir, "origin") }
-func (o *Origin) configFile() string { return filepath.Join(o.dir, "gitconfig") }
-
-// Env returns a copy of env in which git reads the rig's configuration alone.
-func (o *Origin) Env(env []string) []string {
-	return cmdutil.Setenv(cmdutil.Setenv(env, "GIT_CONFIG_GLOBAL", o.configFile()), "GIT_CONFIG_NOSYSTEM", "1")
+// A Git is one build of git, and the whole environment of its commands.
+type Git struct {
+	Path string
+	Env  []string
 }
 
-// Commit adds the files, given by path, to main and returns the commit.
-func (o *Origin) Commit(files map[string]string) (string, error) {
-	o.commits++
-	err := errors.Join(o.write(".gitattributes", FilteredFile+" filter=hold\n"), o.write(FilteredFile, fmt.Sprintln(o.commits)))
-	for name, text := range files {
-		err = errors.Join(err, o.write(name, text))
+// In returns the git on PATH, for an environment that is isolated already.
+func In(env []string) Git { return Git{Path: "git", Env: env} }
+
+// Unconfigured returns the git on PATH, with no configuration.
+func Unconfigured() Git { return In(Isolate(os.Environ(), os.DevNull)) }
+
+// Command returns git's command for the directory.
+func (g Git) Command(dir string, args ...string) *exec.Cmd {
+	cmd := exec.Command(g.Path, args...)
+	cmd.Dir, cmd.Env = dir, slices.Clip(g.Env)
+	return cmd
+}
+
+// Run is [console.Output] for [Git.Command].
+func (g Git) Run(dir string, args ...string) (string, error) {
+	return console.Output(g.Command(dir, args...))
+}
+
+// CommitAll commits the work tree at dir, and returns the commit. It needs no [Identity], and starts
+// no maintenance, which would outlast the test.
+func (g Git) CommitAll(dir, message string) (string, error) {
+	if _, err := g.Run(dir, "add", "--all"); err != nil {
+		return "", err
 	}
+	_, err := g.Run(dir, "-c", "user.name="+userName, "-c", "user.email="+userEmail,
+		"-c", "gc.auto=0", "-c", "maintenance.auto=false", "commit", "--message", message)
 	if err != nil {
 		return "", err
 	}
-	if _, err := o.git("add", "--all"); err != nil {
-		return "", err
-	}
-	if _, err := o.git("-c", "gc.auto=0", "-c", "maintenance.auto=false", "commit", "--message", fmt.Sprint("revision ", o.commits)); err != nil {
-		return "", err
-	}
-	return o.git("rev-parse", "HEAD")
+	return g.Run(dir, "rev-parse", "HEAD")
 }
 
-// OnCheckout makes every checkout under Env run the shell command while it
-// holds index.lock. The command must leave stdin and stdout alone.
-func (o *Origin) OnCheckout(script string) error {
-	_, err := o.git("config", "--global", "filter.hold.smudge", strings.ReplaceAll(script, "%", "%%")+"; cat")
+// CommitHeader begins an empty commit on main, in a stream for [Git.Import].
+const CommitHeader = "commit refs/heads/main\ncommitter Test <" + userEmail + "> 0 +0000\ndata 0\n"
+
+// Import adds a git fast-import stream to the repository at dir.
+func (g Git) Import(dir string, stream io.Reader) error {
+	cmd := g.Command(dir, "fast-import", "--quiet")
+	cmd.Stdin = stream
+	_, err := console.Output(cmd)
 	return err
-}
-
-func (o *Origin) write(name, text string) error {
-	path := filepath.Join(o.workTree(), name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	return os.WriteFile(path, []byte(text), 0o644)
-}
-
-func (o *Origin) git(args ...string) (string, error) {
-	cmd := exec.Command("git", args...)
-	cmd.Dir = o.workTree()
-	cmd.Env = o.Env(slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GIT_") }))
-	out, err := cmd.CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("git %s: %w\n%s", args[0], err, out)
-	}
-	return strings.TrimSpace(string(out)), nil
 }

@@ -31,10 +31,18 @@ type Server struct {
 // Serve starts a server, whose gits get env.
 func Serve(git, root string, env []string, bytesPerSecond float64) *Server {
 	s := &Server{bytesPerSecond: bytesPerSecond}
-	backend := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: append(slices.Clip(env), "GIT_PROJECT_ROOT="+root, "GIT_HTTP_EXPORT_ALL=1")}
+	backend := Git{git, env}.Handler(root)
 	s.http = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { backend.ServeHTTP(link{w, s}, req) }))
 	s.URL = s.http.URL
 	return s
+}
+
+// Handler serves the repositories below root with git http-backend. g.Path must be absolute.
+func (g Git) Handler(root string) http.Handler {
+	return &cgi.Handler{
+		Path: g.Path, Args: []string{"http-backend"}, Stderr: io.Discard, // clients get killed on purpose
+		Env: append(slices.Clip(g.Env), "GIT_PROJECT_ROOT="+root, "GIT_HTTP_EXPORT_ALL=1"),
+	}
 }
 
 // Sent returns the bytes that have crossed the link.
@@ -66,14 +74,13 @@ func (l link) Write(p []byte) (int, error) {
 // History returns a git fast-import stream for the branch main: commits that each
 // replace 100 kB of noise, and a last one that has only the files.
 func History(megabytes int, files map[string]string) io.Reader {
-	const header = "commit refs/heads/main\ncommitter Bench <bench@example.invalid> 0 +0000\ndata 0\n"
 	var stream bytes.Buffer
 	noise := make([]byte, 100_000)
 	for range 10 * megabytes {
 		_, _ = rand.Read(noise) // it never fails
-		fmt.Fprintf(&stream, "%sM 644 inline noise\ndata %d\n%s\n", header, len(noise), noise)
+		fmt.Fprintf(&stream, "%sM 644 inline noise\ndata %d\n%s\n", CommitHeader, len(noise), noise)
 	}
-	stream.WriteString(header + "deleteall\n")
+	stream.WriteString(CommitHeader + "deleteall\n")
 	for path, text := range files {
 		fmt.Fprintf(&stream, "M 644 inline %s\ndata %d\n%s\n", path, len(text), text)
 	}

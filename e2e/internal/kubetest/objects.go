@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/procsafe/procsafe/e2e/internal/manual"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -98,7 +96,7 @@ func (n *Namespace) HCL() string {
 }
 
 // Kubeconfig returns the path of a file that leads to the server.
-func (s *Server) Kubeconfig() string { return filepath.Join(s.dir, "kubeconfig") }
+func (s *Server) Kubeconfig() string { return s.path("kubeconfig") }
 
 // Leases is the path of the namespace's Leases, for [Namespace.Must].
 const Leases = "/apis/coordination.k8s.io/v1/NS/leases"
@@ -145,11 +143,9 @@ func (n *Namespace) DeletePod(name string) {
 // GrantDocumentedRoles gives [Runner] the Roles that docs/kubernetes.md prints, so that the tests prove
 // them to be enough. The pods are in n, and the backend's Leases in leases.
 func (n *Namespace) GrantDocumentedRoles(leases *Namespace) {
-	page, err := os.ReadFile(filepath.Join(testkit.RepoRoot(), "docs", "kubernetes.md"))
-	require.NoError(n.t, err)
-	block := regexp.MustCompile("```yaml\n(apiVersion: rbac[^`]*)").FindStringSubmatch(string(page))
-	require.NotNil(n.t, block)
-	for text := range strings.SplitSeq(strings.NewReplacer("runners", n.Name, "infra", leases.Name).Replace(block[1]), "---\n") {
+	block := manual.Blocks(n.t, "docs/kubernetes.md", "apiVersion: rbac")[0]
+	block = strings.NewReplacer("runners", n.Name, "infra", leases.Name).Replace(block)
+	for text := range strings.SplitSeq(block, "---\n") {
 		var role map[string]any
 		var named struct {
 			Metadata struct{ Name, Namespace string }

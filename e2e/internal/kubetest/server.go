@@ -3,7 +3,6 @@
 package kubetest
 
 import (
-	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -12,18 +11,16 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/e2e/internal/daemon"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -37,9 +34,7 @@ const (
 type Server struct {
 	URL string
 
-	dir       string
-	processes []*execx.Process
-	log       *execx.Capture
+	daemons   *daemon.Group
 	transport *http.Transport
 }
 
@@ -57,10 +52,12 @@ func Shared(t testing.TB) *Server {
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.users == 0 {
-		server := &Server{log: execx.NewCapture(8 << 10)}
+		daemons, err := daemon.NewGroup("kubetest")
+		require.NoError(t, err)
+		server := &Server{daemons: daemons}
 		if err := server.start(etcd, apiServer); err != nil {
-			server.close()
-			require.NoError(t, err, server.log.String())
+			daemons.Close()
+			t.Fatal(err)
 		}
 		shared.server = server
 	}
@@ -69,17 +66,14 @@ func Shared(t testing.TB) *Server {
 		shared.Lock()
 		defer shared.Unlock()
 		if shared.users--; shared.users == 0 {
-			shared.server.close()
+			shared.server.daemons.Close()
 		}
 	})
 	return shared.server
 }
 
-func (s *Server) start(etcd, apiServer string) (err error) {
-	if s.dir, err = os.MkdirTemp("", "kubetest"); err != nil {
-		return err
-	}
-	ports, err := freePorts(3)
+func (s *Server) start(etcd, apiServer string) error {
+	ports, err := daemon.FreePorts(3)
 	if err != nil {
 		return err
 	}
@@ -100,7 +94,7 @@ func (s *Server) start(etcd, apiServer string) (err error) {
 	if err != nil {
 		return err
 	}
-	return s.awaitReady()
+	return s.daemons.Await(s.checkReady)
 }
 
 func (s *Server) writeFiles() error {
@@ -116,43 +110,18 @@ func (s *Server) writeFiles() error {
 "clusters":[{"name":"c","cluster":{"server":%q,"certificate-authority":%q}}],
 "users":[{"name":"c","user":{"token":%q}}],"contexts":[{"name":"c","context":{"cluster":"c","user":"c"}}]}`, s.URL, s.CAFile(), Admin)
 	return errors.Join(
-		os.WriteFile(filepath.Join(s.dir, "sa.key"), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}), 0o600),
-		os.WriteFile(filepath.Join(s.dir, "tokens.csv"), fmt.Appendf(nil, "%[1]s,%[1]s,1,system:masters\n%[2]s,%[2]s,2\n", Admin, Runner), 0o600),
-		os.WriteFile(filepath.Join(s.dir, "kubeconfig"), []byte(kubeconfig), 0o600))
+		os.WriteFile(s.path("sa.key"), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}), 0o600),
+		os.WriteFile(s.path("tokens.csv"), fmt.Appendf(nil, "%[1]s,%[1]s,1,system:masters\n%[2]s,%[2]s,2\n", Admin, Runner), 0o600),
+		os.WriteFile(s.path("kubeconfig"), []byte(kubeconfig), 0o600))
 }
+
+func (s *Server) path(name string) string { return filepath.Join(s.daemons.Dir, name) }
 
 // CAFile is the certificate to trust.
-func (s *Server) CAFile() string { return filepath.Join(s.dir, "apiserver.crt") }
+func (s *Server) CAFile() string { return s.path("apiserver.crt") }
 
 func (s *Server) run(program string, args ...string) error {
-	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, s.log, s.log
-	// The watchdog ends it if the test is killed.
-	process, err := execx.Start(context.Background(), cmd, execx.Options{Watchdog: true, Grace: time.Second})
-	if err == nil {
-		s.processes = append(s.processes, process)
-	}
-	return err
-}
-
-// awaitReady polls, since the server announces nothing.
-func (s *Server) awaitReady() error {
-	deadline := time.After(testkit.Patience)
-	for {
-		err := s.checkReady()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-s.processes[0].Done():
-			return errors.New("etcd has ended")
-		case <-s.processes[1].Done():
-			return errors.New("kube-apiserver has ended")
-		case <-deadline:
-			return err
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
+	return s.daemons.Start(exec.Command(program, args...))
 }
 
 func (s *Server) checkReady() error {
@@ -168,24 +137,4 @@ func (s *Server) checkReady() error {
 	}
 	_, err = s.Do(http.MethodGet, "/api/v1/namespaces/default", "")
 	return err
-}
-
-func (s *Server) close() {
-	for _, process := range s.processes {
-		process.Kill()
-		_, _ = process.Wait() // it was killed
-	}
-	_ = os.RemoveAll(s.dir)
-}
-
-func freePorts(n int) (ports []string, err error) {
-	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close() // only then can a port come up twice
-		ports = append(ports, fmt.Sprint(listener.Addr().(*net.TCPAddr).Port))
-	}
-	return ports, nil
 }

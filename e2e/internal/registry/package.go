@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"sync"
 
 	"github.com/procsafe/procsafe/e2e/internal/gobuild"
 	"github.com/procsafe/procsafe/internal/testkit"
@@ -60,10 +59,6 @@ type release struct {
 	archives        map[string]Archive // by platform
 	sums, signature []byte
 }
-
-var providerPath = sync.OnceValues(func() (string, error) {
-	return gobuild.Program(context.Background(), "e2e/provider")
-})
 
 func buildRelease(dir string, pkg Package) (*release, error) {
 	rel := &release{Package: pkg, archives: map[string]Archive{}}
@@ -118,7 +113,7 @@ func writeArchive(path string, pkg Package, platform string) (_ Archive, err err
 }
 
 func writeExecutable(w io.Writer, pkg Package, platform string) error {
-	provider, err := providerPath()
+	provider, err := gobuild.Program(context.Background(), "e2e/provider")
 	if err != nil {
 		return err
 	}

@@ -3,19 +3,15 @@
 package s3test
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/procsafe/procsafe/execx"
+	"github.com/procsafe/procsafe/e2e/internal/daemon"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -31,34 +27,33 @@ const (
 type Server struct {
 	URL string
 
-	dir     string
-	process *execx.Process
+	daemons *daemon.Group
 }
 
 // Start runs the program minio until Close.
 func Start(minio string) (*Server, error) {
-	address, err := freeAddress()
+	ports, err := daemon.FreePorts(1)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{URL: "http://" + address}
-	if s.dir, err = os.MkdirTemp("", "s3test"); err != nil {
+	daemons, err := daemon.NewGroup("s3test")
+	if err != nil {
 		return nil, err
 	}
-	log := execx.NewCapture(8 << 10)
+	address := "127.0.0.1:" + ports[0]
+	s := &Server{URL: "http://" + address, daemons: daemons}
 	cmd := exec.Command(minio, "server", "--quiet", "--address", address, "data")
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
 	cmd.Env = []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "MINIO_ROOT_USER=" + AccessKey, "MINIO_ROOT_PASSWORD=" + SecretKey,
+		"PATH=" + os.Getenv("PATH"), "HOME=" + daemons.Dir,
+		"MINIO_ROOT_USER=" + AccessKey, "MINIO_ROOT_PASSWORD=" + SecretKey,
 		"MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_CALLHOME_ENABLE=off",
 	}
-	// The watchdog ends it if the test is killed.
-	if s.process, err = execx.Start(context.Background(), cmd, execx.Options{Watchdog: true, Grace: time.Second}); err == nil {
-		err = s.createBucket()
+	if err = daemons.Start(cmd); err == nil {
+		err = daemons.Await(s.createBucket)
 	}
 	if err != nil {
 		s.Close()
-		return nil, fmt.Errorf("starting MinIO: %w\n%s", err, log)
+		return nil, fmt.Errorf("starting MinIO: %w", err)
 	}
 	return s, nil
 }
@@ -73,38 +68,16 @@ func ForTest(t testing.TB) *Server {
 }
 
 // Close stops the server and deletes its data.
-func (s *Server) Close() {
-	if s.process != nil {
-		s.process.Kill()
-		_, _ = s.process.Wait() // it was killed
-	}
-	_ = os.RemoveAll(s.dir)
-}
+func (s *Server) Close() { s.daemons.Close() }
 
-// createBucket polls, since the server announces nothing.
 func (s *Server) createBucket() error {
-	deadline := time.After(testkit.Patience)
-	for {
-		_, _, err := s.Do(http.MethodPut, "", nil)
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-s.process.Done():
-			return errors.New("it has ended")
-		case <-deadline:
-			return err
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
+	_, _, err := s.Do(http.MethodPut, "", nil)
+	return err
 }
 
-// Env gives a tool the credentials, and keeps it from looking for others.
+// Env has the credentials, for a tool whose environment comes from tfrig. That keeps it from looking for others.
 func Env() []string {
-	return []string{
-		"AWS_ACCESS_KEY_ID=" + AccessKey, "AWS_SECRET_ACCESS_KEY=" + SecretKey, "AWS_SESSION_TOKEN=", "AWS_PROFILE=",
-		"AWS_REGION=" + Region, "AWS_EC2_METADATA_DISABLED=true",
-	}
+	return []string{"AWS_ACCESS_KEY_ID=" + AccessKey, "AWS_SECRET_ACCESS_KEY=" + SecretKey, "AWS_REGION=" + Region}
 }
 
 // HCL returns a whole terraform block for the state at key. endpoint is a
@@ -127,12 +100,4 @@ func Settings(endpoint, key string) string {
     skip_region_validation      = true
     skip_requesting_account_id  = true
 `, Bucket, key, Region, endpoint)
-}
-
-func freeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return listener.Addr().String(), listener.Close()
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/procsafe/procsafe/e2e/internal/registry"
@@ -52,6 +53,18 @@ func Blocking(pkg registry.Package, path, script string) string {
 // Pause returns a data source that makes every plan wait for the shell command.
 func Pause(pkg registry.Package, script string) string {
 	return fmt.Sprintf("data \"%s_pause\" \"pause\" {\n  wait = %s\n}\n", pkg.Name, Quote(script))
+}
+
+// Provisioned returns a terraform_data, which needs no provider, whose create runs the shell command.
+// Each of more is another line of the block.
+func Provisioned(name, script string, more ...string) string {
+	lines := append(slices.Clip(more), `provisioner "local-exec" { command = `+Quote(script)+" }")
+	return fmt.Sprintf("resource \"terraform_data\" %q {\n  %s\n}\n", name, strings.Join(lines, "\n  "))
+}
+
+// FilesystemMirror returns the CLI config that makes a tool install providers from dir alone.
+func FilesystemMirror(dir string) string {
+	return fmt.Sprintf("provider_installation {\n  filesystem_mirror { path = %q }\n}\n", dir)
 }
 
 // Quote returns text as an HCL string with nothing interpolated.

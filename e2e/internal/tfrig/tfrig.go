@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/e2e/internal/registry"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
@@ -22,7 +23,7 @@ type Rig struct {
 	Env  []string // the whole environment of its commands
 	Dir  string   // holds the home and TempDir
 
-	baseConfig string
+	registry *registry.Registry
 }
 
 // New makes a rig whose tool installs from reg, which may be nil. The tool
@@ -34,16 +35,12 @@ func New(tool string, reg *registry.Registry) (*Rig, error) {
 	if err != nil {
 		return nil, err
 	}
-	rig := &Rig{Tool: tool, Dir: dir}
-	rig.Env = append(slices.DeleteFunc(os.Environ(), steersTheTool),
-		"HOME="+dir,
-		"TMPDIR="+rig.TempDir(),
-		"PATH="+filepath.Dir(tool)+string(os.PathListSeparator)+os.Getenv("PATH"),
-		"TF_CLI_CONFIG_FILE="+rig.ConfigFile(),
-		"CHECKPOINT_DISABLE=1",
-		"AWS_EC2_METADATA_DISABLED=true")
+	rig := &Rig{Tool: tool, Dir: dir, registry: reg}
+	inherited := gitrig.Isolate(slices.DeleteFunc(os.Environ(), steersTheTool), "")
+	rig.Env = slices.Concat(inherited, Offline(rig.ConfigFile()), []string{
+		"HOME=" + dir, "TMPDIR=" + rig.TempDir(), FirstOnPath(filepath.Dir(tool), os.Environ()),
+	})
 	if reg != nil {
-		rig.baseConfig = reg.CLIConfig()
 		rig.Env = append(rig.Env, "SSL_CERT_FILE="+reg.CertFile())
 	}
 	if err := errors.Join(os.Mkdir(rig.TempDir(), 0o700), rig.Configure("")); err != nil {
@@ -64,9 +61,30 @@ func ForTest(t testing.TB, tool testkit.Tool, reg *registry.Registry) *Rig {
 	return rig
 }
 
+// Offline returns the variables that keep a tool from the user's CLI config, from its maker's check
+// for a newer version, and from a cloud's metadata address. configFile is to hold [CLIConfig].
+func Offline(configFile string) []string {
+	return []string{"TF_CLI_CONFIG_FILE=" + configFile, "CHECKPOINT_DISABLE=1", "AWS_EC2_METADATA_DISABLED=true"}
+}
+
+// CLIConfig is the configuration of a tool that installs from reg, which may be nil.
+func CLIConfig(reg *registry.Registry) string {
+	const config = "disable_checkpoint = true\n"
+	if reg == nil {
+		return config
+	}
+	return config + reg.CLIConfig()
+}
+
+// steering begins the variables by which a developer's shell, or the CI that runs these tests,
+// would change what the tool or procsafe does.
+var steering = []string{
+	"TF_", "TOFU_", "TG_", "PROCSAFE_", "GITHUB_", "AWS_", "KUBE", "XDG_", "SSL_CERT_", "HOME=", "TMPDIR=", "PATH=",
+}
+
 func steersTheTool(entry string) bool {
-	return slices.ContainsFunc([]string{"TF_", "TOFU_", "XDG_", "KUBE", "GIT_", "HOME=", "TMPDIR=", "PATH=", "SSL_CERT_"},
-		func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+	begins := func(prefix string) bool { return strings.HasPrefix(entry, prefix) }
+	return slices.ContainsFunc(steering, begins) && !begins("PROCSAFE_TEST_") // which finds leaked processes
 }
 
 // Close deletes the rig's directory.
@@ -79,14 +97,17 @@ func (r *Rig) TempDir() string { return filepath.Join(r.Dir, "tmp") }
 func (r *Rig) ConfigFile() string { return filepath.Join(r.Dir, "cli.tfrc") }
 
 // Configure sets what the CLI config says beyond the registry's address, such
-// as [registry.Registry.MirrorConfig].
+// as [registry.Registry.MirrorConfig] or [FilesystemMirror].
 func (r *Rig) Configure(extra string) error {
-	return os.WriteFile(r.ConfigFile(), []byte("disable_checkpoint = true\n"+r.baseConfig+extra), 0o644)
+	return os.WriteFile(r.ConfigFile(), []byte(CLIConfig(r.registry)+extra), 0o644)
 }
 
 // Command returns the tool's command for the directory.
-func (r *Rig) Command(dir string, args ...string) *exec.Cmd {
-	cmd := exec.Command(r.Tool, args...)
+func (r *Rig) Command(dir string, args ...string) *exec.Cmd { return r.Program(dir, r.Tool, args...) }
+
+// Program is [Rig.Command] for a program that runs the tool, such as a shell or procsafe.
+func (r *Rig) Program(dir, program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Env = dir, slices.Clone(r.Env)
 	return cmd
 }

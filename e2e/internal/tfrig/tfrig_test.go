@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -78,4 +79,19 @@ func TestFaultsReachTheTool(t *testing.T) {
 		_, err := rig.Run(dir, "init", "-no-color")
 		require.ErrorContains(t, err, want)
 	}
+}
+
+func TestARigInheritsNothingThatSteersTheTool(t *testing.T) {
+	for _, name := range []string{"TF_CLI_CONFIG_FILE", "AWS_PROFILE", "PROCSAFE_STORE", "GIT_DIR", "GITHUB_ACTIONS"} {
+		t.Setenv(name, "the developer's")
+	}
+	rig, err := New("terraform", nil)
+	require.NoError(t, err)
+	defer rig.Close()
+
+	require.NotContains(t, strings.Join(rig.Env, "\n"), "the developer's")
+	require.Subset(t, rig.Env, []string{
+		"TF_CLI_CONFIG_FILE=" + rig.ConfigFile(), "CHECKPOINT_DISABLE=1", "AWS_EC2_METADATA_DISABLED=true",
+		"GIT_CONFIG_NOSYSTEM=1", "PROCSAFE_TEST_OWNER=" + os.Getenv("PROCSAFE_TEST_OWNER"),
+	})
 }
