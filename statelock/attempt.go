@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/procsafe/procsafe/statelock/internal/pace"
 	"github.com/procsafe/procsafe/statelock/internal/shared"
 
 	"github.com/procsafe/procsafe/internal/alive"
@@ -42,6 +44,8 @@ type attempt struct {
 	blocks    []string // what [call.possibleBlocks] gave before it was checked, if it may wait
 	overtaken error    // the block that arose while it waited for the lock, and that stopped it
 
+	isOverdue atomic.Bool // it could not keep its record in the Store fresh, and was killed for that
+
 	// How things stood when it began.
 	lastRelease string      // the ledger's Release
 	endedBefore []string    // the runs that were over
@@ -74,7 +78,8 @@ func (a *attempt) conclude(ctx context.Context) error {
 // begin makes the run's record durable, unless an unsaved state blocks the run.
 func (a *attempt) begin(ctx context.Context) error {
 	a.record = journal.Run{
-		Who: a.who(), Command: a.subcommand(), NoLock: !a.inv.Bool("lock", true), Dir: a.inv.Dir, Inherited: a.inherits,
+		Who: a.who(), Command: a.subcommand(), NoLock: !a.inv.Bool("lock", true), Dir: a.inv.Dir,
+		Inherited: a.first != nil && alive.Supported,
 	}
 	if a.record.Command != "init" { // which may change it
 		a.record.Place = a.backend.Place()
@@ -173,14 +178,7 @@ func (a *attempt) execute(ctx context.Context) {
 // beat moves the time up to which the run can have asked for the lock. If its runner dies, a lock that is
 // much younger than the last beat is then not taken for its own.
 func (c *call) beat(ctx context.Context, record journal.Run, interval time.Duration) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for pace.Sleep(ctx, interval) {
 		// A missed beat only narrows what the record can prove.
 		_ = c.state.WithLedger(ctx, func(ledger *journal.Ledger) error {
 			record.Seen = time.Now().UTC()

@@ -137,9 +137,7 @@ func Open(journalDir string, opts Options) (*Guard, error) {
 	if opts.Exec = tfstop.WithDefaults(opts.Exec); opts.Exec.Logger == nil {
 		opts.Exec.Logger = opts.Logger
 	}
-	if opts.Logger == nil {
-		opts.Logger = slog.New(slog.DiscardHandler)
-	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	opened, err := journal.Open(journalDir, opts.Logger)
 	if err == nil {
 		opts.SetAsideDir, err = filepath.Abs(cmp.Or(opts.SetAsideDir, filepath.Join(journalDir, "set-aside")))

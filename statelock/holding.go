@@ -8,6 +8,7 @@ import (
 
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/pace"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
@@ -106,10 +107,8 @@ func (h *holding) watchProviders(pid int, only *backend.Target) {
 	}
 	h.tasks.Go(func() {
 		for pause := firstProviderLook; !h.held.Load(); pause = min(pause*5/4, lastProviderLook) {
-			select {
-			case <-h.running.Done():
+			if !pace.Sleep(h.running, pause) {
 				return
-			case <-time.After(pause):
 			}
 			if backend.HasStartedProvider(pid, only) {
 				h.note()

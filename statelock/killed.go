@@ -14,7 +14,6 @@ import (
 	"github.com/procsafe/procsafe/statelock/internal/journal"
 	"github.com/procsafe/procsafe/statelock/internal/shared"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
-	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 // InspectApply compares the killed apply of this ID with its state, and changes nothing. It needs
@@ -84,30 +83,18 @@ func (c *call) compareApply(apply journal.Apply, at site, state statefile.State)
 	if apply.Origin.HasMovedTo(at.target) {
 		killed.Name = at.target.Name
 	}
-	lacks := tooltext.Lacks(events, state, base != nil && *base == state.Revision)
+	killed.Resources = lacking(events, state, base != nil && *base == state.Revision)
 
 	// An apply that imported these resources can have replaced some, and been killed too.
 	others, _ := c.journal.KilledApplies() // without them, more is listed
 	for _, later := range others {
 		if later.Started.After(apply.Started) && (later.State.Is(apply.State) || killed.SharesState(describeApply(later))) {
 			laterEvents, _ := later.Events()
-			destroys := tooltext.Destroys(laterEvents)
-			lacks = slices.DeleteFunc(lacks, func(lack tooltext.Lack) bool {
-				return lack.Fate == tooltext.Created && destroys(lack.Address, lack.ID)
+			destroys := destroyedBy(laterEvents)
+			killed.Resources = slices.DeleteFunc(killed.Resources, func(r Resource) bool {
+				return r.Fate == Created && destroys(r.Address, r.ID)
 			})
 		}
-	}
-	ids := map[string][]string{}
-	for _, object := range state.Objects() {
-		if id := object.ShownID(); id != "" {
-			ids[object.Address] = append(ids[object.Address], id)
-		}
-	}
-	for _, lack := range lacks {
-		killed.Resources = append(killed.Resources, Resource{
-			Address: lack.Address, ID: lack.ID, Fate: Fate(lack.Fate), Occupied: lack.Occupied, Replaces: lack.Replaces,
-			OldGone: lack.OldGone && !lack.Deposed, OldAddress: lack.OldAddress, OldIDs: ids[lack.OldAddress],
-		})
 	}
 	slices.SortStableFunc(killed.Resources, func(a, b Resource) int { return cmp.Compare(a.Fate, b.Fate) })
 	return killed, journalError(err)

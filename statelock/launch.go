@@ -1,7 +1,6 @@
 package statelock
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -23,18 +21,29 @@ import (
 	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
-// A launch is a command that is ready to start, from Run or from RunFunc.
+// A job is what a call runs, and may start several times.
+type job struct {
+	purpose purpose
+	newCmd  func() *exec.Cmd
+	start   starter // nil means execx
+
+	// RunFunc has these in place of the two above.
+	ws       Workspace
+	function func(context.Context) error
+}
+
+// A starter runs the commands of one attempt, one after the other.
+type starter func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error)
+
+// A launch is a job that is ready to start once.
 type launch struct {
+	job
 	site
-	inherits bool // its processes hold the run's file lock
-	run      func(ctx context.Context, hold *alive.Hold, signs *holding) ending
-	first    *exec.Cmd // nil for RunFunc
-	purpose  purpose
+	first *exec.Cmd // nil for RunFunc
+	exec  execx.Options
 
 	recorder    *journal.Recorder          // nil unless it is an apply
 	process     atomic.Pointer[os.Process] // set if it may wait for the lock
-	isPlain     bool                       // execx starts it, and not a function of the caller's
-	bound       *binding                   // set if it has to keep its record in the Store fresh
 	hasOwnStdin bool                       // the Guard has replaced that of first
 }
 
@@ -64,101 +73,41 @@ func (l *launch) subcommand() string {
 	return ""
 }
 
-// hooks are added to the [execx.Options] of the same names.
-type hooks struct {
-	interrupted <-chan struct{}
-	onStart     func(pid int)
-	bound       *binding // may be nil
-}
-
-// A starter runs the commands of one attempt, one after the other.
-type starter func(ctx context.Context, newCmd func() *exec.Cmd, added hooks) (execx.Result, error)
-
-func plainStarter(opts execx.Options) starter {
-	return func(ctx context.Context, newCmd func() *exec.Cmd, added hooks) (execx.Result, error) {
-		all := opts
-		all.Interrupted = cmp.Or(opts.Interrupted, added.interrupted)
-		all.OnStart = func(pid int) {
-			if added.onStart(pid); opts.OnStart != nil {
-				opts.OnStart(pid)
-			}
+// prepare reads the job's next command.
+func (j job) prepare(opts execx.Options) (l *launch, err error) {
+	l = &launch{job: j, exec: opts, hasOwnStdin: j.purpose == checkedPush}
+	if j.function != nil {
+		l.inv, err = tf.Parse(j.ws.Dir, j.ws.Args, j.ws.Env)
+	} else if l.first = j.newCmd(); l.first == nil {
+		err = errors.New("newCmd returned nil")
+	} else {
+		l.inv, err = tf.FromCmd(l.first)
+		if l.attr = cloneAttr(l.first.SysProcAttr); l.isTool() {
+			l.tool = l.first.Path
 		}
-		cmd := newCmd()
-		if added.bound != nil {
-			var release func()
-			all, release = added.bound.apply(ctx, cmd, all)
-			defer release()
-		}
-		return execx.Run(ctx, cmd, all)
 	}
-}
-
-func commandLaunch(purpose purpose, newCmd func() *exec.Cmd, start starter) (*launch, error) {
-	cmd := newCmd()
-	if cmd == nil {
-		return nil, errors.New("statelock: newCmd returned nil")
-	}
-	inv, err := tf.FromCmd(cmd)
 	if err != nil {
-		cmdutil.Abandon(cmd)
+		l.abandon()
 		return nil, fmt.Errorf("statelock: %w", err)
-	}
-	l := &launch{site: site{inv: inv, attr: cloneAttr(cmd.SysProcAttr)}, inherits: alive.Supported, first: cmd}
-	l.purpose, l.hasOwnStdin = purpose, purpose == checkedPush
-	if inv.Subcommand == l.subcommand() {
-		l.tool = cmd.Path
-	}
-	l.run = func(ctx context.Context, hold *alive.Hold, signs *holding) ending {
-		w := &watcher{hold: hold, signs: signs, recorder: l.recorder, events: tooltext.NewApplyScanner(inv)}
-		repeated := false
-		var interrupted chan struct{}
-		if inv.Subcommand == l.subcommand() { // below a wrapper, the line may be an earlier tool's
-			interrupted = make(chan struct{})
-			w.heard = sync.OnceFunc(func() { close(interrupted) })
-		}
-		defer w.finish() // also on a panic
-		result, err := start(ctx, func() *exec.Cmd {
-			if w.cmd == nil {
-				return w.watch(cmd)
-			}
-			repeated = true
-			return w.watch(newCmd())
-		}, hooks{interrupted, func(pid int) {
-			signs.watchProviders(pid, nil)
-			if inv.Value("lock-timeout") != "" && l.subcommand() != "" {
-				tool, _ := os.FindProcess(pid) // which pins it, where the kernel can
-				l.process.Store(tool)
-			}
-		}, l.bound})
-		w.finish()
-		// Output that was not read to its end proves nothing.
-		if w.cutOff || errors.Is(err, execx.ErrOutputBlocked) {
-			return ending{result: result, err: err, started: w.started}
-		}
-		return ending{
-			result: result, err: err, found: w.found,
-			started: w.started, repeated: repeated, exited: result.ExitCode >= 0,
-		}
 	}
 	return l, nil
 }
 
-func funcLaunch(ws Workspace, run func(context.Context) error, timeout time.Duration) (*launch, error) {
-	inv, err := tf.Parse(ws.Dir, ws.Args, ws.Env)
-	if err != nil {
-		return nil, fmt.Errorf("statelock: %w", err)
+// isTool is false for a wrapper, such as sh -c.
+func (l *launch) isTool() bool { return l.inv.Subcommand == l.subcommand() }
+
+// run starts the tool, which inherits hold where it can, and waits for its end.
+func (l *launch) run(ctx context.Context, hold *alive.Hold, signs *holding) ending {
+	if l.first != nil {
+		return (&watcher{launch: l, hold: hold, signs: signs}).runCommands(ctx)
 	}
-	l := &launch{site: site{inv: inv}}
-	l.run = func(ctx context.Context, _ *alive.Hold, signs *holding) ending {
-		signs.watchProviders(os.Getpid(), &l.target)
-		end := runFunc(ctx, run, timeout)
-		var progress tooltext.ProgressScanner
-		if end.err != nil && signs.wanted() && slices.ContainsFunc(strings.Split(end.err.Error(), "\n"), progress.Line) {
-			signs.note()
-		}
-		return end
+	signs.watchProviders(os.Getpid(), &l.target)
+	end := runFunc(ctx, l.function, l.exec.Timeout)
+	var progress tooltext.ProgressScanner
+	if end.err != nil && signs.wanted() && slices.ContainsFunc(strings.Split(end.err.Error(), "\n"), progress.Line) {
+		signs.note()
 	}
-	return l, nil
+	return end
 }
 
 func runFunc(ctx context.Context, run func(context.Context) error, timeout time.Duration) ending {

@@ -1,8 +1,10 @@
 package statelock
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -35,18 +37,13 @@ func (m Mode) String() string {
 // Set implements [flag.Value]. Empty text means No. An error names the choices
 // and leaves m as it was.
 func (m *Mode) Set(text string) error {
-	name := strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
-	if name == "" {
-		*m = No
-		return nil
+	name := cmp.Or(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), No.String())
+	mode := slices.Index(modeNames[:], strings.ToLower(name))
+	if mode < 0 {
+		return unknownMode(text)
 	}
-	for mode, known := range modeNames {
-		if strings.EqualFold(name, known) {
-			*m = Mode(mode)
-			return nil
-		}
-	}
-	return unknownMode(text)
+	*m = Mode(mode)
+	return nil
 }
 
 // MarshalText implements [encoding.TextMarshaler].

@@ -123,9 +123,7 @@ func (p pusher) push(ctx context.Context, ws Workspace) error {
 		return err
 	}
 	for _, d := range both.differences {
-		p.found.Differences = append(p.found.Differences, Difference{
-			Address: d.Address, InBackend: d.Side != statefile.OnlyOurs, InUnsaved: d.Side != statefile.OnlyTheirs,
-		})
+		p.found.Differences = append(p.found.Differences, Difference(d))
 	}
 	if needs, why := doubts(p.unsaved, at.target, both, p.confirmed); why != nil {
 		p.found.Needs = needs
@@ -274,7 +272,7 @@ func (p pusher) write(ctx context.Context, at site, both comparison) error {
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(successor), output, output
 		return cmd
 	}
-	err = p.run(ctx, func() (*launch, error) { return commandLaunch(checkedPush, newCmd, plainStarter(p.opts.Exec)) })
+	err = p.run(ctx, job{purpose: checkedPush, newCmd: newCmd})
 	if errors.As(err, new(*exec.ExitError)) && !errors.As(err, new(*Error)) {
 		return toolFailed("state push", output, err)
 	} else if err != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/procsafe/procsafe/internal/tf/hcl"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
-	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
 // A KilledApply is an apply that was killed, and may not have saved what it did.
@@ -36,14 +35,14 @@ type Fate int
 
 const (
 	// Created means that the resource exists, and the state lacks it.
-	Created = Fate(tooltext.Created)
+	Created Fate = iota
 	// Creating means that its creation had begun, so it may exist.
-	Creating = Fate(tooltext.Creating)
+	Creating
 	// Destroyed means that it is gone, and the state still has it. A plan notices that by itself.
-	Destroyed = Fate(tooltext.Destroyed)
+	Destroyed
 	// Unreported means that a change was planned, and the record has no word of it. The tool does not wait
 	// for the record, so the change may have been made.
-	Unreported = Fate(tooltext.Unknown)
+	Unreported
 )
 
 // String returns "created", "still being created", "destroyed" or "unknown".

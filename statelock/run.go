@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os/exec"
 	"sync"
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/spans"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
@@ -47,13 +49,7 @@ func (g *Guard) Run(ctx context.Context, state string, newCmd func() *exec.Cmd) 
 	if newCmd == nil {
 		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil")
 	}
-	return g.guard(ctx, state, func() (*launch, error) {
-		l, err := commandLaunch(callersCommand, newCmd, plainStarter(g.opts.Exec))
-		if err == nil {
-			l.isPlain = true
-		}
-		return l, err
-	})
+	return g.guard(ctx, state, job{newCmd: newCmd})
 }
 
 // RunWith is [Guard.Run] with start in place of [execx.Run], as for an init that
@@ -66,10 +62,7 @@ func (g *Guard) RunWith(ctx context.Context, state string, newCmd func() *exec.C
 	if newCmd == nil || start == nil {
 		return Report{Result: notStarted}, errors.New("statelock: newCmd is nil, or start is")
 	}
-	withoutHooks := func(ctx context.Context, newCmd func() *exec.Cmd, _ hooks) (execx.Result, error) {
-		return start(ctx, newCmd)
-	}
-	return g.guard(ctx, state, func() (*launch, error) { return commandLaunch(callersCommand, newCmd, withoutHooks) })
+	return g.guard(ctx, state, job{newCmd: newCmd, start: start})
 }
 
 // RunFunc is [Guard.Run] for a caller that has no *exec.Cmd, as with
@@ -90,26 +83,26 @@ func (g *Guard) RunFunc(ctx context.Context, state string, ws Workspace, run fun
 	case g.opts.Policy.ForceUnlock != No && g.opts.Tool == "" && g.opts.Unlock == nil:
 		return Report{Result: notStarted}, errors.New("statelock: RunFunc cannot release a lock without Options.Tool or Options.Unlock")
 	}
-	return g.guard(ctx, state, func() (*launch, error) { return funcLaunch(ws, run, g.opts.Exec.Timeout) })
+	return g.guard(ctx, state, job{ws: ws, function: run})
 }
 
-func (g *Guard) guard(ctx context.Context, key string, prepare func() (*launch, error)) (Report, error) {
+func (g *Guard) guard(ctx context.Context, key string, what job) (Report, error) {
 	c, err := g.newCall(ctx, key)
 	if err != nil {
 		return Report{Result: notStarted}, err
 	}
-	ctx, span := c.startSpan(ctx)
-	err = c.run(ctx, prepare)
+	ctx, span := spans.Start(ctx, "state.run", slog.String("state", c.key))
+	err = c.run(ctx, what)
 	c.endSpan(span, err)
 	return c.report, err
 }
 
 // run starts the command until it has got past the state lock, or that is kept.
-func (c *call) run(ctx context.Context, prepare func() (*launch, error)) error {
+func (c *call) run(ctx context.Context, what job) error {
 	ctx, cancel := cmdutil.UntilClosed(ctx, c.opts.Exec.Kill)
 	defer cancel()
 	for foundFreed := false; ; {
-		a, err := c.try(ctx, prepare)
+		a, err := c.try(ctx, what)
 		if !a.metLock {
 			return err
 		}
@@ -128,13 +121,13 @@ func (c *call) run(ctx context.Context, prepare func() (*launch, error)) error {
 }
 
 // try starts the tool once, and journals that. The attempt is never nil.
-func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *attempt, err error) {
+func (c *call) try(ctx context.Context, what job) (a *attempt, err error) {
 	a = &attempt{call: c}
 	if err := ctx.Err(); err != nil {
 		return a, c.notStarted(ctx, err)
 	}
 	_ = c.state.Rescue(ctx) // before prepare, which may clean the directory; begin reports a failure
-	if a.launch, err = prepare(); err != nil {
+	if a.launch, err = what.prepare(c.opts.Exec); err != nil {
 		return a, err
 	}
 	defer a.abandon()
@@ -153,7 +146,7 @@ func (c *call) try(ctx context.Context, prepare func() (*launch, error)) (a *att
 	}
 
 	// Nothing starts that would lose an earlier run's work, or that is not on record.
-	pushed, err := a.vetPush(ctx)
+	pushed, err := callersPush{a}.vet(ctx)
 	if err == nil {
 		err = a.killed.check(ctx)
 	}

@@ -204,7 +204,7 @@ func (a *attempt) announce(ctx context.Context) {
 		Failed: func(err error) { c.store.tolerate(ctx, err) },
 	}
 	if a.mayBeBound() {
-		announcement.Kill = a.bind(c.opts.Silence)
+		announcement.Kill = a.bind()
 	}
 	a.presence = c.store.Announce(ctx, announcement)
 	a.signs.onChange = a.presence.Update

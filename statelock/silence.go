@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"slices"
 	"sync"
 	"time"
@@ -34,43 +33,31 @@ const (
 func (a *attempt) mayBeBound() bool {
 	_, hopeless := hopelessBackends[a.target.Type]
 	isLockingPlan := a.record.Command == "plan" && !a.record.NoLock && !hopeless
-	canBeKilled := a.isPlain && (hasWatchdog(a.call.opts.Exec) || canDieWithRunner)
+	canBeKilled := a.first != nil && a.start == nil && (hasWatchdog(a.exec) || canDieWithRunner)
 	return a.call.opts.Policy.ForceUnlock == Auto && isLockingPlan && canBeKilled && !backend.MayMigrateEncryption(a.inv)
 }
 
 func hasWatchdog(opts execx.Options) bool { return opts.Watchdog || opts.WatchdogProgram != "" }
 
-// A binding is what makes a plan keep its promise.
-type binding struct {
-	broken chan struct{} // closed for SIGKILL, since an interrupted plan can write the state
-	grace  time.Duration // the most that a watchdog may give it, once its runner has died
-}
-
-// bind returns the function that kills the attempt.
-func (a *attempt) bind(silence time.Duration) (kill func()) {
-	a.bound = &binding{broken: make(chan struct{}), grace: silence / 5}
-	return sync.OnceFunc(func() { close(a.bound.broken) })
-}
-
-// apply makes sure that the plan ends in time, also if its runner dies and renews nothing.
-func (b *binding) apply(ctx context.Context, cmd *exec.Cmd, opts execx.Options) (_ execx.Options, cancel func()) {
-	if !hasWatchdog(opts) {
-		cmd.SysProcAttr = dyingWithRunner(cloneAttr(cmd.SysProcAttr))
-	} else if opts.Grace == execx.NoEscalation || opts.Grace > b.grace {
-		opts.Grace = b.grace
+// bind makes sure that the plan ends in time, also if its runner dies and renews nothing. It returns
+// the function that kills it: with SIGKILL, since an interrupted plan can write the state.
+func (a *attempt) bind() (kill func()) {
+	if grace := a.call.opts.Silence / 5; !hasWatchdog(a.exec) {
+		a.first.SysProcAttr = dyingWithRunner(cloneAttr(a.first.SysProcAttr))
+	} else if a.exec.Grace == execx.NoEscalation || a.exec.Grace > grace {
+		a.exec.Grace = grace // the most that the watchdog may give it, once its runner has died
 	}
-	callers, cancelCallers := cmdutil.UntilClosed(context.WithoutCancel(ctx), opts.Kill)
-	either, cancelEither := cmdutil.UntilClosed(callers, b.broken)
-	opts.Kill = either.Done()
-	return opts, func() {
-		cancelEither()
-		cancelCallers()
+	allowed, cancel := cmdutil.UntilClosed(a.signs.running, a.exec.Kill)
+	a.exec.Kill = allowed.Done()
+	return func() {
+		a.isOverdue.Store(true)
+		cancel()
 	}
 }
 
 // brokenPromise returns the error of a plan that was killed for want of the store, or nil.
 func (a *attempt) brokenPromise() error {
-	if a.bound == nil || !cmdutil.IsClosed(a.bound.broken) || a.end.byItself() {
+	if !a.isOverdue.Load() || a.end.byItself() {
 		return nil
 	}
 	return &Error{Err: a.end.err, why: because("the plan was killed, since it could not renew its record in the store, " +

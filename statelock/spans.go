@@ -8,10 +8,6 @@ import (
 	"github.com/procsafe/procsafe/internal/spans"
 )
 
-func (c *call) startSpan(ctx context.Context) (context.Context, spans.Span) {
-	return spans.Start(ctx, "state.run", slog.String("state", c.key))
-}
-
 func (c *call) endSpan(span spans.Span, err error) {
 	outcome := "failed"
 	switch {

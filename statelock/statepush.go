@@ -1,7 +1,5 @@
 package statelock
 
-// This file handles a "state push" of the caller's own.
-
 import (
 	"bytes"
 	"context"
@@ -14,12 +12,16 @@ import (
 	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/pace"
 	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
-// vetPush gives a "state push" of an unsaved state, which the tool itself advises, the checks of
+// A callersPush is an attempt that may be a "state push" of the caller's own.
+type callersPush struct{ *attempt }
+
+// vet gives a "state push" of an unsaved state, which the tool itself advises, the checks of
 // [Guard.Push]. It returns the state whose block the command's success lifts, or nil.
-func (a *attempt) vetPush(ctx context.Context) (lifts *journal.Unsaved, err error) {
+func (a callersPush) vet(ctx context.Context) (lifts *journal.Unsaved, err error) {
 	data, err := a.pushedState(ctx)
 	if data == nil {
 		return nil, err
@@ -61,7 +63,7 @@ func isCopyOf(unsaved journal.Unsaved, data []byte) bool {
 }
 
 // pushedState returns the file of a "state push", or nil for another command or one that cannot be read here.
-func (a *attempt) pushedState(ctx context.Context) ([]byte, error) {
+func (a callersPush) pushedState(ctx context.Context) ([]byte, error) {
 	switch file := backend.PushedFile(a.inv); {
 	case a.purpose == checkedPush:
 		return nil, nil
@@ -78,7 +80,7 @@ func (a *attempt) pushedState(ctx context.Context) ([]byte, error) {
 
 // pushAsSuccessor makes the command push the state with the serial that follows the backend's. With
 // its own, which each failed save has raised, the tool would let it replace a later apply.
-func (a *attempt) pushAsSuccessor(ctx context.Context, unsaved journal.Unsaved, data []byte) error {
+func (a callersPush) pushAsSuccessor(ctx context.Context, unsaved journal.Unsaved, data []byte) error {
 	both, err := a.call.compare(ctx, a.site, data)
 	if failed := new(Error); errors.As(err, &failed) {
 		return a.call.blocked(ctx, unsaved, append(because("its push could not be checked"), failed.why...), failed.Err)
@@ -87,7 +89,7 @@ func (a *attempt) pushAsSuccessor(ctx context.Context, unsaved journal.Unsaved, 
 	}
 	// The command names its target itself. As with the plain tool it runs, if the backend loses nothing by it.
 	_, why := doubts(unsaved, a.target, both, Confirmation{To: a.target.Name})
-	losesNothing := len(both.differences) > 0 && both.differences[0].Side == statefile.OnlyOurs // losses come first
+	losesNothing := len(both.differences) > 0 && !both.differences[0].InBackend // losses come first
 	onlyAdds := losesNothing && both.theirs.Serial < both.ours.Serial
 	if why != nil && !onlyAdds {
 		why = because("this push could undo another run's work, and needs -force for that").and(why[0].fact)
@@ -107,27 +109,17 @@ func (a *attempt) pushAsSuccessor(ctx context.Context, unsaved journal.Unsaved, 
 
 // replayStdin gives each start of "state push -" the same input, so that it can be started again
 // after a release.
-func (a *attempt) replayStdin(ctx context.Context) error {
+func (a callersPush) replayStdin(ctx context.Context) error {
 	if a.first == nil || a.first.Stdin == nil {
 		return nil
 	}
 	if a.call.stdin == nil {
-		type result struct {
-			data []byte
-			err  error
-		}
-		read, stdin := make(chan result, 1), a.first.Stdin
-		go func() {
-			data, err := io.ReadAll(stdin)
-			read <- result{data, err}
-		}()
-		select {
-		case <-ctx.Done():
+		stdin := a.first.Stdin
+		data, err := pace.Call(ctx, func() ([]byte, error) { return io.ReadAll(stdin) })
+		if a.call.stdin = data; err != nil && ctx.Err() != nil {
 			return a.call.notStarted(ctx, ctx.Err())
-		case all := <-read:
-			if a.call.stdin = all.data; all.err != nil {
-				return fmt.Errorf("statelock: reading the state to push: %w", all.err)
-			}
+		} else if err != nil {
+			return fmt.Errorf("statelock: reading the state to push: %w", err)
 		}
 	}
 	a.first.Stdin, a.hasOwnStdin = bytes.NewReader(a.call.stdin), true

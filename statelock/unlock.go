@@ -152,13 +152,13 @@ func (c *call) probe(ctx context.Context, at site) (*attempt, error) {
 		cmd.Stdout, cmd.Stderr = output, output
 		return cmd
 	}
-	start := func(ctx context.Context, newCmd func() *exec.Cmd, _ hooks) (execx.Result, error) {
+	start := func(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error) {
 		// "state rm" does not unlock when it is interrupted, so it gets a moment to finish.
 		finishing, cancel := outlasting(ctx, ownGrace)
 		defer cancel()
 		return execx.Run(finishing, newCmd(), c.own.options(releaseTimeout))
 	}
-	a, err := c.try(ctx, func() (*launch, error) { return commandLaunch(lockProbe, newCmd, start) })
+	a, err := c.try(ctx, job{purpose: lockProbe, newCmd: newCmd, start: start})
 	// Having got the lock, it fails for want of a state or of the resource.
 	if err == nil || a.metLock || a.end.result.ExitCode == 1 && tooltext.FoundNothing(output.String()) {
 		return a, nil

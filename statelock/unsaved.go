@@ -39,9 +39,7 @@ func (g *Guard) Resolve(ctx context.Context, state string, resolve func(ctx cont
 	if err != nil {
 		return err
 	}
-	if err := c.store.bring(ctx, shared.ScopeOf(c.state.Name())); err != nil {
-		c.store.tolerate(ctx, err)
-	}
+	c.store.tolerate(ctx, c.store.bring(ctx, shared.ScopeOf(c.state.Name())))
 	defer c.store.send(ctx, shared.ScopeOf(c.state.Name()))
 	return c.state.Resolving(ctx, func(ctx context.Context) error {
 		if err := c.state.Rescue(ctx); err != nil {

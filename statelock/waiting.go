@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/procsafe/procsafe/statelock/internal/pace"
 	"github.com/procsafe/procsafe/statelock/internal/shared"
 )
 
@@ -32,7 +33,8 @@ func (a *attempt) mayWait() bool {
 
 func (w *waiter) attend(ctx context.Context) {
 	mayRelease, known, asked := w.mayRelease(), w.blocks, time.Now()
-	silent, stopWatching := w.startWatchingStore(ctx)
+	silent := pace.NewSignal()
+	stopWatching := beside(ctx, func(ctx context.Context) { w.watchStore(ctx, silent) })
 	defer stopWatching()
 	for held := false; !held; {
 		isDue := false
@@ -146,39 +148,16 @@ func (w *waiter) probe(ctx context.Context) {
 	}
 }
 
-func (w *waiter) startWatchingStore(ctx context.Context) (silent <-chan struct{}, stop func()) {
-	if w.call.store == nil {
-		return nil, func() {}
-	}
-	reports := make(chan struct{}, 1)
-	ctx, cancel := context.WithCancel(ctx)
-	var watching sync.WaitGroup
-	watching.Go(func() { w.watchStore(ctx, reports) })
-	return reports, func() {
-		cancel()
-		watching.Wait()
-	}
-}
-
 // watchStore runs beside a tool that waits for the lock. It brings what the holder leaves, and reports on
 // silent when the holder may have died.
-func (w *waiter) watchStore(ctx context.Context, silent chan<- struct{}) {
+func (w *waiter) watchStore(ctx context.Context, silent pace.Signal) {
 	reported := map[string]bool{}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(shared.PollInterval(w.call.opts.Silence)):
-		}
-		runs := w.hearAgain(ctx, shared.Sighting.IsSilent)
-		for _, run := range runs {
+	for w.call.store != nil && pace.Sleep(ctx, shared.PollInterval(w.call.opts.Silence)) {
+		for _, run := range w.hearAgain(ctx, shared.Sighting.IsSilent) {
 			isOver := !run.Live() || run.Bound && run.IsSilent()
 			if isOver && w.heldTheLock(run) && !reported[run.ID] {
-				select {
-				case silent <- struct{}{}:
-					reported[run.ID] = true
-				default:
-				}
+				reported[run.ID] = true
+				silent.Send()
 			}
 		}
 	}
@@ -194,4 +173,15 @@ func (w *waiter) hearAgain(ctx context.Context, isOver func(shared.Sighting) boo
 	runs, err := store.Runs(ctx, w.scope())
 	store.tolerate(ctx, cmp.Or(err, w.declareKilled(ctx, runs, isOver)))
 	return runs
+}
+
+// beside starts a task. stop ends the task's context and waits for it, and may be called again.
+func beside(ctx context.Context, task func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { task(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }

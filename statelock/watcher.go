@@ -1,10 +1,13 @@
 package statelock
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
+	"sync"
 
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/alive"
@@ -19,24 +22,59 @@ const maxLine = 256 << 10
 
 // A watcher gives each command of an attempt the run's lock, and reads its output.
 type watcher struct {
+	*launch
 	hold  *alive.Hold
 	signs *holding
-	cmd   *exec.Cmd
-	stop  func()
 	heard func() // may be nil
 
-	recorder *journal.Recorder     // may be nil
-	events   tooltext.ApplyScanner // of which each stream gets a copy
-
+	commands        int
+	stop            func()
 	started, cutOff bool
 	found           tooltext.Findings // of the last that started
 }
 
-func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
+func (w *watcher) runCommands(ctx context.Context) ending {
+	start := w.start
+	if start == nil {
+		start = w.startPlainly
+	}
+	defer w.finish() // also on a panic
+	result, err := start(ctx, w.nextCommand)
+	w.finish()
+	end := ending{result: result, err: err, started: w.started}
+	if !w.cutOff && !errors.Is(err, execx.ErrOutputBlocked) { // output that was not read to its end proves nothing
+		end.found, end.repeated, end.exited = w.found, w.commands > 1, result.ExitCode >= 0
+	}
+	return end
+}
+
+func (w *watcher) startPlainly(ctx context.Context, newCmd func() *exec.Cmd) (execx.Result, error) {
+	opts := w.exec
+	if w.isTool() && opts.Interrupted == nil { // below a wrapper, the line may be an earlier tool's
+		interrupted := make(chan struct{})
+		opts.Interrupted, w.heard = interrupted, sync.OnceFunc(func() { close(interrupted) })
+	}
+	opts.OnStart = func(pid int) {
+		w.signs.watchProviders(pid, nil)
+		if w.inv.Value("lock-timeout") != "" && w.subcommand() != "" {
+			tool, _ := os.FindProcess(pid) // which pins it, where the kernel can
+			w.process.Store(tool)
+		}
+		if w.exec.OnStart != nil {
+			w.exec.OnStart(pid)
+		}
+	}
+	return execx.Run(ctx, newCmd(), opts)
+}
+
+func (w *watcher) nextCommand() *exec.Cmd {
+	cmd := w.first
+	if w.commands++; w.commands > 1 {
+		cmd = w.newCmd()
+	}
 	if w.finish(); cmd == nil {
 		return nil
 	}
-	w.cmd = cmd
 	var stdout, stderr tooltext.Scanner
 	outLines, errLines := w.reading(&stdout), w.reading(&stderr)
 	untap, err := cmdutil.Tap(cmd, w.listening(outLines), w.listening(errLines))
@@ -64,7 +102,7 @@ func (w *watcher) watch(cmd *exec.Cmd) *exec.Cmd {
 // reading returns the writer for one stream.
 func (w *watcher) reading(scanner *tooltext.Scanner) io.WriteCloser {
 	var progress tooltext.ProgressScanner
-	events := w.events
+	events := tooltext.NewApplyScanner(w.inv)
 	return recorded{recorder: w.recorder, WriteCloser: execx.Lines(maxLine, func(line string, _ bool) {
 		scanner.Line(line)
 		if w.signs.wanted() && progress.Line(line) {

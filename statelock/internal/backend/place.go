@@ -3,7 +3,6 @@ package backend
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"net/url"
 )
@@ -42,7 +41,4 @@ func (b Backend) Place() string {
 	return digest(fmt.Sprintf("%q %q %s", b.Type, b.Workspace, address))
 }
 
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:12])
-}
+func digest(text string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(text))) }

@@ -37,10 +37,7 @@ type Process struct {
 // without Linux's /proc all are, which canSee reports. A process that should be
 // visible and cannot be read is an error.
 func (b Backend) Processes(tool string) (found []Process, canSee bool, err error) {
-	boot, err := bootTime()
-	if err != nil {
-		return nil, false, nil
-	}
+	boot := time.Now().Add(-time.Duration(proctable.Now()+1) * clockTick) // which errs on the early side
 	var unreadable error
 	target := b.Target()
 	err = proctable.Walk(func(p proctable.Process) {

@@ -68,9 +68,8 @@ func (j *Journal) KilledApplies() (killed []Apply, err error) {
 
 // isBeingWritten is false in a case of doubt, so that the record is looked at.
 func (j *Journal) isBeingWritten(id string) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Millisecond) // another may be asking too
-	defer cancel()
-	answer, _ := alive.Await(ctx, j.applyLock(id))
+	deadline := time.Now().Add(time.Millisecond) // another may be asking too
+	answer, _ := awaitLock(context.Background(), j.applyLock(id), deadline)
 	return answer == alive.Left
 }
 

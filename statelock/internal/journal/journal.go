@@ -13,7 +13,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -72,8 +72,7 @@ func (j *Journal) State(ctx context.Context, key string) (*State, error) {
 	if created {
 		j.logger.WarnContext(ctx, "the journal was lost; starting a new one", "dir", j.dir)
 	}
-	sum := sha256.Sum256([]byte(key))
-	state := j.stateIn(hex.EncodeToString(sum[:16]), key)
+	state := j.stateIn(fmt.Sprintf("%.16x", sha256.Sum256([]byte(key))), key)
 	return state, disk.MkdirPrivate(state.dir)
 }
 

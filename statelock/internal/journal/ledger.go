@@ -135,7 +135,7 @@ func (l *Ledger) Save() error {
 	}
 	// An empty file, the usual case, has nothing to lose to a torn write, and
 	// filling it waits for the disk once where a rename waits twice.
-	if info, err := os.Lstat(l.state.path(ledgerName)); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+	if l.state.hasEmptyLedger() {
 		return disk.AppendLine(l.state.path(ledgerName), data)
 	}
 	return disk.WriteFile(l.state.path(ledgerName), append(data, '\n'))
@@ -254,7 +254,7 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 				continue
 			}
 			run.Outcome = Escaped
-		} else if answer, err := awaitRunLock(ctx, path, began.Add(wait)); errors.Is(err, fs.ErrNotExist) {
+		} else if answer, err := awaitLock(ctx, path, began.Add(wait)); errors.Is(err, fs.ErrNotExist) {
 			// The run may hold the file that was deleted.
 			run.Inherited, run.Outcome = false, Unrecorded
 		} else if answer != alive.Gone {
@@ -270,7 +270,7 @@ func (l *Ledger) Sweep(ctx context.Context, waitFor time.Time, patience time.Dur
 	l.hearWitnesses()
 }
 
-func awaitRunLock(ctx context.Context, path string, deadline time.Time) (alive.Answer, error) {
+func awaitLock(ctx context.Context, path string, deadline time.Time) (alive.Answer, error) {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	return alive.Await(ctx, path)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -37,7 +36,7 @@ func (s *State) Forget(ctx context.Context, unusedFor time.Duration, dryRun bool
 	if err = errors.Join(nowErr, err, listErr); err != nil || isNeeded || now.Sub(summary.LastUsed) < unusedFor {
 		return "", false, err
 	}
-	key = cmp.Or(summary.State, filepath.Base(s.dir))
+	key = cmp.Or(summary.State, s.Name())
 	if dryRun {
 		return key, true, nil
 	}

@@ -5,12 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
+	"github.com/procsafe/procsafe/statelock/internal/pace"
 	"github.com/procsafe/procsafe/statelock/internal/tooltext"
 )
 
@@ -40,13 +40,15 @@ type Recorder struct {
 	onWrite func()                // see [ApplyStart]
 	finish  func(keep bool) error // once the log is closed
 
-	mu      sync.Mutex
-	queued  []byte
-	written chan struct{} // closed once queued has been written
-	behind  bool          // a write has outlasted writePatience
-	err     error
+	backlog *pace.Backlog
+	dirty   pace.Signal
+	stop    context.CancelFunc
+	tasks   sync.WaitGroup
 
-	wake, dirty, stop, stopped chan struct{}
+	writeErr, flushErr error // the first of each; may be read once the tasks have ended
+
+	mu     sync.Mutex
+	queued []byte
 }
 
 // An ApplyStart is what is known before an apply starts.
@@ -80,7 +82,7 @@ func (s *State) RecordApply(ctx context.Context, run Run, start ApplyStart) (*Re
 	if err != nil {
 		return nil, errors.Join(err, finish(false))
 	}
-	header := applyHeader{Version, filepath.Base(s.dir), cut(s.key), run.Started, start.Imports, start.Origin}
+	header := applyHeader{Version, s.Name(), cut(s.key), run.Started, start.Imports, start.Origin}
 	lines, _ := json.Marshal(header) // it has plain fields
 	for _, event := range start.Planned {
 		lines = appendEvent(lines, event, start.Objects)
@@ -94,18 +96,21 @@ func (s *State) RecordApply(ctx context.Context, run Run, start ApplyStart) (*Re
 }
 
 func newRecorder(log lineLog, finish func(keep bool) error) *Recorder {
-	r := &Recorder{
-		log: log, finish: finish, written: make(chan struct{}),
-		wake: make(chan struct{}, 1), dirty: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
-	}
-	nudge(r.dirty)
-	go func() {
-		defer close(r.stopped)
-		var flusher sync.WaitGroup
-		flusher.Go(r.flushAll)
-		r.writeAll()
-		flusher.Wait()
-	}()
+	running, stop := context.WithCancel(context.Background())
+	r := &Recorder{log: log, finish: finish, backlog: pace.NewBacklog(), dirty: pace.NewSignal(), stop: stop}
+	r.dirty.Send()
+	r.tasks.Go(func() {
+		for r.backlog.Await(running, pace.Forever) {
+			r.writeQueued()
+		}
+		r.writeQueued()
+	})
+	r.tasks.Go(func() { // apart, so that a slow flush delays no write
+		for r.dirty.Await(running, pace.Forever) {
+			r.flushErr = cmp.Or(r.flushErr, r.log.Flush())
+			pace.Sleep(running, flushInterval)
+		}
+	})
 	return r
 }
 
@@ -119,13 +124,6 @@ func appendEvent(lines []byte, event tooltext.Event, objects map[string]string) 
 		lines = append(lines, '\n')
 	}
 	return append(lines, line...)
-}
-
-func nudge(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }
 
 // Add queues an event, and never waits for the disk.
@@ -142,65 +140,25 @@ func (r *Recorder) Write() {
 		return
 	}
 	r.mu.Lock()
-	written, isEmpty, behind := r.written, len(r.queued) == 0, r.behind
+	isEmpty := len(r.queued) == 0
 	r.mu.Unlock()
 	if isEmpty {
 		return
 	}
-	if r.onWrite != nil {
-		defer r.onWrite()
-	}
-	if nudge(r.wake); behind {
-		return
-	}
-	select {
-	case <-written:
-	case <-time.After(writePatience):
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.behind = true
+	if r.backlog.Drain(writePatience); r.onWrite != nil {
+		r.onWrite()
 	}
 }
 
-func (r *Recorder) writeAll() {
-	for last := false; !last; {
-		select {
-		case <-r.wake:
-		case <-r.stop:
-			last = true
-		}
-		r.mu.Lock()
-		lines, written := r.queued, r.written
-		r.queued, r.written = nil, make(chan struct{})
-		r.mu.Unlock()
-		if len(lines) > 0 {
-			r.noteError(r.log.Add(lines))
-			nudge(r.dirty)
-		}
-		close(written)
-	}
-}
-
-func (r *Recorder) flushAll() {
-	for {
-		select {
-		case <-r.stop:
-			return
-		case <-r.dirty:
-		}
-		r.noteError(r.log.Flush())
-		select {
-		case <-r.stop:
-		case <-time.After(flushInterval):
-		}
-	}
-}
-
-func (r *Recorder) noteError(err error) {
+func (r *Recorder) writeQueued() {
+	defer r.backlog.Take()()
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.err == nil {
-		r.err = err
+	lines := r.queued
+	r.queued = nil
+	r.mu.Unlock()
+	if len(lines) > 0 {
+		r.writeErr = cmp.Or(r.writeErr, r.log.Add(lines))
+		r.dirty.Send()
 	}
 }
 
@@ -210,18 +168,14 @@ func (r *Recorder) Close(keep bool) error {
 	if r == nil {
 		return nil
 	}
-	close(r.stop)
-	done := make(chan error, 1)
-	go func() {
-		if <-r.stopped; keep {
-			r.noteError(r.log.Flush())
+	r.stop()
+	ctx, cancel := context.WithTimeoutCause(context.Background(), closePatience, errors.New("the journal's disk does not answer"))
+	defer cancel()
+	_, err := pace.Call(ctx, func() (none struct{}, _ error) {
+		if r.tasks.Wait(); keep {
+			r.flushErr = cmp.Or(r.flushErr, r.log.Flush())
 		}
-		done <- errors.Join(r.err, r.log.Close(), r.finish(keep))
-	}()
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(closePatience):
-		return errors.New("the journal's disk does not answer")
-	}
+		return none, errors.Join(cmp.Or(r.writeErr, r.flushErr), r.log.Close(), r.finish(keep))
+	})
+	return err
 }

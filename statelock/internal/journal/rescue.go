@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -72,10 +71,7 @@ func originals(dir string) (found []original, err error) {
 	return found, err
 }
 
-func digestOf(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:12])
-}
+func digestOf(data []byte) string { return fmt.Sprintf("%.12x", sha256.Sum256(data)) }
 
 // isAccountedFor reports whether some state has kept the file as its own, or has
 // resolved it.
@@ -166,9 +162,7 @@ func (s *State) RescueAfter(ctx context.Context, run Run, claim Claim) error {
 	for _, file := range found {
 		// If it cannot be told, a second copy is the lesser harm.
 		known, _ := s.isAccountedFor(file.digest)
-		if _, err := os.Stat(s.strayPath(run.Dir, file.digest)); err == nil {
-			known = true
-		}
+		known = known || disk.Exists(s.strayPath(run.Dir, file.digest))
 		if known && (claim != SaveFailed || !file.mayBeOf(run)) {
 			continue
 		}
@@ -230,7 +224,7 @@ func (w suspect) keep(ctx context.Context, file original, sure bool) error {
 // noteOrigin may fail: the copy matters more, and a person can name its target.
 func (w suspect) noteOrigin(copyPath string, sure bool) {
 	if facts := w.run.Facts; facts != nil {
-		record := originRecord{Version: Version, State: filepath.Base(w.state.dir), Origin: facts.Origin, Sure: sure}
+		record := originRecord{Version: Version, State: w.state.Name(), Origin: facts.Origin, Sure: sure}
 		_ = disk.WriteRecord(w.state.journal.originPath(idOf(copyPath)), record)
 	}
 }

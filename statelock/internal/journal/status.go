@@ -91,8 +91,8 @@ func (s *State) Summarise() (Summary, error) {
 	summary := Summary{Status: status, Seen: seen, Unsaved: unsaved}
 	summary.State = cmp.Or(summary.State, stored.State)
 	for _, name := range []string{ledgerName, statusName} {
-		if info, err := os.Lstat(s.path(name)); err == nil && info.ModTime().After(summary.LastUsed) {
-			summary.LastUsed = info.ModTime()
+		if modified := disk.Modified(s.path(name)); modified.After(summary.LastUsed) {
+			summary.LastUsed = modified
 		}
 	}
 	for _, run := range stored.Runs {

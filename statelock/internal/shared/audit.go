@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/pace"
 )
 
 const (
@@ -76,7 +77,7 @@ func (s *Session) Claim(ctx context.Context, lockID, by string) (alone bool, err
 		if err = cmp.Or(err, s.delete(context.WithoutCancel(ctx), own)); err != nil {
 			return false, err
 		}
-		pause(ctx, mathrand.N(4*time.Since(began)+50*time.Millisecond), nil)
+		pace.Sleep(ctx, mathrand.N(4*time.Since(began)+50*time.Millisecond))
 	}
 	return false, ctx.Err()
 }

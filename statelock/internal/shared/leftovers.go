@@ -11,6 +11,7 @@ import (
 
 	"github.com/procsafe/procsafe/statelock/internal/backend"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/pace"
 )
 
 // This file keeps the journal's leftovers and the store's the same. A leftover leaves either only on the word of
@@ -61,7 +62,7 @@ func (s *Session) Send(ctx context.Context, own Scope) error {
 		if err == nil || errors.Is(err, errNoAnswer) || errors.Is(err, context.DeadlineExceeded) {
 			break
 		}
-		pause(ctx, delay, nil)
+		pace.Sleep(ctx, delay)
 		err = s.ship(ctx, own, nil)
 	}
 	return err

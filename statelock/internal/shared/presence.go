@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/pace"
 )
 
 const (
@@ -57,11 +58,9 @@ type Presence struct {
 
 	mu       sync.Mutex
 	record   runRecord
-	sent     chan struct{} // closed once all that is known now has been sent, or has failed to be
-	isBehind bool          // the store has once been too slow to wait for
-	deadline time.Time     // zero until it is bound
+	deadline time.Time // zero until it is bound
 
-	wake    chan struct{}
+	backlog *pace.Backlog
 	stop    context.CancelFunc
 	stopped sync.WaitGroup
 	events  []byte // the most that the apply has recorded; only for renew
@@ -71,7 +70,7 @@ type Presence struct {
 // Announce does not wait for the store. End the Presence once the run has.
 func (s *Session) Announce(ctx context.Context, a Announcement) *Presence {
 	p := &Presence{
-		session: s, Announcement: a, sent: make(chan struct{}), wake: make(chan struct{}, 1),
+		session: s, Announcement: a, backlog: pace.NewBacklog(),
 		name: name{runKind, journal.ApplyID(a.Run.ID), "0", ScopeOf(a.State.Name(), a.Facts.Target)},
 		record: runRecord{
 			Version: journal.Version, State: a.State.Name(), Key: a.State.Key(), Run: a.Run, Facts: a.Facts, Silence: a.Silence,
@@ -98,33 +97,11 @@ func (p *Presence) Update(facts journal.Facts) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.record.Facts = facts
-	p.nudge()
-}
-
-func (p *Presence) nudge() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
+	p.backlog.Send()
 }
 
 // SendEvents waits a moment for the apply's record to reach the store, so that what a person has seen is there.
-func (p *Presence) SendEvents() {
-	p.mu.Lock()
-	sent, isBehind := p.sent, p.isBehind
-	p.nudge()
-	p.mu.Unlock()
-	if isBehind {
-		return
-	}
-	select {
-	case <-sent:
-	case <-time.After(eventPatience):
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.isBehind = true
-	}
-}
+func (p *Presence) SendEvents() { p.backlog.Drain(eventPatience) }
 
 func (p *Presence) keepRenewing(ctx, running context.Context) {
 	interval := p.Silence / renewals
@@ -138,22 +115,15 @@ func (p *Presence) keepRenewing(ctx, running context.Context) {
 			p.Failed(err)
 			rest = interval / 4
 		}
-		pause(running, min(rest, interval/2), nil)
+		pace.Sleep(running, min(rest, interval/2))
 		if err == nil {
-			pause(running, interval-time.Since(began), p.wake)
+			p.backlog.Await(running, interval-time.Since(began))
 		}
 	}
 }
 
-func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-time.After(d):
-	}
-}
-
 func (p *Presence) renew(ctx context.Context, now time.Time, mayBind bool) (size int, err error) {
+	defer p.backlog.Take()()
 	// The rest of Silence is for the kill, and for a timer that is late.
 	deadline := now.Add(p.Silence * 3 / 4)
 	p.mu.Lock()
@@ -167,10 +137,8 @@ func (p *Presence) renew(ctx context.Context, now time.Time, mayBind bool) (size
 	}
 	p.record.Renewal++
 	p.record.Run.Seen = now.UTC()
-	record, sent := p.record, p.sent
-	p.sent = make(chan struct{})
+	record := p.record
 	p.mu.Unlock()
-	defer close(sent)
 
 	// The file goes when the tool ends, and a state that it could not save reaches the store only later.
 	events, _ := p.session.journal.ApplyRecord(p.name.id) // the recorder reports a failing disk
@@ -212,7 +180,7 @@ func (p *Presence) enforce(running context.Context) {
 			p.Kill()
 			return
 		}
-		pause(running, p.Silence/(4*renewals), nil)
+		pace.Sleep(running, p.Silence/(4*renewals))
 	}
 }
 
@@ -231,7 +199,7 @@ func (p *Presence) Withdraw(ctx context.Context) error {
 			return err
 		}
 		p.Failed(err)
-		pause(ctx, PollInterval(p.Silence), nil)
+		pace.Sleep(ctx, PollInterval(p.Silence))
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/pace"
 )
 
 const (
@@ -57,23 +58,7 @@ func within[T []byte | []string | struct{}](
 ) (T, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("%w in %v", errNoAnswer, patience))
 	defer cancel()
-	type answer struct {
-		value T
-		err   error
-	}
-	answered := make(chan answer, 1)
-	go func() {
-		value, err := request(ctx)
-		answered <- answer{value, err}
-	}()
-	select {
-	case a := <-answered:
-		if a.err == nil || ctx.Err() == nil {
-			return a.value, a.err
-		}
-	case <-ctx.Done():
-	}
-	return *new(T), context.Cause(ctx)
+	return pace.Call(ctx, func() (T, error) { return request(ctx) })
 }
 
 func (s *Session) put(ctx context.Context, patience time.Duration, name string, data []byte) error {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/statelock/internal/journal"
+	"github.com/procsafe/procsafe/statelock/internal/pace"
 )
 
 // A Sighting is another run's record, and how long this process has seen it stay the same.
@@ -96,7 +97,7 @@ func (s *Session) Watch(ctx context.Context, scope Scope, isUndecided func(Sight
 		if at < 0 { // one damaged record hides no other
 			return runs, err
 		}
-		pause(ctx, PollInterval(runs[at].Silence), nil)
+		pace.Sleep(ctx, PollInterval(runs[at].Silence))
 		if err := s.Look(ctx); err != nil {
 			return nil, err
 		}

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -145,41 +146,29 @@ func index(key json.RawMessage) string {
 	return "[" + string(key) + "]"
 }
 
-// A Side says which of two states has something.
-type Side int
-
-// Both have it with different values.
-const (
-	OnlyTheirs Side = iota
-	Both
-	OnlyOurs
-)
-
-// A Difference is an object or an output. It holds no value.
+// A Difference is an object or an output. With both fields set, the states have it with different values.
 type Difference struct {
-	Address string
-	Side    Side
+	Address              string
+	InBackend, InUnsaved bool
 }
 
-// Compare returns first what writing ours over theirs would lose.
-func Compare(ours, theirs State) (differences []Difference) {
-	mine, others := ours.digests(), theirs.digests()
-	for address, digest := range others {
-		if own, has := mine[address]; !has {
-			differences = append(differences, Difference{address, OnlyTheirs})
-		} else if own != digest {
-			differences = append(differences, Difference{address, Both})
+// Compare returns first what writing the unsaved state over the backend's would lose.
+func Compare(unsaved, backend State) []Difference {
+	ours, theirs := unsaved.digests(), backend.digests()
+	var dropped, changed, added []Difference
+	for _, address := range slices.Sorted(maps.Keys(theirs)) {
+		if own, has := ours[address]; !has {
+			dropped = append(dropped, Difference{Address: address, InBackend: true})
+		} else if own != theirs[address] {
+			changed = append(changed, Difference{Address: address, InBackend: true, InUnsaved: true})
 		}
 	}
-	for address := range mine {
-		if _, has := others[address]; !has {
-			differences = append(differences, Difference{address, OnlyOurs})
+	for _, address := range slices.Sorted(maps.Keys(ours)) {
+		if _, has := theirs[address]; !has {
+			added = append(added, Difference{Address: address, InUnsaved: true})
 		}
 	}
-	slices.SortFunc(differences, func(a, b Difference) int {
-		return cmp.Or(cmp.Compare(a.Side, b.Side), cmp.Compare(a.Address, b.Address))
-	})
-	return differences
+	return slices.Concat(dropped, changed, added)
 }
 
 func (s State) digests() map[string][sha256.Size]byte {

@@ -15,7 +15,7 @@ func state(t *testing.T, instances string) State {
 func TestCompareGoesByInstanceAndValue(t *testing.T) {
 	ours := state(t, `{"index_key":"a","attributes":{"x": 1}},{"index_key":"b","attributes":{"x":1}},{"index_key":"c"}`)
 	theirs := state(t, `{"index_key":"a","attributes":{"x":1}},{"index_key":"b","attributes":{"x":2}},{"index_key":7}`)
-	require.Equal(t, []Difference{{"module.m.t.n[7]", OnlyTheirs}, {`module.m.t.n["b"]`, Both}, {`module.m.t.n["c"]`, OnlyOurs}}, Compare(ours, theirs))
+	require.Equal(t, []Difference{{"module.m.t.n[7]", true, false}, {`module.m.t.n["b"]`, true, true}, {`module.m.t.n["c"]`, false, true}}, Compare(ours, theirs))
 }
 
 func TestOnlyAStateParses(t *testing.T) {

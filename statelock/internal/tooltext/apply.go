@@ -1,11 +1,13 @@
 package tooltext
 
 import (
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"strings"
 
 	"github.com/procsafe/procsafe/internal/tf"
+	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 // The tools save their state at most every 20 seconds, so after a kill an apply's output is the only
@@ -160,10 +162,7 @@ func readJSON(line string) (event Event, found bool) {
 	if json.Unmarshal([]byte(line), &message) != nil {
 		return Event{}, false
 	}
-	about := message.Hook
-	if about == nil {
-		about = message.Change
-	}
+	about := cmp.Or(message.Hook, message.Change)
 	stage, matters := stages[message.Type]
 	if !matters || about == nil || !IsAddress(about.Resource.Addr) {
 		return Event{}, false
@@ -173,4 +172,14 @@ func readJSON(line string) (event Event, found bool) {
 		event.ID = about.IDValue
 	}
 	return event, event.Action == Create || event.Action == Update || event.Action == Delete || event.Action == Replace
+}
+
+// Marks returns those of the objects that were created, as [statefile.State.Marks] would.
+func Marks(events []Event) (marks []string) {
+	for _, event := range events {
+		if event.Action == Create && event.Stage == Finished && event.ID != "" {
+			marks = append(marks, statefile.Fingerprint(event.ID))
+		}
+	}
+	return marks
 }

@@ -5,8 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/procsafe/procsafe/statelock/internal/statefile"
 )
 
 func scan(isJSON bool, output string) (events []Event) {
@@ -54,49 +52,6 @@ func TestTextIsNoEvent(t *testing.T) {
 	require.Empty(t, scan(true, "t.a: Creating...\n"+strings.Replace(event, "t.a", `t.a }\nimport {`, 1)))
 }
 
-func TestLacks(t *testing.T) {
-	const (
-		replace = "  # t.a must be replaced\n"
-		destroy = "t.a: Destroying... [id=old]\nt.a: Destruction complete after 0s\n"
-		start   = "t.a: Creating...\n"
-		create  = start + "t.a: Creation complete after 0s [id=new]\n"
-		noID    = start + "t.a: Creation complete after 0s\n"
-	)
-	for name, c := range map[string]struct {
-		output, stateHas string
-		unsaved          bool
-		want             *Lack
-	}{
-		"created":                  {create, "", true, &Lack{ID: "new"}},
-		"and saved":                {create, "new", false, nil},
-		"and made again by others": {create, "theirs", false, &Lack{ID: "new", Occupied: true}},
-		"replaced":                 {destroy + create, "old", false, &Lack{ID: "new", Occupied: true, Replaces: true, OldGone: true}},
-		"the old one last":         {create + destroy, "old", true, &Lack{ID: "new", Occupied: true, Replaces: true, OldGone: true}},
-		"the old one not yet":      {create, "old", true, &Lack{ID: "new", Occupied: true, Replaces: true}},
-		"no ID":                    {noID, "", false, &Lack{}},
-		"no ID, saved":             {noID, "hidden", false, nil},
-		"in flight":                {start, "", true, &Lack{Fate: Creating}},
-		"destroyed":                {destroy, "old", true, &Lack{ID: "old", Fate: Destroyed, Occupied: true, Replaces: true, OldGone: true}},
-		"no event":                 {replace, "old", true, &Lack{Fate: Unknown, Occupied: true, Replaces: true}},
-		"an end with no start":     {"t.a: Creation complete after 0s [id=new]", "", true, nil},
-	} {
-		resources := ""
-		if c.stateHas != "" {
-			resources = `{"mode":"managed","type":"t","name":"a","instances":[{"attributes":{"id":"` + c.stateHas + `"}}]}`
-		}
-		state, err := statefile.Parse([]byte(`{"version":4,"resources":[` + resources + `]}`))
-		require.NoError(t, err)
-		var want []Lack
-		if c.want != nil {
-			if c.want.Address = "t.a"; c.want.Occupied {
-				c.want.OldAddress = "t.a"
-			}
-			want = []Lack{*c.want}
-		}
-		require.Equal(t, want, Lacks(scan(false, c.output), state, c.unsaved), name)
-	}
-}
-
 func TestAWarningBeforeThePromptNeitherForgesNorMutes(t *testing.T) {
 	scanner := ApplyScanner{asks: true}
 	var events []Event
@@ -106,14 +61,4 @@ func TestAWarningBeforeThePromptNeitherForgesNorMutes(t *testing.T) {
 		}
 	}
 	require.Equal(t, []Event{{Address: "t.a", Action: Create, Stage: Started}}, events)
-}
-
-// The tool has saved the state once, before the replacement.
-func TestTheOldObjectIsKnownWhereverItIs(t *testing.T) {
-	state, err := statefile.Parse([]byte(`{"version":4,"resources":[{"mode":"managed","type":"t","name":"old","instances":[
-		{"attributes":{"x":1}},{"deposed":"1","attributes":{"x":0}}]}]}`))
-	require.NoError(t, err)
-	events := scan(false, "  # t.a must be replaced\n  # (moved from t.old)\nt.a: Creating...\nt.a: Creation complete after 0s")
-	events[0].Was = state.Objects()[0].Fingerprint()
-	require.Equal(t, []Lack{{Address: "t.a", Occupied: true, Replaces: true, OldAddress: "t.old", Deposed: true}}, Lacks(events, state, false))
 }

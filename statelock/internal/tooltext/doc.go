@@ -2,5 +2,5 @@
 // no effects, and is the only place in statelock that knows the tools' words.
 //
 // It tells whether a run met the state lock, and whose it was (scanner.go); whether it got past that lock
-// (progress.go); what an apply did to each resource (apply.go); and what of that a state lacks (lacks.go).
+// (progress.go); and what an apply did to each resource (apply.go).
 package tooltext
