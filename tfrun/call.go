@@ -10,6 +10,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/moduledir"
 	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/statelock"
 )
@@ -33,8 +34,10 @@ type call struct {
 }
 
 func (c *call) run(ctx context.Context, state string, ws statelock.Workspace) (err error) {
-	if err := c.refuseUnfinished(); err != nil {
-		return err
+	if readsModules(c.inv) {
+		if err := moduledir.Check(c.inv); err != nil {
+			return err
+		}
 	}
 	start := c.startBare
 	isInit := c.inv.Subcommand == "init" && c.cache != nil
@@ -75,7 +78,7 @@ func (c *call) nextCmd() *exec.Cmd {
 func (c *call) deriveKey(ctx context.Context, ws statelock.Workspace) string {
 	key, err := ws.StateKey()
 	if err != nil {
-		c.opts.warn(ctx, "which state this command uses is not known, so no lock of it will be released", err)
+		c.opts.Logger.WarnContext(ctx, "which state this command uses is not known, so no lock of it will be released", "cause", err)
 		return ws.UnknownStateKey()
 	}
 	return key
@@ -118,7 +121,7 @@ func (c *call) startBare(ctx context.Context, newCmd func() *exec.Cmd) (execx.Re
 
 func (c *call) warnOfMissing(ctx context.Context) {
 	if len(c.missing) > 0 {
-		c.opts.warn(ctx, "running without full protection", c.missing[0])
+		c.opts.Logger.WarnContext(ctx, "running without full protection", "cause", c.missing[0])
 		c.report.Unprotected, c.missing = true, nil
 	}
 }

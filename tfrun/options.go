@@ -2,12 +2,10 @@ package tfrun
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 
 	"github.com/procsafe/procsafe/cachedir"
 	"github.com/procsafe/procsafe/execx"
-	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tf/tfstop"
 	"github.com/procsafe/procsafe/statelock"
 )
@@ -45,26 +43,8 @@ type Options struct {
 func (o Options) forLayers() Options {
 	o.Cache.Exec, o.Cache.Logger = o.layerExec(o.Cache.Exec), cmp.Or(o.Cache.Logger, o.Logger)
 	o.State.Exec, o.State.Logger = o.layerExec(o.State.Exec), cmp.Or(o.State.Logger, o.Logger)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return o
-}
-
-func (o Options) warn(ctx context.Context, message string, cause error) {
-	if o.Logger != nil {
-		o.Logger.WarnContext(ctx, message, "cause", cause)
-	}
-}
-
-// bound returns the context of one call, which Exec's Timeout and Kill end.
-func (o Options) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := cmdutil.UntilClosed(ctx, o.Exec.Kill)
-	if o.Exec.Timeout == 0 {
-		return ctx, cancel
-	}
-	ctx, stopTimer := context.WithTimeout(ctx, o.Exec.Timeout)
-	return ctx, func() {
-		stopTimer()
-		cancel()
-	}
 }
 
 // layerExec returns the Exec of one layer: its own fields, then the Runner's.

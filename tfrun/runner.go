@@ -115,8 +115,12 @@ func (r *Runner) Run(ctx context.Context, state string, newCmd func() *exec.Cmd)
 	if ctx == nil || newCmd == nil {
 		return report, errors.New("tfrun: Run needs a context and a function that returns the command")
 	}
-	ctx, cancel := r.opts.bound(ctx)
+	ctx, cancel := cmdutil.UntilClosed(ctx, r.opts.Exec.Kill)
 	defer cancel()
+	if r.opts.Exec.Timeout != 0 {
+		ctx, cancel = context.WithTimeout(ctx, r.opts.Exec.Timeout)
+		defer cancel()
+	}
 
 	first := newCmd()
 	if first == nil {

@@ -37,13 +37,11 @@ func (c *call) doubtLastInit(ctx context.Context, err error) error {
 	case !forgot:
 		return err
 	case forgetErr != nil:
-		c.opts.warn(ctx, "the next init may be skipped; if the tool asks for one, run it without skipping", forgetErr)
+		c.opts.Logger.WarnContext(ctx, "the next init may be skipped; if the tool asks for one, run it without skipping", "cause", forgetErr)
 		return err
 	case !disk.Exists(moduledir.SkippedInitPath(c.inv)): // the last init did run
 		return err
 	}
-	if c.opts.Logger != nil {
-		c.opts.Logger.WarnContext(ctx, advice)
-	}
+	c.opts.Logger.WarnContext(ctx, advice)
 	return fmt.Errorf("%w; %s", err, advice)
 }

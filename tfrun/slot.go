@@ -18,9 +18,7 @@ func (c *call) takeSlot(ctx context.Context) error {
 		Inherit: alive.Supported,
 		Purpose: "a command in " + c.inv.Dir,
 		OnWait: func(holder lockfile.Holder) {
-			if c.opts.Logger != nil {
-				c.opts.Logger.InfoContext(ctx, "waiting for a free slot", "slots", c.opts.Parallel, "holder", holder.String())
-			}
+			c.opts.Logger.InfoContext(ctx, "waiting for a free slot", "slots", c.opts.Parallel, "holder", holder.String())
 		},
 	})
 	if err != nil {

@@ -38,23 +38,14 @@ func readsModules(inv tf.Invocation) bool {
 	}, inv.Subcommand)
 }
 
-func (c *call) refuseUnfinished() error {
-	if readsModules(c.inv) {
-		return moduledir.Check(c.inv)
-	}
-	return nil
-}
-
 // runMarked is [execx.Run], with the marker that an init or get needs outside the cache too.
 func (c *call) runMarked(ctx context.Context, cmd *exec.Cmd, opts execx.Options) (execx.Result, error) {
 	if cmd == nil || c.inv.Subcommand != "init" && c.inv.Subcommand != "get" {
 		return execx.Run(ctx, cmd, opts)
 	}
 	install, err := moduledir.Lock(ctx, c.inv, func() {
-		if c.opts.Logger != nil {
-			c.opts.Logger.InfoContext(ctx, "waiting for an earlier init or get of the workspace to end",
-				"path", c.inv.Dir, "holder", "") // which is not known
-		}
+		c.opts.Logger.InfoContext(ctx, "waiting for an earlier init or get of the workspace to end",
+			"path", c.inv.Dir, "holder", "") // which is not known
 	})
 	defer install.Unlock()
 	defer install.Report(ctx, c.opts.Logger)

@@ -94,13 +94,14 @@ func TestAShellReadsAWordAsItsText(t *testing.T) {
 }
 
 func TestSizes(t *testing.T) {
-	for text, want := range map[string]byteSize{"0": 0, "500MB": 500e6, "1G": 1e9, " 1.5 gib": 3 << 29} {
-		var size byteSize
-		require.NoError(t, size.Set(text))
+	for text, want := range map[string]int64{"0": 1, "500MB": 500e6, "1G": 1e9, " 1.5 gib": 3 << 29} {
+		size, err := parseLimit(text)
+		require.NoError(t, err)
 		require.Equal(t, want, size, text)
 	}
 	for _, text := range []string{"", "-1", "1X", "99999999999T"} {
-		require.Error(t, new(byteSize).Set(text), text)
+		_, err := parseLimit(text)
+		require.Error(t, err, text)
 	}
 }
 

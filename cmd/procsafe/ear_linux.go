@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"io"
 	"os"
 	"os/exec"
@@ -16,8 +17,8 @@ const earName = "procsafe-ear"
 // next step. The ear dies of it, which a signal to the tool's pid does not bring about.
 type ear struct {
 	process *os.Process
-	ended   chan struct{}
-	heard   syscall.Signal // may be read once ended is closed
+	life    context.Context
+	heard   syscall.Signal // may be read once its life is over
 }
 
 // startEar returns nil if it cannot. onEnd is called after the ear has ended.
@@ -27,14 +28,15 @@ func startEar(group int, onEnd func()) *ear {
 	if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil {
 		return nil
 	}
-	e := &ear{process: cmd.Process, ended: make(chan struct{})}
+	life, end := context.WithCancel(context.Background())
+	e := &ear{process: cmd.Process, life: life}
 	go func() {
 		_ = cmd.Wait() // how it ended is in the state
 		status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
 		if code := shellExitCode(status); code == signalExitCode(syscall.SIGINT) || code == signalExitCode(syscall.SIGQUIT) {
 			e.heard = syscall.Signal(code - signalExitCode(0))
 		}
-		close(e.ended)
+		end()
 		onEnd()
 	}()
 	return e
@@ -43,17 +45,8 @@ func startEar(group int, onEnd func()) *ear {
 // withdraw ends the ear, and returns the signal of the key that it has heard, or 0.
 func (e *ear) withdraw() syscall.Signal {
 	_ = e.process.Kill() // it may have ended
-	<-e.ended
+	<-e.life.Done()
 	return e.heard
-}
-
-func (e *ear) hasEnded() bool {
-	select {
-	case <-e.ended:
-		return true
-	default:
-		return false
-	}
 }
 
 // serveAsEar does not return if this process is one.

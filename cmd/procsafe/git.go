@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/procsafe/procsafe/gitguard"
 )
@@ -32,17 +31,13 @@ var gitCleanCommand = command{
 	define:  func(flags *flag.FlagSet) action { return defineGitFlags(flags).clean },
 }
 
-type gitFlags struct {
-	exclusive  bool
-	staleAfter time.Duration
-	lease      string
-}
+type gitFlags struct{ gitguard.Options }
 
 func defineGitFlags(flags *flag.FlagSet) *gitFlags {
 	g := new(gitFlags)
-	flags.BoolVar(&g.exclusive, "exclusive", false, "declare that no git in another container or on another host uses the repository")
-	durationFlag(flags, &g.staleAfter, "stale-after", "the `age` at which a lock that is not live is stale (default 15m)")
-	flags.StringVar(&g.lease, "lease", "", "the lease `file`, if the runner sets gitguard's LeasePath")
+	flags.BoolVar(&g.Exclusive, "exclusive", false, "declare that no git in another container or on another host uses the repository")
+	durationFlag(flags, &g.StaleAfter, "stale-after", "the `age` at which a lock that is not live is stale (default 15m)")
+	flags.StringVar(&g.LeasePath, "lease", "", "the lease `file`, if the runner sets gitguard's LeasePath")
 	return g
 }
 
@@ -83,9 +78,8 @@ func (g *gitFlags) open(dir string, stderr screen) (*gitguard.Repo, error) {
 	}
 	log := newNotices(stderr)
 	log.isAlone = true
-	return gitguard.Open(dir, gitguard.Options{
-		Exclusive: g.exclusive, StaleAfter: g.staleAfter, LeasePath: g.lease, Logger: slog.New(log),
-	})
+	g.Logger = slog.New(log)
+	return gitguard.Open(dir, g.Options)
 }
 
 func (g *gitFlags) scan(ctx context.Context, operands []string, stderr screen) (report, error) {
@@ -119,8 +113,8 @@ func (g *gitFlags) clean(ctx context.Context, operands []string, stderr screen) 
 	if !slices.ContainsFunc(cleaned.Kept, func(lock gitguard.Lock) bool { return lock.Verdict == gitguard.Live }) {
 		advice, again = "If no git in another container or on another host uses the repository:", append(again, "-exclusive")
 	}
-	if g.lease != "" {
-		again = append(again, "-lease", g.lease)
+	if g.LeasePath != "" {
+		again = append(again, "-lease", g.LeasePath)
 	}
 	dir, _ := filepath.Abs(operands[0]) // gitguard has just done the same
 	next := way{advice, commandLine{args: append(again, dir), anywhere: true}.String()}

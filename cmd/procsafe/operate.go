@@ -76,11 +76,9 @@ func (c command) run(args []string, stdout, stderr io.Writer) int {
 		c.printHelp(stdout, flags)
 		return exitOK
 	case err != nil:
-	case len(operands) > len(c.operands) || len(operands) < c.required() || slices.Contains(operands, ""):
-		err = fmt.Errorf("the usage is: %s", c.usage())
-	}
-	if err != nil {
 		return screen{stderr}.refuse(usageError{err, c.name})
+	case len(operands) > len(c.operands) || len(operands) < c.required() || slices.Contains(operands, ""):
+		return screen{stderr}.refuse(usageError{fmt.Errorf("the usage is: %s", c.usage()), c.name})
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -29,21 +30,18 @@ func onStepCancel(cancel func()) (beforeExit func()) {
 		return func() {}
 	}
 	parent, line := os.Getppid(), stepAncestors()
-	cancelled := make(chan struct{})
+	var isCancelled atomic.Bool
 	go func() {
 		for !slices.ContainsFunc(line, (*ancestor).wasKilled) {
 			time.Sleep(stepPoll)
 		}
-		close(cancelled)
+		isCancelled.Store(true)
 		cancel()
 	}()
 	return func() {
-		select {
-		case <-cancelled:
-			for giveUp := time.Now().Add(stepEndPatience); os.Getppid() == parent && time.Now().Before(giveUp); {
-				time.Sleep(stepPoll)
-			}
-		default:
+		giveUp := time.Now().Add(stepEndPatience)
+		for isCancelled.Load() && os.Getppid() == parent && time.Now().Before(giveUp) {
+			time.Sleep(stepPoll)
 		}
 	}
 }

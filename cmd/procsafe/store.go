@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,9 +16,14 @@ import (
 	"github.com/procsafe/procsafe/tfrun"
 )
 
+// A storeServer is the directory of a file:// URL, or procsafe-store. It may hang, whatever its context says.
+type storeServer interface {
+	serve(context.Context, storeRequest) (storeReply, error)
+}
+
 // A sharedStore is what PROCSAFE_STORE and PROCSAFE_SILENCE say.
 type sharedStore struct {
-	store   statelock.Store
+	server  storeServer
 	silence time.Duration
 
 	// unusable, if set, fails every request. With no Store at all, a Guard would release locks without
@@ -34,13 +40,13 @@ var theStore = sync.OnceValue(func() *sharedStore {
 	}
 	s := &sharedStore{}
 	if s.silence, s.unusable = silence(); s.unusable == nil {
-		s.store, s.unusable = openStore(setting(storeVariable))
+		s.server, s.unusable = openStore(setting(storeVariable))
 	}
 	return s
 })
 
 // openStore makes no request. Its errors never quote the URL, which may hold a secret.
-func openStore(address string) (statelock.Store, error) {
+func openStore(address string) (storeServer, error) {
 	parsed, err := url.Parse(address)
 	switch {
 	case err != nil || !slices.Contains([]string{"s3", "gs", "azblob", "file"}, parsed.Scheme):
@@ -62,7 +68,7 @@ func openSharedRunner(opts tfrun.Options) (*tfrun.Runner, error) {
 // warmStore lets the helper find its credentials while this process does other work.
 func warmStore() {
 	if s := theStore(); s != nil && s.unusable == nil {
-		if helper, is := s.store.(*helperStore); is {
+		if helper, is := s.server.(*helperStore); is {
 			go func() { _, _ = helper.running() }() // the first request reports a failure
 		}
 	}
@@ -75,11 +81,27 @@ func isPortable() bool {
 	return s != nil && s.unusable == nil && !s.hasFailed.Load()
 }
 
-func (s *sharedStore) ask(request func() error) error {
-	if s.unusable != nil {
-		return s.unusable
+// ask returns when ctx ends, even if a network volume hangs or the helper does not read.
+func (s *sharedStore) ask(ctx context.Context, request storeRequest) (storeReply, error) {
+	if err := cmp.Or(s.unusable, ctx.Err()); err != nil {
+		return storeReply{}, err
 	}
-	err := request()
+	var reply storeReply
+	served := make(chan error, 1)
+	go func() {
+		var err error
+		reply, err = s.server.serve(ctx, request)
+		served <- err
+	}()
+	select {
+	case err := <-served:
+		return reply, s.noteFailure(err)
+	case <-ctx.Done():
+		return storeReply{}, s.noteFailure(ctx.Err())
+	}
+}
+
+func (s *sharedStore) noteFailure(err error) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, context.Canceled) {
 		s.hasFailed.Store(true)
 	}
@@ -88,30 +110,26 @@ func (s *sharedStore) ask(request func() error) error {
 
 // Put implements [statelock.Store].
 func (s *sharedStore) Put(ctx context.Context, name string, data []byte) error {
-	return s.ask(func() error { return s.store.Put(ctx, name, data) })
+	_, err := s.ask(ctx, storeRequest{Operation: putOperation, Name: name, Data: data})
+	return err
 }
 
 // Get implements [statelock.Store].
-func (s *sharedStore) Get(ctx context.Context, name string) (data []byte, err error) {
-	err = s.ask(func() error {
-		data, err = s.store.Get(ctx, name)
-		return err
-	})
-	return data, err
+func (s *sharedStore) Get(ctx context.Context, name string) ([]byte, error) {
+	reply, err := s.ask(ctx, storeRequest{Operation: getOperation, Name: name})
+	return reply.Data, err
 }
 
 // List implements [statelock.Store].
-func (s *sharedStore) List(ctx context.Context, prefix string) (names []string, err error) {
-	err = s.ask(func() error {
-		names, err = s.store.List(ctx, prefix)
-		return err
-	})
-	return names, err
+func (s *sharedStore) List(ctx context.Context, prefix string) ([]string, error) {
+	reply, err := s.ask(ctx, storeRequest{Operation: listOperation, Name: prefix})
+	return reply.Names, err
 }
 
 // Delete implements [statelock.Store].
 func (s *sharedStore) Delete(ctx context.Context, name string) error {
-	return s.ask(func() error { return s.store.Delete(ctx, name) })
+	_, err := s.ask(ctx, storeRequest{Operation: deleteOperation, Name: name})
+	return err
 }
 
 // tryStore makes each kind of request, on an object of this name.

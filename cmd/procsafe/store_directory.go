@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -51,51 +52,43 @@ func (d directoryStore) checkRoot() (isShared bool, err error) {
 	return info.Mode()&sharedBits == sharedBits, nil
 }
 
-// onFile runs work on the file of a name. It returns when ctx ends, even if a network volume hangs.
-func onFile[T any](ctx context.Context, d directoryStore, name string, work func(file string) (T, error)) (T, error) {
-	var nothing T
+func (d directoryStore) serve(ctx context.Context, request storeRequest) (reply storeReply, err error) {
+	name := request.Name
+	if request.Operation == listOperation {
+		name = path.Dir(name) // only this directory can hold a name with the prefix
+	}
 	local, err := filepath.Localize(name)
 	if err != nil {
-		return nothing, fmt.Errorf("%q is no name of an object", name)
+		return reply, fmt.Errorf("%q is no name of an object", name)
 	}
-	if ctx.Err() != nil {
-		return nothing, ctx.Err()
+	switch file := filepath.Join(d.root, local); request.Operation {
+	case putOperation:
+		err = d.put(ctx, file, request.Data)
+	case getOperation:
+		reply.Data, err = os.ReadFile(file)
+	case listOperation:
+		reply.Names, err = d.list(name, request.Name)
+	case deleteOperation:
+		err = d.delete(file)
 	}
-	var result T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = work(filepath.Join(d.root, local))
-		if _, rootErr := d.checkRoot(); rootErr != nil {
-			err = rootErr
-		}
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return nothing, ctx.Err()
-	}
+	_, rootErr := d.checkRoot()
+	return reply, cmp.Or(rootErr, err)
 }
 
-// Put implements [statelock.Store]. The object survives a power cut once it has returned.
-func (d directoryStore) Put(ctx context.Context, name string, data []byte) error {
-	_, err := onFile(ctx, d, name, func(file string) (none struct{}, err error) {
-		isShared, err := d.checkRoot()
-		if err != nil {
-			return none, err
+// put returns once the object would survive a power cut.
+func (d directoryStore) put(ctx context.Context, file string, data []byte) error {
+	isShared, err := d.checkRoot()
+	if err != nil {
+		return err
+	}
+	for range putAttempts {
+		if err = d.makeDirectory(filepath.Dir(file), isShared); err == nil {
+			err = replaceFile(ctx, file, data, isShared)
 		}
-		for range putAttempts {
-			if err = d.makeDirectory(filepath.Dir(file), isShared); err == nil {
-				err = replaceFile(ctx, file, data, isShared)
-			}
-			if !errors.Is(err, fs.ErrNotExist) {
-				break
-			}
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
 		}
-		return none, err
-	})
+	}
 	return err
 }
 
@@ -157,51 +150,39 @@ func flushDirectory(dir string) error {
 	return opened.Sync()
 }
 
-// Get implements [statelock.Store].
-func (d directoryStore) Get(ctx context.Context, name string) ([]byte, error) {
-	return onFile(ctx, d, name, os.ReadFile)
-}
-
-// List implements [statelock.Store]. It reads only the directories that can hold such a name.
-func (d directoryStore) List(ctx context.Context, prefix string) ([]string, error) {
-	top := path.Dir(prefix)
-	return onFile(ctx, d, top, func(string) (names []string, err error) {
-		err = fs.WalkDir(os.DirFS(d.root), top, func(name string, entry fs.DirEntry, err error) error {
-			switch {
-			case errors.Is(err, fs.ErrNotExist): // never made, or deleted just now
-				return nil
-			case err != nil || name == top:
-				return err
-			case strings.HasPrefix(entry.Name(), unfinishedPrefix):
-				if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > unfinishedLifetime {
-					_ = os.Remove(filepath.Join(d.root, name)) // or else the next List does
-				}
-			case !strings.HasPrefix(name, prefix) || name == "lost+found":
-			case entry.IsDir():
-				return nil
-			default:
-				names = append(names, name)
-			}
-			if entry.IsDir() {
-				return fs.SkipDir
-			}
+func (d directoryStore) list(top, prefix string) (names []string, err error) {
+	err = fs.WalkDir(os.DirFS(d.root), top, func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist): // never made, or deleted just now
 			return nil
-		})
-		return names, err
+		case err != nil || name == top:
+			return err
+		case strings.HasPrefix(entry.Name(), unfinishedPrefix):
+			if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > unfinishedLifetime {
+				_ = os.Remove(filepath.Join(d.root, name)) // or else the next List does
+			}
+		case !strings.HasPrefix(name, prefix) || name == "lost+found":
+		case entry.IsDir():
+			return nil
+		default:
+			names = append(names, name)
+		}
+		if entry.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
 	})
+	return names, err
 }
 
-// Delete implements [statelock.Store]. It removes the directories that it empties, or each past run would leave one.
-func (d directoryStore) Delete(ctx context.Context, name string) error {
-	_, err := onFile(ctx, d, name, func(file string) (none struct{}, err error) {
-		if err := os.Remove(file); err != nil {
-			return none, err
-		}
-		dir := filepath.Dir(file)
-		for dir != d.root && os.Remove(dir) == nil {
-			dir = filepath.Dir(dir)
-		}
-		return none, flushDirectory(dir)
-	})
-	return err
+// delete removes the directories that it empties, or each past run would leave one.
+func (d directoryStore) delete(file string) error {
+	if err := os.Remove(file); err != nil {
+		return err
+	}
+	dir := filepath.Dir(file)
+	for dir != d.root && os.Remove(dir) == nil {
+		dir = filepath.Dir(dir)
+	}
+	return flushDirectory(dir)
 }

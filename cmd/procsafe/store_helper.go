@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 )
 
 const (
@@ -75,33 +76,9 @@ func findStoreHelper() (*helperStore, error) {
 	return nil, errors.New(storeVariable + " needs the program " + storeHelperName + ": install it beside procsafe, or on PATH")
 }
 
-// Put implements [statelock.Store].
-func (h *helperStore) Put(ctx context.Context, name string, data []byte) error {
-	_, err := h.ask(ctx, storeRequest{Operation: putOperation, Name: name, Data: data})
-	return err
-}
-
-// Get implements [statelock.Store].
-func (h *helperStore) Get(ctx context.Context, name string) ([]byte, error) {
-	reply, err := h.ask(ctx, storeRequest{Operation: getOperation, Name: name})
-	return reply.Data, err
-}
-
-// List implements [statelock.Store].
-func (h *helperStore) List(ctx context.Context, prefix string) ([]string, error) {
-	reply, err := h.ask(ctx, storeRequest{Operation: listOperation, Name: prefix})
-	return reply.Names, err
-}
-
-// Delete implements [statelock.Store].
-func (h *helperStore) Delete(ctx context.Context, name string) error {
-	_, err := h.ask(ctx, storeRequest{Operation: deleteOperation, Name: name})
-	return err
-}
-
-// ask repeats a request once if the helper dies under it, as one does that gets a job's cancel before it
+// serve repeats a request once if the helper dies under it, as one does that gets a job's cancel before it
 // can ignore signals. Every request may be repeated.
-func (h *helperStore) ask(ctx context.Context, request storeRequest) (reply storeReply, err error) {
+func (h *helperStore) serve(ctx context.Context, request storeRequest) (reply storeReply, err error) {
 	for range 2 {
 		var process *helperProcess
 		if process, err = h.running(); err == nil {
@@ -136,12 +113,12 @@ func (h *helperStore) running() (_ *helperProcess, err error) {
 
 // A helperProcess is one start of the helper. It ends when its stdin does, and so with this process.
 type helperProcess struct {
-	life     context.Context // its cause says why no reply can come any more
-	requests chan []byte
+	life    context.Context // its cause says why no reply can come any more
+	lastID  atomic.Uint64
+	waiting sync.Map // a chan storeReply for each ID
 
-	mu      sync.Mutex
-	lastID  uint64
-	waiting map[uint64]chan storeReply
+	writing  sync.Mutex
+	requests *json.Encoder
 }
 
 // startStoreHelper keeps it from the signals for our group, since an unsaved state is uploaded after
@@ -160,26 +137,13 @@ func startStoreHelper(program string) (*helperProcess, error) {
 		return nil, err
 	}
 	life, end := context.WithCancelCause(context.Background())
-	p := &helperProcess{life: life, requests: make(chan []byte), waiting: map[uint64]chan storeReply{}}
-	go p.writeRequests(stdin)
+	p := &helperProcess{life: life, requests: json.NewEncoder(stdin)}
 	go func() {
 		end(p.readReplies(stdout))
 		_ = cmd.Process.Kill() // it has most likely ended
 		_ = cmd.Wait()
 	}()
 	return p, nil
-}
-
-// writeRequests is apart from the callers, so that a helper which does not read keeps none past its deadline.
-func (p *helperProcess) writeRequests(stdin io.Writer) {
-	for {
-		select {
-		case line := <-p.requests:
-			_, _ = stdin.Write(line) // the reader notices the helper's end
-		case <-p.life.Done():
-			return
-		}
-	}
 }
 
 func (p *helperProcess) readReplies(stdout io.Reader) error {
@@ -191,58 +155,38 @@ func (p *helperProcess) readReplies(stdout io.Reader) error {
 		case err != nil || reply.Version != storeProtocol:
 			return errHelperProtocol
 		}
-		if waiter := p.takeWaiter(reply.ID); waiter != nil {
-			waiter <- reply
+		if waiter, found := p.waiting.LoadAndDelete(reply.ID); found {
+			waiter.(chan storeReply) <- reply
 		}
 	}
 }
 
-func (p *helperProcess) addWaiter() (uint64, chan storeReply) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.lastID++
-	p.waiting[p.lastID] = make(chan storeReply, 1)
-	return p.lastID, p.waiting[p.lastID]
-}
-
-func (p *helperProcess) takeWaiter(id uint64) chan storeReply {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	defer delete(p.waiting, id)
-	return p.waiting[id]
-}
-
-func (p *helperProcess) send(ctx context.Context, request storeRequest) error {
-	request.Version = storeProtocol
-	line, err := json.Marshal(request)
-	if err = errors.Join(err, ctx.Err()); err != nil {
-		return err
-	}
-	select {
-	case p.requests <- append(line, '\n'):
-		return nil
-	case <-p.life.Done():
-		return context.Cause(p.life)
-	case <-ctx.Done():
-		return ctx.Err()
+// send leaves out a request that was given up while the helper did not read.
+func (p *helperProcess) send(ctx context.Context, request storeRequest) {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	if request.Version = storeProtocol; ctx.Err() == nil {
+		_ = p.requests.Encode(request) // the reader notices the helper's end
 	}
 }
 
 func (p *helperProcess) ask(ctx context.Context, request storeRequest) (storeReply, error) {
-	id, waiter := p.addWaiter()
-	defer p.takeWaiter(id)
-	request.ID = id
-	if err := p.send(ctx, request); err != nil {
-		return storeReply{}, err
-	}
+	request.ID = p.lastID.Add(1)
+	waiter := make(chan storeReply, 1)
+	p.waiting.Store(request.ID, waiter)
+	defer p.waiting.Delete(request.ID)
+	p.send(ctx, request)
 	select {
 	case reply := <-waiter:
 		return reply, nil
 	case <-p.life.Done():
+		if len(waiter) > 0 { // it has answered first
+			return <-waiter, nil
+		}
 		return storeReply{}, context.Cause(p.life)
 	case <-ctx.Done():
 		// Left to its retries, a Put could bring back what a later request has deleted.
-		go func() { _ = p.send(p.life, storeRequest{ID: id, Operation: cancelOperation}) }()
+		p.send(p.life, storeRequest{ID: request.ID, Operation: cancelOperation})
 		return storeReply{}, ctx.Err()
 	}
 }

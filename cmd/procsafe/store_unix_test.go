@@ -18,7 +18,8 @@ import (
 )
 
 func TestADirectoryStoreUnderWritersThatShareDirectories(t *testing.T) {
-	ctx, store := t.Context(), directoryStore{t.TempDir()}
+	root := t.TempDir()
+	ctx, store := t.Context(), &sharedStore{server: directoryStore{root}}
 	var writers sync.WaitGroup
 	for writer := range 4 {
 		writers.Go(func() {
@@ -30,15 +31,16 @@ func TestADirectoryStoreUnderWritersThatShareDirectories(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	left, err := os.ReadDir(store.root)
+	left, err := os.ReadDir(root)
 	require.NoError(t, err)
 	require.Empty(t, left)
 }
 
 func TestADirectoryStoresNamesAndModes(t *testing.T) {
 	for rootMode, fileMode := range map[fs.FileMode]fs.FileMode{0o755: 0o600, fs.ModeSetgid | 0o770: 0o660} {
-		ctx, store := t.Context(), directoryStore{t.TempDir()}
-		require.NoError(t, os.Chmod(store.root, rootMode))
+		root := t.TempDir()
+		ctx, store := t.Context(), &sharedStore{server: directoryStore{root}}
+		require.NoError(t, os.Chmod(root, rootMode))
 		for _, name := range []string{"a/b/c", "a/bc", "a/c", "ab"} {
 			require.NoError(t, store.Put(ctx, name, nil))
 		}
@@ -50,7 +52,7 @@ func TestADirectoryStoresNamesAndModes(t *testing.T) {
 			require.Equal(t, want, names, prefix)
 		}
 		for name, mode := range map[string]fs.FileMode{"a/b/c": fileMode, "a/b": fileMode | fileMode&0o440>>2} {
-			info, err := os.Stat(filepath.Join(store.root, name))
+			info, err := os.Stat(filepath.Join(root, name))
 			require.NoError(t, err)
 			require.Equal(t, mode, info.Mode().Perm(), name)
 		}
@@ -59,14 +61,15 @@ func TestADirectoryStoresNamesAndModes(t *testing.T) {
 }
 
 func TestAMissingDirectoryIsNoEmptyStore(t *testing.T) {
-	ctx, store := t.Context(), directoryStore{t.TempDir() + "/unmounted"}
+	root := t.TempDir() + "/unmounted"
+	ctx, store := t.Context(), &sharedStore{server: directoryStore{root}}
 	_, getErr := store.Get(ctx, "a")
 	_, listErr := store.List(ctx, "a/")
 	for _, err := range []error{getErr, listErr, store.Put(ctx, "a/b", nil), store.Delete(ctx, "a")} {
 		require.Error(t, err)
 		require.NotErrorIs(t, err, fs.ErrNotExist)
 	}
-	require.NoDirExists(t, store.root)
+	require.NoDirExists(t, root)
 }
 
 func TestABadStoreIsNotQuoted(t *testing.T) {
@@ -78,10 +81,10 @@ func TestABadStoreIsNotQuoted(t *testing.T) {
 	}
 }
 
-func scriptedHelper(t *testing.T, script string) *helperStore {
+func scriptedHelper(t *testing.T, script string) *sharedStore {
 	program := filepath.Join(t.TempDir(), storeHelperName)
 	require.NoError(t, os.WriteFile(program, []byte("#!/bin/sh\n"+script), 0o700))
-	return &helperStore{program: program}
+	return &sharedStore{server: &helperStore{program: program}}
 }
 
 func TestAHelperThatHasDiedIsStartedAgain(t *testing.T) {
@@ -97,12 +100,13 @@ func TestAHelperThatHasDiedIsStartedAgain(t *testing.T) {
 func TestARequestThatIsGivenUpIsCancelled(t *testing.T) {
 	// It passes on each line that it reads, and answers none.
 	store := scriptedHelper(t, `head -n 1 >"$0.first"; head -n 1 >"$0.second"`)
+	program := store.server.(*helperStore).program
 	heard := func(which string) string {
-		line, err := os.ReadFile(store.program + which)
+		line, err := os.ReadFile(program + which)
 		require.NoError(t, err)
 		return string(line)
 	}
-	require.NoError(t, errors.Join(syscall.Mkfifo(store.program+".first", 0o600), syscall.Mkfifo(store.program+".second", 0o600)))
+	require.NoError(t, errors.Join(syscall.Mkfifo(program+".first", 0o600), syscall.Mkfifo(program+".second", 0o600)))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	ended := make(chan error)

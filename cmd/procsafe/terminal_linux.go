@@ -80,7 +80,7 @@ func (t *terminal) handle(sig os.Signal, tool int) {
 	case promptOver:
 		t.endPrompt(tool)
 	case earEnded:
-		if t.ear != nil && t.ear.hasEnded() {
+		if t.ear != nil && t.ear.life.Err() != nil {
 			t.withdrawEar()
 		}
 	case syscall.SIGCHLD:

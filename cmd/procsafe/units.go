@@ -18,11 +18,12 @@ const unitPrefixes = "KMGT"
 
 var sizePattern = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *(?:([KMGT])(I?))?B?$`)
 
-// Set reads sizes as Kubernetes does: 1G and 1GB are 10^9, 1Gi and 1GiB are 2^30.
-func (s *byteSize) Set(text string) error {
+// parseLimit reads the most that the cache may hold, as Kubernetes does: 1G and 1GB are 10^9, 1Gi and 1GiB
+// are 2^30. It never returns 0, which to the library is no limit.
+func parseLimit(text string) (int64, error) {
 	parts := sizePattern.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
 	if parts == nil {
-		return errors.New("write a size such as 500MB or 1.5GiB")
+		return 0, errors.New("write a size such as 500MB or 1.5GiB")
 	}
 	size, err := strconv.ParseFloat(parts[1], 64)
 	if prefix, base := parts[2], 1000.0; prefix != "" {
@@ -32,17 +33,9 @@ func (s *byteSize) Set(text string) error {
 		size *= math.Pow(base, float64(1+strings.Index(unitPrefixes, prefix)))
 	}
 	if err != nil || size >= math.MaxInt64 {
-		return errors.New("the size is too large; leave it out for no limit")
+		return 0, errors.New("the size is too large; leave it out for no limit")
 	}
-	*s = byteSize(math.Ceil(size))
-	return nil
-}
-
-// parseLimit reads the most that the cache may hold. It never returns 0, which to the library is no limit.
-func parseLimit(text string) (int64, error) {
-	var size byteSize
-	err := size.Set(text)
-	return max(int64(size), 1), err
+	return max(int64(math.Ceil(size)), 1), nil
 }
 
 func (s byteSize) String() string {
