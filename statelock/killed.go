@@ -22,7 +22,7 @@ func (g *Guard) InspectApply(ctx context.Context, id string, ws Workspace) (Kill
 	if g.opts.Tool == "" {
 		return KilledApply{}, errors.New("statelock: InspectApply needs Options.Tool")
 	}
-	apply, err := g.findApply(ctx, id)
+	apply, err := g.findApply(id, g.newSharing().bringByID(ctx, id))
 	if err != nil {
 		return KilledApply{}, err
 	}
@@ -43,9 +43,11 @@ func (g *Guard) InspectApply(ctx context.Context, id string, ws Workspace) (Kill
 }
 
 // Dismiss forgets the killed apply of this ID, so that the next apply runs, and may create its resources
-// again. That is audited. An ID that is not known matches [os.ErrNotExist].
+// again. That is audited. An ID that is not known matches [os.ErrNotExist]. If the Store fails, the Logger is
+// warned that the apply can block again.
 func (g *Guard) Dismiss(ctx context.Context, id string) error {
-	apply, err := g.findApply(ctx, id)
+	storeErr := g.newSharing().bringByID(ctx, id)
+	apply, err := g.findApply(id, storeErr)
 	if err != nil {
 		return err
 	}
@@ -54,12 +56,16 @@ func (g *Guard) Dismiss(ctx context.Context, id string) error {
 	if err := c.audit(ctx, EventDismissed, entry); err != nil {
 		return journalError(err)
 	}
+	if storeErr != nil { // it may have a record of the run that this journal knows nothing of
+		c.opts.Logger.WarnContext(ctx, "the store has failed, so this killed apply can block again: "+
+			"if it does, dismiss it once more", "id", id, "error", storeErr)
+	}
 	defer c.store.send(ctx, shared.ScopeOf(c.state.Name()))
 	return journalError(apply.Forget(ctx))
 }
 
-func (g *Guard) findApply(ctx context.Context, id string) (journal.Apply, error) {
-	storeErr := g.newSharing().bringByID(ctx, id)
+// findApply takes the failure of the Store, if any, which may be why the journal lacks the apply.
+func (g *Guard) findApply(id string, storeErr error) (journal.Apply, error) {
 	killed, err := g.journal.KilledApplies()
 	if at := slices.IndexFunc(killed, func(apply journal.Apply) bool { return apply.ID == id }); at >= 0 {
 		return killed[at], nil

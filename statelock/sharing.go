@@ -218,13 +218,20 @@ func (a *attempt) takeLeave(ctx context.Context) {
 	}
 	a.presence = nil
 	presence.Stop()
-	switch isSent := store.send(ctx, a.scope()); {
-	case !isSent && a.changesResources():
-	case a.remains == nil:
-		store.tolerate(context.WithoutCancel(ctx), presence.Withdraw(ctx))
-	default:
-		store.tolerate(ctx, presence.Leave(context.WithoutCancel(ctx), *a.remains))
+	if !store.send(ctx, a.scope()) && a.changesResources() {
+		return
 	}
+	var err error
+	regardless := context.WithoutCancel(ctx)
+	if a.remains == nil {
+		err = presence.Withdraw(ctx)
+	} else {
+		err = presence.Leave(regardless, *a.remains)
+	}
+	if err == nil {
+		err = presence.Retract(regardless)
+	}
+	store.tolerate(regardless, err)
 }
 
 // sharedStates adds other runners' runs to what [Guard.States] has found in the journal.

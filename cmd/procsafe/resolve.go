@@ -12,7 +12,6 @@ import (
 	"strconv"
 
 	"github.com/procsafe/procsafe/statelock"
-	"github.com/procsafe/procsafe/tfrun"
 )
 
 var resolveCommand = command{
@@ -94,11 +93,11 @@ func (r *resolution) run(ctx context.Context, operands []string, stderr screen) 
 		err := errors.New("give one of -push, -set-aside, -imports and -dismiss; -serial and -to go with -push")
 		return nil, usageError{err, "resolve"}
 	}
-	runner, err := openSharedRunner(tfrun.Options{})
+	guard, err := guardWith(statelock.Options{}, stderr)
 	if err != nil {
 		return nil, err
 	}
-	states, err := runner.Guard().States(ctx)
+	states, err := guard.States(ctx)
 	found, anyUnsaved := r.chooseUnsaved(states, operands)
 	killed, anyKilled := r.chooseKilled(states, operands)
 	aboutKilled, aboutUnsaved, hasID := r.imports || r.dismiss, r.push || r.setAside, len(operands) > 0
@@ -106,11 +105,11 @@ func (r *resolution) run(ctx context.Context, operands []string, stderr screen) 
 	notFound := func(what error) (report, error) { return nil, withWays(cmp.Or(err, what), seeStatus()) }
 	switch {
 	case len(found.Unsaved) > 0 && aboutUnsaved:
-		return found, r.resolveUnsaved(ctx, runner.Guard(), found.Unsaved)
+		return found, r.resolveUnsaved(ctx, guard, found.Unsaved)
 	case len(found.Unsaved) > 0 && !aboutKilled:
 		found.Next = r.choices(found.Unsaved)
 	case len(killed) > 0 && !aboutUnsaved:
-		return r.resolveKilled(ctx, runner.Guard(), killed)
+		return r.resolveKilled(ctx, guard, killed)
 
 	// Nothing was found. That is a success only if the person cannot have meant something else.
 	case aboutKilled && (err != nil || anyKilled || hasID):

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/procsafe/procsafe/statelock"
 	"github.com/procsafe/procsafe/tfrun"
@@ -68,7 +69,22 @@ func toolOption(ofRun string) []string {
 	return []string{"-tool", ofRun}
 }
 
-// guardWith returns a Guard that runs opts.Tool.
+// varFileOptions repeats those of a run. The backend and the encryption of tofu can need them, and terraform
+// takes none outside a plan. For another checkout, root is the run's, to which they are made relative; else it is "".
+func varFileOptions(tool, root string, files []string) (options []string) {
+	if !strings.Contains(filepath.Base(tool), "tofu") {
+		return nil
+	}
+	for _, file := range files {
+		if inside, err := filepath.Rel(root, file); err == nil {
+			file = inside
+		}
+		options = append(options, "-var-file="+file)
+	}
+	return options
+}
+
+// guardWith returns a Guard whose warnings are shown.
 func guardWith(opts statelock.Options, stderr screen) (*statelock.Guard, error) {
 	runner, err := openSharedRunner(tfrun.Options{State: opts, Logger: slog.New(newNotices(stderr))})
 	if err != nil {

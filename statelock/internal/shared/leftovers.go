@@ -230,6 +230,20 @@ func (s *Session) DeclareKilled(ctx context.Context, run Sighting) error {
 	return nil
 }
 
+// Retract withdraws what others have declared killed of an apply that has saved its state after all, as one does
+// that was only cut off. Left there, it would block as soon as a later run has destroyed one of those resources.
+func (p *Presence) Retract(ctx context.Context) error {
+	s := p.session
+	if len(p.events) == 0 || s.journal.HasApply(p.name.id) {
+		return nil
+	}
+	err := s.Look(ctx)
+	for _, n := range s.named(func(n name) bool { return n.kind == killedKind && n.id == p.name.id }) {
+		err = cmp.Or(err, s.withdraw(ctx, n)) // each, since a journal drops only the revision that it finds resolved
+	}
+	return err
+}
+
 func (s Sighting) killedName() name {
 	return nameOf(killedKind, s.name.id, s.record.State, []backend.Target{s.Facts.Target}, s.events)
 }
