@@ -197,10 +197,9 @@ func (a *attempt) finish(ctx context.Context) {
 	defer a.releaseHold() // for a journal that cannot be reached
 	err := a.call.state.WithLedger(waiting, func(ledger *journal.Ledger) error {
 		a.recordEnd(ledger)
-		if _, isKept := ledger.Find(a.record.ID); isKept && a.presence != nil {
+		if ledger.Find(a.record.ID) != nil && a.presence != nil {
 			ledger.Sweep(waiting, time.Time{}, 0) // other runners cannot see that its processes have ended
-			run, _ := ledger.Find(a.record.ID)
-			a.remains = &run
+			a.remains = ledger.Find(a.record.ID)
 		}
 		return ledger.Save()
 	})

@@ -79,26 +79,31 @@ func (g *Guard) SetAside(ctx context.Context, id string) (path string, err error
 
 // resolving calls fn while nobody else deals with the unsaved states of that key.
 func (g *Guard) resolving(ctx context.Context, id string, fn func(context.Context, *call, journal.Unsaved) error) error {
-	find := func() (journal.Unsaved, error) {
-		unsaved, found, err := g.journal.FindUnsaved(id)
-		if err == nil && !found {
-			err = unknownID("nothing unsaved", id)
-		}
-		return unsaved, err
-	}
 	store := g.newSharing()
 	storeErr := store.bringByID(ctx, id)
-	unsaved, err := find()
+	unsaved, err := g.findUnsaved(id)
 	if err != nil {
 		return cmp.Or(storeErr, err)
 	}
 	defer store.send(ctx, shared.ScopeOf(unsaved.State.Name()))
 	return unsaved.State.Resolving(ctx, func(ctx context.Context) error {
-		if unsaved, err = find(); err != nil { // another may have been first
+		if unsaved, err = g.findUnsaved(id); err != nil { // another may have been first
 			return err
 		}
 		return fn(ctx, g.callOn(unsaved.State), unsaved)
 	})
+}
+
+func (g *Guard) findUnsaved(id string) (journal.Unsaved, error) {
+	states, err := g.journal.States()
+	for _, state := range states {
+		pending, readErr := state.Unsaved()
+		if at := slices.IndexFunc(pending, func(u journal.Unsaved) bool { return u.ID == id }); at >= 0 {
+			return pending[at], nil
+		}
+		err = errors.Join(err, readErr)
+	}
+	return journal.Unsaved{}, cmp.Or[error](err, unknownID("nothing unsaved", id))
 }
 
 // copyAside returns "" for a state that the tool could only print.

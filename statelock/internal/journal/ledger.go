@@ -215,12 +215,13 @@ func (l *Ledger) Retire(ids []string, wasThere func(Run) bool) {
 	})
 }
 
-// Find returns the record of a run, if there is one.
-func (l *Ledger) Find(id string) (Run, bool) {
+// Find returns a copy of a run's record, or nil.
+func (l *Ledger) Find(id string) *Run {
 	if at := l.index(id); at >= 0 {
-		return l.Runs[at], true
+		run := l.Runs[at]
+		return &run
 	}
-	return Run{}, false
+	return nil
 }
 
 func (l *Ledger) index(id string) int {

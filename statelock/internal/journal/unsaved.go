@@ -17,6 +17,7 @@ import (
 )
 
 const (
+	originsDir    = "unsaved"
 	unsavedPrefix = "errored-"
 	strayPrefix   = "stray-"
 	unsavedSuffix = ".tfstate"
@@ -57,9 +58,7 @@ type originRecord struct {
 	Sure bool `json:"sure"`
 }
 
-func (j *Journal) originsDir() string { return filepath.Join(j.dir, "unsaved") }
-
-func (j *Journal) originPath(id string) string { return filepath.Join(j.originsDir(), id+".json") }
+func (j *Journal) originPath(id string) string { return filepath.Join(j.dir, originsDir, id+".json") }
 
 // idOf names a copy by its place in the journal, so that one of an earlier release has an ID too.
 func idOf(file string) string {
@@ -155,7 +154,7 @@ func (s *State) AllUnsaved() ([]Unsaved, error) {
 }
 
 func (j *Journal) unsavedOutside(s *State) (found []Unsaved, err error) {
-	entries, err := disk.ReadDir(j.originsDir())
+	entries, err := disk.ReadDir(filepath.Join(j.dir, originsDir))
 	if err != nil {
 		return nil, err
 	}
@@ -183,19 +182,6 @@ func (j *Journal) unsavedOutside(s *State) (found []Unsaved, err error) {
 
 // TraceableUnsaved returns those of all keys whose origin is known, without reading every state.
 func (j *Journal) TraceableUnsaved() ([]Unsaved, error) { return j.unsavedOutside(&State{}) }
-
-// FindUnsaved searches all states.
-func (j *Journal) FindUnsaved(id string) (unsaved Unsaved, found bool, err error) {
-	states, err := j.States()
-	for _, state := range states {
-		pending, readErr := state.Unsaved()
-		if at := slices.IndexFunc(pending, func(u Unsaved) bool { return u.ID == id }); at >= 0 {
-			return pending[at], true, nil
-		}
-		err = errors.Join(err, readErr)
-	}
-	return Unsaved{}, false, err
-}
 
 // Resolving calls fn while no other caller resolves this state.
 func (s *State) Resolving(ctx context.Context, fn func(context.Context) error) error {
