@@ -27,7 +27,7 @@ func (r *Repo) claimDirectory(ctx context.Context, force bool) (location, error)
 	case at.Bare:
 		return at, fmt.Errorf("%s is a bare repository, with no work tree to sync: fetch into it with Git", at.dir)
 	case badGitfile && !force:
-		return at, fmt.Errorf("%w: repair it, or set Source.Force to start a new repository", err)
+		return at, fmt.Errorf("%w: repair it, or Sync with Source.Force to start a new repository", err)
 	case err != nil && !badGitfile && !errors.Is(err, gitdir.ErrNone):
 		return at, err
 	case err == nil && at.Complete():
@@ -46,7 +46,7 @@ func (r *Repo) claimDirectory(ctx context.Context, force bool) (location, error)
 			return at, fmt.Errorf("%s is or holds a home directory, and is not a git repository: use a directory of its own", at.dir)
 		case !force:
 			return at, fmt.Errorf("%s is not empty and is not a git repository: "+
-				"use another directory, or set Source.Force to replace what it holds", at.dir)
+				"use another directory, or Sync with Source.Force to replace what it holds", at.dir)
 		}
 	}
 	// Another Sync may be doing the same. Its directory is not empty for long.

@@ -1,6 +1,7 @@
 package gitguard
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"os"
@@ -146,4 +147,57 @@ func TestADirectoryCanBecomeALinkToItself(t *testing.T) {
 	r.run(r.origin, "rm", "-qr", "app")
 	require.NoError(t, os.Symlink("app", r.origin+"/app"))
 	r.syncTo(r.source(), r.commit(r.origin))
+}
+
+// makeCollectionDue has the next Sync or Fetch drop old history, as if the checkout had grown.
+func (r *rig) makeCollectionDue() {
+	r.write(r.dir+"/.git/procsafe.upkeep", `{"version":1,"collectedSize":-100000000}`)
+}
+
+func TestFetchedCommitsOutlastTheirBranch(t *testing.T) {
+	r := oneGit(t)
+	base := r.commit(r.origin, "a", "1")
+	fetch := func(src Source) string {
+		commit, err := r.open(Options{}).Fetch(t.Context(), src)
+		require.NoError(t, err)
+		return commit
+	}
+	var fetched []string
+	for range 2 {
+		r.run(r.origin, "checkout", "-qB", "pr", base)
+		r.commit(r.origin, "b", rand.Text())
+		fetched = append(fetched, fetch(Source{URL: r.source().URL, Rev: "pr"}))
+		r.makeCollectionDue()
+		fetched = append(fetched, fetch(Source{URL: r.source().URL, Rev: "main", Merge: "pr"}))
+	}
+	require.Contains(t, r.run(r.dir, "count-objects", "-v"), "count: 0")
+	r.run(r.dir, append([]string{"rev-list", "--objects"}, fetched...)...)
+}
+
+func TestNothingOfASyncsOwnKeepsOldHistory(t *testing.T) {
+	testkit.Slow(t)
+	for name, bring := range map[string]func(*Repo, context.Context, Source) (string, error){"Sync": (*Repo).Sync, "Fetch": (*Repo).Fetch} {
+		t.Run(name, func(t *testing.T) {
+			eachGit(t, func(t *testing.T, r *rig) {
+				r.configure("[core]\nlogAllRefUpdates=always\n")
+				r.commit(r.origin, "a", "1")
+				var commits []string
+				for i, branch := range []string{"q", "q/b", "r", "s"} {
+					r.run(r.origin, "checkout", "-qb", branch)
+					commits = append(commits, r.commit(r.origin, "b", branch))
+					r.run(r.origin, "tag", "-am", "rc", fmt.Sprint("rc", i))
+					if i == 3 {
+						r.makeCollectionDue()
+					}
+					_, err := bring(r.open(Options{}), t.Context(), Source{URL: r.source().URL, Rev: branch, Depth: 1, Discard: true})
+					require.NoError(t, err)
+					r.run(r.origin, "checkout", "-q", "main")
+					r.run(r.origin, "branch", "-qD", branch)
+					r.run(r.origin, "tag", "-d", fmt.Sprint("rc", i))
+				}
+				_, err := r.try(r.dir, "cat-file", "-e", commits[0])
+				require.Error(t, err, r.logs.events())
+			})
+		})
+	}
 }

@@ -36,6 +36,7 @@
 //   - There is no lease before the repository exists, nor in a read-only one that lacks the file.
 //     Use Sync instead of clone, or set [Options.LeasePath], on a file system with the repository's
 //     clock.
+//   - With [Options.Sparse], a git before 2.39.4 fetches without end from a dumb HTTP server.
 //   - A submodule with its own .git directory is another repository, whose locks are not cleaned.
 //
 // What Sync cannot tell from a person's work after a crash:

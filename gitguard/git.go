@@ -55,8 +55,13 @@ func (r *Repo) pruneFor(ctx context.Context, fetch command) []string {
 	if i := slices.IndexFunc(fetch.args, func(arg string) bool { return slices.Contains(names, arg) }); i >= 0 {
 		names = fetch.args[i : i+1]
 	}
+	at, _ := r.locate() // the fetch has found it
 	for _, name := range names {
-		_, _ = r.git(ctx, slices.Concat(fetch.global, []string{"remote", "prune", "--", name})...) // likewise
+		_ = checkout.Prune(name, at.Bare, func(call checkout.Call) (string, error) { // the next fetch reports what is wrong
+			call.Args = slices.Concat(fetch.global, call.Args)
+			out, _, err := r.invoke(ctx, call)
+			return out, err
+		})
 	}
 	var tracking, others bool
 	for _, arg := range fetch.args {
@@ -67,7 +72,7 @@ func (r *Repo) pruneFor(ctx context.Context, fetch command) []string {
 	}
 	subcommand := []string{"fetch"}
 	if tracking && !others {
-		subcommand = append(subcommand, "--prune")
+		subcommand = append(subcommand, "--prune", "--no-prune-tags")
 	}
 	return slices.Concat(fetch.global, subcommand, fetch.args)
 }

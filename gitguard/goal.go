@@ -11,9 +11,18 @@ import (
 	"github.com/procsafe/procsafe/lockfile"
 )
 
+// A step is the method that the caller has called.
+type step string
+
+const (
+	syncStep  step = "sync"
+	fetchStep step = "fetch"
+)
+
 // A goal is what one tree is to become. A submodule's names only a commit. Its URLs have no login.
 type goal struct {
 	Source
+	step             step
 	login, forkLogin checkout.Login
 	remote           checkout.Remote
 	cone             checkout.Cone
@@ -35,24 +44,24 @@ func (g *goal) look(ctx context.Context, t checkout.Tree) error {
 
 // String has all that the result depends on. Of the mode, that is whether tags move.
 func (g *goal) String() string {
-	return fmt.Sprintf("%q %q %q %d %t %t %t %q %v",
-		g.URL, g.MergeURL, g.Branch, g.Depth, g.Submodules, g.Tags, g.mode() > checkout.Keep, g.cone, *g.offer)
+	return fmt.Sprintf("%s %q %q %q %d %t %t %t %q %v",
+		g.step, g.URL, g.MergeURL, g.Branch, g.Depth, g.Submodules, g.Tags, g.mode() > checkout.Keep, g.cone, *g.offer)
 }
 
-func (r *Repo) goalOf(src Source) (want *goal, err error) {
-	want = &goal{}
-	if want.Source, err = src.normalized(); err != nil {
-		return nil, err
+// complete checks the caller's Source, and works out the rest.
+func (g *goal) complete(r *Repo) (err error) {
+	if g.Source, err = g.normalized(); err != nil {
+		return err
 	}
 	var urlErr, forkErr error
-	want.URL, want.login, urlErr = checkout.SplitLogin(want.URL)
-	want.MergeURL, want.forkLogin, forkErr = checkout.SplitLogin(want.MergeURL)
-	want.cone, err = coneOf(r.opts.Sparse)
-	want.remote = checkout.Remote{URL: want.URL, Depth: want.Depth, NoBlobs: want.cone != nil}
+	g.URL, g.login, urlErr = checkout.SplitLogin(g.URL)
+	g.MergeURL, g.forkLogin, forkErr = checkout.SplitLogin(g.MergeURL)
+	g.cone, err = coneOf(r.opts.Sparse)
+	g.remote = checkout.Remote{URL: g.URL, Depth: g.Depth, NoBlobs: g.cone != nil, Retain: g.step == fetchStep}
 	if r.opts.Mirrors != "" {
-		want.remote.Mirrors = &gitmirror.Store{Dir: r.opts.Mirrors, Log: r.log}
+		g.remote.Mirrors = &gitmirror.Store{Dir: r.opts.Mirrors, Log: r.log}
 	}
-	return want, errors.Join(urlErr, forkErr, err)
+	return errors.Join(urlErr, forkErr, err)
 }
 
 func (r *Repo) topTree(at location, turn *lockfile.Lock, want *goal) checkout.Tree {

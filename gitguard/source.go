@@ -115,6 +115,9 @@ func (src Source) normalized() (Source, error) {
 			}
 		}
 	}
+	if filepath.IsAbs(src.URL) && disk.Exists(src.URL) && !disk.IsDir(src.URL) {
+		src.Depth = 0 // a bundle has no depths, and git fetch can look for one without end
+	}
 	if src.MergeURL == src.URL {
 		src.MergeURL = ""
 	}

@@ -2,7 +2,6 @@ package gitguard
 
 import (
 	"context"
-	"errors"
 	"os/exec"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
@@ -51,7 +50,7 @@ import (
 // refused. A checkout of over 2,000 files flushes its whole file system, and so can wait for a
 // neighbour's writes.
 func (r *Repo) Sync(ctx context.Context, src Source) (commit string, err error) {
-	return r.traced(ctx, "sync", src, syncOrRebuild)
+	return r.traced(ctx, &goal{Source: src, step: syncStep})
 }
 
 // Fetch brings src's commit into the repository and returns it, as [Repo.Sync] would. It changes neither HEAD nor
@@ -59,23 +58,11 @@ func (r *Repo) Sync(ctx context.Context, src Source) (commit string, err error) 
 // stays for at least the next 30 revisions, unless src.Depth lets old history go.
 func (r *Repo) Fetch(ctx context.Context, src Source) (commit string, err error) {
 	src.Discard, src.Force = src.Discard || src.Force, false // tags still follow the remote's
-	return r.traced(ctx, "fetch", src, fetchOnly)
+	return r.traced(ctx, &goal{Source: src, step: fetchStep})
 }
 
-func explain(step string, src Source, err error) error {
-	err = wrap(step, err)
-	if failed := new(Error); errors.As(err, &failed) {
-		failed.Stderr = gitfail.Redact(failed.Stderr, src.URL, src.MergeURL)
-	}
-	return err
-}
-
-// A journey takes the top tree to a goal. It returns that tree, and then its submodules.
-type journey func(context.Context, checkout.Tree, *goal) ([]checkout.Synced, error)
-
-func (r *Repo) bring(ctx context.Context, src Source, travel journey) (commit string, err error) {
-	want, err := r.goalOf(src)
-	if err != nil {
+func (r *Repo) bring(ctx context.Context, want *goal) (commit string, err error) {
+	if err := want.complete(r); err != nil {
 		return "", err
 	}
 	if _, err := exec.LookPath(r.opts.Git); err != nil {
@@ -102,7 +89,7 @@ func (r *Repo) bring(ctx context.Context, src Source, travel journey) (commit st
 			}
 		}
 		r.tally.changed = true
-		commit, err = r.travelInTurn(ctx, turn, want, travel)
+		commit, err = r.travelInTurn(ctx, turn, want)
 		return wrap("sync", err)
 	})
 	return commit, err
@@ -151,7 +138,7 @@ func (r *Repo) takeTurn(ctx context.Context, want *goal) (*lockfile.Lock, error)
 	}})
 }
 
-func (r *Repo) travelInTurn(ctx context.Context, turn *lockfile.Lock, want *goal, travel journey) (string, error) {
+func (r *Repo) travelInTurn(ctx context.Context, turn *lockfile.Lock, want *goal) (string, error) {
 	at, err := r.locate()
 	if err == nil {
 		err = at.refresh(ctx)
@@ -170,6 +157,10 @@ func (r *Repo) travelInTurn(ctx context.Context, turn *lockfile.Lock, want *goal
 	if err != nil {
 		return "", err
 	}
+	travel := syncOrRebuild
+	if want.step == fetchStep {
+		travel = fetchOnly
+	}
 	trees, err := travel(ctx, top, want)
 	if err != nil {
 		return "", err
@@ -182,15 +173,13 @@ func (r *Repo) travelInTurn(ctx context.Context, turn *lockfile.Lock, want *goal
 func syncTree(ctx context.Context, t checkout.Tree, want *goal) ([]checkout.Synced, error) {
 	var commit string
 	t, err := withRepairs(ctx, t, want, func(t checkout.Tree, repair repairs) error {
-		head, err := checkout.HeadOf(ctx, t)
-		if err == nil {
-			err = checkout.SaveLocalCommits(ctx, t, head, want.Branch)
-		}
+		before := checkout.WorkStamp(t)
+		head, err := checkout.SecureHead(ctx, t, want.Branch)
 		if err == nil {
 			commit, err = fetch(ctx, t, want, repair)
 		}
-		if err == nil && repair.movesHead {
-			head, err = checkout.HeadOf(ctx, t)
+		if err == nil && (repair.movesHead || before != checkout.WorkStamp(t)) { // a person can commit during a long fetch
+			head, err = checkout.SecureHead(ctx, t, want.Branch)
 		}
 		if err == nil {
 			err = checkout.CheckOut(ctx, t, head, commit, want.Branch, want.cone)

@@ -2,10 +2,12 @@ package gitguard
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
+	"github.com/procsafe/procsafe/internal/gitfail"
 	"github.com/procsafe/procsafe/internal/spans"
 )
 
@@ -17,12 +19,16 @@ type tally struct {
 }
 
 // traced runs a Sync or a Fetch as a step, on a Repo that keeps a tally.
-func (r *Repo) traced(ctx context.Context, step string, src Source, travel journey) (commit string, err error) {
-	ctx, span := spans.Start(ctx, "git."+step, slog.String("dir", r.dir), slog.String("mode", src.mode().String()))
+func (r *Repo) traced(ctx context.Context, want *goal) (commit string, err error) {
+	src := want.Source // with its logins
+	ctx, span := spans.Start(ctx, "git."+string(want.step), slog.String("dir", r.dir), slog.String("mode", src.mode().String()))
 	counting := *r
 	counting.tally = new(tally)
-	commit, err = counting.bring(ctx, src, travel)
-	err = explain(step, src, err)
+	commit, err = counting.bring(ctx, want)
+	err = wrap(string(want.step), err)
+	if failed := new(Error); errors.As(err, &failed) {
+		failed.Stderr = gitfail.Redact(failed.Stderr, src.URL, src.MergeURL)
+	}
 	span.End(err, slog.Bool("changed", counting.tally.changed), slog.Int("attempts", counting.tally.attempts),
 		slog.Int("repairs", int(counting.tally.repairs.Load())))
 	return commit, err

@@ -126,6 +126,18 @@ var brokenCheckout = sync.OnceValue(func() *regexp.Regexp {
 // a checkout or a reset takes. It has then changed nothing.
 func IndexWasLocked(stderr string) bool { return strings.Contains(stderr, "index.lock': File exists") }
 
+// WouldPrune returns the refs that git remote prune --dry-run has listed.
+func WouldPrune(stdout string) (refs []string) {
+	for line := range strings.SplitSeq(stdout, "\n") {
+		if name, isListed := strings.CutPrefix(line, " * [would prune] "); isListed && strings.HasPrefix(name, "refs/") {
+			refs = append(refs, name)
+		} else if isListed {
+			refs = append(refs, "refs/remotes/"+name)
+		}
+	}
+	return refs
+}
+
 // Crashed reports whether git died of a bad memory access or an assertion, as
 // it can when it maps a file that is cut short.
 func Crashed(err error) bool {

@@ -15,10 +15,18 @@ import (
 // SavedRefs hold commits that a Sync would have left to the garbage collector.
 const SavedRefs = ownRefs + "saved/"
 
-// SaveLocalCommits gives a ref to commits that only HEAD holds, or only a
+// SecureHead returns HEAD's commit, or "". It gives a ref to commits that only HEAD holds, or only a
 // branch that the Sync is going to move. It comes before the fetch, which moves
 // the refs that show a commit to be the remote's.
-func SaveLocalCommits(ctx context.Context, t Tree, head, branch string) error {
+func SecureHead(ctx context.Context, t Tree, branch string) (string, error) {
+	head, err := headOf(ctx, t)
+	if err != nil {
+		return "", err
+	}
+	return head, saveLocalCommits(ctx, t, head, branch)
+}
+
+func saveLocalCommits(ctx context.Context, t Tree, head, branch string) error {
 	if t.Mode == Force {
 		return nil
 	}
@@ -43,7 +51,7 @@ func SaveLocalCommits(ctx context.Context, t Tree, head, branch string) error {
 	return nil
 }
 
-// isHeld reports whether a ref leads to the commit, other than those branches.
+// isHeld reports whether a ref leads to the commit, other than those branches, and than a tag that the mode may delete.
 func isHeld(ctx context.Context, t Tree, commit string, branches map[string]string) (bool, error) {
 	for _, search := range [][]string{{"--points-at", commit, ownRefs}, {"--contains", commit}} { // the usual answer first
 		out, err := t.git(ctx, append([]string{"for-each-ref", "--format=%(refname)"}, search...)...)
@@ -51,7 +59,9 @@ func isHeld(ctx context.Context, t Tree, commit string, branches map[string]stri
 			return false, err
 		}
 		for holder := range strings.FieldsSeq(out) {
-			if name, isBranch := strings.CutPrefix(holder, "refs/heads/"); !isBranch || branches[name] == "" {
+			name, isBranch := strings.CutPrefix(holder, "refs/heads/")
+			mayGo := isBranch && branches[name] != "" || t.Mode == Discard && strings.HasPrefix(holder, "refs/tags/")
+			if !mayGo {
 				return true, nil
 			}
 		}
@@ -105,7 +115,10 @@ func Track(ctx context.Context, t Tree, branch string, rev Revision, commit stri
 		return strings.Contains(refspec, "refs/heads/*:") || strings.Contains(refspec, rev.Ref+":")
 	}
 	if !slices.ContainsFunc(t.config[fetchKey], isFollowed) {
-		if err := t.config.set(ctx, t, fetchKey, allBranches); err != nil {
+		others := slices.DeleteFunc(slices.Clone(t.config[fetchKey]), func(refspec string) bool {
+			return strings.Contains(refspec, ":refs/remotes/origin/") && strings.HasPrefix(strings.TrimPrefix(refspec, "+"), "refs/heads/")
+		})
+		if err := t.config.set(ctx, t, fetchKey, append(others, allBranches)...); err != nil {
 			return err
 		}
 	}

@@ -46,6 +46,10 @@ func CheckOut(ctx context.Context, t Tree, head, commit, branch string, cone Con
 	if len(p.attributes) > 0 {
 		s.doubt()
 	}
+	if s.restyled { // a Sync that goes no further leaves files of both styles
+		t.record.Style = "mixed"
+		t.saveRecord()
+	}
 	run := Unfinished{From: head, To: commit, AnyFile: t.Mode >= Discard || s.sparse.changes || s.restyled || len(s.stops) > 0}
 	if err = write(ctx, s, p, run, branch); err == nil {
 		err = finish(ctx, s, p, run)

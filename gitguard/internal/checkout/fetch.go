@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -30,6 +29,10 @@ var ErrOtherHash = gitfail.Cause{Text: "the remote uses another hash function th
 // Fetch brings a revision into the repository and returns its commit. It needs no network for a whole commit id
 // that is here with enough of its history. With allTags, whatever does go to the remote also brings its tags.
 func Fetch(ctx context.Context, t Tree, remote Remote, offer Offer, allTags bool) (string, error) {
+	tagger := t
+	if !allTags && t.wantsAllTags() {
+		allTags, tagger.Mode = true, Keep // the setting deletes none
+	}
 	if allTags && offer.Tags == nil {
 		found, err := hasCommit(ctx, t, strings.ToLower(offer.Rev.Name), remote.Depth)
 		if !found && err == nil {
@@ -42,23 +45,37 @@ func Fetch(ctx context.Context, t Tree, remote Remote, offer Offer, allTags bool
 		}
 	}
 	if allTags && offer.Tags != nil {
-		if err := fetchTags(ctx, t, remote, offer.Tags); err != nil {
+		if err := fetchTags(ctx, tagger, remote, offer.Tags); err != nil {
 			return "", err
 		}
 	}
 	remote.NoTags = remote.NoTags || allTags
-	return fetchOne(ctx, t, remote, offer.Rev, TargetRef)
+	return fetchOne(ctx, t, remote, offer.Rev, TargetRef, "")
 }
 
-// fetchOne also keeps the commit in ref.
-func fetchOne(ctx context.Context, t Tree, remote Remote, rev Revision, ref string) (commit string, err error) {
+// checkHash calls for [SwitchHash] if an object's id is not of the repository's kind, and the remote's ids are not either.
+func checkHash(ctx context.Context, t Tree, rev Revision) error {
+	if isSHA256 := t.config.last("extensions.objectformat") == "sha256"; rev.Object == "" || isSHA256 == (len(rev.Object) > 40) {
+		return nil
+	}
+	refs, err := listRemote(ctx, t, "origin", "--heads")
+	for _, object := range refs {
+		if rev.isID() && len(object) != len(rev.Object) {
+			return gitfail.UnknownRevision
+		}
+	}
+	return cmp.Or[error](err, ErrOtherHash)
+}
+
+// fetchOne also keeps the commit in ref, and makes it a [Tree.visit].
+func fetchOne(ctx context.Context, t Tree, remote Remote, rev Revision, ref, base string) (commit string, err error) {
 	if rev.isID() {
 		rev.Object = strings.ToLower(rev.Name)
 	}
-	if isSHA256 := t.config.last("extensions.objectformat") == "sha256"; rev.Object != "" && isSHA256 != (len(rev.Object) > 40) {
-		return "", ErrOtherHash
+	if err := checkHash(ctx, t, rev); err != nil {
+		return "", err
 	}
-	refs := []string{ref, t.visit(rev, remote.Fork == "")}
+	refs := []string{ref, t.visit(rev, remote, base)}
 	if commit, err = transfer(ctx, t, remote, rev, refs); err != nil {
 		return "", err
 	}
@@ -80,7 +97,7 @@ func transfer(ctx context.Context, t Tree, remote Remote, rev Revision, refs []s
 	}
 	if name := rev.Branch(); name != "" && remote.Fork == "" {
 		refspecs = append(refspecs, "+"+rev.Object+":refs/remotes/origin/"+name)
-	} else if strings.HasPrefix(rev.Ref, "refs/tags/") && t.Mode >= Discard && !remote.NoTags && remote.Fork == "" {
+	} else if strings.HasPrefix(rev.Ref, "refs/tags/") && t.Mode == Force && !remote.NoTags && remote.Fork == "" {
 		refspecs = append(refspecs, "+"+rev.Ref+":"+rev.Ref) // by its id, git would follow the tag as well, and refuse to move it
 	}
 	err = remote.fetch(ctx, t, []string{rev.Name}, refspecs...)
@@ -177,13 +194,18 @@ func dropRefs(ctx context.Context, t Tree, prefix string) error {
 // fetch runs git fetch, which has the last word even if a mirror has delivered
 // the revisions: the server decides what they are, and who may have them.
 func (r Remote) fetch(ctx context.Context, t Tree, revs []string, refspecs ...string) error {
-	args, source := append(slices.Clone(fetchCommand), "--stdin"), "origin"
+	// The empty refmap keeps the config's refspecs from moving other refs too.
+	args, source := append(slices.Clone(fetchCommand), "--refmap=", "--stdin"), "origin"
+	var env []string
+	// Under the older protocols, most servers would refuse the files later.
+	canOmit := !slices.Contains([]string{"0", "1"}, t.config.last("protocol.version"))
 	if r.Fork != "" {
 		t, source = t.withLoginOfFork(), r.Fork
-	} else if r.NoBlobs { // a fork's URL would be stored, as a remote that owes files
+	} else if r.NoBlobs && canOmit { // a fork's URL would be stored, as a remote that owes files
 		args = append(args, "--filter=blob:none")
+		env = []string{"GIT_NO_LAZY_FETCH=1"} // over dumb HTTP, each fetch would start another
 	}
-	if r.NoTags || r.Fork != "" {
+	if r.NoTags || r.Fork != "" || t.wantsAllTags() {
 		args = append(args, "--no-tags")
 	}
 	if strings.Contains(refspecs[0], "*") {
@@ -198,7 +220,7 @@ func (r Remote) fetch(ctx context.Context, t Tree, revs []string, refspecs ...st
 	} else if disk.Exists(filepath.Join(t.Common, "shallow")) {
 		args = append(args, "--unshallow")
 	}
-	_, err := t.feed(ctx, strings.Join(refspecs, "\n")+"\n", append(args, "--", source)...)
+	_, err := t.run(ctx, Call{Args: append(args, "--", source), Stdin: strings.Join(refspecs, "\n") + "\n", Env: env})
 	if mirrored && ctx.Err() == nil {
 		err = cmp.Or(err, dropRefs(ctx, t, mirroredRefs))
 	}
@@ -221,29 +243,4 @@ func searchHistory(ctx context.Context, t Tree, remote Remote, name string, refs
 		err = fmt.Errorf("%w: no single commit has that name", gitfail.UnknownRevision)
 	}
 	return keep(ctx, t, commit, refs, err)
-}
-
-// fetchTags adds the remote's tags. Unless the mode is Keep, it also moves those that the remote has moved,
-// and deletes those that it lacks.
-func fetchTags(ctx context.Context, t Tree, remote Remote, theirs map[string]string) error {
-	ours, err := listRefs(ctx, t, "refs/tags/")
-	var deletions, refspecs []string
-	names := slices.Collect(maps.Keys(ours))
-	for _, name := range names {
-		if t.Mode >= Discard && theirs[name] == "" {
-			deletions = append(deletions, "delete refs/tags/"+name)
-		}
-	}
-	for name, object := range theirs {
-		if ours[name] != object && (t.Mode >= Discard || !slices.ContainsFunc(names, func(own string) bool { return clash(own, name) })) {
-			refspecs = append(refspecs, "+refs/tags/"+name+":refs/tags/"+name)
-		}
-	}
-	if err == nil {
-		err = updateRefs(ctx, t, deletions) // first, since a may have become a/b
-	}
-	if remote.NoTags = true; err != nil || len(refspecs) == 0 {
-		return err
-	}
-	return remote.fetch(ctx, t, []string{"refs/tags/*"}, refspecs...)
 }

@@ -26,6 +26,7 @@ func dropOldHistory(ctx context.Context, t Tree, shallow, allTags bool) (err err
 	} else {
 		err = dropOwnLogEntries(ctx, t)
 	}
+	defer t.saveRecord()
 	if shallow && err == nil {
 		err = t.forgetVisits(ctx, 2, true)
 	}
@@ -41,30 +42,10 @@ func dropOldHistory(ctx context.Context, t Tree, shallow, allTags bool) (err err
 	return dropPromisedObjects(ctx, t)
 }
 
-// dropFollowedTags deletes those that came with earlier revisions, and that the remote still has.
-func dropFollowedTags(ctx context.Context, t Tree) error {
-	args := []string{"for-each-ref", "--no-merged=" + TargetRef, "--format=%(refname) %(objectname)"}
-	if head, _ := t.commitOf(ctx, "HEAD"); head != "" { // after a Fetch, it is another
-		args = append(args, "--no-merged="+head)
-	}
-	out, err := t.git(ctx, append(args, "refs/tags/")...)
-	if out == "" {
-		return err
-	}
-	theirs, _ := listRemote(ctx, t, "origin", "--tags") // then they stay
-	var deletions []string
-	for line := range strings.SplitSeq(out, "\n") {
-		if ref, object, _ := strings.Cut(line, " "); theirs[ref] == object {
-			deletions = append(deletions, "delete "+line)
-		}
-	}
-	return updateRefs(ctx, t, deletions)
-}
-
 // dropOwnLogEntries leaves a person's entries, and with them their commits, for as long as git would.
 func dropOwnLogEntries(ctx context.Context, t Tree) error {
 	log, err := t.git(ctx, "log", "--walk-reflogs", "--no-show-signature", "--no-color", "--format=%gD %gn",
-		"HEAD", "--branches", "--remotes", "--")
+		"--ignore-missing", "HEAD", "--branches", "--remotes", "--glob="+ownRefs, "--")
 	var entries []string
 	for line := range strings.SplitSeq(log, "\n") {
 		if entry, name, _ := strings.Cut(line, " "); name == ownName && !slices.Contains(entries, entry) {

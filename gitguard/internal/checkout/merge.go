@@ -30,7 +30,7 @@ func FetchForMerge(ctx context.Context, t Tree, remote Remote, offer Offer, fork
 	for {
 		forked := remote
 		forked.Fork = fork
-		if head, err = fetchOne(ctx, t, forked, offer.Merge, mergeHeadRef); err != nil {
+		if head, err = fetchOne(ctx, t, forked, offer.Merge, mergeHeadRef, base); err != nil {
 			return "", err
 		}
 		if remote.Depth == 0 {
@@ -42,7 +42,7 @@ func FetchForMerge(ctx context.Context, t Tree, remote Remote, offer Offer, fork
 		if remote.Depth = remote.Depth*deepenTimes + deepenBy; remote.Depth > deepest {
 			remote.Depth = 0
 		}
-		if _, err := fetchOne(ctx, t, remote, offer.Rev, TargetRef); err != nil {
+		if _, err := fetchOne(ctx, t, remote, offer.Rev, TargetRef, ""); err != nil {
 			return "", err
 		}
 	}
@@ -141,7 +141,13 @@ func commitMerge(ctx context.Context, t Tree, tree, base, head string) (string, 
 		tree, base, head, who, who, head, base)
 	commit, err := t.feed(ctx, object, "hash-object", "-t", "commit", "-w", "--stdin")
 	if commit = strings.TrimSpace(commit); err == nil {
-		_, err = t.git(ctx, "update-ref", mergedRef, commit)
+		updates := []string{"update " + mergedRef + " " + commit}
+		for _, v := range t.record.Visits {
+			if v.Commit == head && strings.HasSuffix(v.Name, " "+base) { // one that is retained
+				updates = append(updates, "update "+v.ref()+" "+commit)
+			}
+		}
+		err = updateRefs(ctx, t, updates)
 	}
 	return commit, err
 }

@@ -1,10 +1,12 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,9 +31,10 @@ type record struct {
 	// file can pass for the commit's with other line endings, so the next Sync with Force writes it again.
 	Doubted time.Time `json:"doubted,omitzero"`
 
-	Visits  []visit     `json:"visits,omitempty"` // the newest last
-	Placed  []placement `json:"placed,omitempty"` // likewise
-	Settled *settled    `json:"settled,omitempty"`
+	Visits   []visit     `json:"visits,omitempty"`   // the newest last
+	Placed   []placement `json:"placed,omitempty"`   // likewise
+	Followed []string    `json:"followed,omitempty"` // [Revision.Tags] of shallow fetches, until old history is dropped
+	Settled  *settled    `json:"settled,omitempty"`
 
 	staged  listing               // the index after this Sync's checkout
 	flushed map[string]disk.Stamp // by [flushObjects]
@@ -41,11 +44,11 @@ type record struct {
 type settled struct {
 	Commit string `json:"commit"`
 	Index  string `json:"index"` // a stamp
+	Refs   string `json:"refs"`  // stamps, from before HEAD was verified: another git can move it at any time
 	Exact  bool   `json:"exact"` // the index has the commit and nothing else
 
 	// These are set once the submodules are done too.
 	Goal       string        `json:"goal,omitempty"` // what the caller asked for, and the remote answered
-	Refs       string        `json:"refs,omitempty"` // stamps
 	Objects    string        `json:"objects,omitempty"`
 	Inputs     string        `json:"inputs,omitempty"` // see [styleInputs]
 	Files      []string      `json:"files,omitempty"`
@@ -78,10 +81,27 @@ func saveHint[T record | upkeep](path string, hint *T) {
 	_ = disk.ReplaceUnflushed(path, append(content, '\n'), 0o666)
 }
 
+// noteCheckout takes the index that a verified checkout has left.
+func (t Tree) noteCheckout(s situation, staged index, now settled) {
+	r := t.record
+	r.Style, r.staged = t.style.of(s.target), staged.listing()
+	if now.Exact = maps.Equal(r.staged, s.target); r.Settled != nil {
+		now.Submodules = r.Settled.Submodules
+	}
+	if r.Settled = &now; t.Mode == Force {
+		r.Doubted = time.Time{}
+	}
+	if s.restyled { // a submodule can still fail the Sync
+		t.saveRecord()
+	}
+	// As with git, the commit's .gitmodules stands in for one that was taken out of the index.
+	r.staged[".gitmodules"] = cmp.Or(r.staged[".gitmodules"], s.target[".gitmodules"])
+}
+
 // Settle records a tree that has been verified, with its submodules, for [FindSettled].
 func Settle(t Tree, url, goal string, submodules []Submodule) {
 	if s := t.record.Settled; s != nil {
-		s.Goal, s.Refs, s.Objects = shelf.Digest(goal), t.refsStamp(), t.objectsStamp()
+		s.Goal, s.Objects = shelf.Digest(goal), t.objectsStamp()
 		s.Inputs, s.Files, s.Submodules = styleInputs(t.Env, t.style.files), t.style.files, nil
 		for _, sub := range submodules {
 			s.Submodules = append(s.Submodules, settledPart{sub.place, sub.Commit})
@@ -91,12 +111,17 @@ func Settle(t Tree, url, goal string, submodules []Submodule) {
 	}
 }
 
-// HeadOf returns HEAD's commit, or "".
-func HeadOf(ctx context.Context, t Tree) (string, error) {
+// headOf returns HEAD's commit, or "".
+func headOf(ctx context.Context, t Tree) (string, error) {
 	if s := t.record.Settled; s != nil && s.Refs == t.refsStamp() && s.Objects == t.objectsStamp() {
 		return s.Commit, nil
 	}
 	return t.commitOf(ctx, "HEAD")
+}
+
+// WorkStamp changes when a git commits, stages or checks out, and not when it fetches.
+func WorkStamp(t Tree) string {
+	return stampsOf(filepath.Join(t.Git, "index"), filepath.Join(t.Git, "HEAD"), filepath.Join(t.Git, "logs", "HEAD"))
 }
 
 // isUntouched reports whether no git has written the index since the last Sync.

@@ -20,6 +20,7 @@ type Remote struct {
 
 	NoBlobs bool             // leave files to be fetched when they are checked out
 	NoTags  bool             // leave out the tags of the fetched history
+	Retain  bool             // keep the commit, also once its name has moved on
 	Mirrors *gitmirror.Store // or nil
 }
 
@@ -27,8 +28,9 @@ type Remote struct {
 // may be a commit's id or the start of one.
 type Revision struct {
 	Name           string
-	Ref            string // such as refs/heads/main, also for HEAD
-	Object, Commit string // they differ for a tag
+	Ref            string   // such as refs/heads/main, also for HEAD
+	Object, Commit string   // they differ for a tag
+	Tags           []string // the objects of the remote's tags at that commit, each behind its ref and a space
 }
 
 func (r Revision) isID() bool { return gitdir.IsObjectID(strings.ToLower(r.Name)) }
@@ -114,21 +116,12 @@ func listRemote(ctx context.Context, t Tree, source string, options ...string) (
 	return refs, err
 }
 
-func tagsIn(refs map[string]string) map[string]string {
-	tags := map[string]string{}
-	for ref, object := range refs {
-		if name, isTag := strings.CutPrefix(ref, "refs/tags/"); isTag && !strings.HasSuffix(name, "^{}") {
-			tags[name] = object
-		}
-	}
-	return tags
-}
-
 // findIn tries the places in git's order.
 func (r *Revision) findIn(refs map[string]string) {
 	for _, place := range []string{"%s", "refs/%s", "refs/tags/%s", "refs/heads/%s", "refs/remotes/%s", "refs/remotes/%s/HEAD"} {
 		if ref := fmt.Sprintf(place, r.Name); refs[ref] != "" {
 			r.Ref, r.Object, r.Commit = cmp.Or(refs["ref: "+ref], ref), refs[ref], cmp.Or(refs[ref+"^{}"], refs[ref])
+			r.Tags = tagsAt(refs, r.Commit)
 			return
 		}
 	}
@@ -144,7 +137,24 @@ func isAbbreviated(rev string) bool {
 // PruneOrigin drops the tracking refs of branches that the remote no longer has.
 func PruneOrigin(ctx context.Context, t Tree) error {
 	t.Log.InfoContext(ctx, "pruning refs that the remote no longer has", "dir", t.Dir)
-	// A shallow clone follows one branch, and git would prune no other.
-	_, err := t.run(ctx, Call{Args: []string{"remote", "prune", "origin"}, Config: []string{fetchKey + "=" + allBranches}})
+	return Prune("origin", false, func(call Call) (string, error) {
+		call.Config = []string{fetchKey + "=" + allBranches} // a shallow clone follows one branch, and git would prune no other
+		return t.run(ctx, call)
+	})
+}
+
+// Prune is git remote prune for tracking refs alone, which in a bare repository can be its branches. That command
+// also deletes a person's tags and notes, if a refspec in the config covers them.
+func Prune(remote string, isBare bool, git func(Call) (string, error)) error {
+	out, err := git(Call{Args: []string{"remote", "prune", "--dry-run", "--", remote}})
+	var deletions strings.Builder
+	for _, ref := range gitfail.WouldPrune(out) {
+		if strings.HasPrefix(ref, "refs/remotes/") || isBare && strings.HasPrefix(ref, "refs/heads/") {
+			deletions.WriteString("delete " + ref + "\n")
+		}
+	}
+	if err == nil {
+		_, err = git(Call{Args: []string{"update-ref", "--no-deref", "--stdin"}, Stdin: deletions.String()})
+	}
 	return err
 }

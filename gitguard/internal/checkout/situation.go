@@ -80,7 +80,9 @@ func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s sit
 	if s.target = s.head; commit != head && err == nil {
 		s.target, err = listCommit(ctx, t, commit)
 	}
-	s.restyled = s.isRestyled()
+	if s.restyled = s.isRestyled(); !s.restyled && err == nil && commit != "" && !s.ownsIndex() {
+		s.restyled, err = s.hasForeignStyle(ctx)
+	}
 	return s, err
 }
 
@@ -100,13 +102,7 @@ func (s situation) afterwards(ctx context.Context, entries []gitdir.IndexEntry, 
 
 func (s situation) isRestyled() bool {
 	wanted := s.style.of(s.target)
-	switch {
-	case s.style.of(s.head) != wanted:
-		return true
-	case s.record.Style != "":
-		return s.record.Style != wanted
-	}
-	return s.style.getsLFS && s.files.hasPointer(s.index) // as a plain clone can
+	return s.style.of(s.head) != wanted || s.record.Style != "" && s.record.Style != wanted
 }
 
 // wanted returns what the work tree is to have at a path.

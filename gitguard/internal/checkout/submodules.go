@@ -198,7 +198,7 @@ func forgetFiles(ctx context.Context, sub Tree) (err error) {
 			return nil // only the link was lost
 		}
 	}
-	if err := SaveLocalCommits(ctx, sub, head, ""); err != nil {
+	if err := saveLocalCommits(ctx, sub, head, ""); err != nil {
 		return err
 	}
 	if _, err := sub.git(ctx, "symbolic-ref", "HEAD", unbornBranch); err != nil {

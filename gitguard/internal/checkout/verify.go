@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/internal/disk"
@@ -28,6 +27,7 @@ var ErrIncomplete = gitfail.Cause{
 func finish(ctx context.Context, before situation, p plan, run Unfinished) error {
 	t := before.Tree
 	stamp, _ := disk.Lstat(filepath.Join(t.Git, "index")) // a zero one matches no later one
+	refs := t.refsStamp()
 	entries, err := readIndex(ctx, t, run.To)
 	if err != nil {
 		return err
@@ -68,13 +68,7 @@ func finish(ctx context.Context, before situation, p plan, run Unfinished) error
 	if err == nil {
 		err = t.Progress.finish(t)
 	}
-	t.record.Style, t.record.staged = t.style.of(before.target), staged.listing()
-	t.record.Settled = &settled{Commit: run.To, Index: shelf.Digest(stampText(stamp)), Exact: maps.Equal(t.record.staged, before.target)}
-	if t.Mode == Force {
-		t.record.Doubted = time.Time{}
-	}
-	// As with git, the commit's .gitmodules stands in for one that was taken out of the index.
-	t.record.staged[".gitmodules"] = cmp.Or(t.record.staged[".gitmodules"], before.target[".gitmodules"])
+	t.noteCheckout(before, staged, settled{Commit: run.To, Index: shelf.Digest(stampText(stamp)), Refs: refs})
 	return err
 }
 

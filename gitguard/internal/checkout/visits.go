@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 )
@@ -30,11 +31,17 @@ type placement struct {
 	Commit string `json:"commit"`
 }
 
-// visit makes a revision the newest, and returns its ref.
-func (t Tree) visit(rev Revision, isOrigins bool) string {
+// visit makes a revision the newest, and returns its ref. base is the commit that it will be merged into, or "".
+func (t Tree) visit(rev Revision, remote Remote, base string) string {
 	r := t.record
 	next := visit{Name: rev.Name}
-	if at := slices.IndexFunc(r.Visits, func(v visit) bool { return v.Name == rev.Name }); at >= 0 {
+	if remote.Retain {
+		next.Name = strings.Join([]string{rev.Name, rev.Object, base}, " ")
+	}
+	if remote.Depth > 0 && !remote.NoTags && remote.Fork == "" {
+		r.Followed = slices.Compact(slices.Sorted(slices.Values(append(r.Followed, rev.Tags...))))
+	}
+	if at := slices.IndexFunc(r.Visits, func(v visit) bool { return v.Name == next.Name }); at >= 0 {
 		next = r.Visits[at]
 		r.Visits = slices.Delete(r.Visits, at, at+1)
 	} else {
@@ -42,12 +49,14 @@ func (t Tree) visit(rev Revision, isOrigins bool) string {
 			next.Number++
 		}
 	}
-	if isOrigins {
+	if remote.Fork == "" {
 		next.Upstream = rev.Branch()
 	}
 	r.Visits = append(r.Visits, next)
-	return recentRefs + strconv.Itoa(next.Number)
+	return next.ref()
 }
+
+func (v visit) ref() string { return recentRefs + strconv.Itoa(v.Number) }
 
 func (t Tree) endVisit(ctx context.Context, commit string) error {
 	t.record.Visits[len(t.record.Visits)-1].Commit = commit
@@ -60,14 +69,17 @@ func (t Tree) endVisit(ctx context.Context, commit string) error {
 func (t Tree) forgetVisits(ctx context.Context, newest int, atOnce bool) error {
 	old := t.record.Visits[:max(0, len(t.record.Visits)-newest)]
 	kept := t.record.Visits[len(old):]
-	var deletions []string
+	var deletions, upstreams []string
 	for _, v := range old {
 		if atOnce {
-			deletions = append(deletions, "delete "+recentRefs+strconv.Itoa(v.Number))
+			deletions = append(deletions, "delete "+v.ref())
 		}
 		if v.Upstream != "" && gitdir.IsRefName(v.Upstream) && !slices.ContainsFunc(kept, func(k visit) bool { return k.Upstream == v.Upstream }) {
-			deletions = append(deletions, "delete refs/remotes/origin/"+v.Upstream)
+			upstreams = append(upstreams, "origin/"+v.Upstream)
 		}
+	}
+	if len(upstreams) > 0 { // it passes over one that has gone, where git update-ref fails if a has become a/b
+		_, _ = t.git(ctx, append([]string{"branch", "--quiet", "-D", "--remotes", "--"}, upstreams...)...)
 	}
 	for ; len(t.record.Placed) > newest; t.record.Placed = t.record.Placed[1:] {
 		if tip, _ := t.commitOf(ctx, "refs/heads/"+t.record.Placed[0].Branch); tip == t.record.Placed[0].Commit {
@@ -75,7 +87,7 @@ func (t Tree) forgetVisits(ctx context.Context, newest int, atOnce bool) error {
 		}
 	}
 	t.record.Visits = kept
-	return updateRefs(ctx, t, slices.Compact(slices.Sorted(slices.Values(deletions))))
+	return updateRefs(ctx, t, deletions)
 }
 
 // isOwnCommit reports one that a Sync has fetched or made, and that is therefore nobody's work.

@@ -1,0 +1,180 @@
+package gitguard
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/internal/testkit"
+)
+
+// The repositories here have been set up by a person, or used by plain git between two Syncs.
+
+func TestPruningSparesAPersonsTagsAndNotes(t *testing.T) {
+	for name, fetch := range map[string]func(r *rig){
+		"Sync": func(r *rig) { r.sync(Source{URL: r.source().URL, Rev: "feat/x"}) },
+		"Git": func(r *rig) {
+			_, err := r.open(Options{}).Git(r.t.Context(), "fetch", "origin")
+			require.NoError(r.t, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachGit(t, func(t *testing.T, r *rig) {
+				commit := r.commit(r.origin, "a", "1")
+				r.run(r.origin, "branch", "feat")
+				r.run(r.root, "clone", "-q", r.source().URL, r.dir)
+				r.run(r.dir, "config", "--add", "remote.origin.fetch", "+refs/tags/*:refs/tags/*")
+				r.run(r.dir, "config", "--add", "remote.origin.fetch", "+refs/notes/*:refs/notes/*")
+				r.run(r.dir, "tag", "mine")
+				r.run(r.dir, "notes", "add", "-m", "note")
+				r.run(r.origin, "branch", "-m", "feat", "feat/x")
+				fetch(r)
+				require.Equal(t, commit, r.run(r.dir, "rev-parse", "origin/feat/x"))
+				require.Equal(t, "mine", r.run(r.dir, "tag"))
+				require.Equal(t, "note", r.run(r.dir, "notes", "show"))
+			})
+		})
+	}
+}
+
+func TestACommitThatIsMadeDuringASyncIsSaved(t *testing.T) {
+	testkit.Slow(t)
+	for _, changed := range []string{"origin", "lib"} {
+		t.Run(changed, func(t *testing.T) {
+			r := oneGit(t)
+			r.commit(r.root+"/lib", "a", "1")
+			r.commit(r.origin, "top", "1")
+			r.addSubmodule(r.origin, r.root+"/lib", "lib")
+			src := Source{URL: r.source().URL, Rev: "main", Branch: "main", Submodules: true}
+			if changed == "origin" {
+				r.sync(src)
+				r.commit(r.origin, "new", "1")
+			}
+			gate := testkit.TempGate(t)
+			hook := r.script(r.root+"/hook", `case $PWD in */`+changed+`/.git) `+gate.Script()+`;; esac; exec "$@"`)
+			r.configure("[uploadpack]\npackObjectsHook=" + hook + "\n")
+			done := make(chan error)
+			go func() {
+				_, err := r.open(Options{}).Sync(t.Context(), src)
+				done <- err
+			}()
+			require.NoError(t, gate.Await(t.Context()))
+			r.write(r.dir+"/top", "mine")
+			r.run(r.dir, "commit", "-qm", "mine", "top")
+			mine := r.run(r.dir, "rev-parse", "HEAD")
+			gate.Open()
+			require.NoError(t, <-done)
+
+			require.Equal(t, r.sync(src), r.run(r.dir, "rev-parse", "HEAD"))
+			require.Contains(t, r.run(r.dir, "for-each-ref", "--contains", mine), "refs/procsafe/saved/")
+		})
+	}
+}
+
+func TestDiscardKeepsAPersonsTagAndWhatOnlyATagHolds(t *testing.T) {
+	r := oneGit(t)
+	first := r.commit(r.origin, "a", "1")
+	r.commit(r.origin, "a", "2")
+	src := discarding(r.source())
+	r.sync(src)
+	r.run(r.dir, "tag", "-am", "mine", "rel")
+	r.run(r.origin, "tag", "rel", first)
+	r.syncTo(Source{URL: src.URL, Rev: "rel", Discard: true}, first)
+	require.Equal(t, "tag", r.run(r.dir, "cat-file", "-t", "refs/tags/rel"))
+
+	mine := r.commit(r.dir, "b", "1")
+	r.run(r.dir, "tag", "wip")
+	src.Tags = true
+	r.sync(src)
+	require.Contains(t, r.run(r.dir, "for-each-ref", "--contains", mine), "refs/procsafe/saved/")
+}
+
+func TestAMovedTagDoesNotWedgeACloneThatFetchesAllTags(t *testing.T) {
+	r := oneGit(t)
+	r.configure("[remote \"origin\"]\ntagOpt=--tags\n")
+	r.commit(r.origin, "a", "1")
+	r.run(r.origin, "tag", "latest")
+	r.sync(forced(r.source()))
+	r.run(r.dir, "tag", "mine")
+	commit := r.commit(r.origin, "a", "2")
+	r.run(r.origin, "tag", "-f", "latest")
+	r.syncTo(forced(r.source()), commit)
+	require.Equal(t, "latest\nmine", r.run(r.dir, "tag"))
+}
+
+func TestWhatCannotBeCutDownIsFetchedWhole(t *testing.T) {
+	r := oneGit(t)
+	r.configure("[protocol]\nversion=0\n[uploadpack]\nallowFilter=true\n")
+	commit := r.commit(r.origin, "a/x", "1", "b/y", "1")
+	require.Equal(t, commit, r.syncWith(Options{Sparse: []string{"a"}}, r.source()))
+	require.Equal(t, map[string]string{"a/x": "1"}, r.files(r.dir))
+
+	r.run(r.origin, "tag", "-am", "v1", "v1")
+	r.run(r.origin, "bundle", "create", "-q", r.root+"/all.bundle", "--all")
+	r.dir = r.root + "/other"
+	r.syncTo(Source{URL: r.root + "/all.bundle", Rev: "main", Depth: 1}, commit)
+}
+
+func TestAnIDOfAnotherLengthIsNoRevision(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "a", "1")
+	r.sync(r.source())
+	require.ErrorIs(t, r.fails(Source{URL: r.source().URL, Rev: strings.Repeat("a", 64)}), ErrNoRevision)
+}
+
+func TestBranchKeepsTheOtherRefspecsOfASingleBranchClone(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "a", "1")
+	r.run(r.origin, "branch", "other")
+	r.run(r.root, "clone", "-q", "--single-branch", r.source().URL, r.dir)
+	const pulls = "+refs/pull/*/head:refs/remotes/pr/*"
+	r.run(r.dir, "config", "--add", "remote.origin.fetch", pulls)
+	r.sync(Source{URL: r.source().URL, Rev: "other", Branch: "other"})
+	require.Equal(t, pulls+"\n+refs/heads/*:refs/remotes/origin/*", r.run(r.dir, "config", "--get-all", "remote.origin.fetch"))
+}
+
+func TestACloneGetsTheLineEndingsThatAPullHasBrought(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "a", "1\n")
+	r.run(r.root, "clone", "-q", r.source().URL, r.dir)
+	before := snapshot(t, r.dir+"/a")
+	r.sync(r.source())
+	require.Equal(t, before, snapshot(t, r.dir+"/a"), "a file that is right is left alone")
+
+	require.NoError(t, os.Remove(r.dir+"/.git/procsafe.synced"))
+	r.commit(r.origin, ".gitattributes", "a eol=crlf\n")
+	r.run(r.dir, "pull", "-q", "origin", "main")
+	require.Equal(t, "1\n", r.read(r.dir+"/a"))
+	r.sync(r.source())
+	require.Equal(t, "1\r\n", r.read(r.dir+"/a"))
+}
+
+func TestASyncThatFailsInASubmoduleRemembersItsNewLineEndings(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.root+"/lib", "a", "1")
+	r.commit(r.origin, "top", "1\n")
+	r.sync(r.source())
+	r.addSubmodule(r.origin, r.root+"/lib", "lib")
+	require.NoError(t, os.RemoveAll(r.root+"/lib"))
+	_, err := r.open(Options{Env: configEnv("core.autocrlf", "true")}).Sync(t.Context(), Source{URL: r.source().URL, Submodules: true})
+	require.Error(t, err)
+	require.Equal(t, "1\r\n", r.read(r.dir+"/top"))
+	r.sync(r.source())
+	require.Equal(t, "1\n", r.read(r.dir+"/top"))
+}
+
+func TestAPointerThatAnotherGitHasWrittenBecomesContent(t *testing.T) {
+	testkit.Slow(t)
+	r := oneGit(t)
+	r.withLFS()
+	r.sync(r.source())
+	r.commit(r.origin, "big.bin", r.ballast())
+	pull := r.command(r.dir, "pull", "-q", "origin", "main")
+	pull.Env = append(pull.Env, "GIT_LFS_SKIP_SMUDGE=1")
+	require.NoError(t, pull.Run())
+	require.Contains(t, r.read(r.dir+"/big.bin"), "oid sha256:")
+	r.sync(r.source())
+	require.Equal(t, r.read(r.origin+"/big.bin"), r.read(r.dir+"/big.bin"))
+}
