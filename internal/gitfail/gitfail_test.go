@@ -6,6 +6,10 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
+func TestAMergeOfUnrelatedHistoriesIsNamed(t *testing.T) {
+	assert.Contains(t, Explain("fatal: refusing to merge unrelated histories\n").Text, "no history in common")
+}
+
 func TestRemedies(t *testing.T) {
 	for remedy, outputs := range map[Remedy][]string{
 		Retry: {

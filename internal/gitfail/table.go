@@ -65,6 +65,7 @@ var table = []struct {
 		`(?i)Read-only file system|insufficient permission|(unable to|cannot|could not|failed to) (create|open|unlink|write|lock|mkdir|remove)[^\n]*Permission denied`},
 	{LocalChanges, localGit, `would be (overwritten|removed) by|would lose untracked files|resolve your current index first|already exists and is not an empty directory`},
 	{Conflict, localGit, `Automatic merge failed|error: could not (apply|revert) [0-9a-f]+`},
+	{internal("the two revisions have no history in common", None), localGit, `refusing to merge unrelated histories`},
 	{UnknownName, localGit, `pathspec '.*' did not match|unknown revision or path|fatal: invalid reference: |invalid ref: "`},
 	{internal("git does not accept the command line", None), localGit,
 		`usage: git |is not a git command|cannot be used together|is not a positive number|does not make sense|No such remote|No remote (repository specified|configured)|No url found for submodule`},
