@@ -42,7 +42,7 @@ func (r *Repo) claimDirectory(ctx context.Context, force bool) (location, error)
 		return disk.Exists(filepath.Join(dotGit, name))
 	}) {
 		switch {
-		case r.holdsHome(at.dir):
+		case holdsHome(at.dir, r.opts.Env):
 			return at, fmt.Errorf("%s is or holds a home directory, and is not a git repository: use a directory of its own", at.dir)
 		case !force:
 			return at, fmt.Errorf("%s is not empty and is not a git repository: "+
@@ -73,9 +73,9 @@ func holdsFiles(at location) (bool, error) {
 
 // holdsHome recognises where a path leads when a variable in it is unset: the
 // root, or a home directory. Force must not empty those.
-func (r *Repo) holdsHome(dir string) bool {
+func holdsHome(dir string, env []string) bool {
 	own, _ := os.UserHomeDir() // there may be none
-	homes := []string{own, cmdutil.Getenv(r.opts.Env, "HOME")}
+	homes := []string{own, cmdutil.Getenv(env, "HOME")}
 	if current, err := user.Current(); err == nil {
 		homes = append(homes, current.HomeDir)
 	}

@@ -103,13 +103,13 @@ func (c cleaner) judgeTwice(files []leftover, runs []runlog.Run, lease leaseStat
 	return locks, err
 }
 
-func (r *Repo) logRemoval(ctx context.Context, file leftover, lock Lock) {
+func (c cleaner) logRemoval(ctx context.Context, file leftover, lock Lock) {
 	message := "removed a stale lock"
 	if file.Temporary {
 		message = "removed a dead temporary file"
 	}
-	r.noteRepair(ctx, checkout.StaleLock)
-	r.log.InfoContext(ctx, message, "path", lock.Path, "reason", lock.Reason)
+	c.noteRepair(ctx, checkout.StaleLock)
+	c.log.InfoContext(ctx, message, "path", lock.Path, "reason", lock.Reason)
 }
 
 var errChanged = errors.New("the file is not the one that was judged")

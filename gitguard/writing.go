@@ -21,7 +21,7 @@ func (in invocation) noteWriting(ctx context.Context) func(ending) {
 		return func(ending) {}
 	}
 	if in.command.name == "fetch" || in.command.name == "pull" {
-		in.pinCommands(ctx, in.at)
+		in.pinCommands(ctx)
 	}
 	if !in.command.writesFiles() {
 		return func(ending) {}
@@ -33,15 +33,15 @@ func (in invocation) noteWriting(ctx context.Context) func(ending) {
 			in.logRecordError(ctx, end(checkout.Outcome{Unfinished: e.unclean || e.broke, Succeeded: e.ExitCode == 0}))
 		}
 		if e.unclean || e.broke {
-			in.pinCommands(context.WithoutCancel(ctx), in.at)
+			in.pinCommands(context.WithoutCancel(ctx))
 		}
 	}
 }
 
-func (r *Repo) pinCommands(ctx context.Context, at location) {
+func (in invocation) pinCommands(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, pinPatience)
 	defer cancel()
-	r.logRecordError(ctx, checkout.PinCommands(ctx, r.topTree(at, nil, &goal{})))
+	in.logRecordError(ctx, checkout.PinCommands(ctx, in.topTree(in.at, nil, &goal{})))
 }
 
 // holdDirectory has a clone inherit a lock on the directory itself, since there is no place for a lease yet. A clone
