@@ -16,6 +16,7 @@ import (
 
 	"github.com/procsafe/procsafe/internal/testkit"
 
+	"github.com/procsafe/procsafe/e2e/internal/gitrig"
 	"github.com/procsafe/procsafe/e2e/internal/storykit"
 )
 
@@ -50,19 +51,14 @@ func newShell(t *testing.T, home string, s story) *shell {
 	}
 	sh.put(filepath.Join(home, ".gitconfig"), config)
 	sh.put(filepath.Join(home, "template/info/exclude"), "")
-	sh.env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "GIT_") || strings.HasPrefix(v, "XDG_")
-	})
-	sh.env = append(sh.env, "HOME="+home, "PATH="+path+":"+os.Getenv("PATH"), "LC_ALL=C", "GIT_CONFIG_NOSYSTEM=1",
-		"GIT_CEILING_DIRECTORIES="+home, "GIT_ALLOW_PROTOCOL=file")
+	sh.env = append(gitrig.Isolate(os.Environ(), ""), "HOME="+home, "PATH="+path+":"+os.Getenv("PATH"), "LC_ALL=C",
+		"XDG_CONFIG_HOME=", "GIT_CEILING_DIRECTORIES="+home, "GIT_ALLOW_PROTOCOL=file")
 	return sh
 }
 
 func (sh *shell) command(dir string, args ...string) *exec.Cmd {
 	// The model's own commands leave nothing running. Sync has to see to that itself.
-	cmd := exec.Command(sh.program, append([]string{"-c", "maintenance.auto=false"}, args...)...)
-	cmd.Dir, cmd.Env = dir, sh.env
-	return cmd
+	return gitrig.Git{Path: sh.program, Env: sh.env}.Command(dir, append([]string{"-c", "maintenance.auto=false"}, args...)...)
 }
 
 func output(cmd *exec.Cmd) (string, error) {
