@@ -136,6 +136,24 @@ func TestIndependentRetriesKeepTheirAttempts(t *testing.T) {
 	})
 }
 
+type stepError struct{ step int }
+
+func (stepError) Error() string   { return "init failed" }
+func (stepError) Transient() bool { return true }
+
+func TestOurOwnErrorsAreToldApartByValue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rounds := 0
+		err := Retry{}.Do(t.Context(), func(ctx context.Context) error {
+			rounds++
+			_ = Retry{}.Do(ctx, func(context.Context) error { return stepError{1} })
+			return stepError{2}
+		})
+		require.Equal(t, stepError{2}, err)
+		require.Equal(t, 3, rounds, "the ignored failure has the same text, and must cost nothing")
+	})
+}
+
 func TestRetryRefusesANilFunction(t *testing.T) {
 	require.ErrorContains(t, Retry{}.Do(t.Context(), nil), "needs a context and a function")
 }

@@ -57,11 +57,21 @@ func (a *attempt) end(err error) (tries int) {
 	a.spent, a.failures, a.over = 0, nil, true // for work that outlives the attempt
 	a.mu.Unlock()
 	for _, nested := range failures {
-		// These are the caller's errors. One that it quotes with %v has only its text left,
-		// and Do promises to count that too.
-		if err != nil && (errors.Is(err, nested.err) || strings.Contains(err.Error(), nested.err.Error())) {
+		if err != nil && (errors.Is(err, nested.err) || quotes(err, nested.err)) {
 			tries = max(tries, nested.tries)
 		}
 	}
 	return tries
+}
+
+// An ownError is one of gitguard's or cachedir's. They wrap the error of their Do.
+type ownError interface {
+	error
+	Transient() bool
+}
+
+// quotes is for a caller who has put inner into err with %v, which leaves no value to go by. An
+// error of ours is judged by its value alone: two failures of one kind can have the same text.
+func quotes(err, inner error) bool {
+	return !errors.As(err, new(ownError)) && strings.Contains(err.Error(), inner.Error())
 }
