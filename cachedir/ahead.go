@@ -17,26 +17,26 @@ import (
 // show in the stage, whatever the program is called, so no version has to be asked for.
 
 // locksItsCache goes by names until an init has shown it. A wrong guess costs only time.
-func (a *attempt) locksItsCache(lock workspace.LockFile) bool {
-	if locks, known := a.cache.store.LocksItsCache(a.buildKey(lock)); known {
+func (p plan) locksItsCache(cache *store.Store, lock workspace.LockFile) bool {
+	if locks, known := cache.LocksItsCache(p.buildKey(lock)).Read(); known {
 		return locks
 	}
-	return strings.HasPrefix(a.plan.Tool.Program, "tofu") || lock.Tool() == "tofu"
+	return strings.HasPrefix(p.Tool.Program, "tofu") || lock.Tool() == "tofu"
 }
 
 // buildKey has the lock file's header for where the program is not known.
-func (a *attempt) buildKey(lock workspace.LockFile) string {
-	return fmt.Sprintf("%q %d %q", a.plan.Tool.Program, a.plan.Tool.Build, lock.Tool())
+func (p plan) buildKey(lock workspace.LockFile) string {
+	return fmt.Sprintf("%q %d %q", p.Tool.Program, p.Tool.Build, lock.Tool())
 }
 
-// learnOfTool needs the workspace's links as the tool has left them.
+// learnOfTool corrects that guess.
 func (a *attempt) learnOfTool(ctx context.Context) {
-	locks := a.stage.WasLocked()
-	usedStage := slices.ContainsFunc(slices.Collect(maps.Values(a.plan.Workspace.Links())), store.IsInWork)
-	if a.failed != nil || !locks && !usedStage || locks == a.locksItsCache(a.lock) {
+	locks := slices.ContainsFunc(slices.Collect(maps.Keys(a.links)), a.stage.WasLocked)
+	usedStage := slices.ContainsFunc(slices.Collect(maps.Values(a.links)), store.IsInWork)
+	if a.failed != nil || !locks && !usedStage || locks == a.plan.locksItsCache(a.cache.store, a.lock) {
 		return
 	}
-	if err := a.cache.store.RememberLocksItsCache(a.buildKey(a.lock), locks); err != nil {
+	if err := a.cache.store.LocksItsCache(a.plan.buildKey(a.lock)).Write(locks); err != nil {
 		a.log.DebugContext(ctx, "could not remember how a tool uses its plugin cache", "error", err)
 	}
 }

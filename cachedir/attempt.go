@@ -11,7 +11,6 @@ import (
 
 	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
-	"github.com/procsafe/procsafe/cachedir/internal/unchanged"
 	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/internal/alive"
 	"github.com/procsafe/procsafe/internal/disk"
@@ -34,14 +33,15 @@ type attempt struct {
 	cacheID  string
 
 	// Each of these is set by one of the steps, for those that follow.
-	inputs *unchanged.Init // nil unless this init can be recorded
+	inputs *workspace.Repeat // nil unless this init can be recorded
 	stage  *store.Stage
 	claims *forecast.Claims
 	plan   plan
 	seeded seeded
 	clones []gitmirror.Result
-	failed *Error             // nil if the init has succeeded
-	lock   workspace.LockFile // as the tool has left it
+	failed *Error                   // nil if the init has succeeded
+	lock   workspace.LockFile       // as the tool has left it
+	links  map[store.Release]string // likewise
 }
 
 // attempt runs the tool once. An [*Error] means that the tool failed or that its

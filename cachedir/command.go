@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/procsafe/procsafe/execx"
@@ -16,9 +15,6 @@ import (
 	"github.com/procsafe/procsafe/internal/tf"
 	"github.com/procsafe/procsafe/internal/tf/tfstop"
 )
-
-// progressLineLimit holds any line about a provider's installation.
-const progressLineLimit = 2 << 10
 
 // A command is the tool of Init.
 type command struct {
@@ -63,32 +59,30 @@ func (c *command) run(ctx context.Context, given seeded, seen *progress) *Error 
 		}
 	}
 	output := execx.NewCapture(outputLimit)
-	var stdout, stderr lockedCollector
-	observe := func(errs io.Writer) io.Writer {
-		return io.MultiWriter(output, errs, execx.Lines(progressLineLimit, seen.readLine))
-	}
+	stdout, stderr := seen.follow(&seen.stdout), seen.follow(&seen.stderr)
 	var edit func(io.Writer) io.Writer
-	shown := c.history.stdout.Begin(inv.Bool("json", false), given.completed())
+	shown := c.history.stdout.begin(inv.Bool("json", false), given.completed())
 	if shown != nil {
-		edit = shown.To
-		c.history.stdout.SendTo(c.cmd.Stdout)
+		edit = shown.passTo
+		c.history.stdout.sendTo(c.cmd.Stdout)
 	}
-	untap, err := cmdutil.TapEdited(c.cmd, observe(&stdout), observe(&stderr), edit)
+	untap, err := cmdutil.TapEdited(c.cmd, io.MultiWriter(output, stdout), io.MultiWriter(output, stderr), edit)
 	var result execx.Result
 	if err == nil {
 		result, err = c.runToEnd(ctx, seen)
 		untap()
+		_, _ = stdout.Close(), stderr.Close() // for a last line with no end
 		*c.result = result
 	}
 	// If the store cannot stand in for the registry, the outage is the init's error.
-	c.history.stdout.End(shown, err == nil || !c.history.offline)
+	c.history.stdout.end(shown, err == nil || !c.history.offline)
 	begun, prompted := seen.past()
 	c.history.copied = c.history.copied || begun && inv.Value("from-module") != ""
 	c.history.once = inv.ReadsOnce() || prompted && runsOut(c.cmd.Stdin)
 	if err == nil {
 		return nil
 	}
-	failed := newFailure(ctx, err, output.String(), errorText(append(stderr.errors(), stdout.errors()...), output.String()))
+	failed := newFailure(ctx, err, output.String(), errorText(seen.errors(), output.String()))
 	failed.detail = err.Error()
 	if result.TimedOut || result.Canceled || result.OutOfMemory {
 		failed.stoppedBy(err)
@@ -127,39 +121,17 @@ func (c *command) runToEnd(ctx context.Context, seen *progress) (execx.Result, e
 	case <-ctx.Done():
 	case <-timeout:
 	}
-	for {
-		select {
-		case <-process.Done():
-			return process.Wait()
-		case <-time.After(downloadGrace):
-			if seen.currentPhase() != otherPhase {
-				process.Kill()
-			}
+	for !cmdutil.ClosedWithin(process.Done(), downloadGrace) {
+		if seen.currentPhase() != otherPhase {
+			process.Kill()
 		}
 	}
+	return process.Wait()
 }
 
 func (c *command) abandon() {
 	if c.cmd != nil && c.cmd.Process == nil {
-		c.history.stdout.SendTo(c.cmd.Stdout) // for the ending of the attempt before
+		c.history.stdout.sendTo(c.cmd.Stdout) // for the ending of the attempt before
 	}
 	cmdutil.Abandon(c.cmd)
-}
-
-// A lockedCollector can be read while a blocked writer still has it.
-type lockedCollector struct {
-	mu        sync.Mutex
-	collector tf.Collector
-}
-
-func (l *lockedCollector) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.collector.Write(p)
-}
-
-func (l *lockedCollector) errors() []tf.Diagnostic {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.collector.Errors())
 }

@@ -5,21 +5,20 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/cachedir/internal/replay"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 )
 
-// completeLock reads the lock file that the tool wrote, adds the remembered hashes, and
+// completeLock adds the remembered hashes to the lock file that the tool wrote, and
 // judges the init again in the light of what has become of the seeds.
 func (a *attempt) completeLock(ctx context.Context) error {
 	ws := a.plan.Workspace
-	a.lock, _ = ws.ReadLock()
-	undone, err := a.plan.Complete(ctx, a.seeded.seeds, a.seeded.lockText, a.lock, a.failed == nil)
+	undone, err := a.plan.Complete(ctx, a.seeded.seeds, a.seeded.lockText, a.lock, a.links, a.failed == nil)
 	switch {
 	case a.failed != nil:
 		// The tool's words for a damaged package differ by version, so the content decides.
 		for _, seed := range a.seeded.seeds {
-			isSuspect := !a.stopped() && mentions(a.failed.text, forecast.Name(seed.Address))
+			isSuspect := !a.failed.stopped() && mentions(a.failed.text, workspace.Name(seed.Address))
 			if isSuspect && a.packages.Damaged(ctx, seed.Package) {
 				a.failed.cause = causeDamaged
 			}
@@ -40,12 +39,8 @@ func (a *attempt) completeLock(ctx context.Context) error {
 
 // lostSeed reports one that was damaged or removed after the tool had checked it.
 func (a *attempt) lostSeed(ctx context.Context) bool {
-	links := a.plan.Workspace.Links()
 	return slices.ContainsFunc(a.seeded.seeds, func(seed replay.Seed) bool {
-		_, installed := links[seed.Release]
+		_, installed := a.links[seed.Release]
 		return installed && !a.packages.Sound(ctx, seed.Package)
 	})
 }
-
-// stopped reports that the tool did not end by itself, so that what it was writing may be half written.
-func (a *attempt) stopped() bool { return a.failed != nil && a.failed.stopped() }

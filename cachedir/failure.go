@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/procsafe/procsafe/execx"
@@ -77,8 +78,9 @@ func (e *Error) stoppedBy(err error) {
 	}
 }
 
+// stopped reports that the tool did not end by itself, so that what it was writing may be half written. e may be nil.
 func (e *Error) stopped() bool {
-	return e.cause == causeCanceled || e.cause == causeTimeout || e.cause == causeStalled || e.cause == causeMemory
+	return e != nil && slices.Contains([]cause{causeCanceled, causeTimeout, causeStalled, causeMemory}, e.cause)
 }
 
 type verdict int

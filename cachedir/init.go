@@ -14,7 +14,6 @@ import (
 
 	"github.com/procsafe/procsafe/execx"
 
-	"github.com/procsafe/procsafe/cachedir/internal/transcript"
 	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/tf"
 )
@@ -132,7 +131,7 @@ type history struct {
 	toolName string // as the lock file's header has it, once that has mattered
 	copied   bool   // the module of -from-module is in place
 	once     bool   // the tool has run, and cannot be started the same way again
-	stdout   transcript.Transcript
+	stdout   transcript
 }
 
 // cautious reports that the next attempt must not rest on a guess that only a
@@ -153,7 +152,7 @@ func (c *Cache) init(ctx context.Context, newTool func(*history) tool) (report R
 		c.log.InfoContext(ctx, "retrying", "cause", cause, "attempt", history.report.Attempts+1)
 	}
 	attempt := func(ctx context.Context) error {
-		history.stdout.SendTo(nil)
+		history.stdout.sendTo(nil)
 		err := c.attempt(ctx, newTool(&history), &history)
 		if failure := new(Error); errors.As(err, &failure) {
 			failure.final = history.once
@@ -192,7 +191,7 @@ func (c *Cache) init(ctx context.Context, newTool func(*history) tool) (report R
 			err = errors.Join(offlineErr, err)
 		}
 	}
-	if outputErr := history.stdout.Finish(ctx); err == nil && outputErr != nil {
+	if outputErr := history.stdout.finish(ctx); err == nil && outputErr != nil {
 		err = annotate(fmt.Errorf("writing the init's output: %w", outputErr))
 	}
 	slices.Sort(history.report.Reused)

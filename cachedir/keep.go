@@ -3,6 +3,7 @@ package cachedir
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/procsafe/procsafe/cachedir/internal/store"
@@ -17,19 +18,19 @@ var errElsewhere = errors.New("the tool installed providers into another directo
 // ranElsewhere reports that the tool has installed providers, and none is in
 // the workspace. Their links, wherever they are, end with the stage.
 func (a *attempt) ranElsewhere() bool {
-	releases, _ := store.Links(a.stage.Plugins)
-	links, installed := a.plan.Workspace.Links(), false
-	for release := range releases {
-		if _, here := links[release]; here {
+	for release := range a.links {
+		if disk.Exists(release.In(a.stage.Plugins)) {
 			return false
 		}
+	}
+	releases, _ := store.Links(a.stage.Plugins)
+	return slices.ContainsFunc(slices.Collect(maps.Keys(releases)), func(release store.Release) bool {
 		// A seed leaves no trace in the stage when the tool takes it, only in the lock file.
 		isLocked := a.lock.HashesOf(release.Address, release.Version) != nil
 		isToolsDoing := a.plan.forecast.Requires(release.Address) || a.lock.Text != a.seeded.lockText
 		isTaken := isLocked && isToolsDoing && a.lock.Text != a.plan.Workspace.Lock.Text
-		installed = installed || isTaken || a.stage.IsDownload(release)
-	}
-	return installed
+		return isTaken || a.stage.IsDownload(release)
+	})
 }
 
 // kept names the providers that an attempt has left in the workspace.
@@ -45,6 +46,9 @@ func (a *attempt) keep(ctx context.Context) (k kept, err error) {
 		if err := a.putBack(); err != nil {
 			return k, err
 		}
+		if _, a.links, err = a.plan.Workspace.Reread(); err != nil {
+			return k, err
+		}
 	}
 	downloads := a.shareable(ctx)
 	if err := disk.ShareTree(a.stage.Plugins); err != nil { // the tool has written with its umask
@@ -54,13 +58,17 @@ func (a *attempt) keep(ctx context.Context) (k kept, err error) {
 		return k, err
 	}
 	installed, private, err := a.replaceLinks(ctx)
-	if k.downloaded = append(k.downloaded, private...); err != nil || a.stopped() {
+	if k.downloaded = append(k.downloaded, private...); err != nil || a.failed.stopped() {
 		return k, err
 	}
 	for _, seed := range a.seeded.early {
 		installed = append(installed, seed.Release)
 	}
-	a.fillUsersCache(ctx, installed)
+	for _, release := range installed {
+		if err := a.plan.usersCache.Fill(ctx, a.plan.Workspace, release); err != nil {
+			a.log.WarnContext(ctx, "could not add a provider to the plugin cache", "provider", release.String(), "error", err)
+		}
+	}
 	if a.failed == nil {
 		k.linked = a.use()
 	}
@@ -93,7 +101,7 @@ func (a *attempt) replaceLinks(ctx context.Context) (installed, private []store.
 	if err != nil {
 		return nil, nil, err
 	}
-	for release, target := range a.plan.Workspace.Links() {
+	for release, target := range a.links {
 		path := release.In(a.plan.Workspace.Providers)
 		if !store.IsInWork(target) {
 			if _, stored := store.PackageAt(target); stored {
@@ -110,7 +118,7 @@ func (a *attempt) replaceLinks(ctx context.Context) (installed, private []store.
 			err = errors.Join(err, store.Place(source, path))
 		case source != "": // in a mirror or the user's plugin cache, which the plain tool links to as well
 			err = errors.Join(err, store.Link(source, path))
-		case inStage && !a.stopped(): // the tool links a download only once it is whole
+		case inStage && !a.failed.stopped(): // the tool links a download only once it is whole
 			a.log.InfoContext(ctx, "kept a provider out of the cache", "provider", release.String(), "reason", whyNotShared(a.plan))
 			private = append(private, release)
 			err = errors.Join(err, store.Place(release.In(a.stage.Plugins), path))
@@ -151,7 +159,7 @@ func (a *attempt) publish(ctx context.Context, downloads []store.Package) (store
 
 // use returns the locked providers that the workspace has from the store, and notes their use.
 func (a *attempt) use() (releases []store.Release) {
-	for release, target := range a.plan.Workspace.Links() {
+	for release, target := range a.links {
 		if a.lock.Entries[release.Address].Version != release.Version {
 			continue // left from before an upgrade
 		}
@@ -168,10 +176,10 @@ func (a *attempt) use() (releases []store.Release) {
 // shareable returns the downloads that other workspaces may be given: this one
 // could not choose their bytes, and its lock file has their hash.
 func (a *attempt) shareable(ctx context.Context) (packages []store.Package) {
-	if a.stopped() || !a.plan.shares() || a.plan.Workspace.UsedPluginDir() {
+	if a.failed.stopped() || !a.plan.shares() || a.plan.Workspace.UsedPluginDir() {
 		return nil
 	}
-	for release := range a.plan.Workspace.Links() {
+	for release := range a.links {
 		hashes := a.lock.HashesOf(release.Address, release.Version)
 		if hashes == nil || !a.stage.IsDownload(release) {
 			continue
@@ -182,7 +190,7 @@ func (a *attempt) shareable(ctx context.Context) (packages []store.Package) {
 			packages = append(packages, store.Package{Release: release, Digest: digest})
 		}
 	}
-	if len(packages) > 0 && workspace.ReadSettings(a.inv) != a.plan.settings {
+	if len(packages) > 0 && workspace.ReadCLIConfig(a.inv).Settings() != a.plan.settings {
 		return nil // the tool may have seen either
 	}
 	return packages

@@ -3,9 +3,6 @@ package cachedir
 import (
 	"context"
 	"log/slog"
-	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -21,10 +18,11 @@ import (
 // A plan is what is known before the tool runs.
 type plan struct {
 	replay.Init
-	inv      tf.Invocation
-	settings workspace.Settings
-	forecast forecast.Forecast
-	seeds    []replay.Seed // what the store can serve
+	inv        tf.Invocation
+	settings   workspace.Settings
+	usersCache workspace.PluginCache
+	forecast   forecast.Forecast
+	seeds      []replay.Seed // what the store can serve
 }
 
 // planAndClaim plans again after each wait, since the init that it waited for may have stored
@@ -48,45 +46,24 @@ func (a *attempt) planAndClaim(ctx context.Context) (err error) {
 
 func (a *attempt) newPlan(ctx context.Context) plan {
 	c, ws := a.cache, workspace.Open(a.inv)
-	a.mendUnrunnable(ctx, ws)
-	p := plan{inv: a.inv, settings: workspace.ReadSettings(a.inv)}
-	p.forecast = forecast.Make(c.store, forecast.Scan(ctx, a.inv.Dir), ws.Lock, p.upgrades())
+	ws.MendUnrunnable(ctx, a.packages, a.log)
+	config := workspace.ReadCLIConfig(a.inv)
+	p := plan{inv: a.inv, settings: config.Settings()}
+	p.forecast = forecast.Make(c.store, workspace.Scan(ctx, a.inv.Dir), ws.Lock, p.upgrades())
 	p.Init = replay.Init{
 		Packages: a.packages, Workspace: ws, Settings: p.settings.Key,
 		Tool: identify(a.tool.executable()), Cautious: a.history.cautious(a.inv),
 		Enabled: p.shares() && !c.opts.NoReplay && a.inv.Value("lockfile") == "" && ws.LockRestorable(),
 	}
-	p.Tool.Name = a.history.toolName
+	p.Tool.Name, p.usersCache = a.history.toolName, config.PluginCache(p.Tool.Program)
 	if !a.history.offline {
 		p.Now, _ = disk.Now(c.store.Shelf.Root) // without it, records do not expire
-		p.Registry = replay.NewRegistry(func() workspace.Routes { return workspace.ReadRoutes(a.inv) }, c.network)
+		p.Registry = replay.NewRegistry(config.Routes, c.network)
 	}
 	if ws.LockKnown && p.settings.Key != "" {
 		p.seeds = p.Seeds(ctx, p.forecast)
 	}
 	return p
-}
-
-// mendUnrunnable gives a provider in the workspace back its permission to run. The tool replaces one with any other
-// damage, but its hashes leave out modes, so it would keep this one and succeed.
-func (a *attempt) mendUnrunnable(ctx context.Context, ws *workspace.Workspace) {
-	for address, entry := range ws.Lock.Entries {
-		release := store.Release{Address: address, Version: entry.Version, Platform: store.Platform}
-		dir := disk.RealPath(release.In(ws.Providers))
-		isOurs := disk.Within(disk.RealPath(a.inv.DataDir), dir) && len(a.packages.Of(release)) > 0 // and not the user's own mirror
-		if !isOurs || runtime.GOOS == "windows" {
-			continue
-		}
-		files, _ := os.ReadDir(dir) // the tool installs what is missing
-		for _, file := range files {
-			info, err := file.Info()
-			isProgram := err == nil && info.Mode().IsRegular() && strings.HasPrefix(file.Name(), "terraform-provider-")
-			if isProgram && info.Mode()&0o111 == 0 {
-				err = os.Chmod(filepath.Join(dir, file.Name()), info.Mode()|info.Mode()&0o444>>2)
-				a.log.InfoContext(ctx, "made a provider executable again", "provider", release.String(), "error", err)
-			}
-		}
-	}
 }
 
 func (p plan) upgrades() bool { return p.inv.Bool("upgrade", false) }
@@ -95,7 +72,7 @@ func (p plan) upgrades() bool { return p.inv.Bool("upgrade", false) }
 func (p plan) shares() bool { return p.settings.Private == "" }
 
 func (p plan) hasSeed(provider forecast.Provider) bool {
-	return slices.ContainsFunc(p.seeds, func(s replay.Seed) bool { return forecast.Name(s.Address) == provider.Name })
+	return slices.ContainsFunc(p.seeds, func(s replay.Seed) bool { return workspace.Name(s.Address) == provider.Name })
 }
 
 // downloads lists what the tool will have to fetch and other inits could share.
@@ -106,7 +83,7 @@ func (p plan) downloads() (downloads []forecast.Download) {
 	for _, provider := range p.forecast.Providers {
 		var hashes []string
 		var installed, stored bool
-		for _, address := range forecast.Addresses(provider.Name) {
+		for _, address := range workspace.Addresses(provider.Name) {
 			locked := store.Release{Address: address, Version: provider.Locked, Platform: store.Platform}
 			hashes = append(hashes, p.Workspace.Lock.HashesOf(address, provider.Version)...)
 			installed = installed || provider.Version == provider.Locked && p.Workspace.HasCopy(locked)
@@ -118,7 +95,7 @@ func (p plan) downloads() (downloads []forecast.Download) {
 		shareable := p.Enabled || hasH1 && !stored
 		switch {
 		case installed || !shareable || p.hasSeed(provider):
-		case len(hashes) == 0 && !slices.ContainsFunc(forecast.Addresses(provider.Name), p.CanConfirm):
+		case len(hashes) == 0 && !slices.ContainsFunc(workspace.Addresses(provider.Name), p.CanConfirm):
 			// Nothing could vouch for another's download, so waiting for one is of no use.
 		case provider.Version != "":
 			downloads = append(downloads, forecast.OfRelease(p.Settings, provider.Name, provider.Version, hashes))
@@ -141,7 +118,7 @@ func (a *attempt) correctForecast(ctx context.Context) {
 	if !p.shares() || !p.Workspace.LockKnown || p.Workspace.UsedPluginDir() {
 		return
 	}
-	if err := p.forecast.Correct(a.cache.store, a.lock); err != nil {
+	if err := p.forecast.Correct(a.lock); err != nil {
 		a.log.DebugContext(ctx, "could not remember which providers a configuration needs", "error", err)
 	}
 }

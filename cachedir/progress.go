@@ -1,13 +1,22 @@
 package cachedir
 
 import (
+	"io"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/procsafe/procsafe/cachedir/internal/forecast"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
+	"github.com/procsafe/procsafe/execx"
 	"github.com/procsafe/procsafe/internal/tf"
+)
+
+const (
+	// lineLimit holds a -json diagnostic, which is one line and cannot be read once it is cut.
+	lineLimit = 256 << 10
+	// progressLineLimit holds any line about a provider's installation.
+	progressLineLimit = 2 << 10
 )
 
 var progressPattern = regexp.MustCompile(`\b(Installing|Installed|Using)(?: provider version:| previously-installed)? (\S+/\S+) v\d`)
@@ -25,7 +34,7 @@ const (
 	fetchingProviders
 )
 
-// A progress is what the tool has said so far about its downloads.
+// A progress is what the tool has said so far about its downloads and its errors.
 type progress struct {
 	mu         sync.Mutex
 	lines      int64
@@ -34,11 +43,29 @@ type progress struct {
 	begun      bool // it is past the copy that -from-module makes
 	prompted   bool // it has read from its stdin
 
+	stdout, stderr tf.Collector
+
 	// downloading is evidence where the tool's output cannot be seen.
 	downloading func() bool
 }
 
-func (p *progress) readLine(line string, _ bool) {
+// follow returns the writer for one stream of the tool, whose errors go to errs.
+func (p *progress) follow(errs *tf.Collector) io.WriteCloser {
+	return execx.Lines(lineLimit, func(line string, _ bool) {
+		p.readLine(line[:min(len(line), progressLineLimit)])
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		errs.ReadLine(line)
+	})
+}
+
+func (p *progress) errors() []tf.Diagnostic {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Concat(p.stderr.Errors(), p.stdout.Errors())
+}
+
+func (p *progress) readLine(line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lines++
@@ -52,7 +79,7 @@ func (p *progress) readLine(line string, _ bool) {
 	}
 	p.prompted = p.prompted || strings.Contains(line, "Enter a value:")
 	if match := progressPattern.FindStringSubmatch(tf.StripColor(line)); match != nil {
-		name := forecast.Name(match[2])
+		name := workspace.Name(match[2])
 		p.installing = slices.DeleteFunc(p.installing, func(other string) bool { return other == name })
 		if match[1] == "Installing" {
 			p.installing = append(p.installing, name)

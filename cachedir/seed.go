@@ -9,6 +9,7 @@ import (
 	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/cachedir/internal/replay"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 )
 
 // seeded is what the tool is given.
@@ -48,14 +49,14 @@ func (a *attempt) seed(ctx context.Context) (err error) {
 			return seed.NeedsH1() && os.Remove(seed.In(a.stage.Plugins)) == nil
 		})
 	}
-	if a.plan.keepsLockFile(a.seeded.seeds) && !a.locksItsCache(a.plan.Workspace.Lock) { // see ahead.go
+	if a.plan.keepsLockFile(a.seeded.seeds) && !a.plan.locksItsCache(a.cache.store, a.plan.Workspace.Lock) { // see ahead.go
 		for _, seed := range a.seeded.seeds {
 			if !a.plan.Workspace.Has(seed.Release) && a.install(seed) == nil {
 				a.seeded.early = append(a.seeded.early, seed)
 			}
 		}
 	}
-	a.offerUsersCache(ctx)
+	a.plan.usersCache.Offer(ctx, a.plan.Workspace, a.stage)
 	a.seeded.env = a.stage.Env(slices.ContainsFunc(a.seeded.seeds, replay.Seed.Unlocked))
 	return nil
 }
@@ -94,25 +95,12 @@ func (p plan) keepsLockFile(seeds []replay.Seed) bool {
 	return !slices.ContainsFunc(p.forecast.Providers, isAddedOrDropped) && !slices.ContainsFunc(seeds, isRewritten)
 }
 
-// tidy runs however an attempt ends, also on a panic. It takes out of the
-// workspace what was there only for the tool.
-func (a *attempt) tidy() {
-	a.plan.Workspace.DropBrokenLinks()
-	a.plan.Workspace.DropStagedPluginDir()
-	if a.seeded.lockText == "" {
-		return
-	}
-	if lock, _ := a.plan.Workspace.ReadLock(); lock.Text == a.seeded.lockText {
-		_ = a.plan.Workspace.RestoreLock() // it is valid either way, and the next init mends it
-	}
-}
-
 // completed names the providers that the tool will find no signed hashes for,
 // and whose entries the cache completes.
 func (s seeded) completed() (names []string) {
 	for _, seed := range s.seeds {
 		if seed.AddsSigned() {
-			names = append(names, forecast.Name(seed.Address), seed.Address)
+			names = append(names, workspace.Name(seed.Address), seed.Address)
 		}
 	}
 	return names

@@ -9,10 +9,9 @@ import (
 	"io/fs"
 	"os/exec"
 
-	"github.com/procsafe/procsafe/internal/spans"
-
-	"github.com/procsafe/procsafe/cachedir/internal/unchanged"
+	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/internal/disk"
+	"github.com/procsafe/procsafe/internal/spans"
 )
 
 // skipLine is all that a skipped init prints.
@@ -45,7 +44,7 @@ func (a *attempt) skip(ctx context.Context) (skipped bool, err error) {
 	if !a.cache.opts.SkipUnchanged || a.history.offline {
 		return false, nil
 	}
-	if a.inputs, err = unchanged.Look(ctx, a.inv, a.tool.executable(), a.cacheID); err != nil {
+	if a.inputs, err = workspace.NewRepeat(ctx, a.inv, a.tool.executable(), a.cacheID); err != nil {
 		a.log.DebugContext(ctx, "this init cannot be skipped", "reason", withoutPath(err))
 		return false, nil
 	}

@@ -69,7 +69,8 @@ func (a *attempt) steps(ctx context.Context) error {
 	if err := a.seed(ctx); err != nil {
 		return err
 	}
-	defer a.tidy()
+	ws := a.plan.Workspace
+	defer ws.Tidy(a.seeded.lockText) // however the attempt ends, also on a panic
 	if a.history.offline {
 		if err := a.offerOffline(); err != nil {
 			return err
@@ -91,34 +92,31 @@ func (a *attempt) steps(ctx context.Context) error {
 	// From here on a cancel is ignored, since the workspace has to be left in order. And what
 	// cannot be read there is an error, where until now it cost only a download.
 	ctx = context.WithoutCancel(ctx)
-	ws := a.plan.Workspace
-	_ = ws.Unread()
-	ws.Locate()
+	a.lock, a.links, err = ws.Reread()
 
 	// Complete the lock file with the hashes that downloads would have added. If a
 	// stored package turns out to be damaged, a success is none.
 	lockErr := a.completeLock(ctx)
-	if err := ws.Unread(); err != nil {
+	if err != nil {
 		return err
 	}
 	if a.failed == nil && a.ranElsewhere() {
 		return errElsewhere
 	}
 
-	// Note whether this tool is quicker with providers placed before or after it. Only its own links
-	// show that, and the next step replaces them.
+	// Note whether this tool is quicker with providers placed before or after it.
 	a.learnOfTool(ctx)
 
 	// Keep. Move into the store each download whose hash the lock file has and whose bytes the workspace
 	// could not choose. Give the workspace hard links, so that it needs neither the stage nor the store.
 	kept, err := a.keep(ctx)
 	a.history.note(ctx, a.log, kept)
-	if err = errors.Join(modulesErr, lockErr, err, ws.Unread()); a.failed != nil || err != nil {
+	if err = errors.Join(modulesErr, lockErr, err); a.failed != nil || err != nil {
 		return err
 	}
 
 	// Verify. Only what is whole and on the disk is a success.
-	if err := ws.Flush(ctx); err != nil {
+	if err := ws.Flush(ctx, a.lock); err != nil {
 		return err
 	}
 

@@ -147,7 +147,7 @@ func (f function) run(ctx context.Context, given seeded, seen *progress) *Error 
 		failed.detail = exit.Error() // any other text may hold output
 	}
 	for line := range strings.Lines(output.String()) {
-		seen.readLine(line, false)
+		seen.readLine(line)
 	}
 	if failed.phase = seen.currentPhase(); wasDownloading.Load() || seen.downloading() {
 		failed.phase = fetchingProviders

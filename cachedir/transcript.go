@@ -1,7 +1,4 @@
-// Package transcript edits what the attempts of one init print on stdout, so
-// that it is true of the result. A program that reads -json output takes any
-// error record for a failure, and so is shown one attempt.
-package transcript
+package cachedir
 
 import (
 	"bytes"
@@ -24,19 +21,20 @@ const (
 	lastWords = time.Second
 )
 
-// A Transcript is the stdout of one call. The zero value is ready, and one
-// goroutine at a time may use it.
-type Transcript struct {
+// A transcript edits what the attempts of one init print on stdout, so that it is true of the result.
+// A program that reads -json output takes any error record for a failure, and so is shown one attempt.
+// The zero value is ready, and one goroutine at a time may use it.
+type transcript struct {
 	shown  map[string]int // how often the reader has had each record
 	ending []byte         // of the attempt that counts so far
 	to     io.Writer      // where that is due
 	owned  *os.File       // to, if it is ours to close
 }
 
-// An Attempt edits the stdout of one run of the tool. Progress passes at once,
+// An editor edits the stdout of one run of the tool. Progress passes at once,
 // unless an earlier attempt has shown it. In JSON, all from the first error or
 // the word of success is the ending, which waits until the attempt is known to count.
-type Attempt struct {
+type editor struct {
 	mu      sync.Mutex // never held while writing, which can block
 	to      io.Writer
 	json    bool
@@ -49,36 +47,36 @@ type Attempt struct {
 	version string // OpenTofu repeats this record before its diagnostics
 }
 
-// Begin starts an attempt. completed names the providers whose hashes the cache
+// begin starts an attempt. completed names the providers whose hashes the cache
 // is going to complete in the lock file. It returns nil if there is nothing to edit.
-func (t *Transcript) Begin(json bool, completed []string) *Attempt {
+func (t *transcript) begin(json bool, completed []string) *editor {
 	if !json && len(completed) == 0 {
 		return nil
 	}
-	return &Attempt{json: json, warning: warning{completed: completed}, earlier: maps.Clone(t.shown), seen: map[string]int{}}
+	return &editor{json: json, warning: warning{completed: completed}, earlier: maps.Clone(t.shown), seen: map[string]int{}}
 }
 
-// End ends an attempt, whose ending replaces that of earlier ones if it counts.
-func (t *Transcript) End(a *Attempt, counts bool) {
-	if a == nil {
+// end ends an attempt, whose ending replaces that of earlier ones if it counts.
+func (t *transcript) end(e *editor, counts bool) {
+	if e == nil {
 		return
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if t.shown == nil {
 		t.shown = map[string]int{}
 	}
-	for record, times := range a.seen {
+	for record, times := range e.seen {
 		t.shown[record] = max(t.shown[record], times)
 	}
 	if counts {
-		t.ending = append(a.ending, a.version+a.warning.held+string(a.partial)...)
+		t.ending = append(e.ending, e.version+e.warning.held+string(e.partial)...)
 	}
 }
 
-// SendTo names the writer that [Transcript.Finish] uses. A file may be closed
+// sendTo names the writer that [transcript.finish] uses. A file may be closed
 // afterwards. Nil lets go of the last one, so that the reader of a pipe sees its end.
-func (t *Transcript) SendTo(to io.Writer) {
+func (t *transcript) sendTo(to io.Writer) {
 	if t.owned != nil {
 		_ = t.owned.Close() // nothing was written through it that could be lost
 	}
@@ -90,58 +88,57 @@ func (t *Transcript) SendTo(to io.Writer) {
 	}
 }
 
-// Finish writes the ending that counts.
-func (t *Transcript) Finish(ctx context.Context) (err error) {
-	defer t.SendTo(nil)
+// finish writes the ending that counts.
+func (t *transcript) finish(ctx context.Context) error {
+	defer t.sendTo(nil)
 	if len(t.ending) == 0 || t.to == nil {
 		return nil
 	}
-	written := make(chan error, 1)
-	go func(to io.Writer, ending []byte) {
-		_, err := to.Write(ending)
-		written <- err
-	}(t.to, t.ending)
+	var err error
+	to, ending, written := t.to, t.ending, make(chan struct{})
+	go func() {
+		defer close(written)
+		_, err = to.Write(ending)
+	}()
 	select {
-	case err = <-written:
+	case <-written:
 	case <-ctx.Done():
-		select {
-		case err = <-written:
-		case <-time.After(lastWords):
-			err = ctx.Err()
-		}
+	}
+	if !cmdutil.ClosedWithin(written, lastWords) {
+		return ctx.Err()
 	}
 	return err
 }
 
-// To returns the writer for the tool, which passes its output on to to.
-func (a *Attempt) To(to io.Writer) io.Writer {
-	a.to = to
-	return a
+// passTo returns the writer for the tool, which passes its output on to to.
+func (e *editor) passTo(to io.Writer) io.Writer {
+	e.to = to
+	return e
 }
 
-func (a *Attempt) Write(p []byte) (int, error) {
-	if passing := a.edit(p); len(passing) > 0 {
-		if _, err := a.to.Write(passing); err != nil {
+func (e *editor) Write(p []byte) (int, error) {
+	if passing := e.edit(p); len(passing) > 0 {
+		if _, err := e.to.Write(passing); err != nil {
 			return 0, err
 		}
 	}
 	return len(p), nil
 }
 
-func (a *Attempt) edit(p []byte) (passing []byte) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func (e *editor) edit(p []byte) (passing []byte) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	for piece := range bytes.Lines(p) {
-		a.partial = append(a.partial, piece...)
-		if piece[len(piece)-1] == '\n' || len(a.partial) > maxHeld || a.warning.held == "" && isPrompt(a.partial) {
-			a.readLine(string(a.partial))
-			a.partial = a.partial[:0]
+		e.partial = append(e.partial, piece...)
+		if piece[len(piece)-1] == '\n' || len(e.partial) > maxHeld || e.warning.held == "" && isPrompt(e.partial) {
+			e.readLine(string(e.partial))
+			e.partial = e.partial[:0]
 		}
 	}
-	if len(a.ending) > maxHeld {
-		a.passing, a.ending = append(a.passing, a.ending...), nil
+	if len(e.ending) > maxHeld {
+		e.passing, e.ending = append(e.passing, e.ending...), nil
 	}
-	passing, a.passing = a.passing, nil
+	passing, e.passing = e.passing, nil
 	return passing
 }
 
@@ -151,9 +148,9 @@ func isPrompt(line []byte) bool {
 	return line[0] != '{' && strings.HasSuffix(tf.StripColor(string(line[max(len(line)-longestTail, 0):])), "Enter a value: ")
 }
 
-func (a *Attempt) readLine(line string) {
-	if !a.json {
-		a.passing = append(a.passing, a.warning.editText(line)...)
+func (e *editor) readLine(line string) {
+	if !e.json {
+		e.passing = append(e.passing, e.warning.editText(line)...)
 		return
 	}
 	event, isEvent := tf.DecodeEvent(line)
@@ -163,21 +160,21 @@ func (a *Attempt) readLine(line string) {
 	} else if strings.HasPrefix(line, "{") {
 		record = "" // OpenTofu's empty message
 	}
-	if event.Type == "version" && a.seen[record] > 0 {
-		a.version = line
+	if event.Type == "version" && e.seen[record] > 0 {
+		e.version = line
 		return
 	}
-	if line = a.warning.editRecord(event, line); line == "" {
-		a.warning.dropped = true
+	if line = e.warning.editRecord(event, line); line == "" {
+		e.warning.dropped = true
 		return
 	}
-	if a.warning.dropped && event.Type != "diagnostic" {
-		a.version = ""
+	if e.warning.dropped && event.Type != "diagnostic" {
+		e.version = ""
 	}
-	line, a.version, a.warning.dropped = a.version+line, "", false
-	if len(a.ending) > 0 || event.Level == "error" || strings.Contains(event.Message, " has been successfully initialized") {
-		a.ending = append(a.ending, line...)
-	} else if a.seen[record]++; a.seen[record] > a.earlier[record] {
-		a.passing = append(a.passing, line...)
+	line, e.version, e.warning.dropped = e.version+line, "", false
+	if len(e.ending) > 0 || event.Level == "error" || strings.Contains(event.Message, " has been successfully initialized") {
+		e.ending = append(e.ending, line...)
+	} else if e.seen[record]++; e.seen[record] > e.earlier[record] {
+		e.passing = append(e.passing, line...)
 	}
 }

@@ -1,4 +1,4 @@
-package transcript
+package cachedir
 
 import (
 	"io"
@@ -8,14 +8,14 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// attempt feeds output a byte at a time, as a pipe may.
-func attempt(t *Transcript, to io.Writer, json, counts bool, output string) {
-	a := t.Begin(json, []string{"test/alpha"})
-	t.SendTo(to)
+// feed feeds output a byte at a time, as a pipe may.
+func feed(t *transcript, to io.Writer, json, counts bool, output string) {
+	a := t.begin(json, []string{"test/alpha"})
+	t.sendTo(to)
 	for _, char := range []byte(output) {
-		_, _ = a.To(to).Write([]byte{char})
+		_, _ = a.passTo(to).Write([]byte{char})
 	}
-	t.End(a, counts)
+	t.end(a, counts)
 }
 
 func TestOnlyTheUntruePartOfTheWarningGoes(t *testing.T) {
@@ -35,7 +35,7 @@ func TestOnlyTheUntruePartOfTheWarningGoes(t *testing.T) {
 			listing("test/alphabet"):           listing("test/alphabet"),
 		} {
 			var shown strings.Builder
-			attempt(new(Transcript), &shown, form == json, true, other+printed+"  Enter a value: ")
+			feed(new(transcript), &shown, form == json, true, other+printed+"  Enter a value: ")
 			require.Equal(t, other+want+"  Enter a value: ", shown.String())
 		}
 	}
@@ -46,22 +46,22 @@ func TestProgressPassesAtOnceAndOneEndingCounts(t *testing.T) {
 		return `{"type":"log","@level":"` + level + `","@message":"` + message + "\"}\n"
 	}
 	first, second := record("info", "first"), record("info", "second")
-	var transcript Transcript
+	var stdout transcript
 	var shown strings.Builder
-	attempt(&transcript, &shown, true, true, first+record("error", "early"))
+	feed(&stdout, &shown, true, true, first+record("error", "early"))
 	require.Equal(t, first, shown.String())
-	attempt(&transcript, &shown, true, true, first+second+second+record("error", "outage"))
-	attempt(&transcript, &shown, true, false, first+record("error", "not stored"))
-	require.NoError(t, transcript.Finish(t.Context()))
+	feed(&stdout, &shown, true, true, first+second+second+record("error", "outage"))
+	feed(&stdout, &shown, true, false, first+record("error", "not stored"))
+	require.NoError(t, stdout.finish(t.Context()))
 	require.Equal(t, first+second+second+record("error", "outage"), shown.String())
 }
 
 // OpenTofu gives most of its progress no type.
 func TestRecordsWithNoTypeAreToldApart(t *testing.T) {
 	const first, second, third = `{"@message":"first"}` + "\n", `{"@message":"second"}` + "\n", `{"@message":"third"}` + "\n"
-	var transcript Transcript
+	var stdout transcript
 	var shown strings.Builder
-	attempt(&transcript, &shown, true, true, first+second)
-	attempt(&transcript, &shown, true, true, second+third)
+	feed(&stdout, &shown, true, true, first+second)
+	feed(&stdout, &shown, true, true, second+third)
 	require.Equal(t, first+second+third, shown.String())
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 // Retry repeats an operation with jittered exponential back-off. The zero value
@@ -32,8 +34,8 @@ const defaultAttempts = 3
 // further call, and the error matches both the context's and the last one.
 //
 // Nested calls share one budget, through the context that fn gets. When fn fails
-// with the error of a Do inside it, the tries of that Do count as this one's, and
-// the next such Do goes on counting from there. So a lasting fault is tried as
+// with the error of a Do inside it, wrapped or quoted, the tries of that Do count as this one's,
+// and the next such Do goes on counting from there. So a lasting fault is tried as
 // often as the largest Attempts says, not their product. An inner Do always makes
 // its first try, and costs nothing if it succeeds or fn ignores its error.
 func (r Retry) Do(ctx context.Context, fn func(context.Context) error) error {
@@ -69,10 +71,7 @@ func (r Retry) repeat(ctx context.Context, spent int, fn func(context.Context) e
 		if usedUp || r.If != nil && !r.If(err) {
 			return tries, err
 		}
-		select {
-		case <-time.After(nextWait()):
-		case <-ctx.Done():
-		}
+		cmdutil.ClosedWithin(ctx.Done(), nextWait())
 	}
 	if errors.Is(err, ctx.Err()) {
 		return tries, err

@@ -148,10 +148,7 @@ func (p *Process) startWhenIdle() error {
 			}
 			*p.cmd = fresh
 		}
-		select {
-		case <-time.After(delay):
-		case <-p.ctx.Done():
-		}
+		cmdutil.ClosedWithin(p.ctx.Done(), delay)
 		if stop := p.stopReason(); stop != nil {
 			return stop
 		}

@@ -44,8 +44,6 @@ func asReplaced(err error) error {
 	return err
 }
 
-func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
-
 func notRegular(mode fs.FileMode) error {
 	kind := "a special file"
 	switch {
@@ -64,13 +62,11 @@ func notRegular(mode fs.FileMode) error {
 // explain adds the way out to an error of the system.
 func explain(err error) error {
 	switch {
-	case err == nil:
-		return nil
 	case errors.Is(err, syscall.ENOLCK), errors.Is(err, syscall.ENOSYS),
 		errors.Is(err, syscall.ENOTSUP), errors.Is(err, syscall.EOPNOTSUPP):
 		return fmt.Errorf("the file system does not support flock (%w); put the lock on one that does: %w",
 			err, errors.ErrUnsupported)
-	case isFull(err):
+	case disk.IsFull(err):
 		return fmt.Errorf("%w; free some space, or put the lock on another volume", err)
 	case disk.IsUnwritable(err):
 		return fmt.Errorf("%w; a lock needs a readable file, or a writable directory to create it in", err)

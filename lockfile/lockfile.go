@@ -1,6 +1,7 @@
 package lockfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,12 +50,7 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-func (opts Options) logger() *slog.Logger {
-	if opts.Logger == nil {
-		return silent
-	}
-	return opts.Logger
-}
+func (opts Options) logger() *slog.Logger { return cmp.Or(opts.Logger, silent) }
 
 var silent = slog.New(slog.DiscardHandler)
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile/internal/sidefile"
 )
 
@@ -57,8 +57,5 @@ func (l *Lock) removeSideFile() error {
 	case l.fds.side == nil:
 		return nil // there is none, or it could not be read, or it is not ours
 	}
-	if err := os.Remove(sidefile.Path(l.file.resolved)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return disk.Unlink(sidefile.Path(l.file.resolved))
 }

@@ -59,5 +59,5 @@ func unlink(file target, release func() error) error {
 
 func hasOtherNames(file *lockedFile) bool {
 	info, err := file.Stat()
-	return err != nil || info.Sys().(*syscall.Stat_t).Nlink > 1
+	return err != nil || disk.HasOtherNames(info)
 }

@@ -131,7 +131,7 @@ func createLockFile(path string) error {
 		return err
 	}
 	err := disk.CreateForWriters(path)
-	for isFull(err) && sidefile.RemoveIdle(disk.Parent(path)) {
+	for disk.IsFull(err) && sidefile.RemoveIdle(disk.Parent(path)) {
 		err = disk.CreateForWriters(path)
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/disk"
 )
 
@@ -49,13 +50,8 @@ func Ask(path string) (Answer, error) {
 // the kernel for as long as the run lives.
 func Await(ctx context.Context, path string) (Answer, error) {
 	for {
-		if answer, err := Ask(path); answer != Left {
+		if answer, err := Ask(path); answer != Left || cmdutil.ClosedWithin(ctx.Done(), poll) {
 			return answer, err
-		}
-		select {
-		case <-ctx.Done():
-			return Left, nil
-		case <-time.After(poll):
 		}
 	}
 }

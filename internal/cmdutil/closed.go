@@ -1,6 +1,9 @@
 package cmdutil
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // IsClosed reports whether c is closed, without waiting.
 func IsClosed(c <-chan struct{}) bool {
@@ -10,6 +13,18 @@ func IsClosed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
+}
+
+// ClosedWithin waits until c is closed or limit has passed, and reports whether it is closed. With
+// a context's Done, it is a sleep that a cancel ends.
+func ClosedWithin(c <-chan struct{}, limit time.Duration) bool {
+	if !IsClosed(c) { // a timer would wake a thread
+		select {
+		case <-c:
+		case <-time.After(limit):
+		}
+	}
+	return IsClosed(c)
 }
 
 // UntilClosed returns a context that is also canceled when c, such as

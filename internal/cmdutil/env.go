@@ -26,13 +26,9 @@ func Setenv(env []string, name, value string) []string {
 // Unsetenv returns a copy of env without the names. It is never nil, which
 // os/exec would read as "inherit everything".
 func Unsetenv(env []string, names ...string) []string {
-	kept := make([]string, 0, len(env)+1)
-	for _, entry := range env {
-		if !slices.ContainsFunc(names, func(name string) bool { return defines(entry, name) }) {
-			kept = append(kept, entry)
-		}
-	}
-	return kept
+	return slices.DeleteFunc(append([]string{}, env...), func(entry string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return defines(entry, name) })
+	})
 }
 
 func defines(entry, name string) bool {

@@ -118,9 +118,6 @@ func (r *terminalRelay) copySize() {
 // Close returns once all that was written so far has been copied.
 func (r *terminalRelay) Close() error {
 	err := errors.Join(r.tty.Close(), r.master.SetReadDeadline(time.Now()))
-	select {
-	case <-r.done:
-	case <-time.After(pausedTerminal):
-	}
+	ClosedWithin(r.done, pausedTerminal)
 	return errors.Join(err, r.master.Close())
 }

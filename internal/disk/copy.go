@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 )
 
 // Alias makes the new file to with the content of from, which nobody is meant to write again. It
@@ -36,4 +37,38 @@ func haveSameAccess(a, b *os.File) bool {
 	infoA, errA := a.Stat()
 	infoB, errB := b.Stat()
 	return errA == nil && errB == nil && infoA.Mode() == infoB.Mode() && haveSameOwners(infoA, infoB)
+}
+
+// CopyFile makes the new file to. It shares the blocks on a file system that can, such as XFS.
+func CopyFile(from, to string, perm fs.FileMode) error {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	out, err := OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, in)
+	return errors.Join(err, out.Close())
+}
+
+// CopyTree makes at to what is at and below from. It copies symbolic links as they are, and leaves
+// each directory and file to add.
+func CopyTree(from, to string, add func(source, target string, info fs.FileInfo) error) error {
+	return filepath.Walk(from, func(source string, info fs.FileInfo, err error) error {
+		if err != nil {
+			return err
+		}
+		target := to + source[len(from):]
+		if info.Mode()&fs.ModeSymlink == 0 {
+			return add(source, target, info)
+		}
+		link, err := os.Readlink(source)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(link, target)
+	})
 }

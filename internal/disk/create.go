@@ -48,12 +48,26 @@ func mkdirShared(path string, perm fs.FileMode) error {
 
 // MkdirAll is [os.MkdirAll]. It leaves directories that exist as they are.
 func MkdirAll(path string, perm fs.FileMode) error {
+	return mkdirEach(path, func(dir string) error { return Mkdir(dir, perm) })
+}
+
+// MkdirPrivate creates a private directory and its parents so that they survive a power cut.
+func MkdirPrivate(path string) error {
+	return mkdirEach(path, func(dir string) error {
+		err := Mkdir(dir, DirMode)
+		_ = FlushDir(Parent(dir)) // a parent may be writable and not readable
+		return err
+	})
+}
+
+// mkdirEach calls mkdir for each missing directory on the way to path.
+func mkdirEach(path string, mkdir func(dir string) error) error {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) && path != "" && Parent(path) != path {
-		if err := MkdirAll(Parent(path), perm); err != nil {
+		if err := mkdirEach(Parent(path), mkdir); err != nil {
 			return err
 		}
-		if err = Mkdir(path, perm); !errors.Is(err, fs.ErrExist) {
+		if err = mkdir(path); !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 		info, err = os.Stat(path) // another process was quicker
@@ -62,18 +76,6 @@ func MkdirAll(path string, perm fs.FileMode) error {
 		return &fs.PathError{Op: "mkdir", Path: path, Err: syscall.ENOTDIR}
 	}
 	return err
-}
-
-// MkdirTemp is [os.MkdirTemp].
-func MkdirTemp(dir, pattern string) (string, error) {
-	path, err := os.MkdirTemp(dir, pattern)
-	if err != nil || !IsShared(Parent(path)) {
-		return path, err
-	}
-	if err := sharePath(path); err != nil {
-		return "", errors.Join(err, os.Remove(path))
-	}
-	return path, nil
 }
 
 // OpenFile is [os.OpenFile]. It leaves the mode of a file that exists as it is.

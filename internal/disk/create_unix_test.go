@@ -41,9 +41,7 @@ func TestModes(t *testing.T) {
 		t.Run(c.parent.String(), func(t *testing.T) {
 			enter(t, c.parent, 0o077)
 			require.NoError(t, disk.MkdirAll("a/b/", 0o777))
-			temp, err := disk.MkdirTemp("a", "temp")
-			require.NoError(t, err)
-			for _, dir := range []string{"a", "a/b", temp} {
+			for _, dir := range []string{"a", "a/b"} {
 				require.Equal(t, c.dir, modeOf(t, dir), dir)
 			}
 			for path, flag := range map[string]int{"new": os.O_EXCL, "a/b/log": os.O_APPEND} {

@@ -12,7 +12,7 @@ import (
 
 // Flock is flock(2), which the Go runtime's own signals do not interrupt.
 func Flock(file *os.File, how int) error {
-	if err := retryInterrupted(func() error { return unix.Flock(int(file.Fd()), how) }); err != nil {
+	if err := RetryInterrupted(func() error { return unix.Flock(int(file.Fd()), how) }); err != nil {
 		return &fs.PathError{Op: "flock", Path: file.Name(), Err: err}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -32,23 +33,27 @@ func Flush(ctx context.Context, paths []string) error {
 		}
 	}
 	for _, step := range []func(*os.File) error{startWriting, (*os.File).Sync} {
-		var failures [flushers]error
-		var group sync.WaitGroup
-		for worker := range min(flushers, len(paths)) {
-			group.Go(func() {
-				for i := worker; i < len(paths) && failures[worker] == nil; i += flushers {
-					failures[worker] = errors.Join(ctx.Err(), withFile(paths[i], step))
-				}
-			})
-		}
-		group.Wait()
-		for _, err := range failures {
-			if err != nil {
-				return err
-			}
+		if err := inParallel(ctx, flushers, len(paths), func(i int) error { return withFile(paths[i], step) }); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// inParallel calls do for 0 to count-1, so that their waits for a disk or a server overlap. Each
+// worker stops at its first error.
+func inParallel(ctx context.Context, workers, count int, do func(i int) error) error {
+	failures := make([]error, workers)
+	var group sync.WaitGroup
+	for worker := range min(workers, count) {
+		group.Go(func() {
+			for i := worker; i < count && failures[worker] == nil; i += workers {
+				failures[worker] = errors.Join(ctx.Err(), do(i))
+			}
+		})
+	}
+	group.Wait()
+	return cmp.Or(failures...)
 }
 
 // FlushTree is [Flush] for dir, all that lies below it, and its parent.

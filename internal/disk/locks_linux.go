@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 // localLockOptions are the mount options that keep flock on one host. With
@@ -79,19 +81,16 @@ func judgeMount(kind string, options []string) error {
 // shows a lost lock in one way only: it fails reads and writes on that
 // descriptor, if they are not served from the cache.
 func LockWasLost(file *os.File) (bool, error) {
-	conn, err := file.SyscallConn()
-	if err != nil {
-		return false, err
-	}
 	var readErr error
 	// Control fails only if the file is closed, which leaves nothing to ask with.
-	_ = conn.Control(func(fd uintptr) {
-		if _, readErr = unix.FcntlInt(fd, unix.F_SETFL, unix.O_DIRECT); readErr == nil {
-			readErr = retryInterrupted(func() error {
-				_, err := unix.Pread(int(fd), make([]byte, 1), 0)
+	_ = cmdutil.Control(file, func(fd int) error {
+		if _, readErr = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_DIRECT); readErr == nil {
+			readErr = RetryInterrupted(func() error {
+				_, err := unix.Pread(fd, make([]byte, 1), 0)
 				return err
 			})
 		}
+		return nil
 	})
 	switch {
 	case errors.Is(readErr, unix.EIO):
@@ -104,7 +103,7 @@ func LockWasLost(file *os.File) (bool, error) {
 
 func nearestExisting(path string) (_ string, stat unix.Stat_t, err error) {
 	for _, path = range lineage(path) {
-		err = retryInterrupted(func() error { return unix.Stat(path, &stat) })
+		err = RetryInterrupted(func() error { return unix.Stat(path, &stat) })
 		if err == nil {
 			return path, stat, nil
 		}

@@ -12,5 +12,5 @@ func isOwner(fs.FileInfo) bool { return false }
 
 func haveSameOwners(_, _ fs.FileInfo) bool { return false }
 
-// HasOtherNames reports false: this system does not tell.
-func HasOtherNames(fs.FileInfo) bool { return false }
+// NameCount returns 1: this system does not tell.
+func NameCount(fs.FileInfo) uint64 { return 1 }

@@ -21,5 +21,7 @@ func haveSameOwners(a, b fs.FileInfo) bool {
 	return statA.Uid == statB.Uid && statA.Gid == statB.Gid
 }
 
-// HasOtherNames reports whether a file has further hard links, so that deleting it would free nothing.
-func HasOtherNames(info fs.FileInfo) bool { return info.Sys().(*syscall.Stat_t).Nlink > 1 }
+// NameCount returns the number of a file's hard links.
+func NameCount(info fs.FileInfo) uint64 {
+	return uint64(info.Sys().(*syscall.Stat_t).Nlink) //nolint:unconvert // its type varies
+}

@@ -70,6 +70,9 @@ func IsUnwritable(err error) bool {
 	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
 }
 
+// IsFull reports whether err shows that the volume, or this user's quota on it, has no room.
+func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
 // ReadFile returns a file of our own without its byte order mark, and nothing for one that is absent.
 func ReadFile(path string) ([]byte, error) {
 	_ = Refresh(path) // the read meets the same fault

@@ -79,24 +79,6 @@ func Remove(path string) error {
 	return FlushDir(filepath.Dir(path))
 }
 
-// MkdirPrivate creates a private directory and its parents so that they survive a power cut.
-func MkdirPrivate(dir string) error {
-	if info, err := os.Stat(dir); err == nil && info.IsDir() {
-		return nil
-	}
-	parent := filepath.Dir(dir)
-	if parent != dir {
-		if err := MkdirPrivate(parent); err != nil {
-			return err
-		}
-	}
-	if err := MkdirAll(dir, DirMode); err != nil {
-		return err
-	}
-	_ = FlushDir(parent) // a parent may be writable and not readable
-	return nil
-}
-
 // CheckVersion returns an error that names path if its version, found, is above the
 // newest one known: rewriting it would lose what this release cannot read. Whether a lower version is valid is the caller's matter.
 func CheckVersion(path string, found, known int) error {
@@ -105,4 +87,12 @@ func CheckVersion(path string, found, known int) error {
 	}
 	return fmt.Errorf("%s has format version %d, and this program reads up to version %d: upgrade procsafe, or use another directory",
 		path, found, known)
+}
+
+// Unlink is [Remove] without the wait for the disk.
+func Unlink(path string) error {
+	if err := os.Remove(path); !IsAbsent(err) {
+		return err
+	}
+	return nil
 }

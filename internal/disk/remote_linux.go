@@ -1,13 +1,11 @@
 package disk
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"slices"
-	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,7 +14,7 @@ import (
 // exists, is on a kind of file system that other hosts may mount too.
 func IsRemote(path string) bool {
 	var stat unix.Statfs_t
-	for retryInterrupted(func() error { return unix.Statfs(path, &stat) }) != nil {
+	for RetryInterrupted(func() error { return unix.Statfs(path, &stat) }) != nil {
 		if path == Parent(path) {
 			return false
 		}
@@ -72,25 +70,17 @@ func RefreshTree(ctx context.Context, dir string) error {
 		return err
 	}
 	for level := []string{dir}; len(level) > 0; {
-		var below [askers][]string
-		var failures [askers]error
-		var group sync.WaitGroup
-		for asker := range askers {
-			group.Go(func() {
-				for i := asker; i < len(level) && failures[asker] == nil; i += askers {
-					paths, err := refreshAndList(level[i])
-					if isGone(err) || errors.Is(err, fs.ErrPermission) {
-						err = nil
-					}
-					below[asker], failures[asker] = append(below[asker], paths...), cmp.Or(err, ctx.Err())
-				}
-			})
-		}
-		group.Wait()
-		if err := cmp.Or(failures[:]...); err != nil {
+		below := make([][]string, len(level))
+		err := inParallel(ctx, askers, len(level), func(i int) (err error) {
+			if below[i], err = refreshAndList(level[i]); isGone(err) || errors.Is(err, fs.ErrPermission) {
+				return nil
+			}
+			return err
+		})
+		if err != nil {
 			return err
 		}
-		level = slices.Concat(below[:]...)
+		level = slices.Concat(below...)
 	}
 	return nil
 }
@@ -109,7 +99,7 @@ func refreshAndList(path string) (paths []string, err error) {
 // askServer replaces the cached attributes of path.
 func askServer(path string, flags int) (isDir bool, err error) {
 	var stat unix.Statx_t
-	err = retryInterrupted(func() error {
+	err = RetryInterrupted(func() error {
 		return unix.Statx(unix.AT_FDCWD, path, flags|unix.AT_STATX_FORCE_SYNC, unix.STATX_BASIC_STATS, &stat)
 	})
 	if err != nil && !errors.Is(err, unix.ENOSYS) { // a sandbox, whose caches are its own affair

@@ -17,18 +17,12 @@ import (
 // the group gets the owner's rights. A symbolic link at path
 // is replaced, not followed.
 func Replace(path string, data []byte, perm fs.FileMode) error {
-	if err := replace(OpenFile, path, data, perm, true); err != nil {
-		return err
-	}
-	return FlushDir(filepath.Dir(path))
+	return replace(OpenFile, path, data, perm, true)
 }
 
 // ReplaceSecret is [Replace] for a file that not even the group of a shared directory may read.
 func ReplaceSecret(path string, data []byte) error {
-	if err := replace(os.OpenFile, path, data, 0o600, true); err != nil {
-		return err
-	}
-	return FlushDir(filepath.Dir(path))
+	return replace(os.OpenFile, path, data, 0o600, true)
 }
 
 // ReplaceUnflushed is [Replace] without the wait for the disk: after a power loss
@@ -52,6 +46,8 @@ func replace(open func(string, int, fs.FileMode) (*os.File, error), path string,
 	}
 	if err != nil {
 		_ = os.Remove(temp) // the first error is the cause
+	} else if durable {
+		err = FlushDir(filepath.Dir(path))
 	}
 	return err
 }

@@ -45,3 +45,6 @@ func (s Stamp) Unsettled(now time.Time) time.Duration {
 	}
 	return min(max(s.Changed.Add(resolution).Sub(now), 0), resolution)
 }
+
+// HasOtherNames reports whether a file has further hard links, so that deleting it would free nothing.
+func HasOtherNames(info fs.FileInfo) bool { return NameCount(info) > 1 }

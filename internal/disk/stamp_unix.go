@@ -19,7 +19,7 @@ func LstatIn(dir *os.File, name string) (Stamp, error) { return lstatAt(int(dir.
 
 func lstatAt(dir int, path string) (Stamp, error) {
 	var stat unix.Stat_t
-	if err := retryInterrupted(func() error { return unix.Fstatat(dir, path, &stat, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
+	if err := RetryInterrupted(func() error { return unix.Fstatat(dir, path, &stat, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
 		return Stamp{}, &fs.PathError{Op: "lstat", Path: path, Err: err}
 	}
 	mode := fs.FileMode(stat.Mode) & fs.ModePerm

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -69,19 +68,4 @@ func RemoveBelow(top, path string, remove func(*os.Root, string) error) error {
 		return fmt.Errorf("in %s: %w", top, err)
 	}
 	return nil
-}
-
-// CopyFile makes the new file to. It shares the blocks on a file system that can, such as XFS.
-func CopyFile(from, to string, perm fs.FileMode) error {
-	in, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	out, err := OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(out, in)
-	return errors.Join(err, out.Close())
 }

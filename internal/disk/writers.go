@@ -6,26 +6,20 @@ import (
 	"os"
 )
 
-// MkdirAllForWriters creates dir and its parents, and opens each new one to all who may write
+// MkdirAllForWriters creates path and its parents, and opens each new one to all who may write
 // to the directory above it, whatever the umask. Otherwise the first user of a lock would shut
 // the others out. They could replace it anyway.
-func MkdirAllForWriters(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || Parent(dir) == dir {
-		return err
-	}
-	if err := MkdirAllForWriters(Parent(dir)); err != nil {
-		return err
-	}
-	if err := Mkdir(dir, 0o777); errors.Is(err, fs.ErrExist) {
+func MkdirAllForWriters(path string) error {
+	return mkdirEach(path, func(dir string) error {
+		if err := Mkdir(dir, 0o777); err != nil {
+			return err
+		}
+		if created, err := os.OpenFile(dir, os.O_RDONLY|noFollow, 0); err == nil {
+			shareWithWriters(created)
+			_ = created.Close() // nothing was written
+		}
 		return nil
-	} else if err != nil {
-		return err
-	}
-	if created, err := os.OpenFile(dir, os.O_RDONLY|noFollow, 0); err == nil {
-		shareWithWriters(created)
-		_ = created.Close() // nothing was written
-	}
-	return nil
+	})
 }
 
 // CreateForWriters is [MkdirAllForWriters] for one empty file. One that exists stays as it is.

@@ -1,6 +1,7 @@
 package moduledir
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -17,7 +18,7 @@ func (d dataDir) backUp(key string) error {
 	defer os.RemoveAll(partial)
 	err := errors.Join(os.RemoveAll(partial), os.RemoveAll(backup), os.MkdirAll(d.path(backupDir), 0o777))
 	if err == nil {
-		err = linkTree(d.path(key), partial)
+		err = disk.CopyTree(d.path(key), partial, linkOrCopy)
 	}
 	if err != nil {
 		return err
@@ -63,25 +64,17 @@ func (d dataDir) pending(records []record, lost []string) (keys []string) {
 // changedCalls returns the keys of the modules that the one in dir calls otherwise than their
 // records say. "" stands for whichever a file calls that cannot be read.
 func changedCalls(dir, caller string, records []record) (keys []string) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		keys = append(keys, caller)
+	if !disk.IsDir(dir) {
+		return []string{caller}
 	}
-	for _, entry := range entries {
-		if !tf.IsConfigFile(entry.Name()) {
-			continue
+	unread := tf.ReadModule(context.Background(), dir, map[string]int{"module": 1}, func(block tf.Block) {
+		key := strings.TrimPrefix(caller+"."+block.Labels[0], ".")
+		if !slices.ContainsFunc(records, func(rec record) bool { return rec.Key == key && rec.isWordedAs(block) }) {
+			keys = append(keys, key)
 		}
-		text, readErr := disk.ReadLimited(filepath.Join(dir, entry.Name()), sizeLimit)
-		file, err := tf.ParseConfig(entry.Name(), string(text))
-		if readErr != nil || err != nil {
-			keys = append(keys, "")
-		}
-		for _, block := range file.Blocks("module", 1) {
-			key := strings.TrimPrefix(caller+"."+block.Labels[0], ".")
-			if !slices.ContainsFunc(records, func(rec record) bool { return rec.Key == key && rec.isWordedAs(block) }) {
-				keys = append(keys, key)
-			}
-		}
+	})
+	if len(unread) > 0 {
+		keys = append(keys, "")
 	}
 	return keys
 }
@@ -95,9 +88,7 @@ func (r record) isWordedAs(block tf.Block) bool {
 
 // dropBackups keeps those whose modules are still to be fetched, unless all is installed.
 func (d dataDir) dropBackups(records []record, all bool) {
-	entries, _ := os.ReadDir(d.path(backupDir))
-	for _, entry := range entries {
-		key := entry.Name()
+	for _, key := range disk.Names(d.path(backupDir)) {
 		isRecorded := slices.ContainsFunc(records, func(rec record) bool { return rec.Key == key })
 		if all || isRecorded && disk.Exists(d.path(key)) {
 			_ = os.RemoveAll(d.path(backupDir, key)) // what stays costs only room

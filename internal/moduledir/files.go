@@ -29,29 +29,16 @@ func digest(dir string) string {
 	return string(sum.Sum(nil))
 }
 
-// linkTree copies the files that it cannot link.
-func linkTree(from, to string) error {
-	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		target := to + path[len(from):]
-		switch info, err := entry.Info(); {
-		case err != nil:
-			return err
-		case entry.IsDir():
-			return os.Mkdir(target, info.Mode().Perm()|0o700)
-		case entry.Type() == fs.ModeSymlink:
-			destination, err := os.Readlink(path)
-			return errors.Join(err, os.Symlink(destination, target))
-		default:
-			if err := os.Link(path, target); err == nil || !info.Mode().IsRegular() {
-				return err
-			}
-			text, err := os.ReadFile(path)
-			return errors.Join(err, disk.Replace(target, text, info.Mode().Perm()))
-		}
-	})
+// linkOrCopy adds one file or directory to a backup.
+func linkOrCopy(source, target string, info fs.FileInfo) error {
+	if info.IsDir() {
+		return os.Mkdir(target, info.Mode().Perm()|0o700)
+	}
+	if err := os.Link(source, target); err == nil || !info.Mode().IsRegular() {
+		return err
+	}
+	text, err := os.ReadFile(source)
+	return errors.Join(err, disk.Replace(target, text, info.Mode().Perm()))
 }
 
 // isHollow reports nothing at all, or the shell that a stopped download or clone leaves.

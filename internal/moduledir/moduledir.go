@@ -197,9 +197,7 @@ func (in *Install) End(ctx context.Context, outcome Outcome) error {
 	if err != nil && !errors.Is(err, errUnwritten) {
 		return err
 	}
-	if removeErr := os.Remove(in.data.markerPath()); !disk.IsAbsent(removeErr) {
-		err = errors.Join(err, removeErr)
-	}
+	err = errors.Join(err, disk.Unlink(in.data.markerPath()))
 	if changed || len(in.before.Modules) > 0 {
 		err = errors.Join(err, disk.FlushDir(in.data.inv.DataDir))
 	}

@@ -1,8 +1,6 @@
 package moduledir
 
 import (
-	"github.com/procsafe/procsafe/internal/disk"
-
 	"context"
 	"os"
 	"path/filepath"
@@ -11,6 +9,8 @@ import (
 	"time"
 
 	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/cmdutil"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/proctable"
 )
 
@@ -58,10 +58,8 @@ func await(ctx context.Context, onWait func(), isBusy func() bool) error {
 		if first {
 			onWait()
 		}
-		select {
-		case <-ctx.Done():
+		if cmdutil.ClosedWithin(ctx.Done(), poll) {
 			return ctx.Err()
-		case <-time.After(poll):
 		}
 	}
 	return nil

@@ -105,13 +105,7 @@ func listPIDs() ([]int, error) {
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(0)
-	pids := make([]int, 0, len(names))
-	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil {
-			pids = append(pids, pid)
-		}
-	}
-	return pids, err
+	return pidsAmong(names), err
 }
 
 // Argv returns a process's arguments: none for a zombie or a kernel thread.
@@ -125,13 +119,24 @@ func Environ(pid int) ([]string, error) { return readStrings(pid, "environ") }
 func Children(pid int) (children []int) {
 	threads, _ := os.ReadDir(Path(pid, "task"))
 	for _, thread := range threads {
-		list, _ := os.ReadFile(Path(pid, "task/"+thread.Name()+"/children"))
-		for field := range strings.FieldsSeq(string(list)) {
-			child, _ := strconv.Atoi(field)
-			children = append(children, child)
-		}
+		children = append(children, ReadPIDs(Path(pid, "task/"+thread.Name()+"/children"))...)
 	}
 	return children
+}
+
+// ReadPIDs returns those that a file of the kernel lists, and none if it cannot be read.
+func ReadPIDs(path string) []int {
+	list, _ := os.ReadFile(path)
+	return pidsAmong(strings.Fields(string(list)))
+}
+
+func pidsAmong(words []string) (pids []int) {
+	for _, word := range words {
+		if pid, err := strconv.Atoi(word); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
 }
 
 // Cwd returns a process's working directory, as its own mount namespace names

@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"sync"
 	"time"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 // ErrStuck reports that reading about a process hangs. It does while that process
@@ -20,23 +22,19 @@ var stuckPaths sync.Map
 // unlessStuck keeps one such process, whoever's it is, from hanging every scan, and
 // with them the stops and the memory limits. It costs one wait and one thread.
 func unlessStuck[T any](path string, read func(path string) (T, error)) (T, error) {
-	type answer struct {
-		value T
-		err   error
-	}
 	var none T
 	if _, stuck := stuckPaths.Load(path); !stuck {
-		answered := make(chan answer, 1)
+		var value T
+		var err error
+		answered := make(chan struct{})
 		go func() {
-			value, err := read(path)
-			answered <- answer{value, err}
+			defer close(answered)
+			value, err = read(path)
 		}()
 		// In two halves, or a pause of this whole process would look like a hang.
 		for range 2 {
-			select {
-			case got := <-answered:
-				return got.value, got.err
-			case <-time.After(readPatience / 2):
+			if cmdutil.ClosedWithin(answered, readPatience/2) {
+				return value, err
 			}
 		}
 		stuckPaths.Store(path, nil)

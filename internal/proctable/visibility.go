@@ -26,18 +26,13 @@ const (
 
 // String returns a phrase for a reason or an error.
 func (v Visibility) String() string {
-	switch v {
-	case Foreign:
-		return "/proc belongs to another PID namespace"
-	case Hidden:
-		return "/proc is mounted with hidepid"
-	case Complete:
-		return "/proc shows every process"
-	case Unreadable:
-		return "/proc could not be read"
-	default:
-		return "/proc is not available"
-	}
+	return map[Visibility]string{
+		Missing:    "/proc is not available",
+		Foreign:    "/proc belongs to another PID namespace",
+		Hidden:     "/proc is mounted with hidepid",
+		Complete:   "/proc shows every process",
+		Unreadable: "/proc could not be read",
+	}[v]
 }
 
 // Check reports how far the process table can be trusted. It says Hidden

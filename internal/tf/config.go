@@ -1,6 +1,7 @@
 package tf
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/tf/hcl"
 )
 
@@ -24,8 +26,9 @@ type Body struct {
 	IsJSON bool
 }
 
-// A Block is a body with its labels.
+// A Block is a body with its type and labels.
 type Block struct {
+	Type   string
 	Labels []string
 	Body
 }
@@ -49,36 +52,68 @@ func ParseConfig(name, text string) (Body, error) {
 	return body, nil
 }
 
+// ReadModule calls visit for the blocks in dir's configuration files, as [Body.BlocksOf] picks them,
+// until ctx ends. It returns the names of the files that cannot be read or parsed, and "." for a dir
+// that is there and cannot be listed.
+func ReadModule(ctx context.Context, dir string, labels map[string]int, visit func(Block)) (unread []string) {
+	const maxFileSize = 16 << 20
+	names, err := disk.List(dir)
+	if err != nil {
+		unread = append(unread, ".")
+	}
+	for _, name := range names {
+		if !IsConfigFile(name) {
+			continue
+		} else if ctx.Err() != nil {
+			return append(unread, name)
+		}
+		text, readErr := disk.ReadLimited(filepath.Join(dir, name), maxFileSize)
+		file, err := ParseConfig(name, string(text))
+		if readErr != nil || err != nil {
+			unread = append(unread, name)
+		}
+		for _, block := range file.BlocksOf(labels) {
+			visit(block)
+		}
+	}
+	return unread
+}
+
 func (b Body) span() hcl.Span { return hcl.Span{Text: b.Text} }
 
 // Blocks returns the blocks of one type. It has to be told how many labels they have, since
 // in JSON a label looks like any other level.
-func (b Body) Blocks(kind string, labels int) (blocks []Block) {
+func (b Body) Blocks(kind string, labels int) []Block {
+	return b.BlocksOf(map[string]int{kind: labels})
+}
+
+// BlocksOf is [Body.Blocks] for several types, with the number of labels of each. It reads the text once.
+func (b Body) BlocksOf(labels map[string]int) (blocks []Block) {
 	if b.IsJSON {
 		for _, member := range b.Attributes() {
-			if member.Name == kind {
-				blocks = append(blocks, member.jsonBlocks(nil, labels)...)
+			if count, wanted := labels[member.Name]; wanted {
+				blocks = append(blocks, member.jsonBlocks(member.Name, nil, count)...)
 			}
 		}
 		return blocks
 	}
 	items, _ := b.span().Items()
 	for _, item := range items {
-		if item.IsBlock && item.Name == kind && len(item.Labels) == labels {
-			blocks = append(blocks, Block{item.Labels, Body{Text: item.Value.Text}})
+		if count, wanted := labels[item.Name]; wanted && item.IsBlock && len(item.Labels) == count {
+			blocks = append(blocks, Block{item.Name, item.Labels, Body{Text: item.Value.Text}})
 		}
 	}
 	return blocks
 }
 
-func (b Body) jsonBlocks(labels []string, wanted int) (blocks []Block) {
+func (b Body) jsonBlocks(kind string, labels []string, wanted int) (blocks []Block) {
 	for _, object := range b.jsonObjects() {
 		if len(labels) == wanted {
-			blocks = append(blocks, Block{labels, object})
+			blocks = append(blocks, Block{kind, labels, object})
 			continue
 		}
 		for _, member := range object.Attributes() {
-			blocks = append(blocks, member.jsonBlocks(append(slices.Clip(labels), member.Name), wanted)...)
+			blocks = append(blocks, member.jsonBlocks(kind, append(slices.Clip(labels), member.Name), wanted)...)
 		}
 	}
 	return blocks

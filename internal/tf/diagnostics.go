@@ -1,13 +1,10 @@
 package tf
 
 import (
-	"bytes"
 	"strings"
 )
 
 const (
-	// A -json diagnostic is one line, which cannot be read once it is cut.
-	maxLine = 256 << 10
 	// The causes that the tool prints are a few hundred bytes long.
 	maxDetail = 16 << 10
 	maxErrors = 64
@@ -26,7 +23,7 @@ func (d Diagnostic) Text() string { return Flatten(d.Summary + "\n" + d.Detail) 
 func Errors(output string) []Diagnostic {
 	var collector Collector
 	for line := range strings.Lines(output) {
-		collector.readLine(line)
+		collector.ReadLine(line)
 	}
 	return collector.Errors()
 }
@@ -38,7 +35,6 @@ func Errors(output string) []Diagnostic {
 // The zero value is ready. It is not safe for concurrent use: give stdout and
 // stderr one each.
 type Collector struct {
-	partial []byte
 	errors  []Diagnostic
 	summary string // of the error being read, if any
 	detail  strings.Builder
@@ -46,31 +42,15 @@ type Collector struct {
 	titled  bool // the open box has had its title
 }
 
-// Write reads more output. It never fails.
-func (c *Collector) Write(p []byte) (int, error) {
-	for piece := range bytes.Lines(p) {
-		c.partial = append(c.partial, piece[:min(len(piece), maxLine-len(c.partial))]...)
-		if piece[len(piece)-1] == '\n' {
-			c.flushLine()
-		}
-	}
-	return len(p), nil
-}
-
 // Errors ends the stream and returns its first 64 errors, each with up to
 // 16 KiB of detail.
 func (c *Collector) Errors() []Diagnostic {
-	c.flushLine()
 	c.endError()
 	return c.errors
 }
 
-func (c *Collector) flushLine() {
-	c.readLine(string(c.partial))
-	c.partial = c.partial[:0]
-}
-
-func (c *Collector) readLine(line string) {
+// ReadLine reads one more line, with or without its end.
+func (c *Collector) ReadLine(line string) {
 	if event, ok := DecodeEvent(line); ok {
 		c.readEvent(event)
 		return

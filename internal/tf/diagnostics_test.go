@@ -23,12 +23,6 @@ func TestEveryOutputFormGivesTheSameText(t *testing.T) {
 				require.Contains(t, found[0].Text(), phrase)
 				require.Contains(t, Flatten(output), found[0].Text())
 				texts[found[0].Text()] = true
-
-				var byteByByte Collector
-				for i := range len(output) {
-					_, _ = byteByByte.Write([]byte{output[i]})
-				}
-				require.Equal(t, found, byteByByte.Errors())
 			}
 		}
 		require.Len(t, texts, 1)
@@ -44,11 +38,9 @@ func TestWarningsAndQuotedTitlesAreNotErrors(t *testing.T) {
 
 func TestCollectorIsBounded(t *testing.T) {
 	var collector Collector
-	huge := []byte("Error: title\n" + strings.Repeat("x", 2*maxLine))
 	for range 2 * maxErrors {
-		_, _ = collector.Write(huge)
-		require.Len(t, collector.partial, maxLine)
-		_, _ = collector.Write([]byte("\n"))
+		collector.ReadLine("Error: title")
+		collector.ReadLine(strings.Repeat("x", 2*maxDetail))
 	}
 	found := collector.Errors()
 	require.Len(t, found, maxErrors)

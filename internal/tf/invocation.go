@@ -50,7 +50,7 @@ func Parse(dir string, args, env []string) (Invocation, error) {
 	if env == nil {
 		env = os.Environ()
 	}
-	startDir, err := absolute(dir)
+	startDir, err := Absolute(dir)
 	if err != nil {
 		return Invocation{}, err
 	}
@@ -133,7 +133,8 @@ func (inv Invocation) Getenv(name string) string {
 	return cmdutil.Getenv(inv.Env, name)
 }
 
-func absolute(dir string) (string, error) {
+// Absolute is [Resolve] for this process.
+func Absolute(dir string) (string, error) {
 	if filepath.IsAbs(dir) {
 		return Resolve("", dir), nil
 	}

@@ -26,35 +26,35 @@ type Forecast struct {
 	// Incomplete means that those modules may require more providers.
 	Incomplete bool
 
-	key   string // the same for configurations that require the same
+	hint  store.Hint[store.Needs] // the same for configurations that require the same
 	needs store.Needs
 	lock  workspace.LockFile
 }
 
 // A Provider is one that the tool may install.
 type Provider struct {
-	Name        string // as [Name] gives it
+	Name        string // as [workspace.Name] gives it
 	Constraints string
 	Locked      string // the version in the lock file, if any
 	Version     string // the one that the tool will choose, if that is known
 }
 
 // Make prefers what an earlier init of the same configuration turned out to need.
-func Make(cache *store.Store, config Config, lock workspace.LockFile, upgrade bool) Forecast {
+func Make(cache *store.Store, config workspace.Config, lock workspace.LockFile, upgrade bool) Forecast {
 	f := Forecast{
 		RemoteModules: config.Unread,
 		Incomplete:    len(config.Unread) > 0,
-		key:           fmt.Sprintf("%q %q", config.Providers, config.Unread),
+		hint:          cache.Needs(fmt.Sprintf("%q %q", config.Providers, config.Unread)),
 		needs:         config.Providers,
 		lock:          lock,
 	}
-	if needs, found := cache.Needs(f.key); found {
-		maps.DeleteFunc(needs, func(name, _ string) bool { return !IsName(name) })
+	if needs, found := f.hint.Read(); found {
+		maps.DeleteFunc(needs, func(name, _ string) bool { return !workspace.IsName(name) })
 		f.needs, f.Incomplete = needs, false
 	}
 	locked := map[string]string{}
 	for _, address := range slices.Sorted(maps.Keys(lock.Entries)) {
-		locked[Name(address)] = lock.Entries[address].Version
+		locked[workspace.Name(address)] = lock.Entries[address].Version
 	}
 	for _, name := range workspace.Union(slices.Collect(maps.Keys(f.needs)), slices.Collect(maps.Keys(locked))) {
 		provider := Provider{Name: name, Constraints: f.needs[name], Locked: locked[name], Version: locked[name]}
@@ -69,16 +69,16 @@ func Make(cache *store.Store, config Config, lock workspace.LockFile, upgrade bo
 // Requires reports whether the configuration, and not only the lock file, names
 // the provider with that address or name.
 func (f Forecast) Requires(address string) bool {
-	_, required := f.needs[Name(address)]
+	_, required := f.needs[workspace.Name(address)]
 	return required
 }
 
 // Correct remembers what an init that wrote the lock file after has needed, if
 // the forecast did not say so.
-func (f Forecast) Correct(cache *store.Store, after workspace.LockFile) error {
+func (f Forecast) Correct(after workspace.LockFile) error {
 	actual, wrong := store.Needs{}, f.Incomplete
 	for address, entry := range after.Entries {
-		name := Name(address)
+		name := workspace.Name(address)
 		actual[name] = entry.Constraints
 		constraints, foreseen := f.needs[name]
 		allowed := ParseConstraints(constraints).Select([]string{entry.Version}) != nil
@@ -90,5 +90,5 @@ func (f Forecast) Correct(cache *store.Store, after workspace.LockFile) error {
 	if !wrong && len(actual) == len(f.needs) {
 		return nil
 	}
-	return cache.RememberNeeds(f.key, actual)
+	return f.hint.Write(actual)
 }

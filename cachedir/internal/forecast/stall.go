@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 const (
@@ -41,12 +43,7 @@ func (c *Claims) Watch(look func() Activity) (stop func()) {
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		work, progressed := int64(0), time.Now()
-		for len(c.downloads) > 0 {
-			select {
-			case <-quit:
-				return
-			case <-time.After(watchInterval):
-			}
+		for len(c.downloads) > 0 && !cmdutil.ClosedWithin(quit, watchInterval) {
 			seen := look()
 			if seen.Work != work {
 				work, progressed = seen.Work, time.Now()

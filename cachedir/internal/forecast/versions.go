@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -74,11 +75,7 @@ func ParseConstraints(text string) Constraints {
 func (cs Constraints) Exact() string {
 	for _, c := range cs {
 		if c.operator == "=" {
-			parts := make([]string, len(c.numbers))
-			for i, number := range c.numbers {
-				parts[i] = strconv.FormatUint(number, 10)
-			}
-			return strings.Join(parts, ".") + c.prerelease
+			return fmt.Sprintf("%d.%d.%d%s", c.numbers[0], c.numbers[1], c.numbers[2], c.prerelease)
 		}
 	}
 	return ""

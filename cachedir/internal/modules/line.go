@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // requestLimit is far above what a command line can hold.
@@ -55,24 +57,17 @@ func openLine(dir string) (_ *line, err error) {
 		return nil, err
 	}
 	l.fields = bufio.NewReader(io.LimitReader(l.requests, requestLimit))
-	return l, removeIfPresent(filepath.Join(dir, "taken"))
+	return l, disk.Unlink(filepath.Join(dir, "taken"))
 }
 
 func openPipe(path string) (*os.File, error) {
-	if err := removeIfPresent(path); err != nil {
+	if err := disk.Unlink(path); err != nil {
 		return nil, err
 	}
 	if err := makePipe(path); err != nil {
 		return nil, &fs.PathError{Op: "mkfifo", Path: path, Err: err}
 	}
 	return os.OpenFile(path, os.O_RDWR, 0)
-}
-
-func removeIfPresent(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }
 
 // close may be called again, and beside a read, which it ends.

@@ -47,16 +47,15 @@ func (in Init) AddH1(seeds []Seed) (string, error) {
 	return text, in.Workspace.WriteLock(text)
 }
 
-// Complete adds to the lock file, which the tool has left as after, what
+// Complete adds to the lock file, which the tool has left as after beside those links, what
 // downloads of the seeds would have added. given is the result of [Init.AddH1].
 // Where that would not give a plain init's result, it puts the old lock file back instead.
 func (in Init) Complete(ctx context.Context, seeds []Seed, given string,
-	after workspace.LockFile, succeeded bool,
+	after workspace.LockFile, links map[store.Release]string, succeeded bool,
 ) (undo Undo, err error) {
 	if given == "" && after.Text == in.Workspace.Lock.Text {
 		return NotUndone, nil
 	}
-	links := in.Workspace.Links()
 	used := slices.ContainsFunc(seeds, func(s Seed) bool { return s.NeedsH1() && links[s.Release] != "" })
 	if given != "" && after.Text == given && (!succeeded || !used) {
 		return NotUndone, in.Workspace.RestoreLock()

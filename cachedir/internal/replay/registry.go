@@ -32,11 +32,10 @@ var (
 
 // A Registry asks provider registries which checksums a release has now. It sends no credentials,
 // and verifies no signature: an answer serves only to be compared with hashes that the tool itself
-// has verified before. It serves one attempt at an init, and is safe for concurrent use.
+// has verified before. It serves one attempt at an init.
 type Registry struct {
-	routes     func() workspace.Routes
-	http       func() *http.Client
-	discovered sync.Map // from a host to a func() (*url.URL, error)
+	routes func() workspace.Routes
+	http   func() *http.Client
 }
 
 // NewRegistry returns a client that calls routes when it is first needed. A
@@ -67,8 +66,14 @@ func (c *Registry) Checksums(ctx context.Context, releases []store.Release) ([][
 	defer cancel()
 	hashes, errs := make([][]string, len(releases)), make([]error, len(releases))
 	var asking sync.WaitGroup
+	services := map[string]func() (*url.URL, error){} // each host is asked for its own once
 	for i, release := range releases {
-		asking.Go(func() { hashes[i], errs[i] = c.checksums(ctx, release) })
+		host, _, _ := strings.Cut(release.Address, "/")
+		if services[host] == nil {
+			services[host] = sync.OnceValues(func() (*url.URL, error) { return c.discover(ctx, host) })
+		}
+		discover := services[host]
+		asking.Go(func() { hashes[i], errs[i] = c.checksums(ctx, release, discover) })
 	}
 	asking.Wait()
 	if slices.ContainsFunc(errs, func(err error) bool { return !errors.Is(err, errCannotAsk) }) {
@@ -77,14 +82,12 @@ func (c *Registry) Checksums(ctx context.Context, releases []store.Release) ([][
 	return hashes, errs
 }
 
-func (c *Registry) checksums(ctx context.Context, release store.Release) ([]string, error) {
+func (c *Registry) checksums(ctx context.Context, release store.Release, discover func() (*url.URL, error)) ([]string, error) {
 	if !c.CanAsk(release.Address) {
 		return nil, errCannotAsk
 	}
-	host, name, _ := strings.Cut(release.Address, "/")
-	once := sync.OnceValues(func() (*url.URL, error) { return c.discover(ctx, host) })
-	discover, _ := c.discovered.LoadOrStore(host, once)
-	service, err := discover.(func() (*url.URL, error))()
+	_, name, _ := strings.Cut(release.Address, "/")
+	service, err := discover()
 	if err != nil {
 		return nil, err
 	}

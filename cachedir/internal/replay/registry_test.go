@@ -37,7 +37,7 @@ func TestChecksumsThroughDiscovery(t *testing.T) {
 	for _, version := range []string{"1.0.0", "2.0.0", "3.0.0"} {
 		releases = append(releases, store.Release{Address: server.Listener.Addr().String() + "/ns/a", Version: version, Platform: "linux_amd64"})
 	}
-	hashes, errs := NewRegistry(func() workspace.Routes { return workspace.ReadRoutes(inv) }, nil).Checksums(t.Context(), releases)
+	hashes, errs := NewRegistry(workspace.ReadCLIConfig(inv).Routes, nil).Checksums(t.Context(), releases)
 	require.Equal(t, []error{nil, ErrWithdrawn, ErrWithdrawn}, errs)
 	require.Equal(t, []string{"zh:01", "zh:02"}, hashes[0])
 }

@@ -102,7 +102,7 @@ func (in Init) Seeds(ctx context.Context, expected forecast.Forecast) (seeds []S
 		}
 	}
 	for _, provider := range expected.Providers {
-		for _, address := range forecast.Addresses(provider.Name) {
+		for _, address := range workspace.Addresses(provider.Name) {
 			providers[address] = provider
 		}
 	}

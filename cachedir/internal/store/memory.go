@@ -60,35 +60,26 @@ func (s Packages) RecordInstall(ctx context.Context, pkg Package, settings strin
 // need to their constraints.
 type Needs map[string]string
 
-func (s *Store) needsPath(config string) string {
-	return s.path(configsDir, shelf.Digest(config)+".json")
+// Needs is the hint of what a configuration needs.
+func (s *Store) Needs(config string) Hint[Needs] {
+	return Hint[Needs](s.path(configsDir, shelf.Digest(config)+".json"))
 }
 
-// Needs returns what was remembered about a configuration.
-func (s *Store) Needs(config string) (Needs, bool) { return readHint[Needs](s.needsPath(config)) }
-
-// RememberNeeds stores what a configuration needs.
-func (s *Store) RememberNeeds(config string, needs Needs) error {
-	return remember(s.needsPath(config), needs)
+// LocksItsCache is the hint of whether a build of the tool locks the packages in its plugin cache.
+func (s *Store) LocksItsCache(build string) Hint[bool] {
+	return Hint[bool](s.path(configsDir, "tool-"+shelf.Digest(build)+".json"))
 }
 
-func (s *Store) buildPath(build string) string {
-	return s.path(configsDir, "tool-"+shelf.Digest(build)+".json")
-}
+// A Hint is the path of a record without which an init takes longer, and does the same.
+type Hint[T any] string
 
-// LocksItsCache returns what was remembered about a build of the tool.
-func (s *Store) LocksItsCache(build string) (locks, known bool) {
-	return readHint[bool](s.buildPath(build))
-}
+// Read returns false for one that is missing, torn or unreadable.
+func (h Hint[T]) Read() (T, bool) { return readHint[T](string(h)) }
 
-// RememberLocksItsCache stores whether a build of the tool locks the packages in its plugin cache.
-func (s *Store) RememberLocksItsCache(build string, locks bool) error {
-	return remember(s.buildPath(build), locks)
-}
-
-func remember[T any](path string, hint T) error {
-	if err := disk.MkdirAll(filepath.Dir(path), disk.DirMode); err != nil {
+// Write replaces the record.
+func (h Hint[T]) Write(record T) error {
+	if err := disk.MkdirAll(filepath.Dir(string(h)), disk.DirMode); err != nil {
 		return err
 	}
-	return disk.WriteHint(path, hint)
+	return disk.WriteHint(string(h), record)
 }

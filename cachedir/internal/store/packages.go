@@ -134,13 +134,7 @@ func (s Packages) Sound(ctx context.Context, pkg Package) bool {
 	if s.untouched(pkg) {
 		return true
 	}
-	sound := false
-	err := s.withPackage(ctx, pkg, func(ctx context.Context) (err error) {
-		if sound = s.untouched(pkg); !sound {
-			sound, err = s.verify(ctx, pkg)
-		}
-		return err
-	})
+	sound, err := s.check(ctx, pkg, true)
 	return sound && err == nil
 }
 
@@ -157,12 +151,19 @@ func (s Packages) DigestOf(ctx context.Context, release Release, dir string) (Di
 // Damaged reads the package whatever its stamp says, and sets it aside if it
 // is damaged. It also reports one that is gone.
 func (s Packages) Damaged(ctx context.Context, pkg Package) bool {
-	sound := false
-	err := s.withPackage(ctx, pkg, func(ctx context.Context) (err error) {
-		sound, err = s.verify(ctx, pkg)
+	sound, err := s.check(ctx, pkg, false)
+	return !sound && err == nil
+}
+
+// check is verify under the package's lock, whose last holder may have left a new stamp.
+func (s Packages) check(ctx context.Context, pkg Package, trustStamp bool) (sound bool, err error) {
+	err = s.withPackage(ctx, pkg, func(ctx context.Context) (err error) {
+		if sound = trustStamp && s.untouched(pkg); !sound {
+			sound, err = s.verify(ctx, pkg)
+		}
 		return err
 	})
-	return !sound && err == nil
+	return sound, err
 }
 
 func (s Packages) untouched(pkg Package) bool {

@@ -41,29 +41,21 @@ func Copy(ctx context.Context, from, to string) error {
 func build(from, to string, add func(source, target string, info fs.FileInfo) error, finish func(dir string) error) error {
 	from, temp := disk.RealPath(from), disk.TempPath(filepath.Dir(to))
 	defer func() { _ = os.RemoveAll(temp) }() // the tools pass over its name
-	err := filepath.Walk(from, func(source string, info fs.FileInfo, err error) error {
-		switch target := temp + source[len(from):]; {
-		case err != nil:
-			return err
-		case info.IsDir():
+	err := disk.CopyTree(from, temp, func(source, target string, info fs.FileInfo) error {
+		if info.IsDir() {
 			return disk.MkdirAll(target, dirMode)
-		case info.Mode().IsRegular():
-			return add(source, target, info)
-		default:
-			link, err := os.Readlink(source)
-			if err != nil {
-				return err
-			}
-			return os.Symlink(link, target)
+		} else if !info.Mode().IsRegular() {
+			return &fs.PathError{Op: "copy", Path: source, Err: disk.ErrNotRegular}
 		}
+		return add(source, target, info)
 	})
 	if err == nil {
 		err = finish(temp)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = disk.Unlink(to)
 	}
-	if err := os.Remove(to); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil {
 		return err
 	}
 	return os.Rename(temp, to)

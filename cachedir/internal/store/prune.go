@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/procsafe/procsafe/internal/disk"
@@ -64,7 +63,7 @@ func (s *Store) Prune(ctx context.Context, limits shelf.Limits, otherHostsFor ti
 	foreignSince := limits.Now.Add(-cmp.Or(otherHostsFor, foreignLifetime))
 	report, err := s.pruneOnce(ctx, limits, foreignSince)
 	// On a full volume not even a lock can be made. Each pass frees the room for those of the next.
-	for isFull(err) {
+	for disk.IsFull(err) {
 		_ = os.RemoveAll(s.path(reserveDir)) // the pass reports if it is not enough
 		s.dropFreeLocks(ctx, limits.Now.Add(lockLifetime))
 		earlier := report.Removed
@@ -102,8 +101,6 @@ func (s *Store) pruneOnce(ctx context.Context, limits shelf.Limits, foreignSince
 	report.Removed = append(swept, report.Removed...)
 	return report, errors.Join(workErr, loansErr, listErr, err)
 }
-
-func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
 // keepReserve sets aside a few inodes and blocks, as far as there is room.
 func (s *Store) keepReserve() {

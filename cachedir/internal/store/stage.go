@@ -84,11 +84,8 @@ func (s *Stage) IsDownload(release Release) bool {
 	return err == nil && info.IsDir()
 }
 
-// WasLocked reports whether the tool has left a lock file beside a package.
-func (s *Stage) WasLocked() bool {
-	leaves, _ := leavesOf(s.Plugins, releaseDepth) // a wrong answer costs only time
-	return slices.ContainsFunc(leaves, func(leaf string) bool { return strings.HasSuffix(leaf, ".lock") })
-}
+// WasLocked reports whether the tool has left a lock file beside the release.
+func (s *Stage) WasLocked(release Release) bool { return disk.Exists(release.In(s.Plugins) + ".lock") }
 
 // Hash returns the digest of a download, and writes its files to the disk. It
 // does the work again only if they have changed.

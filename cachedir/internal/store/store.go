@@ -15,10 +15,9 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/procsafe/procsafe/internal/disk"
@@ -69,8 +68,7 @@ type Store struct {
 
 	mustExist bool
 
-	mu sync.Mutex
-	id string // of the cache that was last found at root
+	id atomic.Pointer[string] // of the cache that was last found at root
 }
 
 type format struct {
@@ -83,12 +81,9 @@ func Open(dir string, mustExist bool, log *slog.Logger) (*Store, error) {
 	if dir == "" {
 		return nil, errors.New("no cache directory is named")
 	}
-	if !filepath.IsAbs(dir) {
-		current, err := os.Getwd()
-		if err != nil {
-			return nil, err
-		}
-		dir = tf.Resolve(current, dir)
+	dir, err := tf.Absolute(dir)
+	if err != nil {
+		return nil, err
 	}
 	s := &Store{Shelf: shelf.Shelf{Root: tf.Resolve(dir, rootName), Log: log}, mustExist: mustExist}
 	s.Shelf.Locks, s.Shelf.Work = s.path(locksDir), s.path(workDir)
@@ -137,11 +132,7 @@ func (s *Store) Attach(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	s.mu.Lock()
-	previous := s.id
-	s.id = id
-	s.mu.Unlock()
-	if previous != "" && previous != id {
+	if previous := s.id.Swap(&id); previous != nil && *previous != id {
 		s.Shelf.Log.WarnContext(ctx, "the cache directory was emptied or replaced", "path", filepath.Dir(s.Shelf.Root))
 	}
 	return id, nil

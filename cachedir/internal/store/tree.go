@@ -20,17 +20,13 @@ type Stamp struct {
 
 // StampOf returns the stamp of dir, reading no file's content. Any write changes
 // it, even one that restores the size and the modification time.
-func StampOf(dir string) (Stamp, error) {
-	return stampOf(dir, func(file disk.Stamp) int64 { return file.Changed.UnixNano() })
-}
+func StampOf(dir string) (Stamp, error) { return stampOf(dir, true) }
 
 // sharedStampOf is [StampOf] without the change times, which every new or deleted
 // hard link moves.
-func sharedStampOf(dir string) (Stamp, error) {
-	return stampOf(dir, func(disk.Stamp) int64 { return 0 })
-}
+func sharedStampOf(dir string) (Stamp, error) { return stampOf(dir, false) }
 
-func stampOf(dir string, changed func(disk.Stamp) int64) (Stamp, error) {
+func stampOf(dir string, withChanges bool) (Stamp, error) {
 	var stamp Stamp
 	hash := sha256.New()
 	err := walkFiles(dir, func(path string, info fs.FileInfo) error {
@@ -38,9 +34,11 @@ func stampOf(dir string, changed func(disk.Stamp) int64) (Stamp, error) {
 			stamp.Executables++
 		}
 		file, err := disk.StampOf(path)
-		if err == nil {
-			_, err = fmt.Fprintf(hash, "%q %d %d %d\n", path[len(dir):], file.Size, file.Modified.UnixNano(), changed(file))
+		var changed int64
+		if withChanges {
+			changed = file.Changed.UnixNano()
 		}
+		_, _ = fmt.Fprintf(hash, "%q %d %d %d\n", path[len(dir):], file.Size, file.Modified.UnixNano(), changed)
 		return err
 	})
 	stamp.Files = hex.EncodeToString(hash.Sum(nil))

@@ -1,4 +1,4 @@
-package forecast
+package workspace
 
 import (
 	"cmp"
@@ -7,15 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/tf"
 )
 
-const (
-	maxFileSize = 16 << 20
-	maxModules  = 2000
-)
+const maxModules = 2000
 
 // defaultHosts complete an address that has no host, in Terraform and OpenTofu.
 var defaultHosts = []string{"registry.terraform.io/", "registry.opentofu.org/"}
@@ -38,7 +34,7 @@ func Addresses(name string) []string {
 }
 
 // IsName reports whether text is the [Name] of a valid address.
-func IsName(text string) bool { return workspace.IsAddress(Addresses(text)[0]) }
+func IsName(text string) bool { return addressPattern.MatchString(Addresses(text)[0]) }
 
 // A Config is what a root module and its local child modules say.
 type Config struct {
@@ -61,17 +57,17 @@ func Scan(ctx context.Context, dirs ...string) Config {
 	}
 	for queue := slices.Clone(dirs); len(queue) > 0 && ctx.Err() == nil; queue = queue[1:] {
 		config.Dirs = append(config.Dirs, queue[0])
-		found := readModule(ctx, queue[0])
+		found := module{sources: map[string]string{}}
+		unread := tf.ReadModule(ctx, queue[0], blockLabels, found.read)
 		config.addProviders(found)
-		config.Unread = append(config.Unread, found.unread...)
+		config.Unread = append(append(config.Unread, unread...), found.remote...)
 		for _, source := range found.children {
 			if child := disk.RealPath(filepath.Join(queue[0], source)); !seen[child] && len(seen) < maxModules {
 				seen[child], queue = true, append(queue, child)
 			}
 		}
 	}
-	slices.Sort(config.Unread)
-	config.Unread = slices.Compact(config.Unread)
+	config.Unread = Union(config.Unread)
 	return config
 }
 
@@ -96,7 +92,7 @@ type module struct {
 	sources  map[string]string // by local name
 	uses     []use
 	children []string // relative directories
-	unread   []string
+	remote   []string // the sources of the others
 }
 
 type use struct{ localName, constraints string }
@@ -104,37 +100,19 @@ type use struct{ localName, constraints string }
 // blockLabels has the types of the blocks that can call for a provider, with the number of their labels.
 var blockLabels = map[string]int{"terraform": 0, "provider": 1, "module": 1, "resource": 2, "data": 2, "ephemeral": 2}
 
-func readModule(ctx context.Context, dir string) module {
-	found := module{sources: map[string]string{}}
-	for _, name := range disk.Names(dir) {
-		if ctx.Err() != nil || !tf.IsConfigFile(name) {
-			continue
+func (m *module) read(block tf.Block) {
+	switch block.Type {
+	case "terraform":
+		for _, required := range block.Blocks("required_providers", 0) {
+			m.readRequirements(required.Body)
 		}
-		text, err := disk.ReadLimited(filepath.Join(dir, name), maxFileSize)
-		if err != nil || found.read(name, string(text)) != nil {
-			found.unread = append(found.unread, name)
-		}
+	case "provider":
+		m.require(block.Labels[0], "", block.Get("version").String())
+	case "module":
+		m.call(block.Get("source").String(), block.Get("version").String())
+	default:
+		m.useResource(block.Labels[0], block.Get("provider").String())
 	}
-	return found
-}
-
-func (m *module) read(name, text string) error {
-	file, err := tf.ParseConfig(name, text)
-	for kind, block := range file.BlocksOf(blockLabels) {
-		switch kind {
-		case "terraform":
-			for _, required := range block.Blocks("required_providers", 0) {
-				m.readRequirements(required.Body)
-			}
-		case "provider":
-			m.require(block.Labels[0], "", block.Get("version").String())
-		case "module":
-			m.call(block.Get("source").String(), block.Get("version").String())
-		default:
-			m.useResource(block.Labels[0], block.Get("provider").String())
-		}
-	}
-	return err
 }
 
 func (m *module) readRequirements(required tf.Body) {
@@ -165,6 +143,6 @@ func (m *module) call(source, version string) {
 	if path := strings.ReplaceAll(source, `\`, "/"); strings.HasPrefix(path, "./") || strings.HasPrefix(path, "../") {
 		m.children = append(m.children, path)
 	} else {
-		m.unread = append(m.unread, source+" "+version)
+		m.remote = append(m.remote, source+" "+version)
 	}
 }

@@ -1,4 +1,4 @@
-package forecast
+package workspace
 
 import (
 	"os"
@@ -7,6 +7,8 @@ import (
 	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/procsafe/procsafe/internal/tf"
 )
 
 const root = "\ufeff" + `
@@ -62,7 +64,9 @@ func FuzzReadHCL(f *testing.F) {
 	f.Add(root)
 	f.Fuzz(func(t *testing.T, text string) {
 		found, config := module{sources: map[string]string{}}, Config{Providers: map[string]string{}}
-		_ = found.read("main.tf", text)
+		for _, block := range (tf.Body{Text: text}).BlocksOf(blockLabels) {
+			found.read(block)
+		}
 		config.addProviders(found)
 		for name := range config.Providers {
 			require.NotContains(t, "/"+name+"/", "/../", "names become paths")

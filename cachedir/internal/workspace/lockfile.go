@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/internal/tf/hcl"
 )
 
@@ -25,16 +26,13 @@ var (
 	headerPattern  = regexp.MustCompile(`^# This file is maintained automatically by "(\w+) init"`)
 )
 
-// IsAddress reports whether text is host/namespace/type in normal form.
-func IsAddress(text string) bool { return addressPattern.MatchString(text) }
-
 // A LockFile is a lock file. The zero LockFile is one that does not exist.
 type LockFile struct {
 	Text    string
 	Entries map[string]LockEntry // by address, in lower case
 }
 
-// An LockEntry is one provider block.
+// A LockEntry is one provider block.
 type LockEntry struct {
 	Version, Constraints string
 	Hashes               []string // sorted, each once
@@ -67,7 +65,7 @@ func (f LockFile) add(block hcl.Item) error {
 		return errors.New("it is not a provider block")
 	}
 	address := strings.Map(lowerASCII, block.Labels[0])
-	if _, repeated := f.Entries[address]; repeated || !IsAddress(address) {
+	if _, repeated := f.Entries[address]; repeated || !addressPattern.MatchString(address) {
 		return errors.New("its address is repeated or not valid")
 	}
 	entry, err := parseEntry(block.Value)
@@ -133,6 +131,15 @@ func (f LockFile) HashesOf(address, version string) []string {
 		return entry.Hashes
 	}
 	return nil
+}
+
+// Releases returns the hashes of each locked release, for this platform.
+func (f LockFile) Releases() map[store.Release][]string {
+	releases := map[store.Release][]string{}
+	for address, entry := range f.Entries {
+		releases[store.Release{Address: address, Version: entry.Version, Platform: store.Platform}] = entry.Hashes
+	}
+	return releases
 }
 
 // WithHashes returns the text with the lists of those providers replaced, in

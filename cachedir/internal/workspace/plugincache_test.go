@@ -16,7 +16,7 @@ func TestPluginCache(t *testing.T) {
 	find := func(program string, env ...string) string {
 		inv, err := tf.Parse(home, []string{"init"}, append(env, "HOME="+home))
 		require.NoError(t, err)
-		return PluginCache(inv, program)
+		return string(ReadCLIConfig(inv).PluginCache(program))
 	}
 	for text, want := range map[string]string{
 		"# plugin_cache_dir = \"/a\"\n/* plugin_cache_dir = \"/b\"\n*/": "",

@@ -1,11 +1,4 @@
-// Package unchanged tells that an init would do nothing: the last one in the workspace had the
-// same inputs, and what it left is still there. A local state has to need nothing more (state.go).
-//
-// An init that succeeds leaves a record with one digest of both (snapshot.go), provided that no
-// input changed while it ran, and that its result is final (result.go). Every init or get removes
-// the record before its tool starts, so none outlives a failure or a kill. Whatever cannot be
-// read or understood is a reason to run the tool, and never an init's error.
-package unchanged
+package workspace
 
 import (
 	"context"
@@ -21,7 +14,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/forecast"
 	"github.com/procsafe/procsafe/cachedir/internal/store"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/moduledir"
@@ -42,8 +34,14 @@ type record struct {
 	Providers map[string]linkedFile `json:"providers,omitempty"`
 }
 
-// An Init is one that is about to start.
-type Init struct {
+// A Repeat tells that an init would do nothing: the last one in the workspace had the
+// same inputs, and what it left is still there. A local state has to need nothing more (repeat_state.go).
+//
+// An init that succeeds leaves a record with one digest of both (repeat_snapshot.go), provided that no
+// input changed while it ran, and that its result is final (repeat_result.go). Every init or get removes
+// the record before its tool starts, so none outlives a failure or a kill. Whatever cannot be
+// read or understood is a reason to run the tool, and never an init's error.
+type Repeat struct {
 	inv  tf.Invocation
 	tool string
 	key  string
@@ -52,28 +50,28 @@ type Init struct {
 	before *snapshot
 }
 
-// Look reads the workspace for an init by the executable tool. key is a secret of the cache: without
+// NewRepeat reads the workspace for an init by the executable tool. key is a secret of the cache: without
 // it, whoever reads a record could guess a password from its digest, and a checkout could bring
 // a record along. The error says why this init can be neither skipped nor recorded.
-func Look(ctx context.Context, inv tf.Invocation, tool, key string) (*Init, error) {
+func NewRepeat(ctx context.Context, inv tf.Invocation, tool, key string) (*Repeat, error) {
 	if err := checkArguments(inv); err != nil {
 		return nil, err
 	}
-	in := &Init{inv: inv, tool: tool, key: key}
+	r := &Repeat{inv: inv, tool: tool, key: key}
 	var err error
-	if in.before, err = takeSnapshot(ctx, inv, tool); err != nil {
+	if r.before, err = takeSnapshot(ctx, inv, tool); err != nil {
 		return nil, err
 	}
 	// The record is read last: an init that has begun meanwhile has removed it.
 	path := moduledir.LastInitPath(inv)
 	text, err := disk.ReadFresh(path, maxFileSize)
 	if err == nil {
-		in.last, _, err = disk.Decode[record](path, text, formatVersion)
+		r.last, _, err = disk.Decode[record](path, text, formatVersion)
 	}
 	if err != nil && !disk.IsAbsent(err) {
 		return nil, err
 	}
-	return in, nil
+	return r, nil
 }
 
 // harmless are the options with which an init does the same again. Any other, such as -upgrade,
@@ -102,89 +100,88 @@ func checkArguments(inv tf.Invocation) error {
 }
 
 // Skip reports whether the init can be skipped, and if so notes in the workspace that it was.
-func (in *Init) Skip() bool {
-	if !in.isRepeat() {
+func (r *Repeat) Skip() bool {
+	if !r.isUnchanged() {
 		return false
 	}
-	path := moduledir.SkippedInitPath(in.inv)
+	path := moduledir.SkippedInitPath(r.inv)
 	noted, readErr := disk.ReadLimited(path, maxFileSize)
-	checked, err := in.checkLocalState(string(noted))
+	checked, err := r.checkLocalState(string(noted))
 	if err == nil && (readErr != nil || checked != string(noted)) {
 		_ = disk.ReplaceUnflushed(path, []byte(checked), 0o644) // or else the state is read again
 	}
 	return err == nil
 }
 
-func (in *Init) isRepeat() bool {
-	now := in.describe(in.before)
+func (r *Repeat) isUnchanged() bool {
+	now := r.describe(r.before)
 	for path, file := range now.Providers {
-		if file.wasWrittenSince(in.last.Providers[path]) {
+		if file.wasWrittenSince(r.last.Providers[path]) {
 			return false
 		}
 	}
-	matters := func(name string) bool { return !slices.Contains(in.last.Idle, name) }
-	return now.Digest == in.last.Digest && !slices.ContainsFunc(differing(now.Others, in.last.Others), matters)
+	matters := func(name string) bool { return !slices.Contains(r.last.Idle, name) }
+	return now.Digest == r.last.Digest && !slices.ContainsFunc(differing(now.Others, r.last.Others), matters)
 }
 
 // Begin comes before the tool. It reads the local modules that no init has listed yet.
-func (in *Init) Begin(ctx context.Context) {
-	for _, dir := range forecast.Scan(ctx, in.inv.Dir).Dirs {
-		in.before.addLocalModule(dir)
+func (r *Repeat) Begin(ctx context.Context) {
+	for _, dir := range Scan(ctx, r.inv.Dir).Dirs {
+		r.before.addLocalModule(dir)
 	}
 }
 
 // Record comes when the init has succeeded, and all that it left is on the disk. The error says
 // why the next one will run too.
-func (in *Init) Record(ctx context.Context, packages store.Packages) error {
-	after, err := takeSnapshot(ctx, in.inv, in.tool)
+func (r *Repeat) Record(ctx context.Context, packages store.Packages) error {
+	after, err := takeSnapshot(ctx, r.inv, r.tool)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(in.before.err, after.checkInputsAgainst(in.before)); err != nil {
+	if err := errors.Join(r.before.err, after.checkInputsAgainst(r.before)); err != nil {
 		return err
 	}
-	if err := checkProviders(ctx, in.inv, after, packages); err != nil {
+	if err := checkProviders(ctx, r.inv, after, packages); err != nil {
 		return err
 	}
-	if err := checkNoFileIsRead(in.inv, after.moduleDirs); err != nil {
+	if err := checkNoFileIsRead(ctx, r.inv, after.moduleDirs); err != nil {
 		return err
 	}
-	next := in.describe(after)
-	if next.Digest == in.last.Digest {
-		next.Idle = slices.Concat(in.last.Idle, differing(next.Others, in.last.Others))
-		next.Idle = slices.Compact(slices.Sorted(slices.Values(next.Idle)))
+	next := r.describe(after)
+	if next.Digest == r.last.Digest {
+		next.Idle = Union(r.last.Idle, differing(next.Others, r.last.Others))
 	}
 	text, err := json.Marshal(next)
 	if err != nil {
 		return err
 	}
-	_ = os.Remove(moduledir.SkippedInitPath(in.inv)) // a stale one costs a needless piece of advice
-	time.Sleep(after.newest.Unsettled(time.Now()))   // or else the caller's next edit could leave a file's times as they are
-	return disk.ReplaceUnflushed(moduledir.LastInitPath(in.inv), text, 0o644)
+	_ = os.Remove(moduledir.SkippedInitPath(r.inv)) // a stale one costs a needless piece of advice
+	time.Sleep(after.newest.Unsettled(time.Now()))  // or else the caller's next edit could leave a file's times as they are
+	return disk.ReplaceUnflushed(moduledir.LastInitPath(r.inv), text, 0o644)
 }
 
-func (in *Init) describe(s *snapshot) record {
+func (r *Repeat) describe(s *snapshot) record {
 	described := record{Version: formatVersion, Others: map[string]string{}, Providers: s.providers}
 	var facts []string
 	for _, name := range slices.Sorted(maps.Keys(s.parts)) {
 		facts = append(facts, name, s.parts[name].content.String())
 	}
-	variables := variablesOf(in.inv)
+	variables := variablesOf(r.inv)
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		switch bearingOf(name) {
 		case bears:
 			facts = append(facts, name, variables[name])
 		case mayBear:
-			described.Others[in.digest(name)] = in.digest(name, variables[name])
+			described.Others[r.digest(name)] = r.digest(name, variables[name])
 		case bearsNot:
 		}
 	}
-	described.Digest = in.digest(facts...)
+	described.Digest = r.digest(facts...)
 	return described
 }
 
-func (in *Init) digest(facts ...string) string {
-	mac := hmac.New(sha256.New, []byte(in.key))
+func (r *Repeat) digest(facts ...string) string {
+	mac := hmac.New(sha256.New, []byte(r.key))
 	_, _ = fmt.Fprintf(mac, "%q", facts) // a hash takes every write
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }

@@ -1,4 +1,4 @@
-package unchanged
+package workspace
 
 import (
 	"crypto/sha256"

@@ -1,4 +1,4 @@
-package unchanged
+package workspace
 
 import (
 	"cmp"
@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/moduledir"
 	"github.com/procsafe/procsafe/internal/tf"
@@ -72,7 +71,7 @@ func (s *snapshot) addTool(tool string) {
 func (s *snapshot) addSettings(inv tf.Invocation) {
 	p := s.newPart("settings", input)
 	p.note(append([]string{inv.StartDir, inv.Dir, inv.DataDir}, inv.Args...)...)
-	files, mirrors := workspace.Sources(inv)
+	files, mirrors := ReadCLIConfig(inv).sources()
 	files = slices.Concat(files, backendFiles(inv), resolve(inv, inv.Values("var-file")))
 	for _, path := range append(files, filepath.Join(inv.DataDir, "environment")) {
 		p.read(path)
@@ -134,7 +133,7 @@ func providersDir(inv tf.Invocation) string { return filepath.Join(inv.DataDir, 
 
 func (s *snapshot) addDataDir(inv tf.Invocation) {
 	p := s.newPart("data", output)
-	s.lockText = string(p.read(filepath.Join(inv.Dir, workspace.LockName)))
+	s.lockText = string(p.read(filepath.Join(inv.Dir, LockName)))
 	names, err := disk.List(inv.DataDir)
 	s.fail(err)
 	for _, name := range names {
@@ -170,7 +169,7 @@ func (s *snapshot) addProviderFile(p *part, path, name string, stamp disk.Stamp)
 	info, err := os.Stat(path)
 	if s.fail(err); err == nil {
 		p.note(name, fmt.Sprint(stamp.Inode, stamp.Size, stamp.Mode, stamp.Modified.UnixNano()))
-		s.providers[name] = linkedFile{linkCount(info), stamp.Changed.UnixNano()}
+		s.providers[name] = linkedFile{disk.NameCount(info), stamp.Changed.UnixNano()}
 	}
 }
 

@@ -1,4 +1,4 @@
-package unchanged
+package workspace
 
 import (
 	"cmp"
@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/procsafe/procsafe/cachedir/internal/workspace"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/tf"
 )
@@ -20,12 +19,12 @@ const (
 	maxStateSize = 1 << 30
 )
 
-// checkLocalState fails if the selected state is a local one that does not parse, or make it install a
-// provider. Nothing else in a state matters, so an apply does not end the skipping.
+// checkLocalState fails if the selected state is a local one that does not parse, or that would make an
+// init install a provider. Nothing else in a state matters, so an apply does not end the skipping.
 //
 // It returns a digest of the state's stamp, or "". Given that as known, it does not read the same state again.
-func (in *Init) checkLocalState(known string) (checked string, err error) {
-	path, err := localStatePath(in.inv)
+func (r *Repeat) checkLocalState(known string) (checked string, err error) {
+	path, err := localStatePath(r.inv)
 	if path == "" {
 		return "", err
 	}
@@ -36,7 +35,7 @@ func (in *Init) checkLocalState(known string) (checked string, err error) {
 		return "", err
 	}
 	if stamp.Unsettled(time.Now()) <= 0 { // or else another write could leave the stamp as it is
-		if checked = in.digest(in.last.Digest, path, describe(stamp)); checked == known {
+		if checked = r.digest(r.last.Digest, path, describe(stamp)); checked == known {
 			return checked, nil
 		}
 	}
@@ -44,7 +43,7 @@ func (in *Init) checkLocalState(known string) (checked string, err error) {
 	if err != nil || len(text) == 0 { // the tools take an empty file for no state
 		return checked, err
 	}
-	lock, err := workspace.ParseLock(in.before.lockText)
+	lock, err := ParseLock(r.before.lockText)
 	if err != nil {
 		return "", err
 	}
@@ -92,7 +91,7 @@ func localStatePath(inv tf.Invocation) (string, error) {
 }
 
 // checkStateAgainst fails for an encrypted state too, whose providers are not known.
-func checkStateAgainst(lock workspace.LockFile, text []byte) error {
+func checkStateAgainst(lock LockFile, text []byte) error {
 	var state struct {
 		Version   int `json:"version"`
 		Resources []struct {

@@ -1,4 +1,4 @@
-package unchanged
+package workspace
 
 import (
 	"os"
@@ -11,15 +11,15 @@ import (
 	"github.com/procsafe/procsafe/internal/tf"
 )
 
-// A root needs no provider, so its init leaves nothing, and no tool has to run.
-type root struct {
+// A bareRoot needs no provider, so its init leaves nothing, and no tool has to run.
+type bareRoot struct {
 	t              *testing.T
 	dir, tool, key string
 	args, env      []string
 }
 
-func newRoot(t *testing.T) *root {
-	r := &root{
+func newRoot(t *testing.T) *bareRoot {
+	r := &bareRoot{
 		t: t, dir: t.TempDir(), tool: filepath.Join(t.TempDir(), "terraform"), key: "key",
 		args: []string{"init"}, env: []string{"HOME=" + t.TempDir()},
 	}
@@ -30,18 +30,18 @@ func newRoot(t *testing.T) *root {
 	return r
 }
 
-func (r *root) write(name, text string) {
+func (r *bareRoot) write(name, text string) {
 	require.NoError(r.t, os.WriteFile(filepath.Join(r.dir, name), []byte(text), 0o600))
 }
 
-func (r *root) look() (*Init, error) {
+func (r *bareRoot) look() (*Repeat, error) {
 	inv, err := tf.Parse(r.dir, r.args, r.env)
 	require.NoError(r.t, err)
-	return Look(r.t.Context(), inv, r.tool, r.key)
+	return NewRepeat(r.t.Context(), inv, r.tool, r.key)
 }
 
 // init calls meanwhile where the tool would run, and returns why there is no record.
-func (r *root) init(meanwhile func()) error {
+func (r *bareRoot) init(meanwhile func()) error {
 	in, err := r.look()
 	require.NoError(r.t, err)
 	in.Begin(r.t.Context())
@@ -49,24 +49,24 @@ func (r *root) init(meanwhile func()) error {
 	return in.Record(r.t.Context(), store.Packages{})
 }
 
-func (r *root) skips() bool {
+func (r *bareRoot) skips() bool {
 	in, err := r.look()
 	return err == nil && in.Skip()
 }
 
 func TestOnlyAnInitWithTheSameInputsIsSkipped(t *testing.T) {
 	for name, test := range map[string]struct {
-		change func(*root)
+		change func(*bareRoot)
 		skips  bool
 	}{
-		"the same text again":  {func(r *root) { r.write("main.tf", "# first") }, true},
-		"a saved plan":         {func(r *root) { r.write("saved.tfplan", "") }, true},
-		"another job's number": {func(r *root) { r.env = append(r.env, "CI_JOB_ID=2") }, true},
-		"an edit":              {func(r *root) { r.write("main.tf", "# other") }, false},
-		"a variable":           {func(r *root) { r.env = append(r.env, "TF_VAR_a=1") }, false},
-		"an upgrade":           {func(r *root) { r.args = append(r.args, "-upgrade") }, false},
-		"another cache":        {func(r *root) { r.key = "other" }, false},
-		"a damaged state":      {func(r *root) { r.write("terraform.tfstate", "{") }, false},
+		"the same text again":  {func(r *bareRoot) { r.write("main.tf", "# first") }, true},
+		"a saved plan":         {func(r *bareRoot) { r.write("saved.tfplan", "") }, true},
+		"another job's number": {func(r *bareRoot) { r.env = append(r.env, "CI_JOB_ID=2") }, true},
+		"an edit":              {func(r *bareRoot) { r.write("main.tf", "# other") }, false},
+		"a variable":           {func(r *bareRoot) { r.env = append(r.env, "TF_VAR_a=1") }, false},
+		"an upgrade":           {func(r *bareRoot) { r.args = append(r.args, "-upgrade") }, false},
+		"another cache":        {func(r *bareRoot) { r.key = "other" }, false},
+		"a damaged state":      {func(r *bareRoot) { r.write("terraform.tfstate", "{") }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRoot(t)

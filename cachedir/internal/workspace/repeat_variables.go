@@ -1,13 +1,9 @@
-package unchanged
+package workspace
 
 import (
-	"errors"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/tf"
 )
 
@@ -58,51 +54,4 @@ func variablesOf(inv tf.Invocation) map[string]string {
 		variables[name] = value
 	}
 	return variables
-}
-
-var (
-	reference = regexp.MustCompile(`\b(var|local)\s*[.\[]`)
-	fileCall  = regexp.MustCompile(`\b(file\w*|templatefile)\s*\(`)
-)
-
-// checkNoFileIsRead fails if what an init evaluates could be computed from a file, since that may be any.
-func checkNoFileIsRead(inv tf.Invocation, moduleDirs []string) error {
-	evaluated := []string{inv.Getenv("TF_ENCRYPTION")}
-	var referable []string
-	for _, path := range backendFiles(inv) {
-		text, err := disk.ReadLimited(path, maxFileSize)
-		if err != nil && !disk.IsAbsent(err) && !errors.Is(err, disk.ErrNotRegular) {
-			return err
-		}
-		evaluated = append(evaluated, string(text))
-	}
-	for _, dir := range moduleDirs {
-		for _, name := range slices.DeleteFunc(disk.Names(dir), func(name string) bool { return !tf.IsConfigFile(name) }) {
-			text, readErr := disk.ReadLimited(filepath.Join(dir, name), maxFileSize)
-			file, err := tf.ParseConfig(name, string(text))
-			if readErr != nil || err != nil {
-				return errors.New("a configuration file is not understood")
-			}
-			for kind, block := range file.BlocksOf(map[string]int{"terraform": 0, "module": 1, "provider": 1, "locals": 0}) {
-				if kind != "provider" {
-					referable = append(referable, block.Text)
-				}
-				switch kind {
-				case "provider":
-					evaluated = append(evaluated, block.Get("for_each").Text)
-				case "terraform":
-					evaluated = append(evaluated, block.Text)
-				case "module":
-					evaluated = append(evaluated, block.Get("source").Text, block.Get("version").Text)
-				}
-			}
-		}
-	}
-	if slices.ContainsFunc(evaluated, reference.MatchString) {
-		evaluated = append(evaluated, referable...)
-	}
-	if slices.ContainsFunc(evaluated, fileCall.MatchString) {
-		return errors.New("a source, the backend or a provider's for_each may be computed from a file")
-	}
-	return nil
 }

@@ -26,34 +26,28 @@ type Routes struct {
 	indirect bool              // every provider may come by a mirror, or with credentials
 }
 
-// ReadRoutes returns the routes of the init. What it does not understand counts
+// Routes returns those of the init. What it does not understand counts
 // as a route that only the tool can take.
-func ReadRoutes(inv tf.Invocation) Routes {
-	r := reader{inv: inv, home: inv.Getenv("HOME")}
-	routes := Routes{inv: inv, mirrors: r.impliedMirrors(), services: map[string]string{}}
-	for _, entry := range inv.Env {
+func (c CLIConfig) Routes() Routes {
+	routes := Routes{inv: c.inv, mirrors: c.impliedMirrors(), services: map[string]string{}}
+	for _, entry := range c.inv.Env {
 		name, _, _ := strings.Cut(entry, "=")
 		if host, isToken := strings.CutPrefix(strings.ToLower(name), "tf_token_"); isToken {
 			routes.secured = append(routes.secured, strings.NewReplacer("__", "-", "_", ".").Replace(host))
 		}
 	}
-	for _, dir := range r.configDirs() {
-		routes.secured = append(routes.secured, strings.ToLower(routes.read(filepath.Join(dir, credentialsFile))))
+	for _, file := range c.credentials() {
+		routes.secured = append(routes.secured, strings.ToLower(file.text))
+		routes.indirect = routes.indirect || file.unread
 	}
-	for _, path := range r.configFiles() {
-		items, err := hcl.File(routes.read(path)).Items()
-		routes.indirect = routes.indirect || err != nil
+	for _, file := range c.files {
+		items, err := hcl.File(file.text).Items()
+		routes.indirect = routes.indirect || file.unread || err != nil
 		for _, item := range items {
 			routes.add(item)
 		}
 	}
 	return routes
-}
-
-func (r *Routes) read(path string) string {
-	text, err := disk.ReadLimited(tf.Resolve(r.inv.StartDir, path), maxConfigSize)
-	r.indirect = r.indirect || err != nil && !errors.Is(err, fs.ErrNotExist) && path != os.DevNull
-	return string(text)
 }
 
 func (r *Routes) add(item hcl.Item) {

@@ -17,7 +17,7 @@ func routesWith(t *testing.T, file, text string, env ...string) Routes {
 	require.NoError(t, os.WriteFile(filepath.Join(home, file), []byte(text), 0o600))
 	inv, err := tf.Parse(t.TempDir(), []string{"init"}, append(env, "HOME="+home))
 	require.NoError(t, err)
-	return ReadRoutes(inv)
+	return ReadCLIConfig(inv).Routes()
 }
 
 func TestIsDirect(t *testing.T) {

@@ -19,7 +19,7 @@ func TestWhatChangesTheSettings(t *testing.T) {
 	read := func(args ...string) Settings {
 		inv, err := tf.Parse(dir, append(args, "init"), env)
 		require.NoError(t, err)
-		return ReadSettings(inv)
+		return ReadCLIConfig(inv).Settings()
 	}
 	write := func(path, text string) {
 		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o777))

@@ -1,17 +1,19 @@
-// Package workspace is the user's side of an init: .terraform.lock.hcl (lockfile.go), what the
-// tool installs in .terraform, and the settings that say where providers come from (settings.go).
+// Package workspace is the user's side of an init: the configuration (config.go), .terraform.lock.hcl
+// (lockfile.go), what the tool installs in .terraform, the settings that say where providers come
+// from (cliconfig.go), and whether any of that has changed since the last init (repeat.go).
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -37,8 +39,6 @@ type Workspace struct {
 
 	pluginPath    string // where the tool notes its -plugin-dir
 	pluginPathSet time.Time
-
-	unread error
 }
 
 // Open reads the workspace, and clears what a killed init has left there.
@@ -48,11 +48,11 @@ func Open(inv tf.Invocation) *Workspace {
 		lockPath:   filepath.Join(inv.Dir, LockName),
 		pluginPath: filepath.Join(inv.DataDir, "plugin_path"),
 	}
-	w.Locate()
-	w.DropStagedPluginDir()
+	w.locate()
+	w.dropStagedPluginDir()
 	var err error
 	w.lockInfo, err = os.Lstat(w.lockPath)
-	w.Lock, w.LockKnown = w.ReadLock()
+	w.Lock, w.LockKnown, _ = w.readLock()
 	unreadable := err != nil && !errors.Is(err, fs.ErrNotExist)
 	if unreadable || mayChangeDuringInit(w.lockPath, filepath.Join(inv.DataDir, "modules")) {
 		w.LockKnown = false
@@ -63,12 +63,12 @@ func Open(inv tf.Invocation) *Workspace {
 			_ = os.Remove(filepath.Join(inv.Dir, name)) // it is only litter
 		}
 	}
-	w.DropBrokenLinks()
+	w.dropBrokenLinks()
 	return w
 }
 
-// Locate sets Providers. Terraform 0.13 installs in a directory of another name.
-func (w *Workspace) Locate() {
+// locate sets Providers. Terraform 0.13 installs in a directory of another name.
+func (w *Workspace) locate() {
 	w.Providers = filepath.Join(w.dataDir, "providers")
 	legacy := filepath.Join(w.dataDir, "plugins")
 	links, _ := store.Links(legacy) // see Links
@@ -78,9 +78,9 @@ func (w *Workspace) Locate() {
 	}
 }
 
-// DropStagedPluginDir removes the tool's note of a -plugin-dir in a stage, which
+// dropStagedPluginDir removes the tool's note of a -plugin-dir in a stage, which
 // would keep later commands from looking anywhere else.
-func (w *Workspace) DropStagedPluginDir() {
+func (w *Workspace) dropStagedPluginDir() {
 	var dirs []string
 	text, _ := disk.ReadLimited(w.pluginPath, maxLockSize) // the tool reports it
 	if json.Unmarshal(text, &dirs) == nil && slices.ContainsFunc(dirs, store.IsInWork) {
@@ -90,7 +90,7 @@ func (w *Workspace) DropStagedPluginDir() {
 
 // Flush checks that no provider's link leads into a stage or nowhere, and writes
 // to the disk all that an init leaves, but for modules.
-func (w *Workspace) Flush(ctx context.Context) error {
+func (w *Workspace) Flush(ctx context.Context, lock LockFile) error {
 	links, err := store.Links(w.Providers)
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (w *Workspace) Flush(ctx context.Context) error {
 	for release, target := range links {
 		_, err := os.Stat(release.In(w.Providers))
 		// The plain tool too leaves a dangling link to a version that is no longer used.
-		isLeftover := target != "" && errors.Is(err, fs.ErrNotExist) && !w.isLocked(release)
+		isLeftover := target != "" && errors.Is(err, fs.ErrNotExist) && lock.Entries[release.Address].Version != release.Version
 		if store.IsInWork(target) || err != nil && !isLeftover {
 			return errors.Join(fmt.Errorf("provider %s is not installed whole: run init again", release), err)
 		}
@@ -115,11 +115,6 @@ func (w *Workspace) Flush(ctx context.Context) error {
 		return err
 	})
 	return errors.Join(err, disk.Flush(ctx, paths))
-}
-
-func (w *Workspace) isLocked(release store.Release) bool {
-	lock, _ := w.ReadLock()
-	return lock.Entries[release.Address].Version == release.Version
 }
 
 // mayChangeDuringInit reports a link that could lead through modules, which the
@@ -139,13 +134,6 @@ func mayChangeDuringInit(lockPath, modules string) bool {
 	return detour || err != nil || found != direct || disk.Within(disk.RealPath(modules), found)
 }
 
-// Unread returns the first failure of Links or ReadLock since its last call. What
-// they returned then was not all there is.
-func (w *Workspace) Unread() (err error) {
-	err, w.unread = w.unread, nil
-	return err
-}
-
 // UsedPluginDir reports whether the init had -plugin-dir. It also
 // notices the option where a wrapper has added it.
 func (w *Workspace) UsedPluginDir() bool {
@@ -153,18 +141,35 @@ func (w *Workspace) UsedPluginDir() bool {
 	return !set.IsZero() && !set.Equal(w.pluginPathSet)
 }
 
-// ReadLock returns the lock file as it is now, and whether it was understood.
-// A missing one is empty.
-func (w *Workspace) ReadLock() (LockFile, bool) {
+// Reread returns the lock file and the [Workspace.Links] that the tool has left. With an error,
+// they are not all there is.
+func (w *Workspace) Reread() (LockFile, map[store.Release]string, error) {
+	w.locate()
+	lock, _, lockErr := w.readLock()
+	links, err := store.Links(w.Providers)
+	return lock, links, errors.Join(lockErr, err)
+}
+
+// readLock returns an empty lock file for one that is missing or not understood.
+func (w *Workspace) readLock() (lock LockFile, understood bool, err error) {
 	text, err := disk.ReadLimited(w.lockPath, maxLockSize)
-	if err != nil {
-		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, disk.ErrTooLarge) && !errors.Is(err, disk.ErrNotRegular) {
-			w.unread = cmp.Or(w.unread, err)
-		}
-		return LockFile{}, errors.Is(err, fs.ErrNotExist)
+	switch {
+	case errors.Is(err, disk.ErrTooLarge), errors.Is(err, disk.ErrNotRegular):
+		return LockFile{}, false, nil
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return LockFile{}, false, err
 	}
-	file, err := ParseLock(string(text))
-	return file, err == nil
+	lock, err = ParseLock(string(text))
+	return lock, err == nil, nil
+}
+
+// Tidy takes out what was there only for the tool. given is the text that the lock file was given, or "".
+func (w *Workspace) Tidy(given string) {
+	w.dropBrokenLinks()
+	w.dropStagedPluginDir()
+	if lock, _, _ := w.readLock(); given != "" && lock.Text == given {
+		_ = w.RestoreLock() // it is valid either way, and the next init mends it
+	}
 }
 
 // LockRestorable reports whether RestoreLock can undo a change. The tools replace
@@ -193,10 +198,9 @@ func (w *Workspace) RestoreLock() error {
 	return w.WriteLock(w.Lock.Text)
 }
 
-// Links returns the target of each installed provider, or "" for a directory.
+// Links returns the target of each installed provider that it can read, or "" for a directory.
 func (w *Workspace) Links() map[store.Release]string {
-	links, err := store.Links(w.Providers)
-	w.unread = cmp.Or(w.unread, err)
+	links, _ := store.Links(w.Providers)
 	return links
 }
 
@@ -212,9 +216,9 @@ func (w *Workspace) HasCopy(release store.Release) bool {
 	return err == nil && info.IsDir()
 }
 
-// DropBrokenLinks removes the links into any stage, and those to packages that
+// dropBrokenLinks removes the links into any stage, and those to packages that
 // are gone. One dangling link hides every installed provider from the tool.
-func (w *Workspace) DropBrokenLinks() {
+func (w *Workspace) dropBrokenLinks() {
 	for release, target := range w.Links() {
 		_, stored := store.PackageAt(target)
 		if store.IsInWork(target) || stored && !w.Has(release) || disk.IsTemp(release.Platform) {
@@ -226,4 +230,25 @@ func (w *Workspace) DropBrokenLinks() {
 // Holds reports whether the release has the files of a stored package, which are at files.
 func (w *Workspace) Holds(release store.Release, files string) bool {
 	return store.IsPlaced(files, release.In(w.Providers))
+}
+
+// MendUnrunnable gives a provider in the workspace back its permission to run. The tool replaces one with any other
+// damage, but its hashes leave out modes, so it would keep this one and succeed.
+func (w *Workspace) MendUnrunnable(ctx context.Context, packages store.Packages, log *slog.Logger) {
+	for release := range w.Lock.Releases() {
+		dir := disk.RealPath(release.In(w.Providers))
+		isOurs := disk.Within(disk.RealPath(w.dataDir), dir) && len(packages.Of(release)) > 0 // and not the user's own mirror
+		if !isOurs || runtime.GOOS == "windows" {
+			continue
+		}
+		files, _ := os.ReadDir(dir) // the tool installs what is missing
+		for _, file := range files {
+			info, err := file.Info()
+			isProgram := err == nil && info.Mode().IsRegular() && strings.HasPrefix(file.Name(), "terraform-provider-")
+			if isProgram && info.Mode()&0o111 == 0 {
+				err = os.Chmod(filepath.Join(dir, file.Name()), info.Mode()|info.Mode()&0o444>>2)
+				log.InfoContext(ctx, "made a provider executable again", "provider", release.String(), "error", err)
+			}
+		}
+	}
 }

@@ -8,8 +8,6 @@ import (
 	"os"
 	"sync"
 	"time"
-
-	"github.com/procsafe/procsafe/internal/cmdutil"
 )
 
 // A buffer holds as much as a pipe does by default.
@@ -119,19 +117,6 @@ func (o *output) announce(w write) bool {
 func (o *output) endAfter(linger time.Duration) {
 	err := o.pipe.SetReadDeadline(time.Now().Add(linger))
 	o.hasDeadline = !errors.Is(err, os.ErrNoDeadline)
-}
-
-// closedWithin reports whether c is closed before limit has passed.
-func closedWithin(c <-chan struct{}, limit time.Duration) bool {
-	if cmdutil.IsClosed(c) {
-		return true
-	}
-	select {
-	case <-c:
-		return true
-	case <-time.After(limit):
-		return false
-	}
 }
 
 // abandonIfLate takes the writer away from copy if its time is up.

@@ -146,7 +146,7 @@ func (s *Set) Finish(limit time.Duration, stopped func() bool) (held bool, errs 
 	}
 	blocked := false
 	for _, o := range s.outputs {
-		for !closedWithin(o.done, drainPoll) && !o.abandonIfLate(d) {
+		for !cmdutil.ClosedWithin(o.done, drainPoll) && !o.abandonIfLate(d) {
 			if d.stopped.IsZero() && stopped() {
 				d.stopped = time.Now()
 			}
@@ -199,7 +199,7 @@ func (in *input) copyAll() {
 
 func (in *input) finish() error {
 	_ = in.pipe.Close()
-	if closedWithin(in.done, stdinPatience) {
+	if cmdutil.ClosedWithin(in.done, stdinPatience) {
 		return in.err
 	}
 	return nil

@@ -7,11 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/internal/proctable"
 )
 
 // A cgroup holds one run. The methods of a nil one do nothing.
@@ -64,12 +64,7 @@ func (c *cgroup) dirs() (dirs []string) {
 
 func (c *cgroup) members() (pids []int) {
 	for _, dir := range c.dirs() {
-		list, _ := os.ReadFile(filepath.Join(dir, "cgroup.procs")) // kill reaches them anyway
-		for field := range strings.FieldsSeq(string(list)) {
-			if pid, err := strconv.Atoi(field); err == nil {
-				pids = append(pids, pid)
-			}
-		}
+		pids = append(pids, proctable.ReadPIDs(filepath.Join(dir, "cgroup.procs"))...) // kill reaches any that is missed
 	}
 	return pids
 }

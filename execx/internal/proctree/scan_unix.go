@@ -131,12 +131,10 @@ func (s *scanner) scan(of scope) (*snapshot, error) {
 	if first {
 		go s.serve(request)
 	}
-	select {
-	case <-request.done:
-		return request.table, request.err
-	case <-time.After(scanPatience):
+	if !cmdutil.ClosedWithin(request.done, scanPatience) {
 		return nil, os.ErrDeadlineExceeded
 	}
+	return request.table, request.err
 }
 
 func (s *scanner) serve(request *scanRequest) {

@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 // A rangeFile is a descriptor with byte-range locks of its own ("open file
@@ -16,21 +18,18 @@ func openRangeFile(path string, writable bool) (rangeFile, error) {
 	if writable {
 		flags = unix.O_RDWR
 	}
-	for {
-		fd, err := unix.Open(path, flags|unix.O_CLOEXEC|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_LARGEFILE, 0)
-		if !errors.Is(err, unix.EINTR) {
-			return rangeFile(fd), err
-		}
-	}
+	var fd int
+	err := disk.RetryInterrupted(func() (err error) {
+		fd, err = unix.Open(path, flags|unix.O_CLOEXEC|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_LARGEFILE, 0)
+		return err
+	})
+	return rangeFile(fd), err
 }
 
 func (f rangeFile) fcntl(command int, kind int16, s span) (unix.Flock_t, error) {
-	for {
-		lock := unix.Flock_t{Type: kind, Start: s.offset, Len: s.length}
-		if err := unix.FcntlFlock(uintptr(f), command, &lock); !errors.Is(err, unix.EINTR) {
-			return lock, err
-		}
-	}
+	lock := unix.Flock_t{Type: kind, Start: s.offset, Len: s.length}
+	err := disk.RetryInterrupted(func() error { return unix.FcntlFlock(uintptr(f), command, &lock) })
+	return lock, err
 }
 
 // own locks s for this descriptor alone, or returns errRangeTaken.
