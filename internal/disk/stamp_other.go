@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 // Lstat stamps the file at path, and not what it may link to.
@@ -22,3 +23,9 @@ func Inode(fs.FileInfo) uint64 { return 0 }
 
 // LstatIn is [Lstat] for a name in an open directory.
 func LstatIn(dir *os.File, name string) (Stamp, error) { return Lstat(filepath.Join(dir.Name(), name)) }
+
+// Touch sets the times of path to [Now].
+func Touch(path string) error {
+	now := time.Now()
+	return os.Chtimes(path, now, now)
+}

@@ -2,7 +2,10 @@
 
 package disk
 
-import "io/fs"
+import (
+	"io/fs"
+	"os"
+)
 
 const noFollow = 0
 
@@ -14,3 +17,5 @@ func haveSameOwners(_, _ fs.FileInfo) bool { return false }
 
 // NameCount returns 1: this system does not tell.
 func NameCount(fs.FileInfo) uint64 { return 1 }
+
+func shareWithWriters(*os.File) {}

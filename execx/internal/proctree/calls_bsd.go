@@ -19,3 +19,16 @@ func (pidfd) signalGroup(syscall.Signal) error { return errors.ErrUnsupported }
 func (pidfd) close()                           {}
 
 func signalProcess(proctable.Process, syscall.Signal) error { return errors.ErrUnsupported }
+
+// Cgroups are Linux's alone, and so is a death signal that follows a thread.
+type cgroup struct{ dir string }
+
+func newCgroup(string, string, *syscall.SysProcAttr) (*cgroup, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (*cgroup) members() []int { return nil }
+func (*cgroup) kill()          {}
+func (*cgroup) remove()        {}
+
+func hasDeathSignal(*syscall.SysProcAttr) bool { return false }

@@ -1,7 +1,0 @@
-package disk
-
-import "golang.org/x/sys/unix"
-
-func renameNoReplace(from, to string) error {
-	return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
-}
