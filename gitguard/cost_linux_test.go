@@ -182,21 +182,26 @@ func TestNothingOfASyncsOwnKeepsOldHistory(t *testing.T) {
 				r.configure("[core]\nlogAllRefUpdates=always\n")
 				r.commit(r.origin, "a", "1")
 				var commits []string
-				for i, branch := range []string{"q", "q/b", "r", "s"} {
+				for i, branch := range []string{"q", "q/b", "r", "s", "t"} {
 					r.run(r.origin, "checkout", "-qb", branch)
 					commits = append(commits, r.commit(r.origin, "b", branch))
 					r.run(r.origin, "tag", "-am", "rc", fmt.Sprint("rc", i))
-					if i == 3 {
+					rev := branch
+					if i == 2 {
+						rev = commits[i]
+					} else if i == 4 {
 						r.makeCollectionDue()
 					}
-					_, err := bring(r.open(Options{}), t.Context(), Source{URL: r.source().URL, Rev: branch, Depth: 1, Discard: true})
+					_, err := bring(r.open(Options{}), t.Context(), Source{URL: r.source().URL, Rev: rev, Depth: 1, Discard: true})
 					require.NoError(t, err)
 					r.run(r.origin, "checkout", "-q", "main")
 					r.run(r.origin, "branch", "-qD", branch)
 					r.run(r.origin, "tag", "-d", fmt.Sprint("rc", i))
 				}
-				_, err := r.try(r.dir, "cat-file", "-e", commits[0])
-				require.Error(t, err, r.logs.events())
+				for _, old := range commits[:3] {
+					_, err := r.try(r.dir, "cat-file", "-e", old)
+					require.Error(t, err, r.run(r.dir, "for-each-ref"))
+				}
 			})
 		})
 	}

@@ -36,6 +36,8 @@
 //   - There is no lease before the repository exists, nor in a read-only one that lacks the file.
 //     Use Sync instead of clone, or set [Options.LeasePath], on a file system with the repository's
 //     clock.
+//   - Without Force or Discard, a file that a filter other than Git LFS has written is not written again
+//     when the attributes change: it may hold what the commit lacks.
 //   - With [Options.Sparse], a git before 2.39.4 fetches without end from a dumb HTTP server.
 //   - A submodule with its own .git directory is another repository, whose locks are not cleaned.
 //

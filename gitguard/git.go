@@ -112,7 +112,7 @@ func (r *Repo) merge(ctx context.Context, c command, args []string) (string, err
 func (r *Repo) invoke(ctx context.Context, call checkout.Call) (string, execx.Result, error) {
 	var stdout strings.Builder
 	cmd := exec.Command(r.opts.Git, call.Args...)
-	cmd.Env, cmd.Stdout = r.opts.Env, &stdout
+	cmd.Env, cmd.Stdout, cmd.Stderr = r.opts.Env, &stdout, call.Stderr
 	if call.Stdin != "" {
 		cmd.Stdin = strings.NewReader(call.Stdin)
 	}

@@ -42,10 +42,10 @@ func (g *goal) look(ctx context.Context, t checkout.Tree) error {
 	return err
 }
 
-// String has all that the result depends on. Of the mode, that is whether tags move.
+// String has all that the result depends on. The mode says whether tags move.
 func (g *goal) String() string {
-	return fmt.Sprintf("%s %q %q %q %d %t %t %t %q %v",
-		g.step, g.URL, g.MergeURL, g.Branch, g.Depth, g.Submodules, g.Tags, g.mode() > checkout.Keep, g.cone, *g.offer)
+	return fmt.Sprintf("%s %q %q %q %d %t %t %v %q %v",
+		g.step, g.URL, g.MergeURL, g.Branch, g.Depth, g.Submodules, g.Tags, g.mode(), g.cone, *g.offer)
 }
 
 // complete checks the caller's Source, and works out the rest.

@@ -178,3 +178,71 @@ func TestAPointerThatAnotherGitHasWrittenBecomesContent(t *testing.T) {
 	r.sync(r.source())
 	require.Equal(t, r.read(r.origin+"/big.bin"), r.read(r.dir+"/big.bin"))
 }
+
+func TestNewAttributesCostAPersonNothing(t *testing.T) {
+	r := oneGit(t)
+	r.configure("[filter \"strip\"]\nclean=sed /output/d\n")
+	r.commit(r.origin, ".gitattributes", "book filter=strip\ndos text=auto\n", "book", "code\n", "dos", "1\n", "skipped", "1\n", "plain", "1\n")
+	r.sync(r.source())
+	r.write(r.dir+"/book", "code\noutput\n")
+	r.run(r.dir, "add", "book")
+	r.write(r.dir+"/dos", "1\r\n")
+	r.run(r.dir, "update-index", "--skip-worktree", "skipped")
+	const attributes = "book filter=strip\ndos text=auto\nplain eol=crlf\n"
+	r.commit(r.origin, ".gitattributes", attributes)
+	r.sync(r.source())
+	require.Equal(t, map[string]string{
+		".gitattributes": attributes, "book": "code\noutput\n", "dos": "1\r\n", "skipped": "1\n", "plain": "1\r\n",
+	}, r.files(r.dir))
+}
+
+func TestForceAppliesAFilterThatCameAfterTheClone(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, ".gitattributes", "a filter=upper\n", "a", "text\n")
+	r.run(r.root, "clone", "-q", r.source().URL, r.dir)
+	r.configure("[filter \"upper\"]\nsmudge=tr a-z A-Z\nclean=tr A-Z a-z\n")
+	r.sync(forced(r.source()))
+	require.Equal(t, "TEXT\n", r.read(r.dir+"/a"))
+}
+
+func TestSparseGoesOnOnceTheServerSendsEveryFile(t *testing.T) {
+	r := oneGit(t)
+	ballast, sparse := r.ballast(), Options{Sparse: []string{"a"}}
+	r.commit(r.origin, "a/x", "1", "b/big", ballast)
+	r.run(r.origin, "config", "uploadpack.allowFilter", "true")
+	r.syncWith(sparse, r.source())
+	r.run(r.origin, "config", "uploadpack.allowFilter", "false")
+	commit := r.commit(r.origin, "b/big", ballast+"more")
+	require.Equal(t, commit, r.syncWith(sparse, r.source()))
+}
+
+func TestAPersonsCommitIsSavedThoughItWasFetchedByItsID(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "a", "1")
+	src := Source{URL: r.source().URL, Rev: "main", Branch: "main"}
+	r.sync(src)
+	mine := r.commit(r.dir, "b", "1")
+	_, err := r.open(Options{}).Fetch(t.Context(), Source{URL: src.URL, Rev: mine})
+	require.NoError(t, err)
+	r.sync(src)
+	require.Contains(t, r.run(r.dir, "for-each-ref", "--contains", mine), "refs/procsafe/saved/")
+}
+
+func TestEachWorkTreeKeepsItsOwnRevisions(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "a", "1")
+	r.run(r.root, "clone", "-q", r.source().URL, r.dir)
+	r.run(r.dir, "worktree", "add", "-q", "--detach", r.root+"/second")
+	var fetched []string
+	for _, dir := range []string{r.dir, r.root + "/second"} {
+		r.run(r.origin, "checkout", "-qB", "pr", "main")
+		fetched = append(fetched, r.commit(r.origin, "b", dir))
+		_, err := r.openAt(dir, Options{}).Fetch(t.Context(), Source{URL: r.source().URL, Rev: "pr"})
+		require.NoError(t, err)
+	}
+	r.run(r.dir, "worktree", "remove", r.root+"/second")
+	r.makeCollectionDue()
+	r.sync(r.source())
+	require.NotEmpty(t, r.run(r.dir, "for-each-ref", "--contains", fetched[0]))
+	require.Empty(t, r.run(r.dir, "for-each-ref", "refs/procsafe/worktrees"))
+}

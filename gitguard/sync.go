@@ -173,12 +173,12 @@ func (r *Repo) travelInTurn(ctx context.Context, turn *lockfile.Lock, want *goal
 func syncTree(ctx context.Context, t checkout.Tree, want *goal) ([]checkout.Synced, error) {
 	var commit string
 	t, err := withRepairs(ctx, t, want, func(t checkout.Tree, repair repairs) error {
-		before := checkout.WorkStamp(t)
+		before := checkout.WorkStamp(t, want.Branch)
 		head, err := checkout.SecureHead(ctx, t, want.Branch)
 		if err == nil {
 			commit, err = fetch(ctx, t, want, repair)
 		}
-		if err == nil && (repair.movesHead || before != checkout.WorkStamp(t)) { // a person can commit during a long fetch
+		if err == nil && (repair.movesHead || before != checkout.WorkStamp(t, want.Branch)) { // a person can commit during a long fetch
 			head, err = checkout.SecureHead(ctx, t, want.Branch)
 		}
 		if err == nil {

@@ -138,6 +138,17 @@ func WouldPrune(stdout string) (refs []string) {
 	return refs
 }
 
+// NewTags returns the names of the tags that git fetch has said it made.
+func NewTags(stderr string) (names []string) {
+	for line := range strings.Lines(stderr) {
+		if rest, isListed := strings.CutPrefix(line, " * [new tag] "); isListed {
+			name, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // Crashed reports whether git died of a bad memory access or an assertion, as
 // it can when it maps a file that is cut short.
 func Crashed(err error) bool {

@@ -116,6 +116,9 @@ func transfer(ctx context.Context, t Tree, remote Remote, rev Revision, refs []s
 // gets its branches, as from git submodule update: many servers send no other commit.
 func findHere(ctx context.Context, t Tree, remote Remote, commit string) (bool, error) {
 	found, err := hasCommit(ctx, t, commit, remote.Depth)
+	if found && err == nil {
+		err = saveIfPersons(ctx, t, commit)
+	}
 	if found || err != nil || !t.isSubmodule() || remote.Depth > 0 {
 		return found, err
 	}
@@ -197,13 +200,15 @@ func (r Remote) fetch(ctx context.Context, t Tree, revs []string, refspecs ...st
 	// The empty refmap keeps the config's refspecs from moving other refs too.
 	args, source := append(slices.Clone(fetchCommand), "--refmap=", "--stdin"), "origin"
 	var env []string
+	if !t.MayBePartial() { // nothing was left out, and over dumb HTTP a filtered fetch would start others without end
+		env = []string{"GIT_NO_LAZY_FETCH=1"}
+	}
 	// Under the older protocols, most servers would refuse the files later.
 	canOmit := !slices.Contains([]string{"0", "1"}, t.config.last("protocol.version"))
 	if r.Fork != "" {
 		t, source = t.withLoginOfFork(), r.Fork
 	} else if r.NoBlobs && canOmit { // a fork's URL would be stored, as a remote that owes files
 		args = append(args, "--filter=blob:none")
-		env = []string{"GIT_NO_LAZY_FETCH=1"} // over dumb HTTP, each fetch would start another
 	}
 	if r.NoTags || r.Fork != "" || t.wantsAllTags() {
 		args = append(args, "--no-tags")
@@ -220,7 +225,14 @@ func (r Remote) fetch(ctx context.Context, t Tree, revs []string, refspecs ...st
 	} else if disk.Exists(filepath.Join(t.Common, "shallow")) {
 		args = append(args, "--unshallow")
 	}
-	_, err := t.run(ctx, Call{Args: append(args, "--", source), Stdin: strings.Join(refspecs, "\n") + "\n", Env: env})
+	var report strings.Builder
+	call := Call{Stdin: strings.Join(refspecs, "\n") + "\n", Env: env}
+	if r.Depth > 0 && !r.NoTags {
+		args, call.Stderr = append(args, "--no-quiet"), &report
+	}
+	call.Args = append(args, "--", source)
+	_, err := t.run(ctx, call)
+	t.noteFollowed(gitfail.NewTags(report.String()))
 	if mirrored && ctx.Err() == nil {
 		err = cmp.Or(err, dropRefs(ctx, t, mirroredRefs))
 	}

@@ -106,12 +106,16 @@ func (v *view) blobID(name string, stamp disk.Stamp, idLength int) string {
 		return ""
 	}
 	defer file.Close()
+	return hashBlob(file, stamp.Size, idLength)
+}
+
+func hashBlob(content io.Reader, size int64, idLength int) string {
 	hash := sha1.New()
 	if idLength == 2*sha256.Size {
 		hash = sha256.New()
 	}
-	fmt.Fprintf(hash, "blob %d\x00", stamp.Size)
-	if _, err := io.Copy(hash, file); err != nil {
+	fmt.Fprintf(hash, "blob %d\x00", size)
+	if _, err := io.Copy(hash, content); err != nil {
 		return ""
 	}
 	return hex.EncodeToString(hash.Sum(nil))

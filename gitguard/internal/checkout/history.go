@@ -30,8 +30,11 @@ func dropOldHistory(ctx context.Context, t Tree, shallow, allTags bool) (err err
 	if shallow && err == nil {
 		err = t.forgetVisits(ctx, 2, true)
 	}
-	if shallow && !allTags && err == nil {
+	if shallow && !allTags && !t.wantsAllTags() && err == nil {
 		err = dropFollowedTags(ctx, t)
+	}
+	if err == nil {
+		err = forgetGoneWorktrees(ctx, t)
 	}
 	if err == nil {
 		_, err = t.run(ctx, Call{Args: []string{"gc", "--quiet", "--prune=now"}, Exclusive: true, Config: config})

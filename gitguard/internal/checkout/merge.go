@@ -144,7 +144,7 @@ func commitMerge(ctx context.Context, t Tree, tree, base, head string) (string, 
 		updates := []string{"update " + mergedRef + " " + commit}
 		for _, v := range t.record.Visits {
 			if v.Commit == head && strings.HasSuffix(v.Name, " "+base) { // one that is retained
-				updates = append(updates, "update "+v.ref()+" "+commit)
+				updates = append(updates, "update "+v.ref(t)+" "+commit)
 			}
 		}
 		err = updateRefs(ctx, t, updates)

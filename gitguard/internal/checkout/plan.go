@@ -300,7 +300,7 @@ func (p *planner) judgeFiles(ctx context.Context) error {
 		switch {
 		case isAsHead && gitTrustsIndex && p.Mode == Keep && p.head[name] != p.target[name]:
 			p.gitRemoves = append(p.gitRemoves, name)
-		case isAsHead && !p.mustGo[name] && !p.restyled:
+		case isAsHead && !p.mustGo[name] && !p.mayRestyle(name, file):
 		case isAsHead || p.Mode == Force || p.Mode == Discard && p.isTracked(name):
 			p.replace(name)
 		default:
@@ -343,7 +343,7 @@ func (p *planner) judgeFile(ctx context.Context, name string, holds entry, versi
 	// A run can also have failed to remove or replace the version that it began with.
 	predatesStops := !slices.ContainsFunc(p.stops, func(run stop) bool { return writtenSince(file, run.since) })
 	isLeftOver := holds != p.head[name] && (suspect || p.wasReached(name) && predatesStops)
-	isObsolete := holds != entry{} && (p.mustGo[name] || isLeftOver || p.restyled && holds == p.head[name])
+	isObsolete := holds != entry{} && (p.mustGo[name] || isLeftOver || holds == p.head[name] && p.mayRestyle(name, file))
 	isCommitted := holds == p.head[name] || holds == p.target[name] ||
 		slices.ContainsFunc(p.stops, func(run stop) bool { return run.kind == ownCheckout && run.hasVersion(name, holds) })
 	switch {

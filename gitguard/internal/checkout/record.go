@@ -33,7 +33,7 @@ type record struct {
 
 	Visits   []visit     `json:"visits,omitempty"`   // the newest last
 	Placed   []placement `json:"placed,omitempty"`   // likewise
-	Followed []string    `json:"followed,omitempty"` // [Revision.Tags] of shallow fetches, until old history is dropped
+	Followed []string    `json:"followed,omitempty"` // see [Tree.noteFollowed]
 	Settled  *settled    `json:"settled,omitempty"`
 
 	staged  listing               // the index after this Sync's checkout
@@ -119,9 +119,13 @@ func headOf(ctx context.Context, t Tree) (string, error) {
 	return t.commitOf(ctx, "HEAD")
 }
 
-// WorkStamp changes when a git commits, stages or checks out, and not when it fetches.
-func WorkStamp(t Tree) string {
-	return stampsOf(filepath.Join(t.Git, "index"), filepath.Join(t.Git, "HEAD"), filepath.Join(t.Git, "logs", "HEAD"))
+// WorkStamp changes when a git commits, stages, resets or moves the branch, and not when it fetches.
+func WorkStamp(t Tree, branch string) string {
+	paths := []string{filepath.Join(t.Common, "refs", "heads", branch)}
+	for _, name := range []string{"index", "HEAD", "logs/HEAD", "ORIG_HEAD", "COMMIT_EDITMSG"} {
+		paths = append(paths, filepath.Join(t.Git, name))
+	}
+	return stampsOf(paths...)
 }
 
 // isUntouched reports whether no git has written the index since the last Sync.

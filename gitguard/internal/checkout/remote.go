@@ -28,9 +28,8 @@ type Remote struct {
 // may be a commit's id or the start of one.
 type Revision struct {
 	Name           string
-	Ref            string   // such as refs/heads/main, also for HEAD
-	Object, Commit string   // they differ for a tag
-	Tags           []string // the objects of the remote's tags at that commit, each behind its ref and a space
+	Ref            string // such as refs/heads/main, also for HEAD
+	Object, Commit string // they differ for a tag
 }
 
 func (r Revision) isID() bool { return gitdir.IsObjectID(strings.ToLower(r.Name)) }
@@ -121,7 +120,6 @@ func (r *Revision) findIn(refs map[string]string) {
 	for _, place := range []string{"%s", "refs/%s", "refs/tags/%s", "refs/heads/%s", "refs/remotes/%s", "refs/remotes/%s/HEAD"} {
 		if ref := fmt.Sprintf(place, r.Name); refs[ref] != "" {
 			r.Ref, r.Object, r.Commit = cmp.Or(refs["ref: "+ref], ref), refs[ref], cmp.Or(refs[ref+"^{}"], refs[ref])
-			r.Tags = tagsAt(refs, r.Commit)
 			return
 		}
 	}

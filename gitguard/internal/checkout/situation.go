@@ -100,11 +100,6 @@ func (s situation) afterwards(ctx context.Context, entries []gitdir.IndexEntry, 
 	return s, staged, err
 }
 
-func (s situation) isRestyled() bool {
-	wanted := s.style.of(s.target)
-	return s.style.of(s.head) != wanted || s.record.Style != "" && s.record.Style != wanted
-}
-
 // wanted returns what the work tree is to have at a path.
 func (s situation) wanted(name string) entry {
 	if !s.sparse.cone.holds(name) {

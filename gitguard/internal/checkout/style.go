@@ -109,47 +109,6 @@ var styleVariables = []string{
 	"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CONFIG_PARAMETERS",
 }
 
-// hasForeignStyle looks at the files that another git has written, perhaps under other attributes or without Git LFS.
-// If no Sync has recorded a style, that is all of them.
-func (s situation) hasForeignStyle(ctx context.Context) (bool, error) {
-	isAdopted := s.record.Style == ""
-	for name, staged := range s.index {
-		if s.style.getsLFS && (isAdopted || staged.Changed().After(s.lastSync)) && s.files.isPointer(name) {
-			return true, nil
-		}
-	}
-	if !isAdopted || s.index == nil || s.MayBePartial() { // git would fetch each file outside the cone
-		return false, nil
-	}
-	out, err := s.git(ctx, "ls-files", "--eol", "-z")
-	return slices.ContainsFunc(splitZ(out), func(line string) bool {
-		about, _, _ := strings.Cut(line, "\t") // "i/lf w/crlf attr/text eol=crlf"
-		wrong := "w/crlf"
-		if s.config.writesCRLF(about) {
-			wrong = "w/lf"
-		}
-		return strings.HasPrefix(about, "i/lf") && strings.Contains(about, wrong) && !strings.Contains(about, "attr/-text")
-	}), err
-}
-
-func (s settings) writesCRLF(attributes string) bool {
-	if strings.Contains(attributes, "eol=") {
-		return strings.Contains(attributes, "eol=crlf")
-	}
-	auto := s.last("core.autocrlf")
-	return auto == "true" || auto != "input" && s.last("core.eol") == "crlf" && strings.Contains(attributes, "attr/text")
-}
-
-// isPointer reports a file that stands for one in Git LFS.
-func (v *view) isPointer(name string) bool {
-	const shortest, longest = 100, 1024
-	if file, exists := v.stat(name); !exists || !file.Mode.IsRegular() || file.Size <= shortest || file.Size >= longest {
-		return false
-	}
-	content, _ := disk.ReadFile(v.full(name)) // git reports a file that it cannot read
-	return strings.HasPrefix(string(content), "version https://git-lfs")
-}
-
 func isStyleFile(name string) bool {
 	return name == ".gitattributes" || strings.HasSuffix(name, "/.gitattributes") || name == ".lfsconfig"
 }

@@ -3,8 +3,11 @@ package checkout
 import (
 	"context"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 )
 
 // wantsAllTags reports a setting under which git fetch itself fails once a tag has moved.
@@ -45,13 +48,17 @@ func tagsIn(refs map[string]string) map[string]string {
 	return tags
 }
 
-func tagsAt(refs map[string]string, commit string) (tags []string) {
-	for ref, object := range refs {
-		if ref = strings.TrimSuffix(ref, "^{}"); object == commit && strings.HasPrefix(ref, "refs/tags/") {
-			tags = append(tags, ref+" "+refs[ref])
+// noteFollowed remembers the tags that came with a shallow revision, so that they can go with it even if the
+// remote has deleted them. With reftable, only git could read a tag's object, and its name stands alone.
+func (t Tree) noteFollowed(names []string) {
+	for _, name := range names {
+		if ref := "refs/tags/" + name; gitdir.IsRefName(name) {
+			t.record.Followed = append(t.record.Followed, ref+" "+gitdir.ReadLine(filepath.Join(t.Common, ref)))
 		}
 	}
-	return slices.Sorted(slices.Values(tags))
+	if len(names) > 0 { // the fetch may have failed at another ref
+		t.saveRecord()
+	}
 }
 
 // dropFollowedTags deletes those that came with earlier revisions, or that the remote still has. Any other is a person's.
@@ -67,9 +74,10 @@ func dropFollowedTags(ctx context.Context, t Tree) error {
 	theirs, _ := listRemote(ctx, t, "origin", "--tags") // then they stay
 	var deletions []string
 	for line := range strings.SplitSeq(out, "\n") {
-		if ref, object, _ := strings.Cut(line, " "); theirs[ref] == object || slices.Contains(t.record.Followed, line) {
+		wasFollowed := func(tag string) bool { return strings.HasPrefix(line, tag) }
+		if ref, object, _ := strings.Cut(line, " "); theirs[ref] == object || slices.ContainsFunc(t.record.Followed, wasFollowed) {
 			deletions = append(deletions, "delete "+line)
-			t.record.Followed = slices.DeleteFunc(t.record.Followed, func(tag string) bool { return tag == line })
+			t.record.Followed = slices.DeleteFunc(t.record.Followed, wasFollowed)
 		}
 	}
 	return updateRefs(ctx, t, deletions)

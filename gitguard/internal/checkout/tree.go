@@ -3,6 +3,7 @@ package checkout
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -45,6 +46,7 @@ const (
 type Call struct {
 	Args   []string
 	Stdin  string
+	Stderr io.Writer // or nil
 	Env    []string
 	Config []string // "key=value"; it wins over the user's
 

@@ -1,16 +1,22 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
+	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
+	"github.com/procsafe/procsafe/internal/disk"
 )
 
 const (
 	recentRefs = ownRefs + "recent/"
+	// worktreeRefs has those of each linked work tree, which numbers its visits by itself.
+	worktreeRefs = ownRefs + "worktrees/"
 
 	// maxVisits is how many revisions a checkout keeps. A ref for each tells the remote what is here already, so
 	// that going back and forth between them fetches nothing twice.
@@ -38,9 +44,6 @@ func (t Tree) visit(rev Revision, remote Remote, base string) string {
 	if remote.Retain {
 		next.Name = strings.Join([]string{rev.Name, rev.Object, base}, " ")
 	}
-	if remote.Depth > 0 && !remote.NoTags && remote.Fork == "" {
-		r.Followed = slices.Compact(slices.Sorted(slices.Values(append(r.Followed, rev.Tags...))))
-	}
 	if at := slices.IndexFunc(r.Visits, func(v visit) bool { return v.Name == next.Name }); at >= 0 {
 		next = r.Visits[at]
 		r.Visits = slices.Delete(r.Visits, at, at+1)
@@ -53,10 +56,26 @@ func (t Tree) visit(rev Revision, remote Remote, base string) string {
 		next.Upstream = rev.Branch()
 	}
 	r.Visits = append(r.Visits, next)
-	return next.ref()
+	return next.ref(t)
 }
 
-func (v visit) ref() string { return recentRefs + strconv.Itoa(v.Number) }
+func (v visit) ref(t Tree) string {
+	if t.Git != t.Common {
+		return worktreeRefs + filepath.Base(t.Git) + "/" + strconv.Itoa(v.Number)
+	}
+	return recentRefs + strconv.Itoa(v.Number)
+}
+
+func forgetGoneWorktrees(ctx context.Context, t Tree) error {
+	refs, err := listRefs(ctx, t, worktreeRefs)
+	var deletions []string
+	for name := range refs {
+		if !disk.Exists(filepath.Join(t.Common, "worktrees", path.Dir(name))) {
+			deletions = append(deletions, "delete "+worktreeRefs+name)
+		}
+	}
+	return cmp.Or(err, updateRefs(ctx, t, deletions))
+}
 
 func (t Tree) endVisit(ctx context.Context, commit string) error {
 	t.record.Visits[len(t.record.Visits)-1].Commit = commit
@@ -72,7 +91,7 @@ func (t Tree) forgetVisits(ctx context.Context, newest int, atOnce bool) error {
 	var deletions, upstreams []string
 	for _, v := range old {
 		if atOnce {
-			deletions = append(deletions, "delete "+v.ref())
+			deletions = append(deletions, "delete "+v.ref(t))
 		}
 		if v.Upstream != "" && gitdir.IsRefName(v.Upstream) && !slices.ContainsFunc(kept, func(k visit) bool { return k.Upstream == v.Upstream }) {
 			upstreams = append(upstreams, "origin/"+v.Upstream)

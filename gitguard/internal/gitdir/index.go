@@ -55,14 +55,18 @@ func (e IndexEntry) moment(at int) time.Time {
 	return time.Unix(int64(number(e.fixed[at:])), int64(number(e.fixed[at+4:])))
 }
 
+// HasSize reports whether the file is as long as when git last wrote or read it whole.
+func (e IndexEntry) HasSize(file disk.Stamp) bool {
+	return e.fixed != "" && number(e.fixed[sizeAt:]) == uint32(file.Size)
+}
+
 // Describes reports whether the file has not been touched since. The index has its times only if git wrote it
 // to its end.
 func (e IndexEntry) Describes(file disk.Stamp) bool {
 	same := func(stored, found time.Time) bool {
 		return found.IsZero() || stored.Equal(found) || stored.Equal(found.Truncate(time.Second))
 	}
-	return e.fixed != "" && number(e.fixed[sizeAt:]) == uint32(file.Size) &&
-		(file.Inode == 0 || number(e.fixed[inodeAt:]) == uint32(file.Inode)) &&
+	return e.HasSize(file) && (file.Inode == 0 || number(e.fixed[inodeAt:]) == uint32(file.Inode)) &&
 		same(e.moment(modifiedAt), file.Modified) && same(e.Changed(), file.Changed)
 }
 

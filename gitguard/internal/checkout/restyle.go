@@ -1,0 +1,104 @@
+package checkout
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/procsafe/procsafe/internal/disk"
+)
+
+// This file finds the files that git would now write in another [style], and says which of them may be written again.
+
+func (s situation) isRestyled() bool {
+	wanted := s.style.of(s.target)
+	return s.style.of(s.head) != wanted || s.record.Style != "" && s.record.Style != wanted
+}
+
+// hasForeignStyle looks at the files that another git has written, perhaps under other attributes or without Git LFS.
+// If no Sync has recorded a style, that is all of them.
+func (s situation) hasForeignStyle(ctx context.Context) (bool, error) {
+	isAdopted := s.record.Style == ""
+	for name, staged := range s.index {
+		if isAdopted && s.Mode == Force && isStyleFile(name) { // it can name any filter
+			return true, nil
+		}
+		if s.style.getsLFS && (isAdopted || staged.Changed().After(s.lastSync)) && s.files.isPointer(name) {
+			return true, nil
+		}
+	}
+	if !isAdopted || s.index == nil || s.MayBePartial() { // git would fetch each file outside the cone
+		return false, nil
+	}
+	out, err := s.git(ctx, "ls-files", "--eol", "-z")
+	return slices.ContainsFunc(splitZ(out), func(line string) bool {
+		about, name, _ := strings.Cut(line, "\t") // "i/lf w/crlf attr/text eol=crlf"
+		wrong := "w/crlf"
+		if s.config.writesCRLF(about) {
+			wrong = "w/lf"
+		}
+		if !strings.HasPrefix(about, "i/lf") || !strings.Contains(about, wrong) {
+			return false
+		}
+		file, _ := s.files.stat(name)
+		return s.mayHaveOldStyle(name, file)
+	}), err
+}
+
+func (s settings) writesCRLF(attributes string) bool {
+	if strings.Contains(attributes, "eol=") || strings.Contains(attributes, "attr/-text") {
+		return strings.Contains(attributes, "eol=crlf")
+	}
+	auto := strings.ToLower(s.last("core.autocrlf"))
+	return slices.Contains([]string{"true", "yes", "on", "1"}, auto) ||
+		auto != "input" && s.last("core.eol") == "crlf" && strings.Contains(attributes, "attr/text")
+}
+
+// mayRestyle reports whether a file that cleans to HEAD's is to be written again.
+func (s situation) mayRestyle(name string, file disk.Stamp) bool {
+	return s.restyled && (s.Mode != Keep || s.mayHaveOldStyle(name, file))
+}
+
+// mayHaveOldStyle wants a file that git has written, and can write again. A filter can drop content on the way in,
+// as one that strips a notebook's outputs does, or be unable to bring it back.
+func (s situation) mayHaveOldStyle(name string, file disk.Stamp) bool {
+	staged := s.index[name]
+	if staged.Skipped || !staged.HasSize(file) {
+		return false
+	}
+	id := staged.Object()
+	if s.files.blobID(name, file, len(id)) == id || s.isInLFS(name) {
+		return true
+	}
+	content, err := disk.ReadLimited(s.files.full(name), recordLimit)
+	text := bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))
+	return err == nil && hashBlob(bytes.NewReader(text), int64(len(text)), len(id)) == id
+}
+
+// isInLFS reports whether the repository's own store has a file's content.
+func (s situation) isInLFS(name string) bool {
+	file, err := s.files.open(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	id := hex.EncodeToString(hash.Sum(nil))
+	return err == nil && disk.Exists(filepath.Join(s.Common, "lfs", "objects", id[:2], id[2:4], id))
+}
+
+// isPointer reports a file that stands for one in Git LFS.
+func (v *view) isPointer(name string) bool {
+	const shortest, longest = 100, 1024
+	if file, exists := v.stat(name); !exists || !file.Mode.IsRegular() || file.Size <= shortest || file.Size >= longest {
+		return false
+	}
+	content, _ := disk.ReadFile(v.full(name)) // git reports a file that it cannot read
+	return strings.HasPrefix(string(content), "version https://git-lfs")
+}
