@@ -228,7 +228,7 @@ func (a *attempt) takeLeave(ctx context.Context) {
 	} else {
 		err = presence.Leave(regardless, *a.remains)
 	}
-	if err == nil {
+	if err == nil && !a.end.mayHaveLostResources(a.launch) {
 		err = presence.Retract(regardless)
 	}
 	store.tolerate(regardless, err)

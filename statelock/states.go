@@ -30,8 +30,7 @@ type State struct {
 	// Refused is the last lock that was kept, or nil once a guarded run has got
 	// the lock or released it.
 	Refused *Refusal
-	// VarFiles are the -var-file of the run that met that lock, which OpenTofu's backend can need.
-	VarFiles []string
+
 	// Unsaved are the states that wait for [Guard.Push] or [Guard.SetAside], oldest first.
 	Unsaved []Unsaved
 
@@ -169,9 +168,6 @@ func stateOf(summary journal.Summary) State {
 			Time: r.Time, Lock: Info(r.Lock), Reason: r.Reason, Tool: r.Tool, Holder: verdictNamed(r.Holder),
 			Dir: r.Dir, DataDir: r.DataDir, Workspace: r.Workspace, Backend: r.Backend,
 			Releasable: r.Releasable, Racy: r.Racy, Recorded: summary.Seen.Lock.ID == r.Lock.ID,
-		}
-		if state.Refused.Recorded {
-			state.VarFiles = summary.Seen.Target.VarFiles
 		}
 	}
 	for _, unsaved := range summary.Unsaved {

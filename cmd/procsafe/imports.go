@@ -176,9 +176,15 @@ func rootOf(killed statelock.KilledApply) string {
 
 // toolLine runs one of the tool's commands on the killed apply's state.
 func toolLine(killed statelock.KilledApply, subcommand string, addresses ...string) string {
-	name, root, otherRoot := filepath.Base(killed.Tool), rootOf(killed), ""
-	if root == "" {
-		otherRoot = killed.Dir
+	name, args := filepath.Base(killed.Tool), strings.Fields(subcommand)
+	root := rootOf(killed)
+	for _, file := range killed.VarFiles {
+		if inside, err := filepath.Rel(killed.Dir, file); root == "" && err == nil {
+			file = inside
+		}
+		if strings.Contains(name, "tofu") { // for its backend and its encryption; terraform takes none here
+			args = append(args, "-var-file="+file)
+		}
 	}
 	line := commandLine{dir: root, variables: []string{"TF_WORKSPACE=" + killed.Workspace}}
 	if root != "" && killed.DataDir != filepath.Join(killed.Dir, ".terraform") {
@@ -190,7 +196,7 @@ func toolLine(killed statelock.KilledApply, subcommand string, addresses ...stri
 	if !isUsualTool(killed.Tool) || !toolName.MatchString(name) {
 		line.variables, name = append(line.variables, toolVariable+"="+killed.Tool), "terraform"
 	}
-	line.args = slices.Concat([]string{name}, strings.Fields(subcommand), varFileOptions(name, otherRoot, killed.VarFiles), addresses)
+	line.args = slices.Concat([]string{name}, args, addresses)
 	return line.String()
 }
 

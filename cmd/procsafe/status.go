@@ -137,7 +137,7 @@ func (r *statusReport) addState(state statelock.State) {
 			Holder: kept.Holder.String(), Reason: kept.Reason,
 		}
 		if kept.Releasable {
-			refused.advice, refused.Next = unlockAdvice(*kept), unlockLine(state)
+			refused.advice, refused.Next = unlockAdvice(*kept), unlockLine(*kept)
 		}
 		r.Refused = append(r.Refused, refused)
 	}

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"github.com/procsafe/procsafe/statelock"
 	"github.com/procsafe/procsafe/tfrun"
@@ -67,21 +66,6 @@ func toolOption(ofRun string) []string {
 		return nil
 	}
 	return []string{"-tool", ofRun}
-}
-
-// varFileOptions repeats those of a run. The backend and the encryption of tofu can need them, and terraform
-// takes none outside a plan. For another checkout, root is the run's, to which they are made relative; else it is "".
-func varFileOptions(tool, root string, files []string) (options []string) {
-	if !strings.Contains(filepath.Base(tool), "tofu") {
-		return nil
-	}
-	for _, file := range files {
-		if inside, err := filepath.Rel(root, file); err == nil {
-			file = inside
-		}
-		options = append(options, "-var-file="+file)
-	}
-	return options
 }
 
 // guardWith returns a Guard whose warnings are shown.

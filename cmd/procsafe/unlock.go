@@ -49,10 +49,10 @@ func unlock(ctx context.Context, id string, flags *toolFlags, stderr screen) (re
 	warmStore()
 	// A lock that was refused is released on the state that it was met on.
 	state, wasRefused := refusedState(ctx, id)
-	if !wasRefused {
-		state.Refused = &statelock.Refusal{Lock: statelock.Info{ID: id}}
+	refused := statelock.Refusal{Lock: statelock.Info{ID: id}}
+	if wasRefused {
+		refused = *state.Refused
 	}
-	refused := *state.Refused
 	if !refused.Recorded {
 		derived, _ := flags.workspace().StateKey() // the directory's own stands in
 		state.Key = cmp.Or(setting(stateVariable), state.Key, derived)
@@ -91,7 +91,7 @@ func unlock(ctx context.Context, id string, flags *toolFlags, stderr screen) (re
 	case errors.Is(err, statelock.ErrLocked):
 		return nil, withWays(err, unlockWay(id))
 	case errors.Is(err, statelock.ErrWrongDirectory):
-		return nil, refusal{err, append([]way{seeStatus()}, afterInit(tool, state.Key, refused.Workspace, unlockLine(state))...)}
+		return nil, refusal{err, append([]way{seeStatus()}, afterInit(tool, state.Key, refused.Workspace, unlockLine(refused))...)}
 	}
 	return nil, withWays(err, seeStatus())
 }
@@ -126,7 +126,7 @@ func unlockWay(id string) way {
 	if !found || !state.Refused.Releasable {
 		return seeStatus()
 	}
-	return way{unlockAdvice(*state.Refused), unlockLine(state)}
+	return way{unlockAdvice(*state.Refused), unlockLine(*state.Refused)}
 }
 
 func unlockAdvice(r statelock.Refusal) string {
@@ -140,9 +140,7 @@ func unlockAdvice(r statelock.Refusal) string {
 	}
 }
 
-// unlockLine is for a state that has a refused lock.
-func unlockLine(state statelock.State) string {
-	r := state.Refused
+func unlockLine(r statelock.Refusal) string {
 	line, options := commandLine{args: []string{"unlock", r.Lock.ID}}, toolOption(r.Tool)
 	switch {
 	case isPortable(): // another machine has no record of the refusal
@@ -157,7 +155,6 @@ func unlockLine(state statelock.State) string {
 		if name := filepath.Base(r.Tool); options == nil && strings.HasPrefix(name, "tofu") { // with both installed, terraform comes first
 			options = []string{"-tool", "tofu"}
 		}
-		options = append(options, varFileOptions(r.Tool, r.Dir, state.VarFiles)...)
 	case !r.Recorded:
 		line.dir, line.variables = r.Dir, []string{"TF_DATA_DIR=" + r.DataDir, "TF_WORKSPACE=" + r.Workspace}
 	}

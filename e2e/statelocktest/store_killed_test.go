@@ -13,30 +13,21 @@ import (
 
 const slowHasStarted = `terraform_data.slow","action":"create","stage":"started"`
 
-func TestStoreKnowsALocalStateByItsLineageAndNotItsPath(t *testing.T) {
+// Neither a first apply nor an encrypted plan shows a lineage, so the path is all that there is to go by.
+func TestStoreBlocksALocalStateThatHasNoLineage(t *testing.T) {
 	inAPool(t, func(t *testing.T, p *pool) {
 		require.NoError(t, os.Remove(filepath.Join(p.dir, ".terraform", "terraform.tfstate")))
-		p.hcl = `resource "terraform_data" "earlier" {}`
-		for _, isFirstApply := range []bool{false, true} {
-			open := p.stallApplies()
-			first := p.machine(cautious)
-			if !isFirstApply {
-				first.succeeds(append(apply, "-target=terraform_data.earlier")...)
-			}
-			file := filepath.Join(first.dir, "terraform.tfstate")
-			before, _ := os.ReadFile(file)
-			victim, _ := first.hold(slowHasStarted, secretApply...)
-			victim.vanish()
-			open()
+		p.hcl = `resource "terraform_data" "other" {}`
+		open := p.stallApplies()
+		first := p.machine(cautious)
+		victim, _ := first.hold(slowHasStarted, secretApply...)
+		victim.vanish()
+		open()
 
-			other := p.machine(cautious)
-			if other.dir = first.dir; !isFirstApply {
-				require.NoError(t, os.WriteFile(file, before, 0o600))
-				require.ErrorIs(t, other.run(secretApply...).err, statelock.ErrUnsavedResources)
-			}
-			require.NoError(t, os.Remove(file))
-			require.Nil(t, other.succeeds(secretApply...).KilledApply)
-		}
+		other := p.machine(cautious)
+		other.dir = first.dir
+		require.NoError(t, os.Remove(filepath.Join(first.dir, "terraform.tfstate")))
+		require.ErrorIs(t, other.run(secretApply...).err, statelock.ErrUnsavedResources)
 	})
 }
 

@@ -4,7 +4,6 @@ package backend
 // gets the benefit of the doubt.
 
 import (
-	"cmp"
 	"net/netip"
 )
 
@@ -36,15 +35,6 @@ type Target struct {
 
 // IsKnown reports whether the target can be surely the same as any.
 func (t Target) IsKnown() bool { return t.Access != "" }
-
-// FromAfar returns what another machine can know of the target. There the path of a local state may name any
-// project's, so only a lineage shows that it is the same, and a state that had none yet is like no other.
-func (t Target) FromAfar() Target {
-	if t.Type == "local" {
-		t.Access, t.Lineage = "", cmp.Or(t.Lineage, "unknown")
-	}
-	return t
-}
 
 // SurelySame reports whether a write or a release that is meant for a may go to b.
 func SurelySame(a, b Target) bool { return a.IsKnown() && a.Access == b.Access }

@@ -133,7 +133,6 @@ func (j *Journal) UnpackApply(ctx context.Context, p Parcel) error {
 	if err != nil {
 		return err
 	}
-	header.Target = header.Target.FromAfar()
 	first, _ = json.Marshal(header) // it came from JSON
 	return disk.WriteFile(j.applyPath(p.ID), fmt.Appendf(nil, "%s\n%s", first, events))
 }
