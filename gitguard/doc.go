@@ -36,9 +36,10 @@
 //   - There is no lease before the repository exists, nor in a read-only one that lacks the file.
 //     Use Sync instead of clone, or set [Options.LeasePath], on a file system with the repository's
 //     clock.
-//   - Without Force or Discard, a file that a filter other than Git LFS has written is not written again
-//     when the attributes change: it may hold what the commit lacks.
-//   - With [Options.Sparse], a git before 2.39.4 fetches without end from a dumb HTTP server.
+//   - Without Force or Discard, a file that git cannot write just as it is, as after a change of its
+//     filter, stays until a commit changes it: it may hold what the commit lacks.
+//   - A partial clone, as [Options.Sparse] makes, fetches without end from a dumb HTTP server if it
+//     was begun on another, or with a git before 2.39.4.
 //   - A submodule with its own .git directory is another repository, whose locks are not cleaned.
 //
 // What Sync cannot tell from a person's work after a crash:

@@ -216,18 +216,6 @@ func TestSparseGoesOnOnceTheServerSendsEveryFile(t *testing.T) {
 	require.Equal(t, commit, r.syncWith(sparse, r.source()))
 }
 
-func TestAPersonsCommitIsSavedThoughItWasFetchedByItsID(t *testing.T) {
-	r := oneGit(t)
-	r.commit(r.origin, "a", "1")
-	src := Source{URL: r.source().URL, Rev: "main", Branch: "main"}
-	r.sync(src)
-	mine := r.commit(r.dir, "b", "1")
-	_, err := r.open(Options{}).Fetch(t.Context(), Source{URL: src.URL, Rev: mine})
-	require.NoError(t, err)
-	r.sync(src)
-	require.Contains(t, r.run(r.dir, "for-each-ref", "--contains", mine), "refs/procsafe/saved/")
-}
-
 func TestEachWorkTreeKeepsItsOwnRevisions(t *testing.T) {
 	r := oneGit(t)
 	r.commit(r.origin, "a", "1")
@@ -245,4 +233,40 @@ func TestEachWorkTreeKeepsItsOwnRevisions(t *testing.T) {
 	r.sync(r.source())
 	require.NotEmpty(t, r.run(r.dir, "for-each-ref", "--contains", fetched[0]))
 	require.Empty(t, r.run(r.dir, "for-each-ref", "refs/procsafe/worktrees"))
+}
+
+func TestANotebooksOutputsAreAnEdit(t *testing.T) {
+	r := oneGit(t)
+	r.configure("[filter \"strip\"]\nclean=sed /output/d\n")
+	r.commit(r.origin, ".gitattributes", "book filter=strip\n", "book", "code\n")
+	r.sync(r.source())
+	r.write(r.dir+"/book", "code\noutput\n")
+	r.commit(r.origin, "book", "more code\n")
+	r.refuses(Options{}, r.source(), "book")
+}
+
+func TestAFileFollowsWhenItsConversionEnds(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, ".gitattributes", "id ident\nup filter=upper\n", "id", "$Id$\n", "up", "text\n")
+	r.syncWith(Options{Env: configEnv("filter.upper.smudge", "tr a-z A-Z", "filter.upper.clean", "tr A-Z a-z")}, r.source())
+	r.commit(r.origin, ".gitattributes", "")
+	r.sync(r.source())
+	require.Equal(t, map[string]string{"id": "$Id$\n", "up": "TEXT\n"}, r.files(r.dir), "without its filter, git cannot vouch for one")
+	r.sync(forced(r.source()))
+	require.Equal(t, r.files(r.origin), r.files(r.dir))
+}
+
+func TestAFollowedTagThatAPersonHasMovedOutlastsOldHistory(t *testing.T) {
+	r := oneGit(t)
+	r.configure("[init]\ndefaultRefFormat=reftable\n")
+	r.commit(r.origin, "a", "1")
+	r.run(r.origin, "tag", "rel")
+	src := Source{URL: r.source().URL, Depth: 1}
+	r.sync(src)
+	mine := r.run(r.dir, "commit-tree", "-m", "mine", "HEAD^{tree}")
+	r.run(r.dir, "tag", "-f", "rel", mine)
+	r.commit(r.origin, "a", "2")
+	r.makeCollectionDue()
+	r.sync(src)
+	require.Equal(t, mine, r.run(r.dir, "rev-parse", "rel^{commit}"))
 }

@@ -46,9 +46,9 @@ import (
 // A failure is an [*Error].
 //
 // Without Force, commits that only HEAD or the moved Branch held are saved under
-// refs/procsafe/saved. A bare repository, or a core.worktree that leads elsewhere, is always
-// refused. A checkout of over 2,000 files flushes its whole file system, and so can wait for a
-// neighbour's writes.
+// refs/procsafe/saved, unless a Sync or Fetch was asked for them: those stay in the reflog, as with git.
+// A bare repository, or a core.worktree that leads elsewhere, is always refused. A checkout of over
+// 2,000 files flushes its whole file system, and so can wait for a neighbour's writes.
 func (r *Repo) Sync(ctx context.Context, src Source) (commit string, err error) {
 	return r.traced(ctx, &goal{Source: src, step: syncStep})
 }

@@ -138,16 +138,15 @@ func WouldPrune(stdout string) (refs []string) {
 	return refs
 }
 
-// NewTags returns the names of the tags that git fetch has said it made.
+// NewTags returns the names of the tags that git fetch has said it made or moved.
 func NewTags(stderr string) (names []string) {
-	for line := range strings.Lines(stderr) {
-		if rest, isListed := strings.CutPrefix(line, " * [new tag] "); isListed {
-			name, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
-			names = append(names, name)
-		}
+	for _, match := range newTag().FindAllStringSubmatch(stderr, -1) {
+		names = append(names, match[1])
 	}
 	return names
 }
+
+var newTag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^ (?:\* \[new tag\]|t \[tag update\]) +(\S+)`) })
 
 // Crashed reports whether git died of a bad memory access or an assertion, as
 // it can when it maps a file that is cut short.

@@ -10,6 +10,13 @@ func TestAMergeOfUnrelatedHistoriesIsNamed(t *testing.T) {
 	assert.Contains(t, Explain("fatal: refusing to merge unrelated histories\n").Text, "no history in common")
 }
 
+func TestRefsInGitsReports(t *testing.T) {
+	assert.Equal(t, []string{"v1", "latest"}, NewTags("From h\n * [new tag]         v1         -> v1\n t [tag update]      latest     -> latest\n"+
+		" * [new ref]         1a -> refs/procsafe/target\nremote:  * [new tag] theirs\n"))
+	assert.Equal(t, []string{"refs/remotes/origin/a", "refs/tags/b"},
+		WouldPrune("Pruning origin\nURL: h\n * [would prune] origin/a\n * [would prune] refs/tags/b\n"))
+}
+
 func TestRemedies(t *testing.T) {
 	for remedy, outputs := range map[Remedy][]string{
 		Retry: {

@@ -43,33 +43,12 @@ func saveLocalCommits(ctx context.Context, t Tree, head, branch string) error {
 		} else if held {
 			continue
 		}
-		if err := saveCommit(ctx, t, commit); err != nil {
+		if _, err := t.git(ctx, "update-ref", SavedRefs+commit, commit); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func saveCommit(ctx context.Context, t Tree, commit string) error {
-	_, err := t.git(ctx, "update-ref", SavedRefs+commit, commit)
-	if err == nil {
 		t.Log.InfoContext(ctx, "saved commits that no ref held", "dir", t.Dir, "ref", SavedRefs+commit)
 	}
-	return err
-}
-
-// saveIfPersons is for a commit that the caller has named and no remote has sent. It is about to pass for a Sync's own,
-// which a later one moves a branch away from.
-func saveIfPersons(ctx context.Context, t Tree, commit string) error {
-	if t.Mode == Force || t.isOwnCommit(commit) {
-		return nil
-	}
-	out, err := t.git(ctx, "for-each-ref", "--format=%(refname)", "--contains", commit)
-	isElsewhere := func(holder string) bool { return !strings.HasPrefix(holder, "refs/heads/") }
-	if out == "" || slices.ContainsFunc(strings.Fields(out), isElsewhere) {
-		return err
-	}
-	return saveCommit(ctx, t, commit)
+	return nil
 }
 
 // isHeld reports whether a ref leads to the commit, other than those branches, and than a tag that the mode may delete.

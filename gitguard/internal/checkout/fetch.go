@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
@@ -116,9 +117,6 @@ func transfer(ctx context.Context, t Tree, remote Remote, rev Revision, refs []s
 // gets its branches, as from git submodule update: many servers send no other commit.
 func findHere(ctx context.Context, t Tree, remote Remote, commit string) (bool, error) {
 	found, err := hasCommit(ctx, t, commit, remote.Depth)
-	if found && err == nil {
-		err = saveIfPersons(ctx, t, commit)
-	}
 	if found || err != nil || !t.isSubmodule() || remote.Depth > 0 {
 		return found, err
 	}
@@ -200,7 +198,8 @@ func (r Remote) fetch(ctx context.Context, t Tree, revs []string, refspecs ...st
 	// The empty refmap keeps the config's refspecs from moving other refs too.
 	args, source := append(slices.Clone(fetchCommand), "--refmap=", "--stdin"), "origin"
 	var env []string
-	if !t.MayBePartial() { // nothing was left out, and over dumb HTTP a filtered fetch would start others without end
+	// If nothing was left out so far, nothing is lost by this. Over dumb HTTP a filtered fetch would start others without end.
+	if !t.MayBePartial() && cmdutil.Getenv(t.Env, "GIT_NO_LAZY_FETCH") == "" {
 		env = []string{"GIT_NO_LAZY_FETCH=1"}
 	}
 	// Under the older protocols, most servers would refuse the files later.
@@ -232,7 +231,7 @@ func (r Remote) fetch(ctx context.Context, t Tree, revs []string, refspecs ...st
 	}
 	call.Args = append(args, "--", source)
 	_, err := t.run(ctx, call)
-	t.noteFollowed(gitfail.NewTags(report.String()))
+	t.noteFollowed(ctx, gitfail.NewTags(report.String()))
 	if mirrored && ctx.Err() == nil {
 		err = cmp.Or(err, dropRefs(ctx, t, mirroredRefs))
 	}

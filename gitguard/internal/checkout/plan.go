@@ -26,10 +26,11 @@ type plan struct {
 	restore  []string        // files that a stopped run may have removed, and of which a person has staged a version
 	setAside []string        // files that may be someone's
 
-	attributes []string // files that the commit lacks, and that shape those which git writes
-	gitRemoves []string // files that git will replace by itself, after a check of its own
-	forgotten  []string // the unfinished operations of the submodules that go
-	dropped    []Synced // those submodules, at their HEADs
+	attributes     []string // files that the commit lacks, and that shape those which git writes
+	leavesOldStyle bool     // in a file that may hold more than git has
+	gitRemoves     []string // files that git will replace by itself, after a check of its own
+	forgotten      []string // the unfinished operations of the submodules that go
+	dropped        []Synced // those submodules, at their HEADs
 }
 
 // An InTheWay is what a Sync may not destroy.
@@ -300,7 +301,7 @@ func (p *planner) judgeFiles(ctx context.Context) error {
 		switch {
 		case isAsHead && gitTrustsIndex && p.Mode == Keep && p.head[name] != p.target[name]:
 			p.gitRemoves = append(p.gitRemoves, name)
-		case isAsHead && !p.mustGo[name] && !p.mayRestyle(name, file):
+		case isAsHead && !p.mustGo[name] && !p.mayRestyle(ctx, name, file):
 		case isAsHead || p.Mode == Force || p.Mode == Discard && p.isTracked(name):
 			p.replace(name)
 		default:
@@ -343,7 +344,13 @@ func (p *planner) judgeFile(ctx context.Context, name string, holds entry, versi
 	// A run can also have failed to remove or replace the version that it began with.
 	predatesStops := !slices.ContainsFunc(p.stops, func(run stop) bool { return writtenSince(file, run.since) })
 	isLeftOver := holds != p.head[name] && (suspect || p.wasReached(name) && predatesStops)
-	isObsolete := holds != entry{} && (p.mustGo[name] || isLeftOver || holds == p.head[name] && p.mayRestyle(name, file))
+	// Git itself replaces a file that has kept its size.
+	mayHoldMore := p.Mode == Keep && p.mustGo[name] && holds != entry{} && !isLeftOver && !p.index[name].HasSize(file) &&
+		!p.isRestorable(ctx, name, file, holds)
+	if mayHoldMore {
+		holds, remnant = entry{}, suspect
+	}
+	isObsolete := holds != entry{} && (p.mustGo[name] || isLeftOver || holds == p.head[name] && p.mayRestyle(ctx, name, file))
 	isCommitted := holds == p.head[name] || holds == p.target[name] ||
 		slices.ContainsFunc(p.stops, func(run stop) bool { return run.kind == ownCheckout && run.hasVersion(name, holds) })
 	switch {

@@ -31,10 +31,10 @@ type record struct {
 	// file can pass for the commit's with other line endings, so the next Sync with Force writes it again.
 	Doubted time.Time `json:"doubted,omitzero"`
 
-	Visits   []visit     `json:"visits,omitempty"`   // the newest last
-	Placed   []placement `json:"placed,omitempty"`   // likewise
-	Followed []string    `json:"followed,omitempty"` // see [Tree.noteFollowed]
-	Settled  *settled    `json:"settled,omitempty"`
+	Visits   []visit           `json:"visits,omitempty"`   // the newest last
+	Placed   []placement       `json:"placed,omitempty"`   // likewise
+	Followed map[string]string `json:"followed,omitempty"` // see [Tree.noteFollowed]
+	Settled  *settled          `json:"settled,omitempty"`
 
 	staged  listing               // the index after this Sync's checkout
 	flushed map[string]disk.Stamp // by [flushObjects]

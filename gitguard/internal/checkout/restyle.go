@@ -1,7 +1,6 @@
 package checkout
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -46,7 +45,7 @@ func (s situation) hasForeignStyle(ctx context.Context) (bool, error) {
 			return false
 		}
 		file, _ := s.files.stat(name)
-		return s.mayHaveOldStyle(name, file)
+		return !s.index[name].Skipped && s.isRestorable(ctx, name, file, s.index.at(name))
 	}), err
 }
 
@@ -60,24 +59,32 @@ func (s settings) writesCRLF(attributes string) bool {
 }
 
 // mayRestyle reports whether a file that cleans to HEAD's is to be written again.
-func (s situation) mayRestyle(name string, file disk.Stamp) bool {
-	return s.restyled && (s.Mode != Keep || s.mayHaveOldStyle(name, file))
+func (p *planner) mayRestyle(ctx context.Context, name string, file disk.Stamp) bool {
+	if !p.restyled || p.Mode != Keep {
+		return p.restyled
+	}
+	may := !p.index[name].Skipped && p.isRestorable(ctx, name, file, p.head[name])
+	p.leavesOldStyle = p.leavesOldStyle || !may
+	return may
 }
 
-// mayHaveOldStyle wants a file that git has written, and can write again. A filter can drop content on the way in,
-// as one that strips a notebook's outputs does, or be unable to bring it back.
-func (s situation) mayHaveOldStyle(name string, file disk.Stamp) bool {
-	staged := s.index[name]
-	if staged.Skipped || !staged.HasSize(file) {
-		return false
+// isRestorable reports whether git can bring back all of a file that cleans to the version. A filter can drop
+// content on the way in, as one that strips a notebook's outputs does.
+func (s situation) isRestorable(ctx context.Context, name string, file disk.Stamp, version entry) bool {
+	idOf := func(content string) string {
+		return hashBlob(strings.NewReader(content), int64(len(content)), len(version.object))
 	}
-	id := staged.Object()
-	if s.files.blobID(name, file, len(id)) == id || s.isInLFS(name) {
+	found := s.files.blobID(name, file, len(version.object))
+	if found == version.object || s.isInLFS(name) {
 		return true
 	}
+	// With another size than git gave it, the line endings are a person's.
 	content, err := disk.ReadLimited(s.files.full(name), recordLimit)
-	text := bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))
-	return err == nil && hashBlob(bytes.NewReader(text), int64(len(text)), len(id)) == id
+	if err == nil && s.index[name].HasSize(file) && idOf(strings.ReplaceAll(string(content), "\r\n", "\n")) == version.object {
+		return true
+	}
+	written, err := s.feed(ctx, "", "cat-file", "--filters", "--path="+name, version.object)
+	return err == nil && idOf(written) == found
 }
 
 // isInLFS reports whether the repository's own store has a file's content.

@@ -3,11 +3,8 @@ package checkout
 import (
 	"context"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 )
 
 // wantsAllTags reports a setting under which git fetch itself fails once a tag has moved.
@@ -49,16 +46,19 @@ func tagsIn(refs map[string]string) map[string]string {
 }
 
 // noteFollowed remembers the tags that came with a shallow revision, so that they can go with it even if the
-// remote has deleted them. With reftable, only git could read a tag's object, and its name stands alone.
-func (t Tree) noteFollowed(names []string) {
+// remote has deleted them.
+func (t Tree) noteFollowed(ctx context.Context, names []string) {
+	if len(names) == 0 {
+		return
+	}
+	if t.record.Followed == nil {
+		t.record.Followed = map[string]string{}
+	}
+	objects, _ := listRefs(ctx, t, "refs/tags/") // then they stay
 	for _, name := range names {
-		if ref := "refs/tags/" + name; gitdir.IsRefName(name) {
-			t.record.Followed = append(t.record.Followed, ref+" "+gitdir.ReadLine(filepath.Join(t.Common, ref)))
-		}
+		t.record.Followed[name] = objects[name]
 	}
-	if len(names) > 0 { // the fetch may have failed at another ref
-		t.saveRecord()
-	}
+	t.saveRecord() // the fetch may have failed at another ref
 }
 
 // dropFollowedTags deletes those that came with earlier revisions, or that the remote still has. Any other is a person's.
@@ -74,10 +74,10 @@ func dropFollowedTags(ctx context.Context, t Tree) error {
 	theirs, _ := listRemote(ctx, t, "origin", "--tags") // then they stay
 	var deletions []string
 	for line := range strings.SplitSeq(out, "\n") {
-		wasFollowed := func(tag string) bool { return strings.HasPrefix(line, tag) }
-		if ref, object, _ := strings.Cut(line, " "); theirs[ref] == object || slices.ContainsFunc(t.record.Followed, wasFollowed) {
+		ref, object, _ := strings.Cut(line, " ")
+		if name := strings.TrimPrefix(ref, "refs/tags/"); theirs[ref] == object || t.record.Followed[name] == object {
 			deletions = append(deletions, "delete "+line)
-			t.record.Followed = slices.DeleteFunc(t.record.Followed, wasFollowed)
+			delete(t.record.Followed, name)
 		}
 	}
 	return updateRefs(ctx, t, deletions)

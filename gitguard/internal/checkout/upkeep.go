@@ -65,7 +65,9 @@ func Maintain(ctx context.Context, t Tree, shallow, allTags bool) error {
 		return nil
 	case state.CollectedSize == 0:
 		state.CollectedSize = size
-		state.save(t)
+		if state.save(t); t.Git != t.Common { // work trees that come and go never grow enough
+			return forgetGoneWorktrees(ctx, t)
+		}
 	case size > 2*state.CollectedSize+slack || logs > maxReflog && rested.Abs() > time.Hour:
 		err := dropOldHistory(ctx, t, shallow, allTags)
 		if !CauseOf(err).Transient() { // else other commands were at work

@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
@@ -76,7 +77,11 @@ func finish(ctx context.Context, before situation, p plan, run Unfinished) error
 // if it could not write or remove some. Under Keep, a file that was not due may hold an edit.
 func verify(ctx context.Context, before situation, p plan, staged index, commit string) error {
 	t := before.Tree
-	if gitdir.ReadLine(filepath.Join(t.Git, "HEAD")) != commit {
+	stored := gitdir.ReadLine(filepath.Join(t.Git, "HEAD"))
+	if branch, isOnBranch := strings.CutPrefix(stored, "ref: "); isOnBranch {
+		stored = gitdir.ReadLine(filepath.Join(t.Common, branch))
+	}
+	if stored != commit { // or else it is packed, or in a reftable
 		if head, err := t.commitOf(ctx, "HEAD"); err != nil || head != commit {
 			return cmp.Or[error](err, gitfail.Cause{Text: "another git moved HEAD meanwhile", Remedy: gitfail.Retry, External: true})
 		}
