@@ -76,6 +76,10 @@ var foundStories = map[string]string{
 		"write envs/prod; sync main",
 	"flagged, and replaced by a directory": "2.39; push main -file:app; sync main; push main -file:app/tfplan; flag app; " +
 		"write app/main.tf -replace; sync main -discard",
+	"unstaged by a killed run, then written": "2.56 init.defaultRefFormat=reftable; push main -file:vpc/main.tf; push pr -sub:vpc; " +
+		"sync main; sync pr -after:25; write vpc/main.tf; sync main",
+	"directory at a link outside the cone": "2.56; push main; push pr -link:envs/prod; sync main -merge:pr -sparse:app/a+b; " +
+		"write envs/prod/terraform.tfstate; tag main; sync v1 -discard",
 	"submodule after Force": "2.56; push main -file:modules/tfplan; push pr -other-sub:modules; sync pr -submodules; sync main -force; " +
 		"sync pr -submodules",
 }

@@ -128,6 +128,8 @@ func (p *planner) planChange(name string) {
 	switch {
 	case isStaged && p.Mode == Keep && p.index.at(name) != p.target[name] && !p.isStagedByStop(name):
 		p.blocked = append(p.blocked, name)
+	case p.Mode >= Discard && staged.Skipped && p.target[name] == entry{}: // git would stumble over a directory there
+		p.restage[name] = entry{}
 	case isFlagged, isStaged && p.isStagedByStop(name):
 		p.restage[name] = inHead
 	case isStaged && p.Mode == Keep && p.target[name] != entry{}: // it is the target's, and a deletion may stay

@@ -139,7 +139,8 @@ func (s situation) mayHaveBeenRestaged(name string) bool {
 	return slices.ContainsFunc(s.stops, func(run stop) bool {
 		wroteIndexLast := !run.seenEnded.IsZero() && !s.indexStamp.Modified.After(run.seenEnded)
 		wroteFile := !exists || file.Mode.IsDir() || s.index.at(name) != entry{} && run.mayHaveWritten(file, time.Time{})
-		mayHaveStaged := !s.indexStamp.Modified.Equal(run.indexed) && (wroteIndexLast || wroteFile)
+		isRewritten := file.Modified.After(s.indexStamp.Modified) // so it tells nothing any more
+		mayHaveStaged := !s.indexStamp.Modified.Equal(run.indexed) && (wroteIndexLast || wroteFile || isRewritten)
 		return run.reaches(name, s.head[name]) && (s.index == nil || mayHaveStaged)
 	})
 }
