@@ -48,6 +48,8 @@
 //     person deleted, and a file that holds what a stopped Sync was going to write.
 //   - What a stopped run wrote passes for an edit in a copy that drops the files' times. So does a
 //     file that Git("merge") had finished when its runner died; [Source.Merge] has no such gap.
+//   - A path that a killed Sync has unstaged passes for a person's git rm --cached, if that person has
+//     since written both the file and the index.
 //   - A file that a failed command could not remove, or that only an intermediate commit of a
 //     stopped rebase or bisect has, can stay behind, untracked.
 //

@@ -1,7 +1,9 @@
 package gitguard
 
 import (
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -243,6 +245,39 @@ func TestANotebooksOutputsAreAnEdit(t *testing.T) {
 	r.write(r.dir+"/book", "code\noutput\n")
 	r.commit(r.origin, "book", "more code\n")
 	r.refuses(Options{}, r.source(), "book")
+
+	r.write(r.dir+"/book", "more code\noutput\n")
+	r.run(r.dir, "add", "book")
+	r.refuses(Options{}, r.source(), "book")
+
+	r.write(r.dir+"/new", "code\noutput\n")
+	r.write(r.dir+"/.git/info/attributes", "new filter=strip\n")
+	r.commit(r.origin, "new", "code\n")
+	r.sync(discarding(r.source()))
+	require.Contains(t, slices.Collect(maps.Values(r.files(r.dir+"/.git/procsafe.displaced"))), "code\noutput\n")
+}
+
+func TestAFileThatAPersonHasUntrackedIsRefusedBeforeAnyWrite(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, "terraform.tfstate", "1", "a", "1")
+	r.sync(r.source())
+	r.run(r.dir, "rm", "-q", "--cached", "terraform.tfstate")
+	r.commit(r.origin, "terraform.tfstate", "", "a", "2")
+	r.refuses(Options{}, r.source(), "terraform.tfstate")
+	require.Equal(t, "1", r.read(r.dir+"/a"))
+	r.write(r.dir+"/terraform.tfstate", "2")
+	r.sync(discarding(r.source()))
+	require.Equal(t, map[string]string{"terraform.tfstate": "2", "a": "2"}, r.files(r.dir))
+}
+
+func TestAPersonsLineEndingsOutlastNewAttributes(t *testing.T) {
+	r := oneGit(t)
+	r.commit(r.origin, ".gitattributes", "a eol=crlf\n", "a", "1\n")
+	r.sync(r.source())
+	r.write(r.dir+"/a", "1\n")
+	r.commit(r.origin, ".gitattributes", "a eol=crlf\n*.png binary\n")
+	r.sync(r.source())
+	require.Equal(t, "1\n", r.read(r.dir+"/a"))
 }
 
 func TestAFileFollowsWhenItsConversionEnds(t *testing.T) {
@@ -252,7 +287,7 @@ func TestAFileFollowsWhenItsConversionEnds(t *testing.T) {
 	r.commit(r.origin, ".gitattributes", "")
 	r.sync(r.source())
 	require.Equal(t, map[string]string{"id": "$Id$\n", "up": "TEXT\n"}, r.files(r.dir), "without its filter, git cannot vouch for one")
-	r.sync(forced(r.source()))
+	r.sync(discarding(r.source()))
 	require.Equal(t, r.files(r.origin), r.files(r.dir))
 }
 

@@ -46,9 +46,7 @@ func CheckOut(ctx context.Context, t Tree, head, commit, branch string, cone Con
 	if len(p.attributes) > 0 {
 		s.doubt()
 	}
-	if p.leavesOldStyle {
-		t.record.Doubted = time.Unix(0, 0).UTC()
-	}
+	t.record.HasOldStyle = t.record.HasOldStyle || p.leavesOldStyle
 	if s.restyled { // a Sync that goes no further leaves files of both styles
 		t.record.Style = "mixed"
 		t.saveRecord()

@@ -138,6 +138,8 @@ func (p *planner) planChange(name string) {
 	for _, file := range p.files.inTheWay(name, p.wanted(name)) {
 		if p.target[name] != (entry{}) || !p.wasUntracked(name) {
 			p.mustGo[file] = true
+		} else if p.Mode == Keep && inHead.isFile() { // git would refuse, once the way had been cleared
+			p.blocked = append(p.blocked, file)
 		}
 	}
 	if !p.files.hasDirectory(name) {
@@ -346,11 +348,9 @@ func (p *planner) judgeFile(ctx context.Context, name string, holds entry, versi
 	// A run can also have failed to remove or replace the version that it began with.
 	predatesStops := !slices.ContainsFunc(p.stops, func(run stop) bool { return writtenSince(file, run.since) })
 	isLeftOver := holds != p.head[name] && (suspect || p.wasReached(name) && predatesStops)
-	// Git itself replaces a file that has kept its size.
-	mayHoldMore := p.Mode == Keep && p.mustGo[name] && holds != entry{} && !isLeftOver && !p.index[name].HasSize(file) &&
-		!p.isRestorable(ctx, name, file, holds)
-	if mayHoldMore {
-		holds, remnant = entry{}, suspect
+	gitWouldReplace := holds == p.head[name] && holds == p.index.at(name) && p.index[name].HasSize(file)
+	if holds != (entry{}) && (p.mustGo[name] || isLeftOver) && !gitWouldReplace && !p.isRestorable(ctx, name, file, holds) {
+		holds, remnant = entry{}, suspect || isLeftOver
 	}
 	isObsolete := holds != entry{} && (p.mustGo[name] || isLeftOver || holds == p.head[name] && p.mayRestyle(ctx, name, file))
 	isCommitted := holds == p.head[name] || holds == p.target[name] ||

@@ -27,6 +27,8 @@ type record struct {
 	Setup   string `json:"setup,omitempty"` // see [Tree.setupDigest]
 	Style   string `json:"style,omitempty"` // in which the files were written
 
+	// HasOldStyle means that a file was left in an earlier style, since it may hold more than git has.
+	HasOldStyle bool `json:"hasOldStyle,omitempty"`
 	// Doubted begins the time in which another git has staged files, or untracked attributes have shaped them. Such a
 	// file can pass for the commit's with other line endings, so the next Sync with Force writes it again.
 	Doubted time.Time `json:"doubted,omitzero"`
@@ -91,6 +93,7 @@ func (t Tree) noteCheckout(s situation, staged index, now settled) {
 	if r.Settled = &now; t.Mode == Force {
 		r.Doubted = time.Time{}
 	}
+	r.HasOldStyle = r.HasOldStyle && t.Mode == Keep
 	if s.restyled { // a submodule can still fail the Sync
 		t.saveRecord()
 	}
@@ -191,7 +194,7 @@ func isPristine(t Tree, cone Cone) bool {
 	path := filepath.Join(t.Git, "index")
 	entries, err := gitdir.ReadIndex(path, len(t.record.Settled.Commit))
 	sparse, sparseErr := planSparseness(t, cone)
-	if err != nil || sparseErr != nil || !t.record.Settled.Exact || sparse.changes || t.hasDoubts() {
+	if err != nil || sparseErr != nil || !t.record.Settled.Exact || sparse.changes || t.hasDoubts() || t.mayMendStyle() {
 		return false
 	}
 	s := situation{Tree: t, files: viewOf(t), sparse: sparse}

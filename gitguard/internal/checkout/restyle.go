@@ -14,9 +14,11 @@ import (
 
 // This file finds the files that git would now write in another [style], and says which of them may be written again.
 
+func (t Tree) mayMendStyle() bool { return t.Mode >= Discard && t.record.HasOldStyle }
+
 func (s situation) isRestyled() bool {
 	wanted := s.style.of(s.target)
-	return s.style.of(s.head) != wanted || s.record.Style != "" && s.record.Style != wanted
+	return s.style.of(s.head) != wanted || s.record.Style != "" && s.record.Style != wanted || s.mayMendStyle()
 }
 
 // hasForeignStyle looks at the files that another git has written, perhaps under other attributes or without Git LFS.
@@ -45,7 +47,7 @@ func (s situation) hasForeignStyle(ctx context.Context) (bool, error) {
 			return false
 		}
 		file, _ := s.files.stat(name)
-		return !s.index[name].Skipped && s.isRestorable(ctx, name, file, s.index.at(name))
+		return s.mayHaveOldStyle(ctx, name, file)
 	}), err
 }
 
@@ -63,9 +65,17 @@ func (p *planner) mayRestyle(ctx context.Context, name string, file disk.Stamp) 
 	if !p.restyled || p.Mode != Keep {
 		return p.restyled
 	}
-	may := !p.index[name].Skipped && p.isRestorable(ctx, name, file, p.head[name])
+	may := p.mayHaveOldStyle(ctx, name, file)
 	p.leavesOldStyle = p.leavesOldStyle || !may
 	return may
+}
+
+// mayHaveOldStyle wants a file that git has written, and can write again. With another size than git has noted, if it has,
+// the line endings are a person's.
+func (s situation) mayHaveOldStyle(ctx context.Context, name string, file disk.Stamp) bool {
+	staged := s.index[name]
+	isGits := staged.HasSize(file) || staged.HasSize(disk.Stamp{})
+	return isGits && !staged.Skipped && s.isRestorable(ctx, name, file, s.index.at(name))
 }
 
 // isRestorable reports whether git can bring back all of a file that cleans to the version. A filter can drop
@@ -78,7 +88,6 @@ func (s situation) isRestorable(ctx context.Context, name string, file disk.Stam
 	if found == version.object || s.isInLFS(name) {
 		return true
 	}
-	// With another size than git gave it, the line endings are a person's.
 	content, err := disk.ReadLimited(s.files.full(name), recordLimit)
 	if err == nil && s.index[name].HasSize(file) && idOf(strings.ReplaceAll(string(content), "\r\n", "\n")) == version.object {
 		return true

@@ -139,7 +139,9 @@ func (s situation) mayHaveBeenRestaged(name string) bool {
 	return slices.ContainsFunc(s.stops, func(run stop) bool {
 		wroteIndexLast := !run.seenEnded.IsZero() && !s.indexStamp.Modified.After(run.seenEnded)
 		wroteFile := !exists || file.Mode.IsDir() || s.index.at(name) != entry{} && run.mayHaveWritten(file, time.Time{})
-		isRewritten := file.Modified.After(s.indexStamp.Modified) // so it tells nothing any more
+		// A file that was written again tells nothing. The index is then a killed run's, unless another git came first.
+		mayBeLastAct := run.seenEnded.IsZero() && (run.until.IsZero() || run.until.Equal(s.indexStamp.Modified))
+		isRewritten := mayBeLastAct && file.Modified.After(s.indexStamp.Modified)
 		mayHaveStaged := !s.indexStamp.Modified.Equal(run.indexed) && (wroteIndexLast || wroteFile || isRewritten)
 		return run.reaches(name, s.head[name]) && (s.index == nil || mayHaveStaged)
 	})
