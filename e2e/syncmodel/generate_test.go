@@ -50,6 +50,10 @@ func generate(seed, number uint64) story {
 	for _, i := range a.Perm(len(settings))[:a.IntN(4)] {
 		a.Options = append(a.Options, settings[i])
 	}
+	// Git refuses a split index that is sparse, and loses one that has no checksum.
+	if slices.Contains(a.Options, "index.sparse=true") || slices.Contains(a.Options, "feature.manyFiles=true") {
+		a.Options = slices.DeleteFunc(a.Options, func(option string) bool { return option == "core.splitIndex=true" })
+	}
 	for _, i := range a.Perm(len(places))[:2+a.IntN(2)] {
 		a.places = append(a.places, places[i])
 	}

@@ -35,6 +35,7 @@ type judge struct {
 	inIndex        listing  // before a Sync with Discard
 	inHead         listing  // likewise
 	reposBefore    []string // likewise
+	outsideCone    []string // likewise
 	files          listing  // afterwards
 	repos          []string
 }
@@ -46,6 +47,14 @@ func (w *world) newJudge(a action, target *clone) *judge {
 	if j.discard && len(w.written) > 0 {
 		_, j.reposBefore = list(w.dir)
 		j.inIndex = w.indexes(j.reposBefore...)
+		if _, err := os.Stat(filepath.Join(w.dir, ".git/info/sparse-checkout")); err == nil {
+			out, _ := w.git(w.dir, "-c", "sparse.expectFilesOutsideOfPatterns=true", "ls-files", "-tz") // there may be no index
+			for entry := range strings.SplitSeq(out, "\x00") {
+				if path, isSkipped := strings.CutPrefix(entry, "S "); isSkipped {
+					j.outsideCone = append(j.outsideCone, path)
+				}
+			}
+		}
 		for _, repo := range j.reposBefore {
 			out, _ := w.git(filepath.Join(w.dir, repo), "--git-dir=.git", "ls-tree", "-rz", "HEAD") // it may be unborn
 			j.inHead.read(repo, out, lsTree)
@@ -246,7 +255,7 @@ func (j *judge) keptByMode(path string) bool {
 		return false
 	case j.discard:
 		// Whether a file outside the cone is a change to a tracked one is open.
-		untracked := !j.inIndex.has(path) || j.target.cone != "" && j.target.tree.has(path)
+		untracked := !j.inIndex.has(path) || j.target.cone != "" && j.target.tree.has(path) || slices.Contains(j.outsideCone, path)
 		return j.written[path] != nil && untracked && !j.target.files.has(path)
 	case !j.files.has(path):
 		return j.deleted[path] != nil || j.staged[path] != nil && j.target.cone != ""

@@ -80,6 +80,11 @@ var foundStories = map[string]string{
 		"sync main; sync pr -after:25; write vpc/main.tf; sync main",
 	"directory at a link outside the cone": "2.56; push main; push pr -link:envs/prod; sync main -merge:pr -sparse:app/a+b; " +
 		"write envs/prod/terraform.tfstate; tag main; sync v1 -discard",
+	"state at a dropped path outside the cone": "2.56; push main -file:envs/terraform.tfstate; sync main -sparse:modules; " +
+		"push pr -rm:envs/terraform.tfstate; write envs/terraform.tfstate; sync pr -discard",
+	"flagged before the first cone": "2.56; push main -file:vpc/main.tf; sync main; flag vpc/main.tf; write vpc/main.tf; sync main -sparse:vpc",
+	"staged above what a killed run wrote": "2.37; push pr; push main -link:modules/vpc/tfplan; sync pr -sparse:envs/prod,envs/prod; " +
+		"sync main -at:94 -sparse:envs/prod,envs/prod; write modules/vpc -stage; sync main -sparse:envs/prod,envs/prod",
 	"submodule after Force": "2.56; push main -file:modules/tfplan; push pr -other-sub:modules; sync pr -submodules; sync main -force; " +
 		"sync pr -submodules",
 }

@@ -138,21 +138,6 @@ func removeFiles(ctx context.Context, t Tree, p plan) error {
 	return nil
 }
 
-// whileDropping keeps the files that submodules lose from passing for a person's deletions if they come back: by
-// a record while remove runs, and then by taking their indexes away.
-func whileDropping(submodules []Synced, remove func() error) (err error) {
-	for i := 0; i < len(submodules) && err == nil; i++ {
-		err = submodules[i].Progress.beginDrop(submodules[i])
-	}
-	if err == nil {
-		err = remove()
-	}
-	for i := 0; i < len(submodules) && err == nil; i++ {
-		err = submodules[i].Progress.finishDrop(submodules[i].Name)
-	}
-	return err
-}
-
 func setAside(ctx context.Context, t Tree, names []string) error {
 	if len(names) == 0 {
 		return nil

@@ -1,20 +1,16 @@
 package checkout
 
-// This file is the whole answer to "what would this checkout lose?". It changes nothing.
+// Every checkout, of a submodule too, first asks here what it would lose. This file finds the files at stake, and
+// judge.go decides on each. Neither changes anything.
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
-	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
-	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/gitfail"
 )
 
@@ -119,9 +115,27 @@ func (p *planner) isStagedByStop(name string) bool {
 	return p.index == nil || slices.Contains(p.stoppedVersions(name), p.index.at(name))
 }
 
+// mayGo has a file judged that stays if it is someone's.
+func (p *planner) mayGo(name string) {
+	if _, isListed := p.mustGo[name]; !isListed {
+		p.mustGo[name] = false
+	}
+}
+
+// dropsOutsideCone reports a path that Discard only takes out of the index. A file there is a job's own.
+func (s situation) dropsOutsideCone(name string) bool {
+	return s.Mode == Discard && s.index[name].Skipped && s.sparse.wasOn && s.target[name] == entry{}
+}
+
 func (p *planner) planChange(name string) {
-	p.due[name] = true
 	staged, inHead := p.index[name], p.head[name]
+	// The first cone ends a person's skip-worktree, and their edit is carried along.
+	losesFlag := staged.Skipped && !p.sparse.wasOn && inHead.isFile() && inHead == p.target[name]
+	if _, exists := p.files.stat(name); exists && losesFlag && p.Mode == Keep {
+		p.restage[name] = p.index.at(name)
+		return
+	}
+	p.due[name] = true
 	isStaged := p.index.at(name) != inHead || staged.Unmerged
 	skippedByPatterns := p.sparse.isPersons || p.sparse.wasOn && p.wanted(name) == entry{}
 	isFlagged := staged.AssumeUnchanged || staged.Skipped && !skippedByPatterns
@@ -136,9 +150,12 @@ func (p *planner) planChange(name string) {
 		p.restage[name] = inHead
 	}
 	for _, file := range p.files.inTheWay(name, p.wanted(name)) {
-		if p.target[name] != (entry{}) || !p.wasUntracked(name) {
+		switch stamp, _ := p.files.stat(file); {
+		case p.dropsOutsideCone(name) && !p.isAsIndexed(file, stamp):
+			p.mayGo(file)
+		case p.target[name] != entry{} || !p.wasUntracked(name):
 			p.mustGo[file] = true
-		} else if p.Mode == Keep && inHead.isFile() { // git would refuse, once the way had been cleared
+		case p.Mode == Keep && inHead.isFile() && !p.isDropped: // git would refuse, once the way had been cleared
 			p.blocked = append(p.blocked, file)
 		}
 	}
@@ -166,9 +183,7 @@ func (p *planner) planRenewal(name string) {
 		p.restage[name] = p.head[name]
 	}
 	if exists && !file.Mode.IsDir() {
-		if _, isListed := p.mustGo[name]; !isListed {
-			p.mustGo[name] = false
-		}
+		p.mayGo(name)
 		return
 	}
 	wanted := p.wanted(name)
@@ -190,25 +205,31 @@ func (p *planner) planRenewal(name string) {
 // planStagedClashes finds what was staged at a new path, above or below one that changes. Git
 // would drop it without a word.
 func (p *planner) planStagedClashes() {
-	above := map[string]bool{}
+	isNew := func(name string) bool {
+		_, isRestaged := p.restage[name]
+		return p.Mode == Keep && !isRestaged && p.index.at(name) != entry{} && p.head[name] == entry{} && p.target[name] == entry{}
+	}
+	// Staging it has taken out those below, which a stopped run only seems to have done.
+	maps.DeleteFunc(p.restage, func(name string, _ entry) bool { return !p.due[name] && slices.ContainsFunc(parentsOf(name), isNew) })
 	isWritten := func(name string) bool { return p.due[name] || p.restage[name] != entry{} }
-	for name := range p.due {
-		for dir := path.Dir(name); isWritten(name) && dir != "." && !above[dir]; dir = path.Dir(dir) {
+	above := map[string]bool{}
+	for name, isDue := range p.due {
+		for dir := path.Dir(name); isDue && dir != "." && !above[dir]; dir = path.Dir(dir) {
 			above[dir] = true
 		}
 	}
 	for name := range p.index {
-		if _, isRestaged := p.restage[name]; p.Mode != Keep || isRestaged || p.head[name] != (entry{}) || p.target[name] != (entry{}) {
-			continue
-		}
-		clashes := above[name]
-		for dir := path.Dir(name); dir != "." && !clashes; dir = path.Dir(dir) {
-			clashes = isWritten(dir)
-		}
-		if clashes {
+		if isNew(name) && (above[name] || slices.ContainsFunc(parentsOf(name), isWritten)) {
 			p.blocked = append(p.blocked, name)
 		}
 	}
+}
+
+func parentsOf(name string) (dirs []string) {
+	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+		dirs = append(dirs, dir)
+	}
+	return dirs
 }
 
 func (p *planner) untrackedAttributes() (found []string) {
@@ -223,149 +244,4 @@ func (p *planner) untrackedAttributes() (found []string) {
 		}
 	}
 	return found
-}
-
-// dropsSubmodule reports one that the commit lacks, or that has left the cone, or that an earlier Sync was asked for and this one is not.
-func (s situation) dropsSubmodule(name string) bool {
-	last := s.record.Settled
-	wasSynced := last != nil && slices.ContainsFunc(last.Submodules, func(part settledPart) bool { return part.Path == name })
-	return s.target[name].mode != gitlinkMode || s.sparse.changes && !s.sparse.cone.holds(name) || wasSynced && !s.WithSubmodules
-}
-
-// planDroppedSubmodule plans the checkout of nothing in a submodule. Git would leave its files, for Terraform to
-// read, or delete them with whatever else is there.
-func (p *planner) planDroppedSubmodule(ctx context.Context, name string) error {
-	gitfile := name + "/.git"
-	if !p.due[name] {
-		p.planChange(name)
-	}
-	if !p.files.hasDirectory(name) {
-		return nil
-	}
-	layout, err := gitdir.Resolve(p.files.full(name))
-	// Any other git directory is someone's own, or goes with the files.
-	isOurs := err == nil && disk.Within(filepath.Join(p.Git, "modules"), layout.Git)
-	if isOurs && p.Mode >= Discard {
-		for _, operation := range operations {
-			p.forgotten = append(p.forgotten, filepath.Join(layout.Git, operation.marker))
-		}
-	}
-	sub, head := p.below(name, layout), ""
-	if isOurs {
-		head, err = sub.commitOf(ctx, "HEAD")
-		p.dropped = append(p.dropped, Synced{sub, head})
-	}
-	if p.Mode == Force { // git clean can pass over it, or its .git
-		p.remove = append(p.remove, name)
-		return nil
-	} else if !isOurs {
-		return nil // its files are untracked ones
-	}
-	if err == nil && p.Mode == Keep {
-		err = endOperations(ctx, sub) // which only refuses
-	}
-	if err != nil {
-		return err
-	}
-	inner, err := observe(ctx, sub, head, "", nil)
-	if err != nil {
-		return err
-	}
-	inner.isDropped = true
-	emptied, err := makePlan(ctx, inner)
-	if blocked := (InTheWay{}); errors.As(err, &blocked) {
-		err = nil
-		for _, file := range blocked.Paths {
-			p.blocked = append(p.blocked, name+"/"+file)
-		}
-	}
-	p.forgotten, p.dropped = append(p.forgotten, emptied.forgotten...), append(p.dropped, emptied.dropped...)
-	for _, file := range slices.Concat(emptied.remove, emptied.gitRemoves) {
-		p.remove = append(p.remove, name+"/"+file)
-		delete(p.mustGo, name+"/"+file)
-	}
-	for _, file := range emptied.setAside {
-		p.setAside = append(p.setAside, name+"/"+file)
-		delete(p.mustGo, name+"/"+file)
-	}
-	p.remove = append(p.remove, gitfile)
-	delete(p.mustGo, gitfile)
-	return err
-}
-
-// judgeFiles decides on each file by whether git has its content.
-func (p *planner) judgeFiles(ctx context.Context) error {
-	unknown := map[string][]entry{}
-	for name := range p.mustGo {
-		file, _ := p.files.stat(name)
-		isAsHead := p.isAsIndexed(name, file) && p.index.at(name) == p.head[name] && !p.mayBeHalfWritten(name, file)
-		_, isRestaged := p.restage[name]
-		// Git reads a file that is as new as the index, and takes one that was committed against its attributes for an edit.
-		gitTrustsIndex := !isRestaged && file.Modified.Unix() < p.indexStamp.Modified.Unix()
-		switch {
-		case isAsHead && gitTrustsIndex && p.Mode == Keep && p.head[name] != p.target[name]:
-			p.gitRemoves = append(p.gitRemoves, name)
-		case isAsHead && !p.mustGo[name] && !p.mayRestyle(ctx, name, file):
-		case isAsHead || p.Mode == Force || p.Mode == Discard && p.isTracked(name):
-			p.replace(name)
-		default:
-			unknown[name] = append([]entry{p.head[name], p.target[name]}, p.stoppedVersions(name)...)
-		}
-	}
-	known, err := identify(ctx, p.Tree, p.files, unknown)
-	for name, versions := range unknown {
-		if err == nil {
-			err = p.judgeFile(ctx, name, known[name], versions)
-		}
-	}
-	return err
-}
-
-// isTracked is false outside the old cone, where a job can have made a file of its own at a tracked path.
-func (p *planner) isTracked(name string) bool {
-	if p.index[name].Skipped && p.sparse.wasOn {
-		return false
-	}
-	return p.index.at(name).isFile() || p.index == nil && p.head[name].isFile()
-}
-
-func (p *planner) replace(name string) {
-	p.remove = append(p.remove, name)
-	p.due[name] = p.due[name] || p.wanted(name) != entry{}
-}
-
-// judgeFile takes the version that the file holds, if any.
-func (p *planner) judgeFile(ctx context.Context, name string, holds entry, versions []entry) (err error) {
-	file, _ := p.files.stat(name)
-	suspect, remnant := p.mayBeHalfWritten(name, file), false
-	isState := strings.HasSuffix(name, ".tfstate") && path.Base(path.Dir(name)) != ".terraform"
-	if holds == (entry{}) && suspect && file.Mode.IsRegular() {
-		mayBeMerged := !isState && (p.head[name].isFile() || slices.ContainsFunc(p.stoppedVersions(name), entry.isFile))
-		if remnant = mayBeMerged && slices.ContainsFunc(p.stops, func(run stop) bool { return run.mayHaveMerged(file) }); !remnant {
-			remnant, err = isRemnant(ctx, p.Tree, p.files, name, versions)
-		}
-	}
-	// A run can also have failed to remove or replace the version that it began with.
-	predatesStops := !slices.ContainsFunc(p.stops, func(run stop) bool { return writtenSince(file, run.since) })
-	isLeftOver := holds != p.head[name] && (suspect || p.wasReached(name) && predatesStops)
-	gitWouldReplace := holds == p.head[name] && holds == p.index.at(name) && p.index[name].HasSize(file)
-	if holds != (entry{}) && (p.mustGo[name] || isLeftOver) && !gitWouldReplace && !p.isRestorable(ctx, name, file, holds) {
-		holds, remnant = entry{}, suspect || isLeftOver
-	}
-	isObsolete := holds != entry{} && (p.mustGo[name] || isLeftOver || holds == p.head[name] && p.mayRestyle(ctx, name, file))
-	isCommitted := holds == p.head[name] || holds == p.target[name] ||
-		slices.ContainsFunc(p.stops, func(run stop) bool { return run.kind == ownCheckout && run.hasVersion(name, holds) })
-	switch {
-	case isObsolete && isCommitted:
-		p.replace(name)
-	case isObsolete || remnant:
-		p.setAside = append(p.setAside, name)
-		p.due[name] = p.due[name] || p.wanted(name) != entry{}
-	case !p.mustGo[name]:
-	case p.Mode == Discard && !isState: // without a state, the next plan would make everything anew
-		p.setAside = append(p.setAside, name)
-	default:
-		p.blocked = append(p.blocked, name)
-	}
-	return err
 }

@@ -151,30 +151,3 @@ func (p *Progress) finish(t Tree) error {
 	}
 	return err
 }
-
-func (p *Progress) beginDrop(sub Synced) (err error) {
-	run, isStopped := p.Checkouts[sub.Name]
-	if !isStopped && sub.Commit == "" { // it has no files
-		return nil
-	} else if !isStopped {
-		run, err = beginning(sub.Git, Unfinished{To: sub.Commit})
-	}
-	if err != nil {
-		return err
-	}
-	run.AnyFile = true
-	run.Dropped, _ = filepath.Rel(p.dir, sub.Git) // both are absolute
-	p.Checkouts[sub.Name] = run
-	return p.save()
-}
-
-func (p *Progress) finishDrop(name string) error {
-	git := p.Checkouts[name].Dropped
-	if !filepath.IsLocal(git) {
-		return nil
-	}
-	if err := disk.Remove(filepath.Join(p.dir, git, "index")); err != nil {
-		return err
-	}
-	return p.finish(Tree{Name: name})
-}

@@ -141,7 +141,7 @@ func (s situation) mayHaveBeenRestaged(name string) bool {
 		wroteFile := !exists || file.Mode.IsDir() || s.index.at(name) != entry{} && run.mayHaveWritten(file, time.Time{})
 		// A file that was written again tells nothing. The index is then a killed run's, unless another git came first.
 		mayBeLastAct := run.seenEnded.IsZero() && (run.until.IsZero() || run.until.Equal(s.indexStamp.Modified))
-		isRewritten := mayBeLastAct && file.Modified.After(s.indexStamp.Modified)
+		isRewritten := s.Mode == Keep && mayBeLastAct && file.Modified.After(s.indexStamp.Modified)
 		mayHaveStaged := !s.indexStamp.Modified.Equal(run.indexed) && (wroteIndexLast || wroteFile || isRewritten)
 		return run.reaches(name, s.head[name]) && (s.index == nil || mayHaveStaged)
 	})

@@ -102,7 +102,8 @@ func verify(ctx context.Context, before situation, p plan, staged index, commit 
 			wrong = append(wrong, name)
 		case wanted == entry{} || staged[name].Skipped && before.sparse.isPersons:
 			// Git forgets a file that it could not remove, and Terraform would still read it.
-			hadToGo := p.due[name] && before.head[name].isFile() && !before.sparse.isPersons && !before.wasUntracked(name)
+			hadToGo := p.due[name] && before.head[name].isFile() && !before.sparse.isPersons &&
+				!before.wasUntracked(name) && !before.dropsOutsideCone(name)
 			if hadToGo && exists && !file.Mode.IsDir() {
 				wrong = append(wrong, name)
 			}
