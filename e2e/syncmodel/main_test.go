@@ -85,6 +85,10 @@ var foundStories = map[string]string{
 	"flagged before the first cone": "2.56; push main -file:vpc/main.tf; sync main; flag vpc/main.tf; write vpc/main.tf; sync main -sparse:vpc",
 	"staged above what a killed run wrote": "2.37; push pr; push main -link:modules/vpc/tfplan; sync pr -sparse:envs/prod,envs/prod; " +
 		"sync main -at:94 -sparse:envs/prod,envs/prod; write modules/vpc -stage; sync main -sparse:envs/prod,envs/prod",
+	"staged in a submodule with no commit": "2.56; push pr -exec:modules/vpc/main.tf -sub:modules/vpc -sub:modules/vpc; push main; sync main; " +
+		"write modules/vpc/inner/main.tf; sync pr -submodules; write modules/vpc/main.tf -stage; sync main",
+	"state at a path that a stopped run dropped": "2.56 init.defaultRefFormat=reftable; push main -eol:crlf -file:app/a+b/terraform.tfstate; " +
+		"sync main; push main -forced -big:modules/tfplan; sync main -after:23 -cancel -depth:2; write app/a+b/terraform.tfstate; sync main -discard",
 	"submodule after Force": "2.56; push main -file:modules/tfplan; push pr -other-sub:modules; sync pr -submodules; sync main -force; " +
 		"sync pr -submodules",
 }

@@ -184,7 +184,7 @@ func writeMissing(ctx context.Context, s situation, p plan, run Unfinished) erro
 	if len(absent) == 0 {
 		return files.err
 	}
-	entries, err := readIndex(ctx, t, run.To)
+	entries, err := readIndex(ctx, t)
 	if err != nil {
 		return err
 	}

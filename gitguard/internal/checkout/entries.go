@@ -2,6 +2,8 @@ package checkout
 
 import (
 	"context"
+	"crypto/sha1"
+	"crypto/sha256"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -61,14 +63,22 @@ func (i index) listing() listing {
 	return files
 }
 
-// readIndex returns nil if there is none. anyID gives the length of the repository's ids.
-func readIndex(ctx context.Context, t Tree, anyID string) ([]gitdir.IndexEntry, error) {
-	entries, err := gitdir.ReadIndex(filepath.Join(t.Git, "index"), len(anyID))
+// idLength is that of an object's id in hex. A submodule that has not been initialized has its parent's settings.
+func (t Tree) idLength() int {
+	if t.config.last("extensions.objectformat") == "sha256" {
+		return 2 * sha256.Size
+	}
+	return 2 * sha1.Size
+}
+
+// readIndex returns nil if there is none.
+func readIndex(ctx context.Context, t Tree) ([]gitdir.IndexEntry, error) {
+	entries, err := gitdir.ReadIndex(filepath.Join(t.Git, "index"), t.idLength())
 	if errors.Is(err, gitdir.ErrUnknownForm) {
 		if _, err := t.git(ctx, "update-index", "--force-write-index"); err != nil { // in the form of ownSettings
 			return nil, err
 		}
-		if entries, err = gitdir.ReadIndex(filepath.Join(t.Git, "index"), len(anyID)); errors.Is(err, gitdir.ErrUnknownForm) {
+		if entries, err = gitdir.ReadIndex(filepath.Join(t.Git, "index"), t.idLength()); errors.Is(err, gitdir.ErrUnknownForm) {
 			return nil, gitfail.Corrupt
 		}
 	}

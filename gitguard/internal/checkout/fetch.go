@@ -56,7 +56,7 @@ func Fetch(ctx context.Context, t Tree, remote Remote, offer Offer, allTags bool
 
 // checkHash calls for [SwitchHash] if an object's id is not of the repository's kind, and the remote's ids are not either.
 func checkHash(ctx context.Context, t Tree, rev Revision) error {
-	if isSHA256 := t.config.last("extensions.objectformat") == "sha256"; rev.Object == "" || isSHA256 == (len(rev.Object) > 40) {
+	if rev.Object == "" || len(rev.Object) == t.idLength() {
 		return nil
 	}
 	refs, err := listRemote(ctx, t, "origin", "--heads")

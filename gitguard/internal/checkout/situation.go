@@ -46,7 +46,7 @@ func observe(ctx context.Context, t Tree, head, commit string, cone Cone) (s sit
 	}
 	var entries []gitdir.IndexEntry
 	if hasIndex {
-		if entries, err = readIndex(ctx, t, cmp.Or(commit, head)); err != nil {
+		if entries, err = readIndex(ctx, t); err != nil {
 			return s, err
 		}
 		s.indexStamp, _ = disk.Lstat(filepath.Join(t.Git, "index")) // without it, every file is read
@@ -136,12 +136,16 @@ func (s situation) wasUntracked(name string) bool {
 // after it has written or removed it, so where a person may have written the index since, the file tells whose entry it is.
 func (s situation) mayHaveBeenRestaged(name string) bool {
 	file, exists := s.files.stat(name)
+	isNewer := file.Modified.After(s.indexStamp.Modified)
+	if s.Mode == Discard && isNewer && s.index != nil && s.index.at(name) == (entry{}) && s.target[name] == (entry{}) {
+		return false // the entry is as it has to be, and the file has come since
+	}
 	return slices.ContainsFunc(s.stops, func(run stop) bool {
 		wroteIndexLast := !run.seenEnded.IsZero() && !s.indexStamp.Modified.After(run.seenEnded)
 		wroteFile := !exists || file.Mode.IsDir() || s.index.at(name) != entry{} && run.mayHaveWritten(file, time.Time{})
 		// A file that was written again tells nothing. The index is then a killed run's, unless another git came first.
 		mayBeLastAct := run.seenEnded.IsZero() && (run.until.IsZero() || run.until.Equal(s.indexStamp.Modified))
-		isRewritten := s.Mode == Keep && mayBeLastAct && file.Modified.After(s.indexStamp.Modified)
+		isRewritten := s.Mode == Keep && mayBeLastAct && isNewer
 		mayHaveStaged := !s.indexStamp.Modified.Equal(run.indexed) && (wroteIndexLast || wroteFile || isRewritten)
 		return run.reaches(name, s.head[name]) && (s.index == nil || mayHaveStaged)
 	})

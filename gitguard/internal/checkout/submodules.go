@@ -191,7 +191,7 @@ func forgetFiles(ctx context.Context, sub Tree) (err error) {
 	if head == "" || err != nil {
 		return nil //nolint:nilerr // the repairs that follow deal with it
 	}
-	staged, _ := readIndex(ctx, sub, head) // one that cannot be read tells nothing
+	staged, _ := readIndex(ctx, sub) // one that cannot be read tells nothing
 	files := viewOf(sub)
 	for _, entry := range staged {
 		if file, exists := files.stat(entry.Name); exists && entry.Describes(file) {

@@ -29,7 +29,7 @@ func finish(ctx context.Context, before situation, p plan, run Unfinished) error
 	t := before.Tree
 	stamp, _ := disk.Lstat(filepath.Join(t.Git, "index")) // a zero one matches no later one
 	refs := t.refsStamp()
-	entries, err := readIndex(ctx, t, run.To)
+	entries, err := readIndex(ctx, t)
 	if err != nil {
 		return err
 	}
