@@ -189,7 +189,8 @@ func TestNothingOfASyncsOwnKeepsOldHistory(t *testing.T) {
 					rev := branch
 					if i == 2 {
 						rev = commits[i]
-					} else if i == 4 {
+					}
+					if branch == "t" {
 						r.makeCollectionDue()
 					}
 					_, err := bring(r.open(Options{}), t.Context(), Source{URL: r.source().URL, Rev: rev, Depth: 1, Discard: true})
