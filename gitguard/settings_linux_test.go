@@ -305,3 +305,28 @@ func TestAFollowedTagThatAPersonHasMovedOutlastsOldHistory(t *testing.T) {
 	r.sync(src)
 	require.Equal(t, mine, r.run(r.dir, "rev-parse", "rel^{commit}"))
 }
+
+func TestDiscardRemovesAFlaggedFileInsideTheCone(t *testing.T) {
+	r := oneGit(t)
+	sparse := Options{Sparse: []string{"a/[b]"}}
+	r.commit(r.origin, "a/[b]/x", "1", "a/[b]/y", "1", "a/c/terraform.tfstate", "1")
+	r.syncWith(sparse, r.source())
+	r.run(r.dir, "update-index", "--skip-worktree", "a/[b]/y")
+	r.write(r.dir+"/a/[b]/y", "mine")
+	r.write(r.dir+"/a/c/terraform.tfstate", "a job's")
+	r.commit(r.origin, "a/[b]/y", "", "a/c", "")
+	r.syncWith(sparse, discarding(r.source()))
+	require.Equal(t, map[string]string{"a/[b]/x": "1", "a/c/terraform.tfstate": "a job's"}, r.files(r.dir))
+}
+
+func TestASyncThatIsKilledWhileItChangesLineEndingsIsUndone(t *testing.T) {
+	r := oneGit(t)
+	first := r.commit(r.origin, "a", "1\n", "gated", "1\n", "z", "1\n")
+	src := Source{URL: r.source().URL, Rev: first}
+	r.sync(src)
+	r.commit(r.origin, ".gitattributes", "? eol=crlf\n")
+	r.killDuringCheckout(r.source())
+	require.Equal(t, "1\r\n", r.read(r.dir+"/a"))
+	r.syncTo(src, first)
+	require.Equal(t, "1\n", r.read(r.dir+"/a"))
+}

@@ -1,6 +1,7 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -46,6 +47,9 @@ func (p *planner) planDroppedSubmodule(ctx context.Context, name string) error {
 	} else if !isOurs {
 		return nil // its files are untracked ones
 	}
+	if err == nil { // until its first fetch, it can have another hash function than its parent
+		sub.config, err = readSettings(ctx, sub, sub.configFile())
+	}
 	if err == nil && p.Mode == Keep {
 		err = endOperations(ctx, sub) // which only refuses
 	}
@@ -88,7 +92,9 @@ func whileDropping(submodules []Synced, remove func() error) (err error) {
 		err = remove()
 	}
 	for i := 0; i < len(submodules) && err == nil; i++ {
-		err = submodules[i].Progress.finishDrop(submodules[i].Name)
+		// One with no commit has no record, and may have an index all the same.
+		sub := submodules[i]
+		err = cmp.Or(sub.Progress.finishDrop(sub.Name), disk.Remove(filepath.Join(sub.Git, "index")))
 	}
 	return err
 }

@@ -63,7 +63,7 @@ func (i index) listing() listing {
 	return files
 }
 
-// idLength is that of an object's id in hex. A submodule that has not been initialized has its parent's settings.
+// idLength is that of an object's id in hex.
 func (t Tree) idLength() int {
 	if t.config.last("extensions.objectformat") == "sha256" {
 		return 2 * sha256.Size

@@ -63,7 +63,8 @@ func (p *planner) judgeFile(ctx context.Context, name string, holds entry, versi
 	}
 	// A run can also have failed to remove or replace the version that it began with.
 	predatesStops := !slices.ContainsFunc(p.stops, func(run stop) bool { return writtenSince(file, run.since) })
-	isLeftOver := holds != p.head[name] && (suspect || p.wasReached(name) && predatesStops)
+	isLeftOver := holds != p.head[name] && (suspect || p.wasReached(name) && predatesStops) ||
+		p.dropsUntracked(name) && (suspect || p.mayHaveBeenRestaged(name) && predatesStops && !p.wasOutsideCone(name))
 	gitWouldReplace := holds == p.head[name] && holds == p.index.at(name) && p.index[name].HasSize(file)
 	if holds != (entry{}) && (p.mustGo[name] || isLeftOver) && !gitWouldReplace && !p.isRestorable(ctx, name, file, holds) {
 		holds, remnant = entry{}, suspect || isLeftOver

@@ -122,17 +122,19 @@ func (p *planner) mayGo(name string) {
 	}
 }
 
-// dropsOutsideCone reports a path that Discard only takes out of the index. A file there is a job's own.
-func (s situation) dropsOutsideCone(name string) bool {
-	return s.Mode == Discard && s.index[name].Skipped && s.sparse.wasOn && s.target[name] == entry{}
+// dropsUntracked reports a path that the commit drops, and whose file git does not count as tracked. Discard leaves
+// it, unless a stopped run has written it or failed to remove it.
+func (s situation) dropsUntracked(name string) bool {
+	isUntracked := s.wasOutsideCone(name) || s.index != nil && s.index.at(name) == entry{}
+	return s.Mode == Discard && isUntracked && s.head[name].isFile() && s.target[name] == entry{}
 }
 
 func (p *planner) planChange(name string) {
 	staged, inHead := p.index[name], p.head[name]
-	// The first cone ends a person's skip-worktree, and their edit is carried along.
-	losesFlag := staged.Skipped && !p.sparse.wasOn && inHead.isFile() && inHead == p.target[name]
+	// A new cone ends a person's skip-worktree, and their edit is carried along.
+	losesFlag := staged.Skipped && !p.wasOutsideCone(name) && inHead.isFile() && inHead == p.target[name]
 	if _, exists := p.files.stat(name); exists && losesFlag && p.Mode == Keep {
-		p.restage[name] = p.index.at(name)
+		p.restage[name], p.leavesOldStyle = p.index.at(name), p.leavesOldStyle || p.restyled
 		return
 	}
 	p.due[name] = true
@@ -144,6 +146,7 @@ func (p *planner) planChange(name string) {
 		p.blocked = append(p.blocked, name)
 	case p.Mode >= Discard && staged.Skipped && p.target[name] == entry{}: // git would stumble over a directory there
 		p.restage[name] = entry{}
+	case p.dropsUntracked(name):
 	case isFlagged, isStaged && p.isStagedByStop(name):
 		p.restage[name] = inHead
 	case isStaged && p.Mode == Keep && p.target[name] != entry{}: // it is the target's, and a deletion may stay
@@ -151,7 +154,7 @@ func (p *planner) planChange(name string) {
 	}
 	for _, file := range p.files.inTheWay(name, p.wanted(name)) {
 		switch stamp, _ := p.files.stat(file); {
-		case p.dropsOutsideCone(name) && !p.isAsIndexed(file, stamp):
+		case p.dropsUntracked(name) && !p.isAsIndexed(file, stamp):
 			p.mayGo(file)
 		case p.target[name] != entry{} || !p.wasUntracked(name):
 			p.mustGo[file] = true

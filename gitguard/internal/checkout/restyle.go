@@ -62,7 +62,7 @@ func (s settings) writesCRLF(attributes string) bool {
 
 // mayRestyle reports whether a file that cleans to HEAD's is to be written again.
 func (p *planner) mayRestyle(ctx context.Context, name string, file disk.Stamp) bool {
-	if !p.restyled || p.Mode != Keep {
+	if !p.restyled || p.Mode == Force || p.Mode == Discard && p.isTracked(name) {
 		return p.restyled
 	}
 	may := p.mayHaveOldStyle(ctx, name, file)
@@ -74,7 +74,7 @@ func (p *planner) mayRestyle(ctx context.Context, name string, file disk.Stamp) 
 // the line endings are a person's.
 func (s situation) mayHaveOldStyle(ctx context.Context, name string, file disk.Stamp) bool {
 	staged := s.index[name]
-	isGits := staged.HasSize(file) || staged.HasSize(disk.Stamp{})
+	isGits := staged.HasSize(file) || staged.HasSize(disk.Stamp{}) || s.mayBeHalfWritten(name, file)
 	return isGits && !staged.Skipped && s.isRestorable(ctx, name, file, s.index.at(name))
 }
 
@@ -89,7 +89,8 @@ func (s situation) isRestorable(ctx context.Context, name string, file disk.Stam
 		return true
 	}
 	content, err := disk.ReadLimited(s.files.full(name), recordLimit)
-	if err == nil && s.index[name].HasSize(file) && idOf(strings.ReplaceAll(string(content), "\r\n", "\n")) == version.object {
+	isGits := s.index[name].HasSize(file) || s.mayBeHalfWritten(name, file)
+	if err == nil && isGits && idOf(strings.ReplaceAll(string(content), "\r\n", "\n")) == version.object {
 		return true
 	}
 	written, err := s.feed(ctx, "", "cat-file", "--filters", "--path="+name, version.object)

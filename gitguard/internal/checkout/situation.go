@@ -136,16 +136,12 @@ func (s situation) wasUntracked(name string) bool {
 // after it has written or removed it, so where a person may have written the index since, the file tells whose entry it is.
 func (s situation) mayHaveBeenRestaged(name string) bool {
 	file, exists := s.files.stat(name)
-	isNewer := file.Modified.After(s.indexStamp.Modified)
-	if s.Mode == Discard && isNewer && s.index != nil && s.index.at(name) == (entry{}) && s.target[name] == (entry{}) {
-		return false // the entry is as it has to be, and the file has come since
-	}
 	return slices.ContainsFunc(s.stops, func(run stop) bool {
 		wroteIndexLast := !run.seenEnded.IsZero() && !s.indexStamp.Modified.After(run.seenEnded)
 		wroteFile := !exists || file.Mode.IsDir() || s.index.at(name) != entry{} && run.mayHaveWritten(file, time.Time{})
 		// A file that was written again tells nothing. The index is then a killed run's, unless another git came first.
 		mayBeLastAct := run.seenEnded.IsZero() && (run.until.IsZero() || run.until.Equal(s.indexStamp.Modified))
-		isRewritten := s.Mode == Keep && mayBeLastAct && isNewer
+		isRewritten := mayBeLastAct && file.Modified.After(s.indexStamp.Modified)
 		mayHaveStaged := !s.indexStamp.Modified.Equal(run.indexed) && (wroteIndexLast || wroteFile || isRewritten)
 		return run.reaches(name, s.head[name]) && (s.index == nil || mayHaveStaged)
 	})

@@ -48,6 +48,27 @@ func (c Cone) patterns() string {
 	return patterns
 }
 
+// parseCone is the reverse of [Cone.patterns].
+func parseCone(patterns string) (c Cone) {
+	_, dirs, isCone := strings.Cut(patterns, "/*\n!/*/\n")
+	if !isCone {
+		return nil
+	}
+	c = Cone{}
+	for line := range strings.SplitSeq(dirs, "\n") {
+		if strings.HasPrefix(line, "/") && !strings.Contains(dirs, "!"+line+"*/\n") {
+			c = append(c, strings.NewReplacer(`\\`, `\`, `\`, "").Replace(strings.Trim(line, "/")))
+		}
+	}
+	return c
+}
+
+// wasOutsideCone tells a path that the patterns have left out from one that a person has flagged as skip-worktree.
+func (s situation) wasOutsideCone(name string) bool {
+	isOn := s.sparse.wasOn && s.config.last("core.sparsecheckout") != "false"
+	return s.index[name].Skipped && isOn && (s.sparse.old == nil || !s.sparse.old.holds(name))
+}
+
 func literalPattern(name string) string {
 	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(name)
 }
@@ -62,6 +83,7 @@ type sparseness struct {
 
 	wasOn     bool // there are patterns already
 	isPersons bool // they stay, and git alone knows what they hold
+	old       Cone // nil unless they are those of a cone
 }
 
 func planSparseness(t Tree, cone Cone) (sparseness, error) {
@@ -69,7 +91,7 @@ func planSparseness(t Tree, cone Cone) (sparseness, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return sparseness{}, err
 	}
-	s := sparseness{cone: cone, wasOn: err == nil}
+	s := sparseness{cone: cone, wasOn: err == nil, old: parseCone(string(stored))}
 	s.isPersons = s.wasOn && cone == nil && t.Mode == Keep && !strings.HasPrefix(string(stored), ownPatterns)
 	s.managed = cone != nil || s.wasOn && !s.isPersons
 	s.changes = s.managed && (cone == nil || string(stored) != cone.patterns())

@@ -103,7 +103,7 @@ func verify(ctx context.Context, before situation, p plan, staged index, commit 
 		case wanted == entry{} || staged[name].Skipped && before.sparse.isPersons:
 			// Git forgets a file that it could not remove, and Terraform would still read it.
 			hadToGo := p.due[name] && before.head[name].isFile() && !before.sparse.isPersons &&
-				!before.wasUntracked(name) && !before.dropsOutsideCone(name)
+				!before.wasUntracked(name) && !before.dropsUntracked(name)
 			if hadToGo && exists && !file.Mode.IsDir() {
 				wrong = append(wrong, name)
 			}
