@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/procsafe/procsafe/gitguard/internal/checkout"
+	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/internal/testkit"
 )
 
@@ -329,4 +331,21 @@ func TestASyncThatIsKilledWhileItChangesLineEndingsIsUndone(t *testing.T) {
 	require.Equal(t, "1\r\n", r.read(r.dir+"/a"))
 	r.syncTo(src, first)
 	require.Equal(t, "1\n", r.read(r.dir+"/a"))
+}
+
+func TestAStoppedWideningIsUndoneThoughSyncHadWrittenTheIndex(t *testing.T) {
+	r := oneGit(t)
+	first := r.commit(r.origin, "a/x", "1", "b/early", "1", "b/gated", "1")
+	r.syncWith(Options{Sparse: []string{"a"}}, r.source())
+	r.commit(r.origin, "b/early", "2")
+	src, wide := r.source(), []string{"a", "b"}
+	v, _ := r.hold(r.runner(job{Sync: &src, Sparse: wide}), r.gateSmudge)
+	v.killAll()
+	require.Equal(t, "2", r.read(r.dir+"/b/early"))
+	progress, err := checkout.LoadProgress(r.dir + "/.git")
+	require.NoError(t, err)
+	require.True(t, progress.Checkouts["."].Index.Equal(disk.Modified(r.dir+"/.git/index")), "a later index would pass for the run's end")
+
+	r.syncWith(Options{Sparse: wide}, Source{URL: src.URL, Rev: first})
+	require.Equal(t, map[string]string{"a/x": "1", "b/early": "1", "b/gated": "1"}, r.files(r.dir))
 }

@@ -76,7 +76,7 @@ func write(ctx context.Context, s situation, p plan, run Unfinished, branch stri
 	if err == nil {
 		err = clearTheWay(ctx, s, p)
 	}
-	if err == nil && isReplaced {
+	if err == nil && (isReplaced || len(p.restage) > 0) { // a later write of the index shows that the run has ended
 		err = t.Progress.begin(t, run)
 	}
 	if err != nil {

@@ -39,7 +39,7 @@ func (p *planner) judgeFiles(ctx context.Context) error {
 
 // isTracked is false outside the old cone, where a job can have made a file of its own at a tracked path.
 func (p *planner) isTracked(name string) bool {
-	if p.index[name].Skipped && p.sparse.wasOn {
+	if p.wasOutsideCone(name) {
 		return false
 	}
 	return p.index.at(name).isFile() || p.index == nil && p.head[name].isFile()

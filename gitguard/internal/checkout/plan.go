@@ -133,7 +133,8 @@ func (p *planner) planChange(name string) {
 	staged, inHead := p.index[name], p.head[name]
 	// A new cone ends a person's skip-worktree, and their edit is carried along.
 	losesFlag := staged.Skipped && !p.wasOutsideCone(name) && inHead.isFile() && inHead == p.target[name]
-	if _, exists := p.files.stat(name); exists && losesFlag && p.Mode == Keep {
+	_, exists := p.files.stat(name)
+	if exists && losesFlag && p.Mode == Keep {
 		p.restage[name], p.leavesOldStyle = p.index.at(name), p.leavesOldStyle || p.restyled
 		return
 	}
@@ -144,7 +145,7 @@ func (p *planner) planChange(name string) {
 	switch {
 	case isStaged && p.Mode == Keep && p.index.at(name) != p.target[name] && !p.isStagedByStop(name):
 		p.blocked = append(p.blocked, name)
-	case p.Mode >= Discard && staged.Skipped && p.target[name] == entry{}: // git would stumble over a directory there
+	case p.Mode >= Discard && staged.Skipped && exists && p.target[name] == entry{}: // git would remove it, or stumble over it
 		p.restage[name] = entry{}
 	case p.dropsUntracked(name):
 	case isFlagged, isStaged && p.isStagedByStop(name):

@@ -55,8 +55,12 @@ func parseCone(patterns string) (c Cone) {
 		return nil
 	}
 	c = Cone{}
-	for line := range strings.SplitSeq(dirs, "\n") {
-		if strings.HasPrefix(line, "/") && !strings.Contains(dirs, "!"+line+"*/\n") {
+	for line := range strings.Lines(dirs) {
+		switch line = strings.TrimSuffix(line, "\n"); {
+		case strings.HasPrefix(line, "!/") && strings.HasSuffix(line, "/*/"):
+		case !strings.HasPrefix(line, "/") || !strings.HasSuffix(line, "/"):
+			return nil
+		case !strings.Contains(dirs, "!"+line+"*/\n"):
 			c = append(c, strings.NewReplacer(`\\`, `\`, `\`, "").Replace(strings.Trim(line, "/")))
 		}
 	}
@@ -66,7 +70,8 @@ func parseCone(patterns string) (c Cone) {
 // wasOutsideCone tells a path that the patterns have left out from one that a person has flagged as skip-worktree.
 func (s situation) wasOutsideCone(name string) bool {
 	isOn := s.sparse.wasOn && s.config.last("core.sparsecheckout") != "false"
-	return s.index[name].Skipped && isOn && (s.sparse.old == nil || !s.sparse.old.holds(name))
+	isUnknown := s.sparse.old == nil || len(s.stops) > 0 // a stopped run may have stored its patterns, and not applied them
+	return s.index[name].Skipped && isOn && (isUnknown || !s.sparse.old.holds(name))
 }
 
 func literalPattern(name string) string {
