@@ -208,9 +208,9 @@ campaign-store:
 	cd e2e/statemodel && go test -v -run TestStories -timeout 6h -found=false -store -parallel 8 \
 		-seed $(SEED) -from $(FROM) -stories $(STORIES) $(STATES_FLAGS)
 
-# Each story has ten Syncs.
+# A story has up to ten Syncs, and these have over 10,000.
 campaign-syncs: FROM ?= 0
-campaign-syncs: STORIES ?= 1000
+campaign-syncs: STORIES ?= 1100
 campaign-syncs:
 	scripts/install-tools.sh test
 	cd e2e/syncmodel && go test -v -run TestStories -timeout 3h -found=false \

@@ -192,6 +192,9 @@ func (w *world) flag(a action) {
 		}
 		if d.index.has(d.path) && d.index[d.path].mode != gitlink && w.try(d, "update-index", flag, d.pathInRepo()) {
 			w.note("person flags")
+			if flag == "--skip-worktree" && !d.files.has(d.path) && w.deleted[d.path] == nil { // they want it to stay away
+				w.deleted[d.path] = &work{repo: d.repo, optional: true}
+			}
 		}
 	})
 }
