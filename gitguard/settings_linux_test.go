@@ -349,3 +349,22 @@ func TestAStoppedWideningIsUndoneThoughSyncHadWrittenTheIndex(t *testing.T) {
 	r.syncWith(Options{Sparse: wide}, Source{URL: src.URL, Rev: first})
 	require.Equal(t, map[string]string{"a/x": "1", "b/early": "1", "b/gated": "1"}, r.files(r.dir))
 }
+
+func TestAKilledDiscardLeavesNothingThatPassesForAPersons(t *testing.T) {
+	r := oneGit(t)
+	first := r.commit(r.origin, "a/flagged", "1", "a/gated", "1", "b/z", "1")
+	narrow := []string{"a"}
+	r.syncWith(Options{Sparse: narrow}, r.source())
+	r.write(r.dir+"/b/z", "a job's")
+	r.commit(r.origin, "a/gated", "2", "b", "")
+	src := discarding(r.source())
+	v, _ := r.hold(r.runner(job{Sync: &src, Sparse: narrow}), r.gateSmudge)
+	v.killAll()
+	require.NoError(t, os.Remove(r.dir+"/b/z"))
+	require.NoError(t, os.Remove(r.dir+"/.git/index.lock"))
+	r.run(r.dir, "update-index", "--skip-worktree", "a/flagged")
+	r.write(r.dir+"/a/flagged", "mine")
+
+	r.sync(Source{URL: src.URL, Rev: first})
+	require.Equal(t, map[string]string{"a/flagged": "mine", "a/gated": "1", "b/z": "1"}, r.files(r.dir))
+}

@@ -26,7 +26,9 @@ func (in invocation) noteWriting(ctx context.Context) func(ending) {
 	if !in.command.writesFiles() {
 		return func(ending) {}
 	}
-	end, err := checkout.BeginCommand(ctx, in.topTree(in.at, nil, &goal{}), in.command.revisions(), in.command.writesAnyFile())
+	end, err := checkout.BeginCommand(ctx, in.topTree(in.at, nil, &goal{}), checkout.Unfinished{
+		Revs: in.command.revisions(), AnyFile: in.command.writesAnyFile(), SameCone: in.command.name != "sparse-checkout",
+	})
 	in.logRecordError(ctx, err)
 	return func(e ending) {
 		if !e.Survivors && err == nil {

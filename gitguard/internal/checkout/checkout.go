@@ -52,6 +52,7 @@ func CheckOut(ctx context.Context, t Tree, head, commit, branch string, cone Con
 		t.saveRecord()
 	}
 	run := Unfinished{From: head, To: commit, AnyFile: t.Mode >= Discard || s.sparse.changes || s.restyled || len(s.stops) > 0}
+	run.SameCone, run.Unstaged = !s.sparse.changes && !s.mayHaveOtherCone(), p.unstaged
 	if err = write(ctx, s, p, run, branch); err == nil {
 		err = finish(ctx, s, p, run)
 	}
@@ -68,6 +69,7 @@ func write(ctx context.Context, s situation, p plan, run Unfinished, branch stri
 	stopped, isReplaced := t.Progress.Checkouts[t.Name]
 	var err error
 	if stopped.AnyFile = true; isReplaced {
+		stopped.Unstaged = append(stopped.Unstaged, run.Unstaged...)
 		t.Progress.Checkouts[t.Name] = stopped
 		err = t.Progress.save()
 	} else {

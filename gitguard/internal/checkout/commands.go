@@ -29,10 +29,10 @@ type Outcome struct {
 }
 
 // BeginCommand records such a command. Call end only if it has left nothing running.
-func BeginCommand(ctx context.Context, t Tree, revs []string, anyFile bool) (end func(Outcome) error, err error) {
+func BeginCommand(ctx context.Context, t Tree, command Unfinished) (end func(Outcome) error, err error) {
 	path := filepath.Join(t.Git, commandsDirectory, rand.Text()+".json")
 	from, _ := t.commitOf(ctx, "HEAD") // the command says what is wrong with it
-	run, err := beginning(t.Git, Unfinished{Revs: revs, AnyFile: anyFile})
+	run, err := beginning(t.Git, command)
 	if err == nil {
 		err = disk.WriteRecord(path, commandRecord{recordVersion, run})
 	}

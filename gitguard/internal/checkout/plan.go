@@ -23,6 +23,7 @@ type plan struct {
 	setAside []string        // files that may be someone's
 
 	attributes     []string // files that the commit lacks, and that shape those which git writes
+	unstaged       []string // the paths that a Sync, this or a stopped one, takes out of the index
 	leavesOldStyle bool     // in a file that may hold more than git has
 	gitRemoves     []string // files that git will replace by itself, after a check of its own
 	forgotten      []string // the unfinished operations of the submodules that go
@@ -110,9 +111,13 @@ func makePlan(ctx context.Context, s situation) (plan, error) {
 // index was lost.
 func (p *planner) isStagedByStop(name string) bool {
 	if !p.mayHaveBeenRestaged(name) || p.index[name].Unmerged {
-		return false
+		return p.wasUnstagedByStop(name)
 	}
 	return p.index == nil || slices.Contains(p.stoppedVersions(name), p.index.at(name))
+}
+
+func (p *planner) wasUnstagedByStop(name string) bool {
+	return p.index.at(name) == entry{} && slices.ContainsFunc(p.stops, func(run stop) bool { return slices.Contains(run.unstaged, name) })
 }
 
 // mayGo has a file judged that stays if it is someone's.
@@ -146,8 +151,11 @@ func (p *planner) planChange(name string) {
 	case isStaged && p.Mode == Keep && p.index.at(name) != p.target[name] && !p.isStagedByStop(name):
 		p.blocked = append(p.blocked, name)
 	case p.Mode >= Discard && staged.Skipped && exists && p.target[name] == entry{}: // git would remove it, or stumble over it
-		p.restage[name] = entry{}
+		p.restage[name], p.unstaged = entry{}, append(p.unstaged, name)
 	case p.dropsUntracked(name):
+		if p.wasUnstagedByStop(name) {
+			p.unstaged = append(p.unstaged, name)
+		}
 	case isFlagged, isStaged && p.isStagedByStop(name):
 		p.restage[name] = inHead
 	case isStaged && p.Mode == Keep && p.target[name] != entry{}: // it is the target's, and a deletion may stay

@@ -41,6 +41,9 @@ type Unfinished struct {
 
 	// AnyFile means that it also resets edits, or changes the sparse cone.
 	AnyFile bool `json:"anyFile,omitempty"`
+	// SameCone rules the second out. Unstaged are the paths that the Sync has taken out of the index beforehand.
+	SameCone bool     `json:"sameCone,omitempty"`
+	Unstaged []string `json:"unstaged,omitempty"`
 
 	// Until is when it was seen to have ended, if it was. Index is when the index was last written before it.
 	Until time.Time `json:"until,omitzero"`

@@ -70,8 +70,13 @@ func parseCone(patterns string) (c Cone) {
 // wasOutsideCone tells a path that the patterns have left out from one that a person has flagged as skip-worktree.
 func (s situation) wasOutsideCone(name string) bool {
 	isOn := s.sparse.wasOn && s.config.last("core.sparsecheckout") != "false"
-	isUnknown := s.sparse.old == nil || len(s.stops) > 0 // a stopped run may have stored its patterns, and not applied them
+	isUnknown := s.sparse.old == nil || s.mayHaveOtherCone()
 	return s.index[name].Skipped && isOn && (isUnknown || !s.sparse.old.holds(name))
+}
+
+// mayHaveOtherCone reports a stopped run that may have stored its patterns, and not applied them.
+func (s situation) mayHaveOtherCone() bool {
+	return slices.ContainsFunc(s.stops, func(run stop) bool { return !run.sameCone })
 }
 
 func literalPattern(name string) string {
