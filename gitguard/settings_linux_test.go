@@ -368,3 +368,18 @@ func TestAKilledDiscardLeavesNothingThatPassesForAPersons(t *testing.T) {
 	r.sync(Source{URL: src.URL, Rev: first})
 	require.Equal(t, map[string]string{"a/flagged": "mine", "a/gated": "1", "b/z": "1"}, r.files(r.dir))
 }
+
+func TestAJobsStateOutsideTheConeOutlastsAKilledDiscard(t *testing.T) {
+	r := oneGit(t)
+	first := r.commit(r.origin, "a/gated", "1", "b/terraform.tfstate", "1")
+	narrow := Options{Sparse: []string{"a"}}
+	r.syncWith(narrow, r.source())
+	r.write(r.dir+"/b/terraform.tfstate", "a job's")
+	r.commit(r.origin, "a/gated", "2", "b", "")
+	src := discarding(r.source())
+	v, _ := r.hold(r.runner(job{Sync: &src, Sparse: narrow.Sparse}), r.gateSmudge)
+	v.killAll()
+	r.syncWith(narrow, Source{URL: src.URL, Rev: first})
+	r.syncWith(narrow, src)
+	require.Equal(t, "a job's", r.read(r.dir+"/b/terraform.tfstate"))
+}

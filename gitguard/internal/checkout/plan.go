@@ -111,7 +111,8 @@ func makePlan(ctx context.Context, s situation) (plan, error) {
 // index was lost.
 func (p *planner) isStagedByStop(name string) bool {
 	if !p.mayHaveBeenRestaged(name) || p.index[name].Unmerged {
-		return p.wasUnstagedByStop(name)
+		_, exists := p.files.stat(name) // with its entry back, an untracked file would pass for an edit
+		return !exists && p.wasUnstagedByStop(name)
 	}
 	return p.index == nil || slices.Contains(p.stoppedVersions(name), p.index.at(name))
 }
