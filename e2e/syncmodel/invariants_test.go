@@ -122,7 +122,9 @@ func (j *judge) hasCause() bool {
 	for _, works := range j.works() {
 		paths = slices.AppendSeq(paths, maps.Keys(works))
 	}
-	return slices.ContainsFunc(paths, func(path string) bool { return collides(path, j.moving) })
+	// A stopped Sync can have removed a file that the commits have alike, which then has to be written too.
+	missing := slices.DeleteFunc(j.target.files.paths(), func(path string) bool { return j.files.has(path) || j.deleted[path] != nil })
+	return slices.ContainsFunc(paths, func(path string) bool { return collides(path, j.moving) || collides(path, missing) })
 }
 
 // gitDirs returns the git directories in the checkout, and the content of all that is set aside in them.

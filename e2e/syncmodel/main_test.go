@@ -89,6 +89,8 @@ var foundStories = map[string]string{
 		"write modules/vpc/inner/main.tf; sync pr -submodules; write modules/vpc/main.tf -stage; sync main",
 	"state at a path that a stopped run dropped": "2.56 init.defaultRefFormat=reftable; push main -eol:crlf -file:app/a+b/terraform.tfstate; " +
 		"sync main; push main -forced -big:modules/tfplan; sync main -after:23 -cancel -depth:2; write app/a+b/terraform.tfstate; sync main -discard",
+	"file above what a killed Discard removed": "2.56; push main -file:app/inner/main.tf; sync main; write app/inner/main.tf; " +
+		"sync main -discard -after:4; write app/inner; sync main",
 	"submodule after Force": "2.56; push main -file:modules/tfplan; push pr -other-sub:modules; sync pr -submodules; sync main -force; " +
 		"sync pr -submodules",
 }

@@ -53,6 +53,7 @@ func CheckOut(ctx context.Context, t Tree, head, commit, branch string, cone Con
 	}
 	run := Unfinished{From: head, To: commit, AnyFile: t.Mode >= Discard || s.sparse.changes || s.restyled || len(s.stops) > 0}
 	run.SameCone, run.Unstaged = !s.sparse.changes && !s.mayHaveOtherCone(), p.unstaged
+	run.Removed = p.remove[:min(len(p.remove), maxRemoved)]
 	if err = write(ctx, s, p, run, branch); err == nil {
 		err = finish(ctx, s, p, run)
 	}

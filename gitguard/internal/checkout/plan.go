@@ -207,7 +207,8 @@ func (p *planner) planRenewal(name string) {
 	// A run that had another version for the path has removed the file itself, so what is in its way now is no
 	// sign that a person meant it to go.
 	inTheWay := p.files.inTheWay(name, wanted)
-	if len(inTheWay) == 0 || slices.ContainsFunc(p.stops, func(run stop) bool { return run.differsFrom(name, p.head[name]) }) {
+	removedIt := func(run stop) bool { return run.differsFrom(name, p.head[name]) || slices.Contains(run.removed, name) }
+	if len(inTheWay) == 0 || slices.ContainsFunc(p.stops, removedIt) {
 		p.due[name] = true
 		for _, other := range inTheWay {
 			p.mustGo[other] = true

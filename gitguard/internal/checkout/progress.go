@@ -17,6 +17,7 @@ const ProgressName = "procsafe.progress"
 
 const (
 	recordVersion = 1
+	maxRemoved    = 1000
 	recordLimit   = 16 << 20
 )
 
@@ -44,6 +45,8 @@ type Unfinished struct {
 	// SameCone rules the second out. Unstaged are the paths that the Sync has taken out of the index beforehand.
 	SameCone bool     `json:"sameCone,omitempty"`
 	Unstaged []string `json:"unstaged,omitempty"`
+	// Removed are the first [maxRemoved] files that it removes beforehand, such as edits that it gives up.
+	Removed []string `json:"removed,omitempty"`
 
 	// Until is when it was seen to have ended, if it was. Index is when the index was last written before it.
 	Until time.Time `json:"until,omitzero"`

@@ -17,15 +17,15 @@ import (
 
 // A stop is a run that may have left files half-written.
 type stop struct {
-	since, until time.Time // a zero until: nothing shows when it ended
-	seenEnded    time.Time // when its runner found no git of it left, or zero
-	indexed      time.Time // when the index was last written before it
-	anyFile      bool      // it may have removed any file, and not only those in which its commits differ
-	kind         stopKind
-	sameCone     bool
-	unstaged     []string
-	inSubmodule  bool
-	commits      []listing // that it went from and to
+	since, until      time.Time // a zero until: nothing shows when it ended
+	seenEnded         time.Time // when its runner found no git of it left, or zero
+	indexed           time.Time // when the index was last written before it
+	anyFile           bool      // it may have removed any file, and not only those in which its commits differ
+	kind              stopKind
+	sameCone          bool
+	unstaged, removed []string
+	inSubmodule       bool
+	commits           []listing // that it went from and to
 }
 
 // A stopKind says how much is known of a run's end.
@@ -61,7 +61,7 @@ func (s stop) hasExactEnd() bool { return s.kind == seenToFail || s.kind == warn
 func loadStops(ctx context.Context, t Tree, runs []Unfinished) (stops []stop, err error) {
 	for _, run := range runs {
 		s := stop{since: run.Since, until: endOf(t, run), seenEnded: run.Until, indexed: run.Index, kind: kindOf(run), inSubmodule: t.isSubmodule()}
-		s.sameCone, s.unstaged = run.SameCone || !run.AnyFile, run.Unstaged
+		s.sameCone, s.unstaged, s.removed = run.SameCone || !run.AnyFile, run.Unstaged, run.Removed
 		s.anyFile = run.AnyFile || run.From == "" && len(run.Revs) == 0
 		for _, rev := range append([]string{run.From, run.To}, run.Revs...) {
 			if rev == "" || strings.HasPrefix(rev, "-") { // it is from a file, and becomes an argument
