@@ -193,6 +193,7 @@ func writeMissing(ctx context.Context, s situation, p plan, run Unfinished) erro
 	}
 	staged := indexOf(entries)
 	var missing strings.Builder
+	slices.Sort(absent)
 	for _, name := range absent {
 		if file, isStaged := staged[name]; isStaged && !file.Skipped && len(files.inTheWay(name, staged.at(name))) == 0 {
 			if _, exists := files.stat(name); !exists || file.Mode != gitlinkMode {
