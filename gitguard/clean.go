@@ -14,6 +14,7 @@ import (
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/gitguard/internal/runlog"
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/internal/disk"
 	"github.com/procsafe/procsafe/lockfile"
 )
@@ -184,7 +185,7 @@ func findLeftovers(ctx context.Context, at location) ([]leftover, error) {
 			err = stampErr
 		}
 	}
-	if sleep(ctx, unsettled) != nil || ctx.Err() != nil {
+	if cmdutil.ClosedWithin(ctx.Done(), unsettled) {
 		return nil, ctx.Err()
 	}
 	return files, err

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/procsafe/procsafe/gitguard/internal/checkout"
 	"github.com/procsafe/procsafe/gitguard/internal/gitdir"
@@ -112,7 +111,7 @@ func wrap(step string, err error) error {
 	case errors.As(err, &wrapped.cause): // the step has named it
 	case disk.IsUnwritable(err):
 		wrapped.cause = gitfail.Unwritable
-	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
+	case disk.IsFull(err):
 		wrapped.cause = gitfail.DiskFull
 	case errors.Is(err, errBusy):
 		wrapped.cause = gitfail.Cause{Remedy: gitfail.Retry, External: true}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/procsafe/procsafe/gitguard/internal/gitproc"
 	"github.com/procsafe/procsafe/internal/alive"
+	"github.com/procsafe/procsafe/internal/cmdutil"
 	"github.com/procsafe/procsafe/lockfile"
 )
 
@@ -113,18 +114,9 @@ func poll(ctx context.Context, patience time.Duration, isBusy func() (bool, erro
 		if busy, err := isBusy(); !busy || err != nil || isLast {
 			return busy && err == nil, err
 		}
-		if err := sleep(ctx, lingerPoll); err != nil {
-			return false, err
+		if cmdutil.ClosedWithin(ctx.Done(), lingerPoll) {
+			return false, ctx.Err()
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 

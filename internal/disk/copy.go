@@ -14,15 +14,11 @@ import (
 // A hard link has the owner, group and mode of from. It is made only if those are what a new file
 // would get, or else another user could change the file, or this one's umask would not hold.
 func Alias(from, to string, perm fs.FileMode) (err error) {
-	in, err := os.Open(from)
+	in, out, err := openForCopy(from, to, perm)
 	if err != nil {
 		return err
 	}
 	defer in.Close()
-	out, err := OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
-	if err != nil {
-		return err
-	}
 	if reflink(in, out) == nil {
 		return out.Close()
 	}
@@ -33,6 +29,18 @@ func Alias(from, to string, perm fs.FileMode) (err error) {
 	return errors.Join(err, out.Close())
 }
 
+// openForCopy makes to only once from has opened, and never writes over a file.
+func openForCopy(from, to string, perm fs.FileMode) (in, out *os.File, err error) {
+	if in, err = os.Open(from); err != nil {
+		return nil, nil, err
+	}
+	if out, err = OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm); err != nil {
+		_ = in.Close() // nothing was read
+		return nil, nil, err
+	}
+	return in, out, nil
+}
+
 func haveSameAccess(a, b *os.File) bool {
 	infoA, errA := a.Stat()
 	infoB, errB := b.Stat()
@@ -41,15 +49,11 @@ func haveSameAccess(a, b *os.File) bool {
 
 // CopyFile makes the new file to. It shares the blocks on a file system that can, such as XFS.
 func CopyFile(from, to string, perm fs.FileMode) error {
-	in, err := os.Open(from)
+	in, out, err := openForCopy(from, to, perm)
 	if err != nil {
 		return err
 	}
 	defer in.Close()
-	out, err := OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
-	if err != nil {
-		return err
-	}
 	_, err = io.Copy(out, in)
 	return errors.Join(err, out.Close())
 }

@@ -99,6 +99,10 @@ func (s situation) isRestorable(ctx context.Context, name string, file disk.Stam
 
 // isInLFS reports whether the repository's own store has a file's content.
 func (s situation) isInLFS(name string) bool {
+	store := filepath.Join(s.Common, "lfs", "objects")
+	if !disk.Exists(store) { // most have none, and the hash reads the whole file
+		return false
+	}
 	file, err := s.files.open(name)
 	if err != nil {
 		return false
@@ -107,7 +111,7 @@ func (s situation) isInLFS(name string) bool {
 	hash := sha256.New()
 	_, err = io.Copy(hash, file)
 	id := hex.EncodeToString(hash.Sum(nil))
-	return err == nil && disk.Exists(filepath.Join(s.Common, "lfs", "objects", id[:2], id[2:4], id))
+	return err == nil && disk.Exists(filepath.Join(store, id[:2], id[2:4], id))
 }
 
 // isPointer reports a file that stands for one in Git LFS.
